@@ -1,0 +1,1 @@
+"""Run agent workflows as graphs, and explain every run."""

@@ -1,0 +1,44 @@
+"""The exceptions that users catch. Each message names the cause and the fix."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from wavetrail.run import Run
+
+
+class WavetrailError(Exception):
+    """The base of every error that Wavetrail raises."""
+
+
+class GraphError(WavetrailError, ValueError):
+    """A graph cannot run as declared. `faults` holds every fault that the check found."""
+
+    def __init__(self, graph: str, faults: Sequence[str]) -> None:
+        super().__init__(graph, faults)
+        self.graph = graph
+        self.faults = list(faults)
+
+    def __str__(self) -> str:
+        return f"Graph {self.graph!r} cannot run:" + "".join(f"\n  - {fault}" for fault in self.faults)
+
+
+class RunFailed(WavetrailError, RuntimeError):
+    """A run did not complete. `run` is its record, and a node's own exception is `__cause__`."""
+
+    def __init__(self, message: str, run: Run) -> None:
+        super().__init__(message)
+        self.run = run
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.run)
+
+
+class RecordError(WavetrailError):
+    """A run cannot be found, read or written."""
+
+
+class RuleError(WavetrailError):
+    """A workflow broke a rule of the engine. Callers meet it as the cause of a `RunFailed`."""

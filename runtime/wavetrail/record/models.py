@@ -1,0 +1,191 @@
+"""The snapshot format. These models define it, and its JSON Schema is published from them.
+
+Applying the steps' patches in order to `input` gives `state`. Values are JSON as `record.codec` writes
+it, with secrets already masked. Times are nanoseconds since the Unix epoch.
+
+Runs are written without these models (see `record.journal`), so only readers pay to import pydantic.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, NotRequired
+
+from pydantic import BaseModel, ConfigDict, Field
+from typing_extensions import TypedDict
+
+RunStatus = Literal["running", "completed", "stopped", "paused", "failed", "cancelled", "crashed"]
+StepStatus = Literal["running", "ok", "error", "paused", "cancelled"]
+LoopReason = Literal["exited", "converged", "oscillating", "max_laps", "fuse"]
+Time = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class Op(TypedDict):
+    """One RFC 6902 operation."""
+
+    op: Literal["add", "replace", "remove"]
+    path: str
+    value: NotRequired[Any]
+
+
+class Model(BaseModel):
+    """A frozen part of a snapshot. `part["name"]` reads it as one would read the JSON."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, use_attribute_docstrings=True)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.__dict__[name]
+
+
+class Node(Model):
+    name: str
+    kind: Literal["node", "router", "subgraph"] = "node"
+    graph: Shape | None = None
+    """A subgraph's own shape."""
+
+
+class Edge(Model):
+    source: str
+    target: str | None
+    """Null for an edge to END."""
+    kind: Literal["always", "condition", "route", "exit_to"] = "always"
+    """An `exit_to` edge leads from a loop's head to where the loop goes when it is stopped."""
+    label: str = ""
+    """A condition's source text or name, or a route's label."""
+
+
+class LoopShape(Model):
+    head: str
+    nodes: list[str]
+    """Every node in the loop, with the head and the nodes of inner loops."""
+    max_laps: int | None = None
+    poll_interval: float | None = None
+    """Set when the loop is declared to wait on the outside world."""
+
+
+class Shape(Model):
+    """A graph without its code."""
+
+    nodes: list[Node] = []
+    edges: list[Edge] = []
+    entries: list[str] = []
+    loops: list[LoopShape] = []
+    """Outer loops come before the loops inside them."""
+    reducers: list[str] = []
+    """The fields that have a reducer."""
+
+
+class Loop(Model):
+    """One stay in a loop. An inner loop has a stay for each time that it was entered."""
+
+    head: str
+    laps: int
+    reason: LoopReason | None = None
+    """Null while the loop is going, or if the run ended in the middle of it."""
+    waves: list[int] = []
+    """The wave in which each lap began."""
+    last_wave: int | None = None
+    """The wave of the loop's last step. Null while the loop is going."""
+    exit_to: str | None = None
+    """The node that the run went on with, if the loop was stopped and has one."""
+
+
+class Error(Model):
+    type: str
+    message: str
+    traceback: str = ""
+    node: str | None = None
+    """On a run's error, the node at fault, if there is one."""
+
+
+class Span(Model):
+    """A span that was opened inside a step, such as a model call."""
+
+    name: str
+    span_id: str
+    parent_id: str
+    start_ns: Time
+    end_ns: Time
+    kind: Literal["model", "tool", "other"] = "other"
+    model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    error: str | None = None
+    attributes: dict[str, Any] = {}
+
+
+class Step(Model):
+    """One run of a node."""
+
+    node: str
+    wave: int
+    span_id: str = ""
+    status: StepStatus = "ok"
+    patch: list[Op] = []
+    lap: int = 1
+    """The lap of the innermost loop around the node, and 1 outside loops."""
+    start_ns: Time = 0
+    end_ns: Time | None = None
+    queued_ns: Time = 0
+    """How long a limit kept the step waiting before `start_ns`."""
+    after: list[int] = []
+    """The steps that led directly to this one, as positions in the same list of steps."""
+    reads: list[str] = []
+    """The fields that the node read."""
+    writes: list[str] = []
+    """The fields that the node wrote, also where the value stayed the same."""
+    condition_reads: list[str] = []
+    """The fields that the conditions on its edges read."""
+    edges: list[int] = []
+    """The edges taken, as positions in the graph's edges. The node's other conditions did not hold."""
+    attempts: int = 1
+    errors: list[Error] = []
+    """One for each attempt that failed."""
+    degraded: Literal["fallback", "default"] | None = None
+    """Set when a fallback or a router's default stood in for the node's own result."""
+    item: int | None = None
+    """The position of the step's item, in a fan-out over a list."""
+    update: dict[str, Any] | None = None
+    """What the node wrote, if the step has finished but its wave has not, so that it has no patch yet."""
+    spans: list[Span] = []
+    steps: list[Step] = []
+    """A subgraph's own steps. They count their own waves, and their patches apply to the state before
+    this step, or to `input` if that is set."""
+    input: dict[str, Any] | None = None
+    """The state that a subgraph began with, where it differs from the state before this step."""
+    loops: list[Loop] = []
+    """A subgraph's own loops."""
+
+
+class Question(Model):
+    id: str
+    question: Any
+
+
+class Summary(Model):
+    """What a list of runs shows. It is the first line of a stored snapshot."""
+
+    format: Literal[1]
+    id: str
+    trace_id: str
+    name: str
+    status: RunStatus
+    source: str = "wavetrail"
+    """What ran the workflow."""
+    start_ns: Time = 0
+    end_ns: Time | None = None
+    step_count: int = 0
+    tags: dict[str, Any] = {}
+
+
+class Snapshot(Summary):
+    """One run of a workflow."""
+
+    span_id: str = ""
+    parent_span_id: str | None = None
+    graph: Shape
+    input: dict[str, Any]
+    state: dict[str, Any]
+    loops: list[Loop] = []
+    steps: list[Step]
+    error: Error | None = None
+    questions: list[Question] = []

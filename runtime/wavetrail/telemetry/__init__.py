@@ -1,0 +1,1 @@
+"""The Recorder, and the spans and log events that it sends."""
