@@ -1,0 +1,9 @@
+"""The detectors that tell when a loop has stopped making progress.
+
+They are pure and keep nothing between calls, so the engine, the adapters and insight can all use them.
+"""
+
+from wavetrail.convergence.base import Converge, Detector, State, detectors
+from wavetrail.convergence.unchanged import Unchanged
+
+__all__ = ["Converge", "Detector", "State", "Unchanged", "detectors"]

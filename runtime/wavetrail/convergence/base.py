@@ -1,0 +1,73 @@
+"""What a detector is, and the ways in which `converge=` can name some."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from wavetrail.record.values import copy
+
+State: TypeAlias = Mapping[str, Any]
+
+
+class Detector(ABC):
+    """Judges a loop each time that a new lap is about to start."""
+
+    @property
+    @abstractmethod
+    def window(self) -> int:
+        """How many of the latest states it looks at."""
+
+    @abstractmethod
+    def reason(self, history: Sequence[State], fields: Collection[str]) -> str | None:
+        """Why the loop should stop, or None if it should go on.
+
+        `history` has the state at the start of each recent lap, oldest first, and last the state now.
+        `fields` are those that the loop reads or writes. A detector must not edit the states.
+        """
+
+
+Converge: TypeAlias = (
+    Detector | Callable[[State, State], object] | Sequence[Detector | Callable[[State, State], object]] | None
+)
+
+
+@dataclass(frozen=True)
+class _Predicate(Detector):
+    """A user's `fn(before, after)`, which is true once a lap from one to the other means convergence."""
+
+    fn: Callable[[State, State], object]
+
+    @property
+    def window(self) -> int:
+        return 2
+
+    def reason(self, history: Sequence[State], fields: Collection[str]) -> str | None:
+        return "converged" if self.fn(copy(dict(history[-2])), copy(dict(history[-1]))) else None
+
+
+def detectors(converge: Converge) -> tuple[Detector, ...]:
+    """The detectors that `converge=` names. The first to give a reason stops the loop."""
+    if converge is None:
+        return ()
+    given = converge if isinstance(converge, list | tuple) else [converge]
+    for each in given:
+        if isinstance(each, type) or not (isinstance(each, Detector) or callable(each)):
+            raise TypeError(
+                f"converge= was given {each!r}. It takes a detector such as Unchanged(), a function "
+                "fn(before, after), a list of those, or None."
+            )
+    return tuple(each if isinstance(each, Detector) else _Predicate(each) for each in given)
+
+
+def field_list(fields: str | Iterable[str]) -> tuple[str, ...]:
+    """One name is one field, not a list of letters."""
+    return (fields,) if isinstance(fields, str) else tuple(fields)
+
+
+def check_patience(patience: int) -> int:
+    if not isinstance(patience, int) or patience < 1:
+        raise ValueError(f"patience is a number of laps, 1 or more, not {patience!r}.")
+    return patience

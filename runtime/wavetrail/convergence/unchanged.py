@@ -1,0 +1,64 @@
+"""The default detector: it stops only what has not moved at all, or has moved in a circle."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Final
+
+from wavetrail.convergence.base import Detector, State, check_patience, field_list
+from wavetrail.record.values import MISSING, SCALARS, same
+
+LONGEST_CYCLE: Final = 16
+
+
+class Unchanged(Detector):
+    """Stops a loop after `patience` laps in a row that left the state as they found it (`converged`), or
+    once it has gone `patience` times round a cycle of several states (`oscillating`).
+
+    It looks at the fields in `watch`, or else at those that the loop reads or writes, less those in `ignore`.
+    """
+
+    def __init__(
+        self, *, watch: str | Iterable[str] | None = None, ignore: str | Iterable[str] = (), patience: int = 2
+    ) -> None:
+        self.watch = None if watch is None else field_list(watch)
+        self.ignore = field_list(ignore)
+        self.patience = check_patience(patience)
+
+    def __repr__(self) -> str:
+        return f"Unchanged(watch={self.watch}, ignore={self.ignore}, patience={self.patience})"
+
+    @property
+    def window(self) -> int:
+        return LONGEST_CYCLE * self.patience + 1
+
+    def reason(self, history: Sequence[State], fields: Collection[str]) -> str | None:
+        longest = min((len(history) - 1) // self.patience, LONGEST_CYCLE)
+        if longest < 1:
+            return None
+        now = history[-1]
+        watched = [field for field in self.watch or fields if field not in self.ignore]
+        if self.watch and not any(field in now for field in self.watch):
+            return None  # A field that is misspelt, or not yet written, would otherwise look settled.
+
+        # A cycle ends on the state that it began with. One look at a counter rules out most.
+        periods: Iterable[int] = range(1, longest + 1)
+        for field in watched:
+            value = now.get(field)
+            if type(value) in SCALARS:
+                periods = [p for p in periods if _may_equal(value, history[-1 - p].get(field))]
+                if not periods:
+                    return None
+
+        def repeats(back: int, period: int) -> bool:
+            later, earlier = history[-1 - back], history[-1 - back - period]
+            return all(same(later.get(field, MISSING), earlier.get(field, MISSING)) for field in watched)
+
+        for period in periods:
+            if all(repeats(back, period) for back in range(period * (self.patience - 1) + 1)):
+                return "converged" if period == 1 else "oscillating"
+        return None
+
+
+def _may_equal(scalar: object, other: object) -> bool:
+    return type(other) is type(scalar) and (other == scalar or other != other)

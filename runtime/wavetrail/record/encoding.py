@@ -1,0 +1,166 @@
+"""Write any Python value as JSON, with its secrets masked. `record.decoding` is the way back.
+
+What JSON cannot say is an object with a `$type`. Encoding never raises and never consumes a value, and its
+result shares no container with the value.
+"""
+
+from __future__ import annotations
+
+import base64
+import math
+from collections import defaultdict, deque
+from enum import Enum
+from functools import lru_cache
+from typing import Any, Final
+from weakref import WeakValueDictionary
+
+import orjson
+
+from wavetrail.record.masking import Masker, Secrecy, secrecy
+from wavetrail.record.scalars import SCALAR_TYPES, clean
+from wavetrail.record.values import Kind, attributes, descends_from, kind_of
+
+MAX_DEPTH: Final = 200
+"""Levels of JSON in one value. Deeper ones are cut, since orjson writes 254 and the snapshot needs some."""
+
+_LONGEST_LISTED_ARRAY = 64
+
+SEEN_CLASSES: Final[WeakValueDictionary[str, type]] = WeakValueDictionary()
+"""The classes that this process has recorded, so that it can read back those defined inside functions."""
+
+
+@lru_cache(maxsize=2048)
+def class_name(cls: type) -> str:
+    name = f"{cls.__module__}:{cls.__qualname__}"
+    SEEN_CLASSES[name] = cls
+    return name
+
+
+class Encoder:
+    """Encodes values for one thread at a time."""
+
+    __slots__ = ("_inside", "masker")
+
+    def __init__(self, masker: Masker) -> None:
+        self.masker = masker
+        self._inside: set[int] = set()
+
+    def encode(self, value: Any, name: str = "") -> Any:
+        """`value` as JSON. `name` is the field that it stands under."""
+        while True:
+            known = self.masker.sought
+            try:
+                encoded = self._any(value, secrecy(name), 0)
+            except Exception:  # The stack ran out, or another thread resized a container.
+                self._inside.clear()
+                return _live(value)
+            # A secret met late in the value may also stand earlier in it.
+            if self.masker.sought is known:
+                return encoded
+
+    def _any(self, value: Any, level: Secrecy, depth: int) -> Any:
+        cls = type(value)
+        if cls is str:
+            text = self.masker.text(value, level)
+            if text.isascii() or clean(text) == text:
+                return text
+            return {"$type": "str", "$value": SCALAR_TYPES["str"].write(text)}
+        if value is None or cls is bool:
+            return value
+        if (cls is int and -(2**63) <= value < 2**63) or (cls is float and math.isfinite(value)):
+            return value
+        if depth > MAX_DEPTH or id(value) in self._inside:
+            return {"$type": "cut", "$value": "too deep" if depth > MAX_DEPTH else "contains itself"}
+        self._inside.add(id(value))
+        if cls is list:
+            encoded: Any = [self._any(item, level, depth + 1) for item in value]
+        elif cls is dict:
+            encoded = self._entries(value, level, depth + 1)
+            if type(encoded) is list:
+                encoded = {"$type": "dict", "$value": encoded}
+        else:
+            try:
+                encoded = self._tagged(value, level, depth + 1)
+            except Exception:  # A class whose own code fails when it is looked at.
+                encoded = _live(value)
+        self._inside.discard(id(value))
+        return encoded
+
+    def _entries(self, mapping: Any, level: Secrecy, depth: int) -> dict[str, Any] | list[list[Any]]:
+        """An object where the keys allow it, and otherwise a list of pairs."""
+        for key in mapping:
+            if type(key) is not str or key == "$type" or not (key.isascii() or clean(key) == key):
+                return [
+                    [
+                        self._any(key, Secrecy.NONE, depth + 2),
+                        self._any(item, level or secrecy(key if isinstance(key, str) else ""), depth + 2),
+                    ]
+                    for key, item in mapping.items()
+                ]
+        masked = self.masker.key
+        return {masked(key): self._any(item, level or secrecy(key), depth) for key, item in mapping.items()}
+
+    def _tagged(self, value: Any, level: Secrecy, depth: int) -> Any:
+        cls = type(value)
+        kind = kind_of(cls)
+        if kind is Kind.OBJECT or (kind is Kind.TUPLE and hasattr(cls, "_fields")):
+            fields = attributes(value) if kind is Kind.OBJECT else value._asdict()
+            entries = self._entries(fields, level, depth)
+            body = entries if isinstance(entries, dict) else {"$value": entries}
+            return {"$type": "object", "$class": class_name(cls), **body}
+        if kind is Kind.MAPPING:
+            tagged: dict[str, Any] = {"$type": "dict", "$class": class_name(cls)}
+            if isinstance(value, defaultdict) and isinstance(value.default_factory, type):
+                tagged["$factory"] = class_name(value.default_factory)
+            return tagged | {"$value": self._entries(value, level, depth + 1)}
+        if kind in (Kind.SEQUENCE, Kind.TUPLE, Kind.SET):
+            return _collection(value, [self._any(item, level, depth + 1) for item in value])
+        if isinstance(value, Enum):
+            return {
+                "$type": "enum",
+                "$class": class_name(cls),
+                "$value": self._any(value.value, level, depth),
+            }
+        if hasattr(cls, "get_secret_value"):
+            secret = self._any(value.get_secret_value(), Secrecy.SURE, depth)
+            return {"$type": "secret", "$class": class_name(cls), "$value": secret}
+        if descends_from(cls, "numpy", "ndarray", "generic"):
+            return self._array(value, level, depth)
+        if isinstance(value, str):
+            return self._any(str.__str__(value), level, depth)
+        for tag, scalar in SCALAR_TYPES.items():
+            if isinstance(value, scalar.cls):
+                return {"$type": tag, "$value": self._any(scalar.write(value), level, depth)}
+        if descends_from(cls, "pydantic", "AnyUrl"):
+            return {"$type": "url", "$class": class_name(cls), "$value": self._any(str(value), level, depth)}
+        return _live(value)
+
+    def _array(self, value: Any, level: Secrecy, depth: int) -> dict[str, Any]:
+        dtype = value.dtype
+        is_array = kind_of(type(value)) is Kind.BUFFER
+        tagged: dict[str, Any] = {
+            "$type": "ndarray" if is_array else "numpy",
+            "$dtype": self._any(dtype.descr, Secrecy.NONE, depth) if dtype.names else str(dtype),
+        }
+        if is_array:
+            tagged["$shape"] = list(value.shape)
+        small = value.size <= _LONGEST_LISTED_ARRAY and dtype.kind in "biufc" and dtype.char not in "gG"
+        if small or dtype.kind in "OUS":  # Text is always listed, so that it is masked.
+            listed = value.ravel().tolist() if is_array else value.item()
+            return tagged | {"$value": self._any(listed, level, depth)}
+        if dtype.hasobject:
+            return _live(value)
+        return tagged | {"$value": {"base64": base64.b64encode(value.tobytes()).decode()}}
+
+
+def _collection(value: Any, items: list[Any]) -> Any:
+    if isinstance(value, set | frozenset):
+        tag = "set" if isinstance(value, set) else "frozenset"
+        return {"$type": tag, "$value": sorted(items, key=orjson.dumps)}
+    if isinstance(value, deque):
+        return {"$type": "deque", "$maxlen": value.maxlen, "$value": items}
+    return {"$type": "tuple", "$value": items} if isinstance(value, tuple) else items
+
+
+def _live(value: Any) -> dict[str, Any]:
+    return {"$type": "live", "$class": class_name(type(value))}

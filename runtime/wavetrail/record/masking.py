@@ -1,0 +1,150 @@
+"""Find secrets, and put numbered masks in their place.
+
+A secret is known by the name that it stands under, or by its shape. Once known, it is masked wherever else
+it turns up. Within one run a secret always gets the same number, so a diff still shows that it changed.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from collections.abc import Mapping
+from enum import IntEnum
+from functools import lru_cache
+from typing import Any, Final
+
+MASK: Final = re.compile(r"\[masked:\d+\]")
+
+# A shorter secret is masked only under its name: looking for it elsewhere would garble ordinary text.
+_SHORTEST_SOUGHT = 6
+_SHORTEST_SHAPE = 10
+_SHORTEST_SECRET_KEY = 16
+
+
+class Secrecy(IntEnum):
+    """What a name says about the strings under it."""
+
+    NONE = 0
+    MAYBE = 1
+    """`token` is as likely to hold a word of model output as a credential, so the value decides."""
+    SURE = 2
+
+
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SURE_NAME = re.compile(
+    r"(^|_)(\w*password|passwd|passphrase|secret|authorization|credential|(db|smtp|user)_(pass|pwd)"
+    r"|(api|secret|private|access|signing|encryption|subscription|master|account|auth|admin)_?key"
+    r"|(api|access|refresh|auth|bearer|session|security|id|bot)_?token)s?$"
+)
+_MAYBE_NAME = re.compile(r"(^|_)(token|cookie|jwt|auth|(openai|anthropic|stripe|license|client|app)_key)$")
+_CREDENTIAL = re.compile(r"(?=.*[\d_=-]|\w{20})[\w.~+/=:-]{8,}(; .*)?", re.ASCII)
+
+# Each pattern's group is the secret. It runs only on text that holds its hint, since a substring test is
+# many times quicker than a search.
+_SHAPES: Final = tuple(
+    (hint, re.compile(pattern, re.ASCII))
+    for hint, pattern in {
+        "sk-": r"\b(sk-(?=[\w-]*[\dA-Z]|\w{20})[\w-]{16,})",
+        "k_": r"\b((?:gsk_|[sr]k_live_|[sr]k_test_)[A-Za-z0-9]{16,})",
+        "_": r"\b(gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|hf_[A-Za-z0-9]{30,}|lsv2_\w{30,})",
+        "xox": r"\b(xox[abeprs]-[\w-]{10,})",
+        "IA": r"\b(A[KS]IA[A-Z0-9]{16})\b",
+        "AIza": r"\b(AIza[\w-]{35})",
+        "eyJ": r"\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,})",
+        "Bearer ": r"\bBearer ((?=[A-Za-z]*[\d_.-]\w)[\w.~+/-]{12,}=*)",
+        "PRIVATE KEY": r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*KEY-----|\Z))",
+        "@": r"://[^\s/:@]*:([^\s/?#\"']+)@",
+        "=": r"(?i)(?:[?&;]|\b[A-Z]+_)(?:api_?key|access_token|password|secret)=([\w.~%+/-]{6,})",
+        # Text that only looks like a mask gets one too, so that every mask in a record is a real one.
+        "[masked:": r"(\[masked:\d+\])",
+    }.items()
+)
+
+
+@lru_cache(maxsize=8192)
+def secrecy(name: str) -> Secrecy:
+    words = "_".join(_WORDS.findall(name[-64:])).lower()
+    if _SURE_NAME.search(words):
+        return Secrecy.SURE
+    return Secrecy.MAYBE if _MAYBE_NAME.search(words) else Secrecy.NONE
+
+
+class Masker:
+    """The secrets of one run. Steps on several threads share it."""
+
+    def __init__(self) -> None:
+        self._masks: dict[str, str] = {}
+        self._lock = threading.Lock()
+        self.sought: tuple[str, ...] = ()
+        """The secrets that are looked for in all text. It is replaced whenever one is added."""
+
+    def learn(self, secret: str) -> str:
+        """Take `secret` for one, and give its mask."""
+        if secret not in self._masks:
+            with self._lock:
+                self._masks.setdefault(secret, f"[masked:{len(self._masks) + 1}]")
+                if len(secret) >= _SHORTEST_SOUGHT and not MASK.fullmatch(secret):
+                    self.sought = (*self.sought, secret)
+            scheme, _, credential = secret.partition(" ")
+            if credential and scheme.lower() in ("bearer", "basic", "token"):
+                self.learn(credential)
+        return self._masks[secret]
+
+    def learn_from(self, holder: Any, depth: int = 3) -> None:
+        """Learn the secrets that a run's context or the environment holds under telling names."""
+        named = holder if isinstance(holder, Mapping) else getattr(holder, "__dict__", {})
+        for name, value in list(named.items()):
+            if isinstance(value, str):
+                if isinstance(name, str) and (level := secrecy(name)):
+                    self.text(value, level)
+            elif hasattr(type(value), "get_secret_value"):
+                self.learn(str(value.get_secret_value()))
+            elif depth > 1 and not callable(value):
+                self.learn_from(value, depth - 1)
+
+    def text(self, text: str, level: Secrecy = Secrecy.NONE) -> str:
+        """`text` with its secrets masked. `level` is the secrecy of the name that it stands under."""
+        if level and text and (level is Secrecy.SURE or _CREDENTIAL.fullmatch(text)):
+            return self.learn(text)
+        found = [secret for secret in self.sought if secret in text] if self.sought else []
+        if len(text) >= _SHORTEST_SHAPE:
+            for hint, shape in _SHAPES:
+                if hint in text:
+                    found += shape.findall(text)
+        return self._replace(text, found) if found else text
+
+    def key(self, key: str) -> str:
+        """A dict's key, masked only if it is long: a password such as "answer" must not rename a field."""
+        return key if len(key) < _SHORTEST_SECRET_KEY else self.text(key)
+
+    def error_text(self, text: str) -> str:
+        """Errors quote keys that never were in the state, so the environment's are looked for too."""
+        self.learn_from(os.environ)
+        return self.text(text)
+
+    def again(self, value: Any) -> Any:
+        """Mask, in JSON that was masked earlier, the secrets that have become known since."""
+        if isinstance(value, str):
+            found = [secret for secret in self.sought if secret in value]
+            return self._replace(value, found, keep_masks=True) if found else value
+        if isinstance(value, list):
+            return [self.again(item) for item in value]
+        if isinstance(value, dict):
+            return {
+                self.key_again(key): item if key in ("$type", "$class") else self.again(item)
+                for key, item in value.items()
+            }
+        return value
+
+    def key_again(self, key: str) -> str:
+        return key if len(key) < _SHORTEST_SECRET_KEY else str(self.again(key))
+
+    def _replace(self, text: str, secrets: list[str], *, keep_masks: bool = False) -> str:
+        # A short password found in a URL is masked there, and not in every word that contains it.
+        choices = [
+            re.escape(secret) if len(secret) >= _SHORTEST_SOUGHT else f"(?<=:){re.escape(secret)}(?=@)"
+            for secret in sorted(set(secrets), key=len, reverse=True)
+        ]
+        kept = MASK.pattern if keep_masks else "(?!)"
+        return re.sub(f"({kept})|{'|'.join(choices)}", lambda hit: hit[1] or self.learn(hit[0]), text)

@@ -1,0 +1,63 @@
+"""A run's state as JSON, kept in step with the real one.
+
+Every patch is the difference between two versions of the mirror. That is why the patches of a run always
+add up to its recorded state, whatever the real values are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from wavetrail.record import patches
+from wavetrail.record.encoding import Encoder
+from wavetrail.record.scalars import clean
+from wavetrail.record.values import MISSING
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Op
+
+
+class Change(NamedTuple):
+    """A field's new value, or `MISSING` if it was removed."""
+
+    field: str
+    value: Any
+    kept: int | None = None
+    """Set when the value is the old list with more at its end: how many items need no second look."""
+
+
+class Mirror:
+    def __init__(self, encoder: Encoder, state: Mapping[str, Any]) -> None:
+        self._encoder = encoder
+        self.state: dict[str, Any] = {}
+        self.update([Change(field, value) for field, value in state.items()])
+
+    def update(self, changes: Iterable[Change]) -> list[Op]:
+        """Take in a step's changes, and give its patch. Write the patch out before the next update."""
+        masker = self._encoder.masker
+        known = masker.sought
+        patch: list[Op] = []
+        for field, value, kept in changes:
+            key = clean(field)
+            path = patches.pointer(key)
+            old = self.state.get(key, MISSING)
+            if value is MISSING:
+                if self.state.pop(key, MISSING) is not MISSING:
+                    patch.append({"op": "remove", "path": path})
+            elif kept is not None and type(old) is list:
+                added = self._encoder.encode(value[kept:], field)
+                old += added
+                patch += patches.appends(added, path)
+            else:
+                new = self.state[key] = self._encoder.encode(value, field)
+                if old is MISSING:
+                    patch.append({"op": "add", "path": path, "value": new})
+                else:
+                    patch += patches.diff(old, new, path)
+        if masker.sought is not known:  # A secret in one field may stand in another that was encoded first.
+            self.state = masker.again(self.state)
+            for op in patch:
+                if "value" in op:
+                    op["value"] = masker.again(op["value"])
+        return patch

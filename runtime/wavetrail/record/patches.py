@@ -1,0 +1,144 @@
+"""Make and apply RFC 6902 patches between JSON values.
+
+A patch's size follows what changed. Applying one never edits the document: the result shares with it all
+that the patch left alone, so a run's every state can be held at once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Op, Step
+
+_LONGEST_SHIFT = 16
+
+
+def pointer(key: str) -> str:
+    """The JSON Pointer to `key`, which can be added to its parent's."""
+    return "/" + key.replace("~", "~0").replace("/", "~1")
+
+
+def split(path: str) -> list[str]:
+    return [part.replace("~1", "/").replace("~0", "~") for part in path.split("/")[1:]]
+
+
+def fields(patch: Iterable[Op]) -> list[str]:
+    """The fields of the state that a patch changes, in order."""
+    return list(dict.fromkeys(split(op["path"])[0] for op in patch))
+
+
+def lookup(document: Any, path: str) -> Any:
+    for part in split(path):
+        document = document[_position(document, part)]
+    return document
+
+
+def equal(a: Any, b: Any) -> bool:
+    """`==` that also tells 1 from true and 1.0, and one order of keys from another."""
+    if type(a) is not type(b) or a != b:
+        return False
+    return a is b or type(a) not in (dict, list) or orjson.dumps(a) == orjson.dumps(b)
+
+
+def diff(old: Any, new: Any, path: str) -> list[Op]:
+    """The operations that turn `old`, which stands at `path`, into `new`."""
+    if equal(old, new):
+        return []
+    if type(old) is list and type(new) is list and new:
+        return _diff_lists(old, new, path)
+    if type(old) is dict and type(new) is dict and _alike(old, new):
+        patch: list[Op] = [{"op": "remove", "path": path + pointer(key)} for key in old if key not in new]
+        for key, value in new.items():
+            if key not in old:
+                patch.append({"op": "add", "path": path + pointer(key), "value": value})
+            elif old[key] is not value:
+                patch += diff(old[key], value, path + pointer(key))
+        return patch
+    return [{"op": "replace", "path": path, "value": new}]
+
+
+def _alike(old: dict[str, Any], new: dict[str, Any]) -> bool:
+    """Whether `new` is best told key by key. A patch cannot reorder keys, and a tagged scalar is one value."""
+    if old.get("$type") != new.get("$type") or old.get("$class") != new.get("$class"):
+        return False
+    if "$type" in new and new["$type"] not in ("object", "dict", "tuple", "set", "frozenset", "deque"):
+        return False
+    kept = [key for key in old if key in new]
+    return kept == list(new)[: len(kept)]
+
+
+def _diff_lists(old: list[Any], new: list[Any], path: str) -> list[Op]:
+    # A history that only grows, or one that also drops its oldest entries.
+    for dropped in range(min(len(old), _LONGEST_SHIFT) or 1):
+        kept = len(old) - dropped
+        if (dropped == 0 or old[dropped] == new[0]) and equal(old[dropped:], new[:kept]):
+            removals: list[Op] = [{"op": "remove", "path": f"{path}/0"} for _ in range(dropped)]
+            return removals + appends(new[kept:], path)
+    shortest = min(len(old), len(new))
+    head = next((i for i in range(shortest) if not equal(old[i], new[i])), shortest)
+    tail = next((i for i in range(shortest - head) if not equal(old[-1 - i], new[-1 - i])), shortest - head)
+    if head == tail == 0 and (len(old) != len(new) or type(new[0]) is not dict):
+        return [{"op": "replace", "path": path, "value": new}]
+    patch = [op for i in range(head, shortest - tail) for op in diff(old[i], new[i], f"{path}/{i}")]
+    for i in range(shortest - tail, len(new) - tail):
+        patch.append({"op": "add", "path": f"{path}/{i if tail else '-'}", "value": new[i]})
+    for _ in range(len(old) - shortest):
+        patch.append({"op": "remove", "path": f"{path}/{shortest - tail}"})
+    return patch
+
+
+def appends(items: Iterable[Any], path: str) -> list[Op]:
+    return [{"op": "add", "path": f"{path}/-", "value": item} for item in items]
+
+
+def apply(document: dict[str, Any], patch: Iterable[Op]) -> dict[str, Any]:
+    """`document` after `patch`. Raises `LookupError` if an operation does not fit it."""
+    result = dict(document)
+    # Each container on the way is copied once. Holding the copies keeps their ids from being reused.
+    copies: dict[int, Any] = {}
+    for op in patch:
+        if not op["path"].startswith("/") or (op["op"] != "remove" and "value" not in op):
+            raise LookupError(op["path"])
+        *way, last = split(op["path"])
+        parent: Any = result
+        for part in way:
+            at = _position(parent, part)
+            child = parent[at]
+            if id(child) not in copies and isinstance(child, dict | list):
+                child = parent[at] = child.copy()
+                copies[id(child)] = child
+            parent = child
+        at = _position(parent, last)
+        if op["op"] == "remove":
+            del parent[at]
+        elif op["op"] == "add" and isinstance(parent, list):
+            parent.insert(at, op["value"])
+        elif op["op"] == "add" or isinstance(parent, list) or at in parent:
+            parent[at] = op["value"]
+        else:
+            raise LookupError(op["path"])
+    return result
+
+
+def _position(container: Any, part: str) -> Any:
+    if isinstance(container, dict):
+        return part
+    if isinstance(container, list):
+        if part == "-":
+            return len(container)
+        if part.isdecimal() and len(part) < 12 and int(part) <= len(container):
+            return int(part)
+    raise LookupError(part)
+
+
+def states(
+    state: dict[str, Any], steps: Sequence[Step]
+) -> Iterator[tuple[Step, dict[str, Any], dict[str, Any]]]:
+    """Each step, with the state before and after its patch."""
+    for step in steps:
+        before, state = state, apply(state, step.patch) if step.patch else state
+        yield step, before, state

@@ -1,0 +1,85 @@
+"""Read a snapshot that may have come from anywhere.
+
+The result is either a `Snapshot` that the rest of the code can trust, or a `RecordError` that names the
+source, the cause and the fix.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any, Final
+
+import orjson
+from pydantic import ValidationError
+
+from wavetrail.errors import RecordError
+from wavetrail.record import patches
+from wavetrail.record.journal import FORMAT
+from wavetrail.record.models import Shape, Snapshot, Step
+
+MAX_BYTES: Final = 2**30
+
+_WHERE_FROM = "Snapshots are the files in .wavetrail/runs/, and what `wavetrail show RUN --json` prints."
+
+
+def parse(data: bytes, source: str) -> Snapshot:
+    """The snapshot in `data`. `source` names it in errors."""
+    check_size(len(data), source)
+    document = _json(data, source)
+    if not isinstance(document, dict) or type(document.get("format")) is not int:
+        raise RecordError(f'{source} is JSON, but no run snapshot: it has no "format" number. {_WHERE_FROM}')
+    if document["format"] > FORMAT:
+        raise RecordError(
+            f"{source} is a snapshot in format {document['format']}, and this Wavetrail reads up to "
+            f"format {FORMAT}. Upgrade Wavetrail to open it."
+        )
+    try:
+        if isinstance(document.get("steps"), list):
+            document["step_count"] = len(document["steps"])
+        snapshot = Snapshot.model_validate(document)
+        _check(snapshot.graph, snapshot.input, snapshot.steps, "steps")
+    except ValidationError as error:
+        first = error.errors()[0]
+        fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except ValueError as error:
+        fault = str(error)
+    else:
+        return snapshot
+    raise RecordError(f"{source} is a damaged snapshot ({fault}). Get an unedited copy of it. {_WHERE_FROM}")
+
+
+def check_size(size: int, source: str) -> None:
+    if size > MAX_BYTES:
+        raise RecordError(
+            f"{source} has {size:,} bytes, and a snapshot may have {MAX_BYTES:,}. {_WHERE_FROM}"
+        )
+
+
+def _json(data: bytes, source: str) -> Any:
+    try:
+        return orjson.loads(data.decode(json.detect_encoding(data)))
+    except ValueError as error:
+        if not data.strip():
+            raise RecordError(f"{source} is empty. {_WHERE_FROM}") from None
+        raise RecordError(
+            f"{source} is not JSON, or is cut short ({error}). If it is a snapshot, copy it again. {_WHERE_FROM}"
+        ) from None
+
+
+def _check(graph: Shape, state: dict[str, Any], steps: Sequence[Step], where: str) -> None:
+    """Raise `ValueError` unless the steps refer to what exists, and their patches apply."""
+    subgraphs = {node.name: node.graph for node in graph.nodes}
+    for index, step in enumerate(steps):
+        at = f"{where}.{index}"
+        if not all(0 <= earlier < index for earlier in step.after):
+            raise ValueError(f"{at}.after names a step that does not come before it")
+        if not all(0 <= edge < len(graph.edges) for edge in step.edges):
+            raise ValueError(f"{at}.edges names an edge that the graph does not have")
+        if step.steps:
+            inner = state if step.input is None else step.input
+            _check(subgraphs.get(step.node) or Shape(), inner, step.steps, f"{at}.steps")
+        try:
+            state = patches.apply(state, step.patch)
+        except LookupError as error:
+            raise ValueError(f"{at}.patch does not fit the state before it, at {error}") from None

@@ -1,0 +1,45 @@
+"""The options of the process: what `configure()` was given, and otherwise what the environment says."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from wavetrail.errors import WavetrailError
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    store: str | Path | None = None
+    otlp: str | bool | None = None
+    service: str | None = None
+    log: str | Path | None = None
+    capture: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.capture not in (None, "values", "keys"):
+            raise WavetrailError(
+                f"capture (or WAVETRAIL_CAPTURE) is {self.capture!r}. Use 'values' to send spans and logs "
+                "the changed values, or 'keys' to send only their paths."
+            )
+
+
+_configured = Settings()
+
+
+def update(**options: Any) -> None:
+    global _configured
+    _configured = replace(_configured, **options)
+
+
+def current() -> Settings:
+    given, variable = _configured, os.environ.get
+    return Settings(
+        store=given.store or variable("WAVETRAIL_STORE") or None,
+        otlp=given.otlp,
+        service=given.service,
+        log=given.log or variable("WAVETRAIL_LOG") or None,
+        capture=given.capture or variable("WAVETRAIL_CAPTURE") or None,
+    )
