@@ -1,0 +1,95 @@
+"""A step's patch as changes that a person can read: where, what kind, from what, to what.
+
+A patch holds only new values, so the old ones come from the state before the step. Values stay as they
+were recorded; `insight.text` turns them into text.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from wavetrail.insight.text import quoted, safe
+from wavetrail.record import patches
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Op
+
+ChangeKind = Literal["added", "removed", "changed", "appended"]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    field: str
+    """The top-level field of the state."""
+    path: str
+    """The place, as one would write it in Python: `draft`, `messages[2].content`."""
+    kind: ChangeKind
+    old: Any = None
+    """The value that was changed or removed."""
+    new: Any = None
+    """The value that was added or changed to. For `appended`, the list of new items."""
+
+
+def changes(patch: Sequence[Op], before: dict[str, Any]) -> list[Change]:
+    """What `patch` did to the state `before`. Items appended to one list in a row are one change."""
+    found: list[Change] = []
+    state, applied = before, 0
+    # Applying an operation copies its containers, so that waits until a later one looks inside its result.
+    stale: set[tuple[str, ...]] = set()
+    for position, op in enumerate(patch):
+        keys = tuple(patches.split(op["path"]))
+        if not keys:
+            state, applied = patches.apply(state, patch[applied:position]), position
+            found += _whole_state(state, op.get("value", {}))
+        elif found and found[-1].kind == "appended" and op["path"] == patch[position - 1]["path"]:
+            found[-1].new.append(op["value"])
+            continue
+        else:
+            if any(keys[:depth] in stale for depth in range(len(keys) + 1)):
+                state, applied, stale = patches.apply(state, patch[applied:position]), position, set()
+            change, shifts_items = _change(op, keys, state)
+            found.append(change)
+            keys = keys[:-1] if shifts_items else keys
+        stale.add(keys)
+    return found
+
+
+def _change(op: Op, keys: tuple[str, ...], state: dict[str, Any]) -> tuple[Change, bool]:
+    """One operation as a change, and whether it changes the length of a list."""
+    field, last = keys[0], keys[-1]
+    parent = patches.lookup(state, op["path"].rpartition("/")[0])
+    in_list = isinstance(parent, list)
+    if op["op"] == "add" and in_list and last in ("-", str(len(parent))):
+        return Change(field, _path(state, keys[:-1]), "appended", new=[op["value"]]), True
+    path = _path(state, keys)
+    if op["op"] == "add" and (in_list or last not in parent):
+        return Change(field, path, "added", new=op["value"]), in_list
+    old = patches.lookup(state, op["path"])
+    if op["op"] == "remove":
+        return Change(field, path, "removed", old=old), in_list
+    return Change(field, path, "changed", old, op["value"]), False
+
+
+def _whole_state(old: dict[str, Any], new: dict[str, Any]) -> list[Change]:
+    removed = [Change(field, safe(field), "removed", old=old[field]) for field in old if field not in new]
+    return removed + [
+        Change(field, safe(field), "changed" if field in old else "added", old.get(field), value)
+        for field, value in new.items()
+        if field not in old or old[field] != value
+    ]
+
+
+def _path(state: dict[str, Any], keys: tuple[str, ...]) -> str:
+    path, value = safe(keys[0]), state.get(keys[0])
+    for key in keys[1:]:
+        if isinstance(value, list):
+            path += f"[{key}]"
+            value = value[int(key)] if int(key) < len(value) else None
+            continue
+        assert isinstance(value, dict)
+        if not (key == "$value" and "$type" in value):  # the wrapper of a tuple or set is not the user's
+            path += f".{key}" if key.isidentifier() else f"[{quoted(key)}]"
+        value = value.get(key)
+    return path

@@ -1,0 +1,201 @@
+"""A run's loops, lap by lap: the steps of each lap, and how each field moved in it.
+
+The cost follows the size of the patches. Whole states are never rebuilt or kept, and a field that only
+grows, such as a chat history, is judged by its new entries alone.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Literal
+
+from wavetrail.insight.text import safe
+from wavetrail.record import patches
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Loop, LoopShape, Op, Snapshot
+
+Move = Literal["counted", "repeated", "grew", "changed"]
+"""A counter ticked; a list gained the same entries as in the lap before; it gained others; anything else."""
+
+_ID_KEYS = frozenset({"id", "call_id", "tool_call_id", "tool_use_id"})
+_ARGUMENT_KEYS = frozenset({"args", "arguments", "input"})
+_METER_WORDS = ("token", "cost", "elapsed")
+
+
+@dataclass(frozen=True, slots=True)
+class Lap:
+    number: int
+    steps: list[int]
+    """Positions in the snapshot's steps."""
+    moves: dict[str, Move]
+    """The fields that the lap did not leave as it found them."""
+    marks: dict[str, str]
+    """A digest of each field after the lap. Within a stay, equal digests mean equal values."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stay:
+    """One stay in a loop, from entering it to leaving it."""
+
+    loop: Loop
+    shape: LoopShape
+    laps: list[Lap]
+    nodes: list[str]
+    """The nodes that ran, in the order that they first did."""
+    writes: list[str]
+    condition_reads: list[str]
+    """The fields that its conditions and routers read."""
+
+    @property
+    def title(self) -> str:
+        """`generate ⇄ validate`."""
+        names = [safe(node) for node in self.nodes]
+        if len(names) == 2:
+            return " ⇄ ".join(names)
+        if len(names) > 4:
+            names[2:-1] = ["…"]
+        return " → ".join([*names, names[0]]) if len(names) > 1 else names[0]
+
+    @property
+    def last_step(self) -> int:
+        return self.laps[-1].steps[-1]
+
+
+def stays(snapshot: Snapshot) -> list[Stay]:
+    """Every stay in which a step ran, in the order that they began, outer before inner."""
+    if not snapshot.loops:
+        return []
+    by_node: dict[str, list[int]] = defaultdict(list)
+    by_field: dict[str, list[tuple[int, Op]]] = defaultdict(list)
+    for position, step in enumerate(snapshot.steps):
+        by_node[step.node].append(position)
+        for op in step.patch:
+            for field in patches.split(op["path"])[:1]:
+                by_field[field].append((position, op))
+    by_head: dict[str, list[Loop]] = defaultdict(list)
+    for loop in sorted(snapshot.loops, key=lambda loop: loop.waves[:1]):
+        by_head[loop.head].append(loop)
+
+    found = []
+    for shape in snapshot.graph.loops:
+        members = sorted((snapshot.steps[at].wave, at) for node in shape.nodes for at in by_node[node])
+        fields = _Fields(snapshot.input, by_field)
+        for loop in by_head[shape.head]:
+            if laps := _steps_by_lap(loop, members):
+                found.append(_stay(snapshot, loop, shape, laps, fields))
+    return sorted(found, key=lambda stay: stay.laps[0].steps[0])
+
+
+def _steps_by_lap(loop: Loop, members: list[tuple[int, int]]) -> list[list[int]]:
+    """`members` is the wave and position of every step in the loop, in any of its stays."""
+    end = len(members) if loop.last_wave is None else bisect_left(members, (loop.last_wave + 1,))
+    bounds = [*(bisect_left(members, (wave,)) for wave in loop.waves), end]
+    return [[at for _, at in members[start:stop]] for start, stop in pairwise(bounds) if start < stop]
+
+
+def _stay(snapshot: Snapshot, loop: Loop, shape: LoopShape, laps: list[list[int]], fields: _Fields) -> Stay:
+    steps = [snapshot.steps[at] for lap in laps for at in lap]
+    routers = {edge.source for edge in snapshot.graph.edges if edge.kind == "route"}
+    writes = dict.fromkeys(field for step in steps for field in (*step.writes, *patches.fields(step.patch)))
+    condition_reads = dict.fromkeys(
+        field
+        for step in steps
+        for field in (*step.condition_reads, *(step.reads if step.node in routers else ()))
+    )
+    # What the loop only reads counts too, because a parallel branch may be changing it.
+    watched = [*(writes | condition_reads | dict.fromkeys(field for step in steps for field in step.reads))]
+    nodes = [*dict.fromkeys(step.node for step in steps)]
+    return Stay(loop, shape, [*_laps(laps, watched, fields)], nodes, [*writes], [*condition_reads])
+
+
+def _laps(laps: list[list[int]], watched: list[str], fields: _Fields) -> Iterator[Lap]:
+    marks: dict[str, str] = {}
+    gained: dict[str, list[Any]] = {}
+    bounds = [*(lap[0] for lap in laps), laps[-1][-1] + 1]
+    for number, (steps, (start, stop)) in enumerate(zip(laps, pairwise(bounds), strict=True), 1):
+        moves: dict[str, Move] = {}
+        gained_before, gained = gained, {}
+        for field in watched:
+            ops = fields.ops(field, start, stop)
+            if not ops:
+                continue
+            if all(op["op"] == "add" and op["path"].count("/") > 1 for op in ops):
+                gained[field] = [(op["path"], _without_ids(op["value"])) for op in ops]
+                moves[field] = "repeated" if gained[field] == gained_before.get(field) else "grew"
+                marks[field] = f"grew in lap {number}"
+                continue
+            old, new = fields.at(field, start), fields.at(field, stop)
+            mark = _digest(new)
+            if mark != _digest(old):
+                moves[field] = "counted" if _counts(ops, old) else "changed"
+                marks[field] = mark
+        yield Lap(number, steps, moves, dict(marks))
+
+
+class _Fields:
+    """The fields of a state, each brought up to a step only when it is asked for, and never back."""
+
+    def __init__(self, initial: dict[str, Any], ops: dict[str, list[tuple[int, Op]]]) -> None:
+        self._initial = initial
+        self._ops = ops
+        self._latest: dict[str, tuple[int, dict[str, Any]]] = {}
+
+    def ops(self, field: str, start: int, stop: int) -> list[Op]:
+        """What the steps from `start` up to `stop` did to `field`."""
+        ops = self._ops.get(field, [])
+        first, last = (bisect_left(ops, bound, key=lambda entry: entry[0]) for bound in (start, stop))
+        return [op for _, op in ops[first:last]]
+
+    def at(self, field: str, position: int) -> dict[str, Any]:
+        """The state before the step at `position`, cut down to `field`."""
+        initial = {field: self._initial[field]} if field in self._initial else {}
+        reached, state = self._latest.get(field, (0, initial))
+        state = patches.apply(state, self.ops(field, reached, position))
+        self._latest[field] = position, state
+        return state
+
+
+def _digest(value: Any) -> str:
+    return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=12).hexdigest()
+
+
+def _counts(ops: list[Op], state: dict[str, Any]) -> bool:
+    """Whether each operation moves a whole number by one, or adds to a meter of tokens, cost or time.
+
+    A number that moves in any other way may be a score, an offset or a total, and those are progress.
+    """
+    for op in ops:
+        try:
+            old, new = patches.lookup(state, op["path"]), op.get("value")
+        except LookupError:
+            return False
+        if type(old) not in (int, float) or not isinstance(new, int | float):
+            return False
+        ticks = type(old) is type(new) is int and abs(new - old) == 1
+        if not (ticks or (new > old and any(word in op["path"].lower() for word in _METER_WORDS))):
+            return False
+        state = patches.apply(state, [op])
+    return True
+
+
+def _without_ids(value: Any) -> Any:
+    """An entry without the ids that messages and tool calls get afresh each time.
+
+    An id is the content, and stays, if it is a number, if it is all there is, or among a call's arguments.
+    """
+    if isinstance(value, list):
+        return [_without_ids(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: item if key in _ARGUMENT_KEYS else _without_ids(item)
+        for key, item in value.items()
+        if not (key in _ID_KEYS and isinstance(item, str))
+    } or value

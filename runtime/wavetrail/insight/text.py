@@ -1,0 +1,164 @@
+"""Recorded values, times and names as text for people.
+
+Values read as the Python that they were. Every result has been through `safe`, so nothing that a run
+recorded can move a cursor, set a colour or reorder a line. `short` costs what it shows, whatever the size
+of the value.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+# Control codes, line separators, the marks that reorder text, and halves of surrogate pairs.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_INDENT = "  "
+_SEQUENCES = {
+    "tuple": ("(", ")"),
+    "set": ("{", "}"),
+    "frozenset": ("frozenset({", "})"),
+    "deque": ("deque([", "])"),
+}
+_CLASS_NAMES = {"decimal": "Decimal", "uuid": "UUID", "path": "Path", "ndarray": "array"}
+
+
+def safe(text: str, *, lines: bool = False) -> str:
+    """`text` with whatever a terminal would act on spelled as an escape. `lines` keeps line breaks."""
+    if lines:
+        return "\n".join(safe(line.expandtabs(4)) for line in text.replace("\r\n", "\n").split("\n"))
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def clip(text: str, width: int) -> str:
+    """At most `width` characters of `text`, ending in an ellipsis if some were left out."""
+    return text if len(text) <= width else text[: max(width - 1, 0)] + "…"
+
+
+def short(value: Any, width: int = 80) -> str:
+    """A recorded value on one line of at most `width` characters."""
+    text = ""
+    for piece in _pieces(value, width):
+        text += piece
+        if len(text) > width:
+            break
+    return clip(text, width)
+
+
+def long(value: Any, width: int = 88) -> str:
+    """A whole recorded value, broken into lines where it is wider than `width`. Text has no quotes."""
+    if isinstance(value, str):
+        return safe(value, lines=True)
+    return "\n".join(_lines(value, width, indent="", label="", comma=""))
+
+
+def quoted(text: str) -> str:
+    """`text` as a Python string literal."""
+    return '"' + safe(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+
+
+def duration(ns: int) -> str:
+    """A length of time, to two or three figures: `85 µs`, `4.2 ms`, `1.25 s`, `3 min 20 s`."""
+    if ns < 999_500:
+        return f"{max(ns, 0) / 1e3:.0f} µs"
+    if ns < 9_950_000:
+        return f"{ns / 1e6:.1f} ms"
+    if ns < 999_500_000:
+        return f"{ns / 1e6:.0f} ms"
+    if ns < 59_950_000_000:
+        return f"{ns / 1e9:.3g} s"
+    minutes, seconds = divmod(round(ns / 1e9), 60)
+    return f"{minutes} min {seconds} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def count(number: int, noun: str) -> str:
+    """`1 lap`, `1,200 laps`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Sequence[str], *, most: int = 6) -> str:
+    """Names in backticks as part of a sentence: "`a`, `b` and `c`"."""
+    words = [f"`{safe(name)}`" for name in names[:most]]
+    if len(names) > most:
+        words.append(f"{len(names) - most:,} more")
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+class _Container(NamedTuple):
+    opening: str
+    items: Iterable[tuple[str, Any]]
+    """Each item with what goes before it, such as `"key": `."""
+    closing: str
+
+
+def _read(value: Any) -> _Container | str:
+    """A value as brackets around items, or as text if it has no parts."""
+    match value:
+        case str() | {"$type": "str", "$value": str()}:
+            return quoted(value if isinstance(value, str) else value["$value"])
+        case list():
+            return _Container("[", _unlabelled(value), "]")
+        case {"$type": str(tag), "$value": list(items)} if tag in _SEQUENCES:
+            if not items:
+                return "()" if tag == "tuple" else f"{tag}()"
+            opening, closing = _SEQUENCES[tag]
+            lone = tag == "tuple" and len(items) == 1
+            return _Container(opening, _unlabelled(items), ",)" if lone else closing)
+        case {"$type": "dict", "$value": list(pairs)}:
+            return _Container("{", map(_labelled_pair, pairs), "}")
+        case {"$type": "object"}:
+            fields = ((f"{safe(key)}=", item) for key, item in value.items() if not key.startswith("$"))
+            return _Container(f"{_class_name(value)}(", fields, ")")
+        case {"$type": "live"}:
+            return f"<{_class_name(value)}>"
+        case {"$type": "enum", "$value": name}:
+            return f"{_class_name(value)}.{safe(str(name))}"
+        case {"$type": "int" | "float" | "complex" | "numpy", "$value": str() | int() | float() as number}:
+            return safe(str(number))
+        case {"$type": str(tag), "$value": inner}:
+            return _Container(f"{_CLASS_NAMES.get(tag, safe(tag))}(", [("", inner)], ")")
+        case dict():
+            return _Container("{", ((f"{quoted(key)}: ", item) for key, item in value.items()), "}")
+    return repr(value)
+
+
+def _unlabelled(items: list[Any]) -> Iterator[tuple[str, Any]]:
+    return (("", item) for item in items)
+
+
+def _labelled_pair(pair: Any) -> tuple[str, Any]:
+    match pair:
+        case [key, item]:
+            return f"{short(key)}: ", item
+    return "", pair
+
+
+def _class_name(value: dict[str, Any]) -> str:
+    return safe(re.split("[:.]", str(value.get("$class", "object")))[-1])
+
+
+def _pieces(value: Any, width: int) -> Iterator[str]:
+    read = _read(value[:width] if isinstance(value, str) else value)
+    if isinstance(read, str):
+        yield read
+        return
+    yield read.opening
+    for position, (label, item) in enumerate(read.items):
+        yield f", {label}" if position else label
+        yield from _pieces(item, width)
+    yield read.closing
+
+
+def _lines(value: Any, width: int, *, indent: str, label: str, comma: str) -> Iterator[str]:
+    read = _read(value)
+    if isinstance(read, str):
+        yield f"{indent}{label}{read}{comma}"
+        return
+    room = max(width - len(indent + label + comma), 2)
+    if len(line := short(value, room + 1)) <= room:
+        yield f"{indent}{label}{line}{comma}"
+        return
+    yield f"{indent}{label}{read.opening}"
+    for item_label, item in read.items:
+        yield from _lines(item, width, indent=indent + _INDENT, label=item_label, comma=",")
+    yield f"{indent}{read.closing.lstrip(',')}{comma}"
