@@ -40,19 +40,14 @@ def changes(patch: Sequence[Op], before: dict[str, Any]) -> list[Change]:
     stale: set[tuple[str, ...]] = set()
     for position, op in enumerate(patch):
         keys = tuple(patches.split(op["path"]))
-        if not keys:
-            state, applied = patches.apply(state, patch[applied:position]), position
-            found += _whole_state(state, op.get("value", {}))
-        elif found and found[-1].kind == "appended" and op["path"] == patch[position - 1]["path"]:
+        if found and found[-1].kind == "appended" and op["path"] == patch[position - 1]["path"]:
             found[-1].new.append(op["value"])
             continue
-        else:
-            if any(keys[:depth] in stale for depth in range(len(keys) + 1)):
-                state, applied, stale = patches.apply(state, patch[applied:position]), position, set()
-            change, shifts_items = _change(op, keys, state)
-            found.append(change)
-            keys = keys[:-1] if shifts_items else keys
-        stale.add(keys)
+        if any(keys[:depth] in stale for depth in range(1, len(keys) + 1)):
+            state, applied, stale = patches.apply(state, patch[applied:position]), position, set()
+        change, shifts_items = _change(op, keys, state)
+        found.append(change)
+        stale.add(keys[:-1] if shifts_items else keys)
     return found
 
 
@@ -61,7 +56,7 @@ def _change(op: Op, keys: tuple[str, ...], state: dict[str, Any]) -> tuple[Chang
     field, last = keys[0], keys[-1]
     parent = patches.lookup(state, op["path"].rpartition("/")[0])
     in_list = isinstance(parent, list)
-    if op["op"] == "add" and in_list and last in ("-", str(len(parent))):
+    if op["op"] == "add" and in_list and last == "-":
         return Change(field, _path(state, keys[:-1]), "appended", new=[op["value"]]), True
     path = _path(state, keys)
     if op["op"] == "add" and (in_list or last not in parent):
@@ -70,15 +65,6 @@ def _change(op: Op, keys: tuple[str, ...], state: dict[str, Any]) -> tuple[Chang
     if op["op"] == "remove":
         return Change(field, path, "removed", old=old), in_list
     return Change(field, path, "changed", old, op["value"]), False
-
-
-def _whole_state(old: dict[str, Any], new: dict[str, Any]) -> list[Change]:
-    removed = [Change(field, safe(field), "removed", old=old[field]) for field in old if field not in new]
-    return removed + [
-        Change(field, safe(field), "changed" if field in old else "added", old.get(field), value)
-        for field, value in new.items()
-        if field not in old or old[field] != value
-    ]
 
 
 def _path(state: dict[str, Any], keys: tuple[str, ...]) -> str:

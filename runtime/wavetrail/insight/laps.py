@@ -77,8 +77,7 @@ def stays(snapshot: Snapshot) -> list[Stay]:
     for position, step in enumerate(snapshot.steps):
         by_node[step.node].append(position)
         for op in step.patch:
-            for field in patches.split(op["path"])[:1]:
-                by_field[field].append((position, op))
+            by_field[patches.split(op["path"])[0]].append((position, op))
     by_head: dict[str, list[Loop]] = defaultdict(list)
     for loop in sorted(snapshot.loops, key=lambda loop: loop.waves[:1]):
         by_head[loop.head].append(loop)

@@ -20,7 +20,13 @@ _SEQUENCES = {
     "frozenset": ("frozenset({", "})"),
     "deque": ("deque([", "])"),
 }
-_CLASS_NAMES = {"decimal": "Decimal", "uuid": "UUID", "path": "Path", "ndarray": "array"}
+_CLASS_NAMES = {
+    "decimal": "Decimal",
+    "fraction": "Fraction",
+    "uuid": "UUID",
+    "path": "Path",
+    "ndarray": "array",
+}
 
 
 def safe(text: str, *, lines: bool = False) -> str:
@@ -55,6 +61,11 @@ def long(value: Any, width: int = 88) -> str:
 def quoted(text: str) -> str:
     """`text` as a Python string literal."""
     return '"' + safe(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+
+
+def tag(key: str, value: Any) -> str:
+    """One of a run's tags: `env=prod`."""
+    return safe(f"{key}={value if isinstance(value, str) else short(value)}")
 
 
 def duration(ns: int) -> str:
@@ -115,8 +126,12 @@ def _read(value: Any) -> _Container | str:
             return f"{_class_name(value)}.{safe(str(name))}"
         case {"$type": "int" | "float" | "complex" | "numpy", "$value": str() | int() | float() as number}:
             return safe(str(number))
+        case {"$type": "timedelta", "$value": [days, seconds, microseconds]}:
+            parts = [("days=", days), ("seconds=", seconds), ("microseconds=", microseconds)]
+            return _Container("timedelta(", [part for part in parts if part[1]], ")")
         case {"$type": str(tag), "$value": inner}:
-            return _Container(f"{_CLASS_NAMES.get(tag, safe(tag))}(", [("", inner)], ")")
+            arguments = inner if tag in ("fraction", "range") and isinstance(inner, list) else [inner]
+            return _Container(f"{_CLASS_NAMES.get(tag, safe(tag))}(", _unlabelled(arguments), ")")
         case dict():
             return _Container("{", ((f"{quoted(key)}: ", item) for key, item in value.items()), "}")
     return repr(value)
