@@ -1,0 +1,43 @@
+"""The `wavetrail` command. It shows what `insight` derives, and computes nothing of its own.
+
+A command imports what it needs when it runs, so that none pays for another's libraries.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from wavetrail.cli.dashboard import dashboard
+from wavetrail.cli.demo import demo
+from wavetrail.cli.listing import list_runs
+from wavetrail.cli.options import store_option
+from wavetrail.cli.show import show
+from wavetrail.errors import WavetrailError
+from wavetrail.insight.text import safe
+
+__all__ = ["main"]
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """Our errors give their own cause and fix, so a traceback would only bury them."""
+        try:
+            return super().invoke(ctx)
+        except WavetrailError as error:
+            raise click.ClickException(safe(str(error), lines=True)) from error
+
+
+@click.group(
+    cls=_Commands,
+    commands=[demo, list_runs, show, dashboard],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="wavetrail", message="wavetrail %(version)s")
+@store_option
+def main() -> None:
+    """Read and replay the runs of agent workflows.
+
+    To see it work, run `wavetrail demo`.
+    """

@@ -1,0 +1,31 @@
+"""`wavetrail dashboard`: hand over to the dashboard's own package."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from wavetrail.cli.options import chosen_store, no_browser_option, port_option, store_option
+
+
+@click.command()
+@click.argument("path", required=False, type=click.Path(exists=True, path_type=Path))
+@port_option
+@no_browser_option
+@store_option
+def dashboard(path: Path | None, port: int | None, no_browser: bool) -> None:
+    """Replay runs in the browser.
+
+    PATH is a store folder or one snapshot file. The page is served on this machine only.
+    """
+    serve_dashboard(path, port=port, browser=not no_browser)
+
+
+def serve_dashboard(path: Path | None, *, port: int | None, browser: bool, run: str | None = None) -> None:
+    """Serve `path`, or else the chosen store, and exit when the server does."""
+    from wavetrail_dashboard.launch import serve
+
+    if path is None and (store := chosen_store()):
+        path = Path(store)
+    click.get_current_context().exit(serve(path, port=port, browser=browser, run=run))

@@ -1,0 +1,94 @@
+"""`wavetrail list`: the runs in a store, from their summaries alone."""
+
+from __future__ import annotations
+
+import json
+import re
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+import click
+
+from wavetrail.cli.options import chosen_store, command_line, store_option
+from wavetrail.insight.text import count, safe, tag
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Summary
+
+# The same as `models.RunStatus`, which would cost every command an import of pydantic.
+STATUSES = ("completed", "stopped", "failed", "running", "paused", "cancelled", "crashed")
+_SCREENFUL = 20
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def _parse_since(ctx: click.Context, _: click.Parameter, text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        if age := re.fullmatch(r"(\d+)([smhdw])", text):
+            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
+        return datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError):
+        raise click.BadParameter(
+            f"{text!r} is not a time. Give an age such as 30m, 2h or 7d, or a date such as 2026-05-31."
+        ) from None
+
+
+def _parse_tags(ctx: click.Context, _: click.Parameter, pairs: tuple[str, ...]) -> tuple[str, ...]:
+    for pair in pairs:
+        if "=" not in pair:
+            raise click.BadParameter(f"{pair!r} has no value. Write KEY=VALUE, as in env=prod.")
+    return pairs
+
+
+@click.command("list")
+@click.option("--name", metavar="NAME", help="Only runs of the graph with this name.")
+@click.option("--status", type=click.Choice(STATUSES), metavar="STATUS", help=f"{', '.join(STATUSES)}.")
+@click.option(
+    "--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=_parse_tags, help="May be repeated."
+)
+@click.option("--since", metavar="WHEN", callback=_parse_since, help="An age (30m, 2h, 7d) or an ISO date.")
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help=f"At most this many.  [default: {_SCREENFUL}, and all with --json]",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the runs' summaries as a JSON array.")
+@store_option
+def list_runs(
+    name: str | None,
+    status: str | None,
+    tags: tuple[str, ...],
+    since: datetime | None,
+    limit: int | None,
+    as_json: bool,
+) -> None:
+    """List the recorded runs, newest first."""
+    from wavetrail import runs
+    from wavetrail.stores import Unreadable, open_store
+
+    store = open_store(chosen_store())
+    stored = store.summaries()
+    chosen = runs(name=name, status=status, since=since, store=chosen_store())
+    matching = [run.summary for run in chosen if _has_tags(run.summary, tags)]
+    if as_json:
+        click.echo(json.dumps([run.model_dump() for run in matching[:limit]], indent=2))
+    elif matching:
+        from wavetrail.cli.views.listing import print_runs
+        from wavetrail.cli.views.terminal import Terminal
+
+        print_runs(Terminal(), matching[: limit or _SCREENFUL], total=len(matching))
+    elif stored:
+        click.echo(safe(f"No run matches. {store.location} has {count(len(stored), 'run')} in all."))
+    else:
+        click.echo(safe(f"No runs in {store.location} yet. Run a graph, or try `{command_line('demo')}`."))
+    for run in stored:
+        if isinstance(run, Unreadable):
+            click.echo(safe(f"Skipped: {run.reason}"), err=True)
+
+
+def _has_tags(run: Summary, wanted: tuple[str, ...]) -> bool:
+    """Tags are matched as the list shows them, because a command line cannot tell 3 from "3"."""
+    return not wanted or {*map(safe, wanted)} <= {tag(key, value) for key, value in run.tags.items()}

@@ -1,0 +1,1 @@
+"""How things look in a terminal. Only these modules import rich."""

@@ -1,0 +1,77 @@
+"""One run in a terminal. What went wrong comes last, because that is what stays on the screen."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from wavetrail.cli.views.changes import print_changes
+from wavetrail.cli.views.steps import print_steps
+from wavetrail.cli.views.terminal import Terminal, sentence, started, status, styled, tags, took
+from wavetrail.insight.changes import Change
+from wavetrail.insight.findings import Finding, findings
+from wavetrail.insight.laps import stays
+from wavetrail.insight.text import count, safe
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Error, Snapshot
+
+_TRACEBACK_LINES = 24
+
+
+def print_run(terminal: Terminal, run: Snapshot, *, full: bool) -> None:
+    loops = stays(run)
+    found = findings(run, loops)
+    _print_header(terminal, run)
+    if run.input:
+        terminal.heading("Input")
+        fields = [Change(field, field, "added", new=value) for field, value in run.input.items()]
+        print_changes(terminal, fields, indent=0, full=full, signs=False)
+    if run.steps:
+        terminal.heading("Wave  Step")
+        print_steps(terminal, run, loops, keep={finding.step for finding in found}, full=full)
+    if found:
+        terminal.heading("Findings", "yellow")
+        for finding in found:
+            _print_finding(terminal, finding)
+    if run.error:
+        _print_error(terminal, run, run.error, full=full)
+    terminal.line()
+    terminal.paragraph("", status(run.status), " ", _ending(run, found))
+
+
+def _print_header(terminal: Terminal, run: Snapshot) -> None:
+    terminal.line(styled(run.name, "bold"), "  ", status(run.status))
+    facts = {"run": run.id, "trace": run.trace_id, "started": started(run), "tags": tags(run)}
+    for label, fact in facts.items():
+        if fact:
+            terminal.paragraph(styled(f"  {label:<9}", "dim"), fact)
+
+
+def _print_finding(terminal: Terminal, finding: Finding) -> None:
+    link = "" if finding.step is None else f"  see #{finding.step}"
+    terminal.line("  ", styled(finding.kind, "yellow"), styled(link, "dim"))
+    terminal.paragraph("    ", sentence(finding.what))
+    terminal.paragraph(styled("    Fix: ", "dim"), sentence(finding.fix))
+
+
+def _print_error(terminal: Terminal, run: Snapshot, error: Error, *, full: bool) -> None:
+    failed = ((at, step) for at, step in enumerate(run.steps) if step.status == "error")
+    place = next((f"{step.node} (#{at}, wave {step.wave:,})" for at, step in failed), error.node)
+    terminal.heading(f"Error in {place}" if place else "Error", "red")
+    for line in safe(f"{error.type}: {error.message}", lines=True).splitlines():
+        terminal.paragraph("  ", styled(line, "red"))
+    lines = safe(error.traceback, lines=True).splitlines()
+    if not full and len(lines) > _TRACEBACK_LINES:
+        left_out = len(lines) - _TRACEBACK_LINES
+        lines[:left_out] = [f"⋯ {count(left_out, 'earlier line')} (--full shows them)"]
+    if lines:
+        terminal.line()
+    for line in lines:
+        terminal.whole("  ", styled(line, "dim"))
+
+
+def _ending(run: Snapshot, found: list[Finding]) -> str:
+    waves = max((step.wave for step in run.steps), default=0)
+    size = f"{count(len(run.steps), 'step')} in {count(waves, 'wave')}"
+    verdict = count(len(found), "finding") if found else "no findings"
+    return " ".join(f"· {part}" for part in (size, took(run), verdict) if part)

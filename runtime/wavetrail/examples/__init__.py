@@ -1,0 +1,1 @@
+"""What `wavetrail demo` runs. `research` is the agent, and the place to start reading."""
