@@ -1,0 +1,273 @@
+"""Which tracer provider gets the spans: the application's, else Wavetrail's own, else none.
+
+Wavetrail makes at most one provider of its own, because the global one can be set only once. A new
+destination is swapped in behind it. The SDK and the exporters are imported only when that provider is made,
+which is why the classes here follow the SDK's interfaces without inheriting from them.
+"""
+
+from __future__ import annotations
+
+import atexit
+import logging
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, cast
+from urllib.parse import urlsplit
+
+from opentelemetry import trace
+
+from wavetrail import settings
+from wavetrail.errors import WavetrailError
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.resources import Resource
+    from opentelemetry.sdk.trace import ReadableSpan
+    from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+
+_ENDPOINT = "OTEL_EXPORTER_OTLP_ENDPOINT"
+_TRACES_ENDPOINT = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"
+_GRPC_PORT, _HTTP_PORT = 4317, 4318
+
+_QUEUE_SPANS = 65_536  # A fast run outpaces the exporter by far more than the SDK's 2,048.
+_REQUEST_CHARACTERS = 750_000  # At four bytes each, still below the 4 MiB at which gRPC refuses a request.
+_REQUEST_SECONDS = 2.5  # The most that a dead backend delays exit.
+_ATTEMPTS = 4  # While nobody waits, a request gets the SDK's usual ten seconds in all.
+
+_log = logging.getLogger("wavetrail")
+
+
+def tracer_provider() -> trace.TracerProvider | None:
+    """The provider for a run that starts now, or None if its spans would go nowhere."""
+    shared = trace.get_tracer_provider()
+    if shared is not _own.provider and not isinstance(shared, trace.ProxyTracerProvider):
+        return shared
+    if _own.variables != _endpoint_variables():
+        try:
+            _own.refresh()
+        except WavetrailError as error:  # A wrong variable must not fail the user's work.
+            _log.warning("Spans are not exported. %s", error)
+    return _own.provider if _own.destination or shared is _own.provider else None
+
+
+def install() -> None:
+    """Apply the settings, and make Wavetrail's provider the global one unless there is one already."""
+    shared = trace.get_tracer_provider()
+    if isinstance(shared, trace.ProxyTracerProvider):
+        trace.set_tracer_provider(_own.refresh(always=True))
+    elif shared is _own.provider:
+        _own.refresh()
+    elif settings.current().otlp:
+        _log.warning("configure(otlp=) has no effect: the application's tracer provider gets the spans.")
+
+
+@dataclass(frozen=True, slots=True)
+class Destination:
+    url: str
+    grpc: bool
+
+    def exporter(self) -> SpanExporter:
+        timeout = None if _option("TIMEOUT") else _REQUEST_SECONDS
+        if self.grpc:
+            from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
+
+            return over_grpc.OTLPSpanExporter(self.url, timeout=timeout)
+        from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
+
+        return over_http.OTLPSpanExporter(self.url, timeout=timeout)
+
+
+def destination() -> Destination | None:
+    """Where the settings and the standard variables say to export, if anywhere."""
+    otlp = settings.current().otlp
+    exact, base = _endpoint_variables()
+    if otlp is False or _is_true(os.environ.get("OTEL_SDK_DISABLED", "")):
+        return None
+    if not otlp and (not (exact or base) or os.environ.get("OTEL_TRACES_EXPORTER") == "none"):
+        return None
+    protocol = _option("PROTOCOL")
+    if protocol not in ("", "grpc", "http/protobuf"):
+        raise WavetrailError(f"OTEL_EXPORTER_OTLP_PROTOCOL is {protocol!r}. Use 'grpc' or 'http/protobuf'.")
+    if otlp and isinstance(otlp, str):
+        exact, base = None, otlp
+    address = exact or base or f"http://localhost:{_GRPC_PORT if protocol == 'grpc' else _HTTP_PORT}"
+    return _locate(address.strip(), protocol, add_path=not exact)
+
+
+def _locate(address: str, protocol: str, *, add_path: bool) -> Destination:
+    bare = "://" not in address
+    try:
+        url = urlsplit(f"//{address}" if bare else address)
+        port = url.port
+        if not url.hostname or url.scheme not in ("", "http", "https"):
+            raise ValueError(address)
+    except ValueError:
+        # The address is left out, since it may hold a password.
+        raise WavetrailError(
+            f"The OTLP endpoint (otlp= or {_ENDPOINT}) is not an address. Write it as 'http://localhost:4318'."
+        ) from None
+    if bare:
+        plain = url.hostname in ("localhost", "127.0.0.1", "::1") or _is_true(_option("INSECURE"))
+        url = url._replace(scheme="http" if plain else "https")
+    path = url.path.rstrip("/")
+    # With no protocol named, go by what the address looks like: gRPC has its own port, and no scheme or path.
+    grpc = (
+        protocol == "grpc" if protocol else port == _GRPC_PORT or (bare and not path and port != _HTTP_PORT)
+    )
+    if not grpc and add_path and not path.endswith("/v1/traces"):
+        url = url._replace(path=f"{path}/v1/traces")
+    return Destination(url.geturl(), grpc)
+
+
+def _endpoint_variables() -> tuple[str | None, str | None]:
+    return os.environ.get(_TRACES_ENDPOINT), os.environ.get(_ENDPOINT)
+
+
+def _option(name: str) -> str:
+    variable = os.environ.get
+    return (
+        variable(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or variable(f"OTEL_EXPORTER_OTLP_{name}", "")
+    ).strip()
+
+
+def _is_true(text: str) -> bool:
+    return text.strip().lower() == "true"
+
+
+class _Ids:
+    """Ids from the operating system. The SDK's come from `random`, so seeding it would repeat them."""
+
+    def generate_span_id(self) -> int:
+        return int.from_bytes(os.urandom(8)) or 1
+
+    def generate_trace_id(self) -> int:
+        return int.from_bytes(os.urandom(16)) or 1
+
+    def is_trace_id_random(self) -> bool:
+        return True
+
+
+class _Outlet:
+    """The batch processor's exporter. It sends to the destination of the moment, in requests that fit."""
+
+    def __init__(self) -> None:
+        self.exporter: SpanExporter | None = None
+        self.renamed: Resource | None = None
+        self._hurried = False
+        self._gave_up = False
+        self._unsent = 0
+
+    def hurry(self, hurried: bool = True) -> None:
+        """Someone waits for the queue to empty, so the first request that fails is the last."""
+        self._hurried, self._gave_up = hurried, False
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        from opentelemetry.sdk.trace.export import SpanExportResult
+
+        if self.renamed:
+            spans = [_with_resource(span, self.renamed) for span in spans]
+        unsent = sum(len(request) for request in _requests(spans) if not self._send(request))
+        self._unsent += unsent
+        return SpanExportResult.FAILURE if unsent else SpanExportResult.SUCCESS
+
+    def _send(self, request: list[ReadableSpan]) -> bool:
+        for _ in range(_ATTEMPTS):
+            if self._gave_up:
+                break
+            exporter = self.exporter
+            if exporter is None or exporter.export(request).name == "SUCCESS":
+                return True
+            self._gave_up = self._hurried
+        return False
+
+    def shutdown(self) -> None:
+        exporter, unsent, self.exporter, self._unsent = self.exporter, self._unsent, None, 0
+        if exporter:
+            exporter.shutdown()
+        if unsent:
+            _log.warning(
+                "%d spans were not sent. Check that the OTLP endpoint is up, and its protocol.", unsent
+            )
+
+
+def _requests(spans: Sequence[ReadableSpan]) -> Iterator[list[ReadableSpan]]:
+    request: list[ReadableSpan] = []
+    total = 0
+    for span in spans:
+        groups = [span.attributes, *(event.attributes for event in span.events)]
+        size = sum(len(str(value)) for group in groups if group for value in group.values())
+        if request and total + size > _REQUEST_CHARACTERS:
+            yield request
+            request, total = [], 0
+        request.append(span)
+        total += size
+    if request:
+        yield request
+
+
+def _with_resource(span: ReadableSpan, resource: Resource) -> ReadableSpan:
+    kept = "name context parent attributes events links kind status start_time end_time instrumentation_scope"
+    return type(span)(resource=resource, **{name: getattr(span, name) for name in kept.split()})
+
+
+def _resource(service: str | None) -> Resource:
+    from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+
+    named = service or OTELResourceDetector().detect().attributes.get("service.name") or "wavetrail"
+    return Resource.create({"service.name": named})
+
+
+class _Own:
+    """Wavetrail's own provider, made when first needed and kept in line with the settings."""
+
+    def __init__(self) -> None:
+        self.provider: Any = None
+        self.destination: Destination | None = None
+        self.variables: tuple[str | None, str | None] | None = None
+        self._service: str | None = None
+        self._outlet = _Outlet()
+        self._lock = threading.Lock()
+
+    def refresh(self, *, always: bool = False) -> Any:
+        with self._lock:
+            try:
+                wanted, service = destination(), settings.current().service
+                if self.provider is None and (wanted or always):
+                    self._start(service)
+                if self.provider and (wanted, service) != (self.destination, self._service):
+                    self._switch(wanted, service)
+            finally:
+                # Set last, so that a run on another thread waits here instead of finding no provider.
+                self.variables = _endpoint_variables()
+            return self.provider
+
+    def _start(self, service: str | None) -> None:
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+        provider = TracerProvider(resource=_resource(service), id_generator=cast("Any", _Ids()))
+        size: Any = None if "OTEL_BSP_MAX_QUEUE_SIZE" in os.environ else _QUEUE_SPANS
+        provider.add_span_processor(BatchSpanProcessor(cast("Any", self._outlet), max_queue_size=size))
+        atexit.register(
+            self._outlet.hurry
+        )  # Registered after the provider's own shutdown, so it runs before.
+        self.provider, self._service = provider, service
+
+    def _switch(self, wanted: Destination | None, service: str | None) -> None:
+        try:
+            exporter = wanted.exporter() if wanted else None
+        except Exception as error:
+            raise WavetrailError(f"An OTEL_EXPORTER_OTLP_* variable is wrong: {error}") from error
+        outlet = self._outlet
+        outlet.hurry()
+        self.provider.force_flush()  # Spans that have ended belong to the earlier destination.
+        outlet.shutdown()
+        outlet.hurry(False)
+        outlet.exporter = exporter
+        if service != self._service:
+            outlet.renamed = _resource(service)  # A provider's resource is fixed when it is made.
+        self.destination, self._service = wanted, service
+
+
+_own = _Own()
