@@ -1,0 +1,75 @@
+// Builds elements. Strings become text nodes and nothing here parses markup, so users' text stays text.
+
+/** `h("button.quiet", {onclick}, "Label")`. The attributes are optional; null and false are left out. */
+function h(selector, ...rest) {
+  return build((tag) => document.createElement(tag || "div"), selector, rest);
+}
+
+/** The same as `h`, for SVG. */
+function svg(selector, ...rest) {
+  return build((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag), selector, rest);
+}
+
+function build(create, selector, rest) {
+  const [tag, ...classes] = selector.split(".");
+  const element = create(tag);
+  if (classes.length) element.classList.add(...classes);
+  const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value == null || value === false) continue;
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name === "style") Object.assign(element.style, value);
+    else element.setAttribute(name, value);
+  }
+  return fill(element, rest);
+}
+
+/** Replaces an element's children. */
+function fill(element, ...children) {
+  element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
+  return element;
+}
+
+const ICONS = {
+  play: "M5 3.2v9.6L12.6 8z",
+  pause: "M5.5 3.5v9M10.5 3.5v9",
+  back: "M10 3.5 5.5 8l4.5 4.5",
+  forward: "M6 3.5 10.5 8 6 12.5",
+  plus: "M8 3.5v9M3.5 8h9",
+  minus: "M3.5 8h9",
+  fit: "M2.5 6V2.5H6M10 2.5h3.5V6M13.5 10v3.5H10M6 13.5H2.5V10",
+  refresh: "M13.2 8A5.2 5.2 0 1 1 11.6 4.2L13 5.6M13.2 2.4v3.4H9.8",
+  upload: "M8 10.5v-8M5 5.5l3-3 3 3M2.5 10.5v3h11v-3",
+  warning: "M8 2.2 14.2 13.2H1.8zM8 6.5v3M8 11.3v.1",
+  error: "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2zM6 6l4 4M10 6l-4 4",
+  check: "M3.5 8.5l3 3 6-7",
+  cross: "M4.5 4.5l7 7M11.5 4.5l-7 7",
+  theme: "M8 2.5a5.5 5.5 0 1 0 0 11 5.5 5.5 0 0 0 0-11zv11M8 5.5l3-2M8 8.5l4.7-3.2M8 11.5l5.4-3.7",
+  logo: "M1.5 10c2-7 4-7 5.5-2s3.5 5 5.5-1M14.2 4.2v.1",
+};
+
+function icon(name) {
+  return svg("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": true }, svg("path", { d: ICONS[name] }));
+}
+
+function iconButton(name, label, onclick) {
+  return h("button.icon-button", { type: "button", title: label, "aria-label": label, onclick }, icon(name));
+}
+
+/** `count(2, "lap")` is "2 laps". */
+function count(number, noun) {
+  return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+function clock(milliseconds) {
+  const options = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+  return milliseconds ? new Date(milliseconds).toLocaleString("en", options) : "";
+}
+
+function clamp(value, low, high) {
+  return Math.max(low, Math.min(high, value));
+}
+
+function section(title, ...children) {
+  return h("section.section", h("h3", title), children);
+}

@@ -1,0 +1,59 @@
+"""A real dashboard process and a real Chromium, for tests and for the README's picture."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+from typing import NamedTuple
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+_NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
+_QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+_SERVE = """
+import sys
+from pathlib import Path
+from wavetrail_dashboard.launch import serve
+sys.exit(serve(Path(sys.argv[1]), port=0, browser=False))
+"""
+
+
+class Dashboard(NamedTuple):
+    url: str
+    process: subprocess.Popen
+
+
+@contextlib.contextmanager
+def chromium():
+    executable = next(filter(None, map(shutil.which, _NAMES)), None)
+    if executable is None:
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up("There is no Chromium or Chrome on PATH.")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=executable, args=_QUIET)
+        with contextlib.closing(browser):
+            yield browser
+
+
+@contextlib.contextmanager
+def dashboard(path, prelude=""):
+    """Serves a store or a snapshot on a free port. `prelude` is Python to run in the server first."""
+    command = [sys.executable, "-c", prelude + _SERVE, str(path)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            line = process.stdout.readline()
+            url = re.search(r"http://\S+", line)
+            assert url, f"The dashboard printed no URL: {line!r}"
+            yield Dashboard(url[0], process)
+        finally:
+            process.kill()
