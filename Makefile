@@ -1,0 +1,55 @@
+# Every target sets up what it needs in .venv, which takes only Python 3.11 or later.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+JAEGER := .tools/jaeger
+
+.PHONY: help demo test lint bench jaeger
+.DELETE_ON_ERROR:
+
+help:
+	@echo "make demo    record the example's runs and open the dashboard"
+	@echo "make test    run the tests"
+	@echo "make lint    check style, types and import directions"
+	@echo "make bench   run the benchmarks"
+	@echo "make jaeger  build the Jaeger that the tests use (needs Go)"
+	@echo "demo, test and bench take options, as in: make demo ARGS='--port 9000'"
+
+demo: $(VENV)/.extra-dashboard
+	$(BIN)/wavetrail demo --open $(ARGS)
+
+# Without Jaeger its tests skip and say why, or fail if CI=true.
+test: $(VENV)/.extra-dev
+	@$(MAKE) --no-print-directory jaeger || echo "Going on without Jaeger."
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.extra-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.extra-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+jaeger: $(JAEGER)
+
+# Optimisation is off, since compiling takes far longer than the tests run.
+$(JAEGER): tests/tools/jaeger/go.mod tests/tools/jaeger/go.sum
+	@command -v go >/dev/null || { echo "Building Jaeger needs Go, which is not on PATH."; exit 1; }
+	@echo "Building Jaeger. The first time, this takes several minutes."
+	cd tests/tools/jaeger && go build -buildvcs=false -gcflags=all='-N -l' -ldflags='-s -w' \
+		-o "$(CURDIR)/$@" github.com/jaegertracing/jaeger/cmd/jaeger
+	@touch $@
+
+# pip, unlike faster installers, follows the user's own index and certificate settings.
+$(VENV)/.extra-%: pyproject.toml | $(BIN)/python
+	@$(BIN)/python -m pip --version >/dev/null 2>&1 || $(BIN)/python -m ensurepip
+	$(BIN)/python -m pip install --disable-pip-version-check --no-compile --editable ".[$*]"
+	@touch $@
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Wavetrail needs Python 3.11 or later. Name one, as in: make demo PYTHON=python3.12"; exit 1; }
+	$(PYTHON) -m venv $(VENV)
