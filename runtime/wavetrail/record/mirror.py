@@ -33,13 +33,17 @@ class Mirror:
         self.state: dict[str, Any] = {}
         self.update([Change(field, value) for field, value in state.items()])
 
-    def update(self, changes: Iterable[Change]) -> list[Op]:
-        """Take in a step's changes, and give its patch. Write the patch out before the next update."""
+    def update(self, changes: Iterable[Change]) -> tuple[list[Op], list[str]]:
+        """Take in a step's changes, and give its patch and the fields that it changes.
+
+        The patch shares values with the mirror, so it must be written out before the next update.
+        """
         masker = self._encoder.masker
         known = masker.sought
         patch: list[Op] = []
+        changed = []
         for field, value, kept in changes:
-            key = clean(field)
+            key, length = masker.key(clean(field)), len(patch)
             path = patches.pointer(key)
             old = self.state.get(key, MISSING)
             if value is MISSING:
@@ -55,9 +59,11 @@ class Mirror:
                     patch.append({"op": "add", "path": path, "value": new})
                 else:
                     patch += patches.diff(old, new, path)
+            if len(patch) > length:
+                changed.append(key)
         if masker.sought is not known:  # A secret in one field may stand in another that was encoded first.
             self.state = masker.again(self.state)
             for op in patch:
                 if "value" in op:
                     op["value"] = masker.again(op["value"])
-        return patch
+        return patch, changed

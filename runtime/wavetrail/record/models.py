@@ -96,6 +96,9 @@ class Error(Model):
     node: str | None = None
     """On a run's error, the node at fault, if there is one."""
 
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}"
+
 
 class Span(Model):
     """A span that was opened inside a step, such as a model call."""

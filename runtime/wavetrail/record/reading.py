@@ -7,7 +7,9 @@ source, the cause and the fix.
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Final
 
 import orjson
@@ -49,6 +51,22 @@ def parse(data: bytes, source: str) -> Snapshot:
     raise RecordError(f"{source} is a damaged snapshot ({fault}). Get an unedited copy of it. {_WHERE_FROM}")
 
 
+def read_file(path: Path) -> bytes:
+    try:
+        with path.expanduser().open("rb") as file:
+            check_size(os.fstat(file.fileno()).st_size, str(path))
+            return file.read(os.fstat(file.fileno()).st_size or MAX_BYTES + 1)  # A pipe has no size.
+    except (OSError, ValueError) as error:
+        raise RecordError(
+            f"{path} cannot be read: {getattr(error, 'strerror', error)}. {_WHERE_FROM}"
+        ) from None
+
+
+def as_utf8(data: bytes) -> bytes:
+    """JSON in plain UTF-8, whichever way an editor or a shell saved it."""
+    return data.decode(json.detect_encoding(data)).encode()
+
+
 def check_size(size: int, source: str) -> None:
     if size > MAX_BYTES:
         raise RecordError(
@@ -58,7 +76,7 @@ def check_size(size: int, source: str) -> None:
 
 def _json(data: bytes, source: str) -> Any:
     try:
-        return orjson.loads(data.decode(json.detect_encoding(data)))
+        return orjson.loads(as_utf8(data))
     except ValueError as error:
         if not data.strip():
             raise RecordError(f"{source} is empty. {_WHERE_FROM}") from None

@@ -1,0 +1,71 @@
+"""Find parallel steps that write different values to one field.
+
+Sets of steps are the bits of an integer. A step's lineage is itself and all that led to it, and any step
+outside its lineage is parallel to it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from wavetrail.engine.view import Write
+from wavetrail.graph.parts import Reducer
+from wavetrail.record.values import MISSING, same
+
+
+@dataclass(slots=True)
+class _Writers:
+    value: Any = MISSING
+    agreed: int = 0
+    """The steps that set the field to `value`."""
+    overruled: int = 0
+    """The steps that set it to something else."""
+    fed: int = 0
+
+
+class Conflicts:
+    def __init__(self, reducers: Mapping[str, Reducer]) -> None:
+        self._reducers = reducers
+        self._nodes: list[str] = []
+        self._writers: dict[str, _Writers] = {}
+        self.found: dict[str, int] = {}
+
+    def note(self, node: str, ancestors: int, writes: Iterable[Write]) -> int:
+        """Take in the next step's writes, and give its lineage."""
+        step = 1 << len(self._nodes)
+        self._nodes.append(node)
+        for write in writes:
+            if (writers := self._writers.get(write.field)) is None:
+                writers = self._writers[write.field] = _Writers()
+            if write.fed:
+                rivals = writers.agreed | writers.overruled
+                writers.fed |= step
+            else:
+                if not same(writers.value, write.value):
+                    writers.overruled |= writers.agreed
+                    writers.agreed = 0
+                rivals = writers.overruled | writers.fed
+                writers.value = write.value
+                writers.agreed |= step
+            if rivals := rivals & ~ancestors:
+                self.found[write.field] = self.found.get(write.field, 0) | rivals | step
+        return ancestors | step
+
+    def describe(self) -> str:
+        return " ".join(self._describe(field, steps) for field, steps in self.found.items())
+
+    def _describe(self, field: str, steps: int) -> str:
+        *others, last = dict.fromkeys(repr(node) for i, node in enumerate(self._nodes) if steps >> i & 1)
+        nodes = f"{', '.join(others)} and {last}" if others else last
+        if field in self._reducers:
+            return (
+                f"Nodes {nodes} ran in parallel, and one replaced {field!r} while another wrote to it, so a "
+                "write would be lost. Return only updates for the reducer, or replace the field after they join."
+            )
+        return (
+            f"Nodes {nodes} ran in parallel and wrote different values to {field!r}. Give the field a reducer, "
+            f"as in Graph(reducers={{{field!r}: operator.add}}), let each write its own field, or put them in "
+            "sequence with an edge."
+        )

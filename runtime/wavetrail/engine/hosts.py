@@ -1,0 +1,185 @@
+"""Where steps run, and how a run waits for them: all that differs between `run` and `arun`.
+
+The rest of the engine is written once, as coroutines. Under `run()`, and for a sync node, nothing in those
+ever suspends, so `complete` can drive them with no event loop.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine
+from contextvars import Context, ContextVar
+from queue import Empty, SimpleQueue
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+
+from wavetrail.engine import threads
+
+T = TypeVar("T")
+
+Resolve: TypeAlias = Callable[[Awaitable[Any]], Awaitable[Any]]
+"""Gets an awaitable's result in the way that suits the thread."""
+
+_GRACE_SECONDS = 1.0
+_loop_depth: ContextVar[int] = ContextVar("wavetrail_loop_depth", default=0)
+
+
+class Job(Protocol):
+    is_async: bool
+    context: Context
+
+    async def run(self, resolve: Resolve) -> None:
+        """Never raises."""
+
+
+J = TypeVar("J", bound=Job)
+
+
+def complete(coroutine: Coroutine[Any, Any, T]) -> T:
+    """The result of a coroutine that never suspends."""
+    try:
+        coroutine.send(None)
+    except StopIteration as done:
+        result: T = done.value
+        return result
+    raise AssertionError("The coroutine was suspended with no event loop to resume it.")
+
+
+async def _awaited(awaitable: Awaitable[T]) -> T:
+    return await awaitable
+
+
+class Host(ABC, Generic[J]):
+    """Runs the jobs of one run: sync ones on threads, and async ones on `loop`."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[J, asyncio.Task[None]] = {}
+        self._on_loop: set[J] = set()
+        self._awaited: set[Any] = set()
+
+    @property
+    @abstractmethod
+    def loop(self) -> asyncio.AbstractEventLoop: ...
+
+    @abstractmethod
+    def start(self, job: J, *, inline: bool) -> None:
+        """`inline` allows a sync job to run on the caller's thread, if that is not an event loop's."""
+
+    @abstractmethod
+    async def resolve(self, awaitable: Awaitable[Any]) -> Any:
+        """The `Resolve` for the thread that drives the run."""
+
+    @abstractmethod
+    async def _take(self, seconds: float | None) -> J | None: ...
+
+    @abstractmethod
+    def _report(self, job: J) -> None:
+        """Called from any thread."""
+
+    async def finished(self, deadline: float | None) -> J | None:
+        """The next job to finish, or None at `deadline` on the monotonic clock."""
+        job = await self._take(None if deadline is None else max(deadline - time.monotonic(), 0))
+        self._on_loop.discard(job)  # type: ignore[arg-type]
+        return job
+
+    async def cancel(self) -> None:
+        """Cancel the async jobs, and give them a moment to clean up. A thread can only be left behind."""
+        for future in list(self._awaited):
+            future.cancel()
+        if self._on_loop:
+            self.loop.call_soon_threadsafe(lambda: [task.cancel() for task in self._tasks.values()])
+            deadline = time.monotonic() + _GRACE_SECONDS
+            while self._on_loop and await self.finished(deadline):
+                pass
+
+    def _start_task(self, job: J) -> None:
+        task = self._tasks[job] = self.loop.create_task(job.run(_awaited), context=job.context)
+        task.add_done_callback(lambda _: self._task_done(job))
+
+    def _task_done(self, job: J) -> None:
+        del self._tasks[job]
+        self._report(job)
+
+    def _run_here(self, job: J) -> None:
+        job.context.run(complete, job.run(self._blocking))
+        self._report(job)
+
+    async def _blocking(self, awaitable: Awaitable[Any]) -> Any:
+        future = asyncio.run_coroutine_threadsafe(_awaited(awaitable), self.loop)
+        self._awaited.add(future)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # In case it was the wait that was interrupted.
+            self._awaited.discard(future)
+
+
+class SyncHost(Host[J]):
+    def __init__(self) -> None:
+        super().__init__()
+        self._done: SimpleQueue[J] = SimpleQueue()
+        self._depth = max(_loop_depth.get(), threads.depth_beyond(asyncio._get_running_loop()))
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        return threads.background_loop(self._depth)
+
+    def start(self, job: J, *, inline: bool) -> None:
+        if self._depth:
+            job.context.run(_loop_depth.set, self._depth)
+        if job.is_async:
+            self._on_loop.add(job)
+            self.loop.call_soon_threadsafe(self._start_task, job)
+        elif inline:
+            self._run_here(job)
+        else:
+            threads.in_thread(lambda: self._run_here(job))
+
+    async def resolve(self, awaitable: Awaitable[Any]) -> Any:
+        return await self._blocking(awaitable)
+
+    async def _take(self, seconds: float | None) -> J | None:
+        try:
+            return self._done.get(timeout=seconds)
+        except Empty:
+            return None
+
+    def _report(self, job: J) -> None:
+        self._done.put(job)
+
+
+class AsyncHost(Host[J]):
+    def __init__(self) -> None:
+        super().__init__()
+        self._loop = asyncio.get_running_loop()
+        self._done: asyncio.Queue[J] = asyncio.Queue()
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        return self._loop
+
+    def start(self, job: J, *, inline: bool) -> None:
+        if job.is_async:
+            self._on_loop.add(job)
+            self._start_task(job)
+        else:
+            threads.in_thread(lambda: self._run_here(job))
+
+    async def resolve(self, awaitable: Awaitable[Any]) -> Any:
+        return await awaitable
+
+    async def _take(self, seconds: float | None) -> J | None:
+        if seconds is None:
+            return await self._done.get()
+        try:
+            async with asyncio.timeout(seconds):
+                return await self._done.get()
+        except TimeoutError:
+            return None
+
+    def _report(self, job: J) -> None:
+        if asyncio._get_running_loop() is self._loop:
+            self._done.put_nowait(job)
+        elif not self._loop.is_closed():  # A thread that was left behind may outlive the loop.
+            self._loop.call_soon_threadsafe(self._done.put_nowait, job)

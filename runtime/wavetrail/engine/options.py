@@ -1,0 +1,74 @@
+"""The options of a run, and the checks on what a run is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias, TypedDict
+
+from wavetrail.errors import WavetrailError
+from wavetrail.record.values import Kind, attributes, kind_of
+
+OnNode: TypeAlias = Callable[[int, str, dict[str, Any], dict[str, Any]], object]
+
+
+class RunOptions(TypedDict, total=False):
+    """The keywords of `Graph.run`, for editors and type checkers. `Options` says what each does."""
+
+    max_waves: int | None
+    timeout: float | None
+    concurrency: int
+    on_node: OnNode | None
+    tags: Mapping[str, Any] | None
+    context: Any
+    store: str | Path | None
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    max_waves: int | None = None
+    """Fail the run rather than go past this wave. It takes the place of the fuse of 25 laps."""
+    timeout: float | None = None
+    """Fail the run after this many seconds, even if a node hangs."""
+    concurrency: int = 32
+    """How many steps may run at once."""
+    on_node: OnNode | None = None
+    """Called with the wave, the node, and the states before and after, as each step's update is applied."""
+    tags: Mapping[str, Any] | None = None
+    """Recorded with the run, to find it by."""
+    context: Any = None
+    """Clients and keys, which nodes get from `current().context`. It is never recorded."""
+    store: str | Path | None = None
+    """A folder, `memory` or `off`."""
+
+    def __post_init__(self) -> None:
+        for name, count in (("max_waves", self.max_waves), ("concurrency", self.concurrency)):
+            if (count is not None or name == "concurrency") and (not isinstance(count, int) or count < 1):
+                raise WavetrailError(f"{name} must be a whole number, 1 or more, not {count!r}.")
+        if self.timeout is not None and not (
+            isinstance(self.timeout, int | float) and 0 < self.timeout < 1e9
+        ):
+            raise WavetrailError(
+                f"timeout must be a number of seconds above 0, or None, not {self.timeout!r}."
+            )
+        if self.on_node is not None and not callable(self.on_node):
+            raise WavetrailError("on_node must be a function fn(wave, name, before, after).")
+        if self.tags is not None and not isinstance(self.tags, Mapping):
+            raise WavetrailError(f"tags must be a dict, such as {{'user': 'ada'}}, not {self.tags!r}.")
+
+
+def as_state(given: Any) -> Mapping[str, Any]:
+    """A run's input, as a mapping of fields."""
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        if kind_of(type(given)) is not Kind.OBJECT:
+            raise WavetrailError(
+                f"A run's input must be a dict of fields, such as {{'task': value}}, not a {type(given).__name__}."
+            )
+        return attributes(given)
+    for field in given:
+        if not isinstance(field, str):
+            raise WavetrailError(f"The input has a field named {field!r}. The names of fields must be text.")
+    return given

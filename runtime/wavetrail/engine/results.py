@@ -1,0 +1,111 @@
+"""Turn what a node did into writes.
+
+A node can return updates, which are fed to the reducers. Or it can give new values, by editing its state in
+place or returning a copy of all of it. A new value for a field with a reducer has to be turned back into the
+update that it stands for, and is refused where it could stand for two.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from wavetrail.engine.state import State
+from wavetrail.engine.view import View, Write, fields_read, held, is_lent, new_value
+from wavetrail.errors import RuleError
+from wavetrail.graph.parts import Reducer, Replace
+from wavetrail.record.values import MISSING, SCALARS, Kind, attributes, copy, kind_of, same
+
+
+def interpret(
+    result: Any, view: View, state: State, reducers: Mapping[str, Reducer]
+) -> tuple[list[str], list[Write]]:
+    """The fields that a node read, and its writes."""
+    updates = {} if result is view else _as_updates(result)
+    edits = held(view)
+    whole = view.swept and _is_copy(updates, view, state)
+    if whole:
+        edits, updates = edits | updates, {}
+
+    writes: dict[str, Write] = {}
+    for field, value in edits.items():
+        if type(value) is Replace:
+            updates[field] = value
+            continue
+        write, old = new_value(view, field, value), state.values.get(field, MISSING)
+        if write.value is not old:
+            if field in reducers and value is not MISSING:
+                write = _as_update(write, old, reducers[field], in_place=is_lent(view, field, value))
+            writes[field] = write
+
+    for field, value in updates.items():
+        if type(value) is Replace:
+            writes[field] = new_value(view, field, value.value)
+        elif field not in reducers:
+            writes[field] = new_value(view, field, value)
+        elif field not in writes:
+            writes[field] = Write(field, copy(value), fed=True)
+        elif value is not edits[field]:
+            raise RuleError(
+                f"it edited {field!r} in place and also returned an update for it. The field has a reducer, "
+                "so that could count once or twice. Do only one of the two."
+            )
+
+    for field in writes:
+        if not isinstance(field, str):
+            raise RuleError(f"it wrote a field named {field!r}. The names of fields must be text.")
+    return fields_read(view, with_swept=not whole), list(writes.values())
+
+
+def _as_updates(result: Any) -> dict[str, Any]:
+    if result is None:
+        return {}
+    if isinstance(result, Mapping):
+        return dict(result)
+    if kind_of(type(result)) is Kind.OBJECT and type(result) is not Replace:
+        return attributes(result)
+    fix = "Return a dict of the fields to update, such as {'answer': value}, or None."
+    if inspect.isgenerator(result) or inspect.isasyncgen(result):
+        fix = f"A node cannot yield. {fix}"
+    raise RuleError(f"it returned a value of type {type(result).__name__}. {fix}")
+
+
+def _is_copy(updates: dict[str, Any], view: View, state: State) -> bool:
+    """Whether a node that took all of its state at once has returned a copy of it, rather than updates."""
+    carried = [value for field, value in updates.items() if is_lent(view, field, value)]
+    if state.values.keys() <= updates.keys():
+        return view.spread or bool(carried)
+    # A copy that leaves some fields out. One equal number is no sign of that, since small numbers are shared.
+    return len(carried) > 1 or any(type(value) not in SCALARS for value in carried)
+
+
+def _as_update(write: Write, old: Any, reducer: Reducer, *, in_place: bool) -> Write:
+    """The write that a changed field with a reducer stands for."""
+    field, new = write.field, write.value
+    if old is MISSING:
+        return Write(field, new, fed=True)
+    if isinstance(old, list | tuple) and type(new) is type(old):
+        if write.added or same(old, new[: len(old)]):
+            return Write(field, new[len(old) :], fed=True)
+    else:
+        update = new
+        if isinstance(old, dict) and isinstance(new, dict):
+            update = {key: value for key, value in new.items() if not same(old.get(key, MISSING), value)}
+        # With `max` or a merge, both readings come to the same. With a sum they do not.
+        if all(_gives(reducer, start, update, new) for start in (old, new)):
+            return Write(field, update, fed=True)
+    if in_place:
+        return write
+    raise RuleError(
+        f"it gave {field!r} a new value, in place or in a copy of the whole state. The field has a reducer, so "
+        f"that could mean the value to set or the value to add. To add, return only that: {{{field!r}: added}}. "
+        f"To set, return {{{field!r}: Replace(value)}}."
+    )
+
+
+def _gives(reducer: Reducer, start: Any, update: Any, expected: Any) -> bool:
+    try:
+        return same(reducer(copy(start), copy(update)), expected)
+    except Exception:
+        return False

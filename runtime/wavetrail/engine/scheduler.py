@@ -1,0 +1,202 @@
+"""Decides which nodes run in which wave, and what the state is afterwards.
+
+It has no I/O, clock or threads. Its driver asks for a wave, runs the tasks in whatever way it likes, and
+commits their outcomes in the order given. So the path, the waves and the state depend only on the outcomes,
+never on which came first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from wavetrail.engine.conflicts import Conflicts
+from wavetrail.engine.state import State
+from wavetrail.engine.stays import FUSE_LAPS, Stay
+from wavetrail.engine.view import Write
+from wavetrail.errors import RuleError
+from wavetrail.graph.parts import Edge
+from wavetrail.graph.plan import Loop, Place, Plan
+from wavetrail.record.mirror import Change
+
+
+class Task(NamedTuple):
+    """A step that is due."""
+
+    place: Place
+    wave: int
+    lap: int
+    state: State
+    causes: dict[int, int]
+    """The steps that led directly to it, each with its lineage."""
+
+
+@dataclass(slots=True)
+class Outcome:
+    """What a step did. One that failed has only its reads."""
+
+    reads: Sequence[str] = ()
+    writes: Sequence[Write] = ()
+    condition_reads: Sequence[str] = ()
+    taken: Sequence[Edge] = ()
+    applied: tuple[State, list[Change]] | None = None
+    """The task's state with the writes applied, if its conditions needed that. It saves doing so again."""
+    ok: bool = False
+
+
+class LoopNews(NamedTuple):
+    """A stay has begun, has begun a lap in `wave`, or has ended for `reason`."""
+
+    stay: Stay
+    wave: int | None = None
+    reason: str | None = None
+
+
+@dataclass(slots=True)
+class _Trigger:
+    fired: set[int] = field(default_factory=set)
+    causes: dict[int, int] = field(default_factory=dict)
+
+
+class Scheduler:
+    def __init__(self, plan: Plan, state: State, max_waves: int | None = None) -> None:
+        self.state = state
+        self.news: list[LoopNews] = []
+        """For the driver to take."""
+        self.stops: list[str] = []
+        """Why the run will end as `stopped`, if it will."""
+        self._plan = plan
+        self._max_waves = max_waves
+        self._wave = self._steps = self._stays = 0
+        self._triggered = {name: _Trigger() for name in plan.entries}
+        self._going: dict[Loop, Stay] = {}
+        self._lineage_by_node: dict[str, int] = {}
+        self._conflicts = Conflicts(plan.reducers)
+
+    def next_wave(self) -> list[Task]:
+        """The next wave's tasks, and none at the end. Raises `RuleError` if the run has to fail."""
+        if self._conflicts.found:
+            raise RuleError(self._conflicts.describe())
+        ready = self._ready()
+        if ready:
+            self._check_fuse(ready)
+            self._wave += 1
+        return [self._start(place) for place in ready]
+
+    def commit(self, task: Task, outcome: Outcome) -> list[Change]:
+        """Apply a step's outcome. If a reducer refuses it, `RuleError` is raised and nothing has changed."""
+        if outcome.applied and self.state is task.state:
+            self.state, changes = outcome.applied
+        else:
+            self.state, changes = self.state.apply(outcome.writes, self._plan.reducers)
+
+        place, name, step = task.place, task.place.node.name, self._steps
+        self._steps += 1
+        ancestors = self._lineage_by_node.get(name, 0)
+        for lineage in task.causes.values():
+            ancestors |= lineage
+        lineage = self._lineage_by_node[name] = self._conflicts.note(name, ancestors, outcome.writes)
+
+        for loop in place.loops:
+            stay = self._going[loop]
+            stay.fields.update(outcome.reads, outcome.condition_reads, [w.field for w in outcome.writes])
+            stay.condition_reads.update(outcome.condition_reads)
+            for cause in task.causes:
+                stay.tails.pop(cause, None)
+            stay.tails[step] = lineage
+
+        for edge in outcome.taken:
+            self._fire(edge, {step: lineage})
+        if outcome.ok and not outcome.taken and len(place.edges) > 1:
+            self.stops.append(
+                f"no condition held on the edges out of {name!r}. Cover the missing case, or add an edge to END "
+                "if ending there is meant."
+            )
+        return changes
+
+    def _fire(self, edge: Edge, causes: dict[int, int]) -> None:
+        if edge.target is not None:
+            if (trigger := self._triggered.get(edge.target)) is None:
+                trigger = self._triggered[edge.target] = _Trigger()
+            trigger.fired.add(edge.index)
+            trigger.causes.update(causes)
+
+    def _ready(self) -> list[Place]:
+        """The triggered nodes that nothing holds, once the loops that must stop have been stopped."""
+        places, cleared = self._plan.places, set()
+        while True:
+            for stay in [s for s in self._going.values() if s.loop.members.isdisjoint(self._triggered)]:
+                self._end(stay, "exited")
+            ready = [places[name] for name in self._triggered]
+            if len(ready) > 1:
+                ready = sorted((p for p in ready if not self._is_held(p)), key=lambda place: place.order)
+            for place in ready:
+                if place.heads in self._going and place not in cleared:
+                    stay = self._going[place.heads]
+                    if reason := stay.verdict(self.state.values):
+                        self._stop(stay, reason)
+                        break  # That may free a join, or trigger a node that holds one.
+                    cleared.add(place)
+            else:
+                return ready
+
+    def _is_held(self, place: Place) -> bool:
+        name, triggered = place.node.name, self._triggered
+        if place.heads in self._going and any(n != name and n in place.heads.members for n in triggered):
+            return True  # The lap has yet to drain.
+        open_inlets = [inlet for inlet in place.inlets if inlet.index not in triggered[name].fired]
+        if not open_inlets:
+            return False
+        # The head of a loop that is going could get here only by starting a new lap.
+        others = triggered.keys() - {loop.head for loop in place.loops if loop in self._going}
+        return any(not others.isdisjoint(self._plan.feeders(place, inlet)) for inlet in open_inlets)
+
+    def _stop(self, stay: Stay, reason: str) -> None:
+        trigger = self._triggered.pop(stay.loop.head)
+        self._end(stay, reason)
+        if stay.loop.exit:
+            self._fire(stay.loop.exit, trigger.causes | stay.tails)
+        else:
+            self.stops.append(stay.why_stopped(reason))
+
+    def _end(self, stay: Stay, reason: str) -> None:
+        del self._going[stay.loop]
+        self.news.append(LoopNews(stay, reason=reason))
+
+    def _check_fuse(self, ready: list[Place]) -> None:
+        if self._max_waves is None:
+            for place in ready:
+                stay = self._going.get(place.heads) if place.heads else None
+                if stay and stay.laps >= FUSE_LAPS and stay.loop.rules.max_laps is None:
+                    self._end(stay, "fuse")
+                    raise RuleError(
+                        f"{stay.why_fused()} To allow more laps, add set_loop({stay.loop.head!r}, max_laps=…) or "
+                        "pass max_waves= to run."
+                    )
+        elif self._wave >= self._max_waves:
+            going = list(self._going.values())
+            for stay in going:
+                self._end(stay, "fuse")
+            due = ", ".join(repr(place.node.name) for place in ready[:5])
+            loops = "".join(f" {stay.why_fused()}" for stay in going)
+            raise RuleError(
+                f"It has used its max_waves of {self._max_waves}, with {due} still to run.{loops} To allow more, "
+                "pass a larger max_waves= to run."
+            )
+
+    def _start(self, place: Place) -> Task:
+        causes, lap = self._triggered.pop(place.node.name).causes, 1
+        for loop in place.loops:
+            if (stay := self._going.get(loop)) is None:
+                stay = self._going[loop] = Stay(loop, self._stays)
+                self._stays += 1
+                if loop is not place.heads:
+                    self.news.append(LoopNews(stay))
+            if loop is place.heads:
+                causes.update(stay.tails)
+                stay.begin_lap(self.state.values)
+                self.news.append(LoopNews(stay, wave=self._wave))
+            stay.last_wave = self._wave
+            lap = stay.laps or 1
+        return Task(place, self._wave, lap, self.state, causes)

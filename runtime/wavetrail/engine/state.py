@@ -1,0 +1,78 @@
+"""The run's own state. No user's code ever holds one of its values, so they never change.
+
+Applying a step's writes gives a new `State` that shares all the rest with the old one.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from wavetrail.engine.loans import Loan
+from wavetrail.engine.view import View, Write, close, new_value
+from wavetrail.errors import RuleError
+from wavetrail.graph.parts import Reducer
+from wavetrail.record.mirror import Change
+from wavetrail.record.values import MISSING, copy
+
+_CONCATENATING = (operator.add, operator.iadd, operator.concat)
+
+
+class State:
+    __slots__ = ("_spares", "values")
+
+    def __init__(self, values: dict[str, Any], spares: dict[str, list[Loan]] | None = None) -> None:
+        self.values = values
+        self._spares = spares or {}
+
+    def borrow(self, field: str) -> Loan:
+        return self._spare(field) or Loan(self.values[field])
+
+    def take_back(self, field: str, loan: Loan) -> None:
+        self._spares.setdefault(field, []).append(loan)
+
+    def _spare(self, field: str) -> Loan | None:
+        try:  # One step, since parallel nodes borrow from the same list.
+            return self._spares[field].pop()
+        except LookupError:
+            return None
+
+    def apply(self, writes: Iterable[Write], reducers: Mapping[str, Reducer]) -> tuple[State, list[Change]]:
+        values, spares = self.values.copy(), self._spares.copy()
+        changes = []
+        for write in writes:
+            field = write.field
+            old = values.get(field, MISSING)
+            if write.fed and old is not MISSING:
+                write = self._reduce(write, reducers[field])
+            if write.value is old:
+                continue
+            spares.pop(field, None)
+            kept = None
+            if write.added and write.grown_from is old:
+                kept = len(old) if type(old) is list else None
+                if loan := self._spare(field):
+                    spares[field] = [loan.renew(write.added)]
+            if write.value is MISSING:
+                del values[field]
+            else:
+                values[field] = write.value
+            changes.append(Change(field, write.value, kept))
+        return State(values, spares), changes
+
+    def _reduce(self, write: Write, reducer: Reducer) -> Write:
+        field, old = write.field, self.values[write.field]
+        if reducer in _CONCATENATING and type(old) is type(write.value) is list:
+            return Write(field, old + write.value if write.value else old, False, old, write.value)
+        view = View(self)
+        try:
+            return new_value(view, field, reducer(view[field], copy(write.value)))
+        except Exception as error:
+            raise RuleError(
+                f"the reducer of {field!r} could not add its update, of type {type(write.value).__name__}, to "
+                f"the field's {type(old).__name__} ({type(error).__name__}: {error}). Return what the reducer "
+                "takes, such as [item] for a list, or Replace(value) to go past it."
+            ) from error
+        finally:
+            close(view)

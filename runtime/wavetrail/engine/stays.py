@@ -1,0 +1,67 @@
+"""One stay in a loop: its laps, and whether there may be another."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Mapping
+from typing import Any, Final
+
+from wavetrail.errors import RuleError
+from wavetrail.graph.plan import Loop
+
+FUSE_LAPS: Final = 25
+
+
+class Stay:
+    __slots__ = ("_history", "condition_reads", "fields", "index", "laps", "last_wave", "loop", "tails")
+
+    def __init__(self, loop: Loop, index: int) -> None:
+        self.loop = loop
+        self.index = index
+        self.laps = 0
+        self.last_wave = 0
+        self.fields: set[str] = set()
+        """Those that its steps have read or written."""
+        self.condition_reads: set[str] = set()
+        self.tails: dict[int, int] = {}
+        """The lineage of each of its steps that no later one follows from. The next lap comes after them."""
+        window = max((detector.window for detector in loop.rules.detectors), default=1)
+        self._history: deque[Mapping[str, Any]] = deque(maxlen=window - 1)
+
+    def begin_lap(self, state: Mapping[str, Any]) -> None:
+        self.laps += 1
+        self._history.append(state)
+
+    def verdict(self, state: Mapping[str, Any]) -> str | None:
+        """Why the lap that is due should not start, if it should not."""
+        if not self.laps:
+            return None
+        rules = self.loop.rules
+        history = [*self._history, state]
+        for detector in rules.detectors:
+            try:
+                if reason := detector.reason(history, self.fields):
+                    return reason
+            except Exception as error:
+                raise RuleError(
+                    f"converge= of the loop {self.loop} raised {type(error).__name__}: {error}. It is called "
+                    "with the states before and after each lap, and the first of those is from before the loop."
+                ) from error
+        return "max_laps" if rules.max_laps is not None and self.laps >= rules.max_laps else None
+
+    def why_stopped(self, reason: str) -> str:
+        """For the warning about a loop that was stopped and has nowhere to go."""
+        head = self.loop.head
+        cause, more = {
+            "max_laps": ("reached max_laps", "raise max_laps"),
+            "oscillating": ("was going round the same states", "pass converge=None"),
+        }.get(reason, ("converged, with its state no longer moving,", "pass converge=None"))
+        return (
+            f"the loop {self.loop} {cause} after {self.laps} laps, so nothing after it ran. To go on from there, "
+            f"add set_loop({head!r}, exit_to=…). To allow more laps, {more}."
+        )
+
+    def why_fused(self) -> str:
+        read = ", ".join(map(repr, sorted(self.condition_reads)))
+        conditions = f"Its conditions read {read}." if read else "Its conditions read no field."
+        return f"The loop {self.loop} has gone round {self.laps} times without ending. {conditions}"

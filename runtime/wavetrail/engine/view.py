@@ -1,0 +1,188 @@
+"""The dict that a node, a condition or a hook is given.
+
+A field is copied only when it is first read, so a step costs what it touches. The values are real objects,
+and no edit of them reaches the run's own state.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from wavetrail.engine.loans import Loan
+from wavetrail.record.values import MISSING, SCALARS, copy, same
+
+if TYPE_CHECKING:
+    from wavetrail.engine.state import State
+
+
+class Write(NamedTuple):
+    """One field that a step wrote. Its value is a private copy, or `MISSING` for a removal."""
+
+    field: str
+    value: Any
+    fed: bool = False
+    """Whether the value is for the field's reducer, rather than its new value."""
+    grown_from: Any = None
+    """The old value, if the new one is that with `added` at its end."""
+    added: Any = None
+
+
+class View(dict[str, Any]):
+    __slots__ = ("_intact", "_loans", "_pending", "_state", "reads", "spread", "swept")
+
+    def __init__(self, state: State) -> None:
+        dict.__init__(self, state.values)
+        self._state = state
+        self._loans: dict[str, Loan] = {}
+        self._intact: dict[str, bool] = {}
+        self._pending: set[str] | None = None
+        self.reads: dict[str, None] = {}
+        """The fields that were asked for by name, in order."""
+        self.swept = False
+        """Whether all the values were taken at once."""
+        self.spread = False
+        """Whether they were taken to make another dict, as in `{**state}`, rather than to be gone through."""
+
+    def __getitem__(self, field: str) -> Any:
+        if self._pending and field in self._pending:
+            # `{**state}` asks for the keys, and then for each value. That is no reading of them by name.
+            self._pending.remove(field)
+            if not self._pending:
+                self.swept = self.spread = True
+        else:
+            self.reads[field] = None
+        return self._lend(field)
+
+    def _lend(self, field: str) -> Any:
+        value = dict.__getitem__(self, field)
+        if type(value) not in SCALARS and value is self._state.values.get(field):
+            if field not in self._loans:
+                self._loans.setdefault(field, self._state.borrow(field))
+            value = self[field] = self._loans[field].value
+        return value
+
+    def _lend_all(self) -> None:
+        self.swept = True
+        for field in dict.keys(self):
+            self._lend(field)
+
+    def __contains__(self, field: object) -> bool:
+        if isinstance(field, str):
+            self.reads[field] = None
+        return dict.__contains__(self, field)
+
+    def __iter__(self) -> Iterator[str]:
+        # Having this method is what makes `dict(state)` and `**state` go through `keys` and `__getitem__`.
+        return dict.__iter__(self)
+
+    def get(self, field: str, default: Any = None) -> Any:
+        return self._lend(field) if field in self else default
+
+    def keys(self) -> Any:
+        self._pending = set(dict.keys(self))
+        return dict.keys(self)
+
+    def values(self) -> Any:
+        self._lend_all()
+        return dict.values(self)
+
+    def items(self) -> Any:
+        self._lend_all()
+        return dict.items(self)
+
+    def setdefault(self, field: str, default: Any = None) -> Any:
+        return self._lend(field) if field in self else dict.setdefault(self, field, default)
+
+    def pop(self, field: str, *default: Any) -> Any:
+        self.get(field)
+        return dict.pop(self, field, *default)
+
+    def popitem(self) -> tuple[str, Any]:
+        self._lend_all()
+        return dict.popitem(self)
+
+    def copy(self) -> dict[str, Any]:
+        self.spread = True
+        return dict(self.items())
+
+    def __or__(self, other: Any) -> Any:
+        return self.copy() | other
+
+    def __ror__(self, other: Any) -> Any:
+        return other | self.copy()
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return dict, (self.copy(),)
+
+
+# The rest is for the engine, once the user's code has returned. They are functions rather than methods, so
+# that the state offers a node nothing that a dict does not.
+
+
+def fields_read(view: View, *, with_swept: bool = True) -> list[str]:
+    read = [*view.reads, *view._state.values] if with_swept and view.swept else view.reads
+    if view._pending:  # The keys were asked for, but then only some values.
+        read = [*read, *(field for field in view._state.values if field not in view._pending)]
+    return [field for field in dict.fromkeys(read) if isinstance(field, str)]
+
+
+def held(view: View) -> dict[str, Any]:
+    """The fields that may have been edited in place, with what the view now holds for each."""
+    before = view._state.values
+    touched = {
+        field: value
+        for field, value in dict.items(view)
+        if value is not before.get(field, MISSING) and not is_unedited(view, field, value)
+    }
+    if not before.keys() <= dict.keys(view):
+        touched |= {field: MISSING for field in before if not dict.__contains__(view, field)}
+    return touched
+
+
+def is_lent(view: View, field: str, value: Any) -> bool:
+    """Whether `value` is the very object that the view gave out for `field`."""
+    loan = view._loans.get(field)
+    return value is (loan.value if loan else view._state.values.get(field, MISSING))
+
+
+def is_unedited(view: View, field: str, value: Any) -> bool:
+    added = _growth(view, field, value)
+    return added is not None and not added
+
+
+def _growth(view: View, field: str, value: Any) -> Any:
+    loan = view._loans.get(field)
+    added = loan.growth(value) if loan else None
+    return added if added is not None and _is_intact(view, field) else None
+
+
+def _is_intact(view: View, field: str) -> bool:
+    if field not in view._intact:
+        view._intact[field] = view._loans[field].intact()
+    return view._intact[field]
+
+
+def new_value(view: View, field: str, value: Any) -> Write:
+    """The write that sets `field` to `value`. It keeps the old value, or as much of it as still holds."""
+    old = view._state.values.get(field, MISSING)
+    added = _growth(view, field, value) if field in view._loans else None
+    if added is None:
+        return Write(field, old if same(old, value) else copy(value))
+    if not added:
+        return Write(field, old)
+    added = copy(added)
+    return Write(field, old + added if type(old) is list else old | added, False, old, added)
+
+
+def close(view: View) -> None:
+    """Take back the copies that can be lent again."""
+    if not view._loans:
+        return
+    for field, loan in list(view._loans.items()):
+        if _is_intact(view, field):
+            del view._loans[field]
+            if dict.get(view, field) is loan.value:
+                view[field] = view._state.values[field]  # In case the user's code has kept the view.
+            view._state.take_back(field, loan.renew())
+    view._intact.clear()

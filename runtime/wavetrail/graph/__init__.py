@@ -1,0 +1,1 @@
+"""What users declare, its checks, and its loops. Nothing here runs a node."""

@@ -1,0 +1,124 @@
+"""The graph check: every fault that can be found before a node runs, each with its fix."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Any
+
+from wavetrail.errors import GraphError
+from wavetrail.graph.parts import Declaration, End
+from wavetrail.graph.plan import Plan
+from wavetrail.graph.walks import find_loops, reach
+
+
+def checked_plan(declared: Declaration) -> Plan:
+    plan = Plan(declared)
+    faults = [
+        *declared.faults,
+        *_unknown_names(declared),
+        *_not_callable(declared),
+        *_unreachable(plan),
+        *_loop_rules(declared, plan),
+        *_endless_loops(declared, plan),
+    ]
+    if faults:
+        raise GraphError(declared.name, list(dict.fromkeys(faults)))
+    return plan
+
+
+def _unknown_names(declared: Declaration) -> Iterator[str]:
+    if not declared.nodes:
+        yield "It has no nodes. Add one with add_node('name', fn)."
+    uses: list[tuple[object, str]] = [(name, "set_entry") for name in declared.entries]
+    for edge in declared.edges:
+        where = f"The edge {edge.source} → {edge.target or 'END'}"
+        uses += [(edge.source, where), (edge.target, where)]
+    for head, rules in declared.loops.items():
+        uses += [(head, "set_loop"), (rules.exit_to, f"exit_to of the loop at {head!r}")]
+    for name, where in uses:
+        if name is not None and not isinstance(name, End) and name not in declared.nodes:
+            close = get_close_matches(str(name), declared.nodes, n=1)
+            fix = f"Did you mean {close[0]!r}?" if close else "Add it with add_node."
+            if name in ("END", "__end__"):
+                fix = "To end there, use wavetrail.END."
+            yield f"{where} names {name!r}, which is not a node. {fix}"
+
+
+def _not_callable(declared: Declaration) -> Iterator[str]:
+    for node in declared.nodes.values():
+        if not _takes(node.fn, 1):
+            yield f"Node {node.name!r} is {_describe(node.fn)}. It must be a function of the state: fn(state)."
+    for edge in declared.edges:
+        if edge.cond is not None and not _takes(edge.cond, 1):
+            yield (
+                f"The condition on {edge.source} → {edge.target or 'END'} is {_describe(edge.cond)}. "
+                "It must be a function of the state, such as lambda s: s['ok']."
+            )
+    for field, reducer in declared.reducers.items():
+        if not _takes(reducer, 2):
+            yield (
+                f"The reducer of {field!r} is {_describe(reducer)}. It must be a function of the old value "
+                "and the update, such as operator.add."
+            )
+
+
+def _takes(fn: Any, arguments: int) -> bool:
+    if not callable(fn):
+        return False
+    try:
+        inspect.signature(fn, follow_wrapped=False).bind(*range(arguments))
+    except ValueError:  # Some built-in functions do not say what they take.
+        return True
+    except TypeError:
+        return False
+    return True
+
+
+def _describe(fn: Any) -> str:
+    return f"a function of {inspect.signature(fn)}" if callable(fn) else f"of type {type(fn).__name__}"
+
+
+def _unreachable(plan: Plan) -> Iterator[str]:
+    reached = reach(plan.entries, plan.successors.__getitem__)
+    for name in plan.places:
+        if name not in reached:
+            yield (
+                f"Node {name!r} cannot be reached from {', '.join(map(repr, plan.entries))}. "
+                "Add an edge to it, name it in set_entry, or remove it."
+            )
+
+
+def _loop_rules(declared: Declaration, plan: Plan) -> Iterator[str]:
+    for head, rules in declared.loops.items():
+        if rules.max_laps is not None and (not isinstance(rules.max_laps, int) or rules.max_laps < 1):
+            yield f"max_laps of the loop at {head!r} is {rules.max_laps!r}. It must be a whole number, 1 or more."
+        if (place := plan.places.get(head)) is None:
+            continue
+        if not place.loops:
+            yield f"set_loop({head!r}): no edge leads back to it, so there is no loop. Add that edge."
+        elif place.heads is None:
+            loop = place.loops[-1]
+            yield f"set_loop({head!r}): the loop {loop} starts at {loop.head!r}. Write set_loop({loop.head!r})."
+        elif rules.exit_to in place.heads.members:
+            yield (
+                f"exit_to of the loop at {head!r} is {rules.exit_to!r}, which leads back into that loop. Name a "
+                "node outside it. To start the loop again, go back to a node before its head."
+            )
+
+
+def _endless_loops(declared: Declaration, plan: Plan) -> Iterator[str]:
+    """A cycle of edges that have no conditions never ends by itself."""
+    certain = {
+        name: [edge.target for edge in place.edges if edge.cond is None and edge.target in plan.places]
+        for name, place in plan.places.items()
+    }
+    in_loops = [name for loop in plan.loops for name in loop.nodes]
+    for cycle in find_loops(in_loops, certain).values():
+        around = [loop for loop in plan.places[cycle[0]].loops if loop.members.issuperset(cycle)]
+        if around and around[-1].head not in declared.loops:
+            yield (
+                f"The loop {around[-1]} can never end: its edges have no conditions. Give the edge back a "
+                f"cond=, or bound the loop with set_loop({around[-1].head!r}, max_laps=…)."
+            )

@@ -1,0 +1,130 @@
+"""A graph with everything worked out that does not depend on the state. Any number of runs share one."""
+
+from __future__ import annotations
+
+import inspect
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from wavetrail.graph.labels import label
+from wavetrail.graph.parts import END, Declaration, Edge, LoopRules, Node
+from wavetrail.graph.walks import find_loops, reach
+from wavetrail.record.scalars import clean
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    head: str
+    nodes: tuple[str, ...]
+    members: frozenset[str]
+    rules: LoopRules
+    exit: Edge | None
+
+    def __str__(self) -> str:
+        if len(self.nodes) > 2:
+            return " → ".join([*self.nodes[:4], *(["…"] if len(self.nodes) > 4 else []), self.head])
+        return " ⇄ ".join(self.nodes)
+
+
+@dataclass(eq=False)
+class Place:
+    """A node, and where it stands in the graph."""
+
+    node: Node
+    order: int
+    is_async: bool
+    edges: list[Edge] = field(default_factory=list)
+    """Those that the node itself may take."""
+    inlets: list[Edge] = field(default_factory=list)
+    """The edges into it, less those that start a new lap."""
+    loops: list[Loop] = field(default_factory=list)
+    """The loops around it, outermost first."""
+    heads: Loop | None = None
+
+
+class Plan:
+    def __init__(self, declared: Declaration) -> None:
+        """Edges that name no node are passed over, so that the check can go on to find other faults."""
+        self.name = declared.name
+        self.reducers = dict(declared.reducers)
+        self.places = {
+            name: Place(node, order, _is_async(node.fn))
+            for order, (name, node) in enumerate(declared.nodes.items())
+        }
+        self.edges = list(declared.edges)
+        exits: dict[str, Edge] = {}
+        for head, rules in declared.loops.items():
+            if rules.exit_to is not None:
+                target = None if rules.exit_to is END else rules.exit_to
+                exits[head] = Edge(len(self.edges), head, target, is_exit=True)
+                self.edges.append(exits[head])
+
+        self.successors: dict[str, list[str]] = {name: [] for name in self.places}
+        for edge in self.edges:
+            if edge.source in self.places:
+                if not edge.is_exit:
+                    self.places[edge.source].edges.append(edge)
+                if edge.target in self.places:
+                    self.successors[edge.source].append(edge.target)
+                    self.places[edge.target].inlets.append(edge)
+        self._incoming = {name: list(place.inlets) for name, place in self.places.items()}
+
+        self.entries = [name for name in declared.entries if name in self.places]
+        if not self.entries:
+            self.entries = [name for name, edges in self._incoming.items() if not edges] or list(self.places)[
+                :1
+            ]
+
+        self.loops = [
+            Loop(head, tuple(nodes), frozenset(nodes), declared.loops.get(head, LoopRules()), exits.get(head))
+            for head, nodes in find_loops(self.entries, self.successors).items()
+        ]
+        for loop in self.loops:
+            head_place = self.places[loop.head]
+            head_place.heads = loop
+            head_place.inlets = [edge for edge in head_place.inlets if edge.source not in loop.members]
+            for name in loop.nodes:
+                self.places[name].loops.append(loop)
+        self._feeders: dict[int, frozenset[str]] = {}
+
+    def feeders(self, place: Place, inlet: Edge) -> frozenset[str]:
+        """The nodes that can reach an inlet without starting a new lap of a loop around its node."""
+        if inlet.index not in self._feeders:
+            around = {loop.head for loop in place.loops}
+
+            def sources(name: str) -> list[str]:
+                edges = self.places[name].inlets if name in around else self._incoming[name]
+                return [edge.source for edge in edges]
+
+            self._feeders[inlet.index] = frozenset(reach([inlet.source], sources) - {place.node.name})
+        return self._feeders[inlet.index]
+
+    @cached_property
+    def shape(self) -> dict[str, Any]:
+        """The graph as a snapshot has it: a `record.models.Shape`, as JSON."""
+        return {
+            "nodes": [{"name": clean(name)} for name in self.places],
+            "edges": [_edge_shape(edge) for edge in self.edges],
+            "entries": [clean(name) for name in self.entries],
+            "loops": [
+                {
+                    "head": clean(loop.head),
+                    "nodes": [*map(clean, loop.nodes)],
+                    "max_laps": loop.rules.max_laps,
+                }
+                for loop in self.loops
+            ],
+            "reducers": [clean(name) for name in self.reducers],
+        }
+
+
+def _edge_shape(edge: Edge) -> dict[str, Any]:
+    ends = {"source": clean(edge.source), "target": edge.target and clean(edge.target)}
+    if edge.cond is not None:
+        return ends | {"kind": "condition", "label": label(edge.cond)}
+    return ends | {"kind": "exit_to" if edge.is_exit else "always"}
+
+
+def _is_async(fn: Any) -> bool:
+    return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)

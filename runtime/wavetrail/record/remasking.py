@@ -1,0 +1,43 @@
+"""Go over a run's record once more, for secrets that were recognised only after they first turned up.
+
+Only what can hold users' values is looked at. A secret that happens to be a word such as "completed" must not
+change the record's structure.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+
+from wavetrail.record import patches
+from wavetrail.record.masking import Masker
+
+
+def remask(
+    masker: Masker, summary: dict[str, Any], body: dict[str, Any], steps: Iterable[bytes]
+) -> list[bytes]:
+    """Mask `summary` and `body` in place, and give the steps masked."""
+    summary["tags"] = masker.again(summary["tags"])
+    for part in ("input", "state"):
+        body[part] = masker.again(orjson.loads(orjson.dumps(body[part])))
+    return [orjson.dumps(_step(masker, orjson.loads(step))) for step in steps]
+
+
+def _step(masker: Masker, step: dict[str, Any]) -> dict[str, Any]:
+    for op in step["patch"]:
+        op["path"] = "".join(patches.pointer(masker.key_again(key)) for key in patches.split(op["path"]))
+        _parts(masker, op, "value")
+    for error in step.get("errors", ()):
+        _parts(masker, error, "message", "traceback")
+    for span in step.get("spans", ()):
+        _parts(masker, span, "name", "error", "attributes")
+    for inner in step.get("steps", ()):
+        _step(masker, inner)
+    _parts(masker, step, "input", "update")
+    return step
+
+
+def _parts(masker: Masker, holder: dict[str, Any], *names: str) -> None:
+    holder.update({name: masker.again(holder[name]) for name in names if name in holder})

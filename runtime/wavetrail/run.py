@@ -1,0 +1,185 @@
+"""`Run`, which is how programs see a run, and the ways to get a stored one.
+
+All that a `Run` shows comes from its snapshot, which is parsed only when it is needed. The exception is the
+`state` of a run that has just been returned: that has the real values, secrets and live objects included.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wavetrail.errors import WavetrailError
+from wavetrail.record import patches
+from wavetrail.record.decoding import decode_state
+from wavetrail.stores import Unreadable, find, open_store
+
+if TYPE_CHECKING:
+    from wavetrail.insight.findings import Finding
+    from wavetrail.record.models import Error, Loop, Question, RunStatus, Snapshot, Step, Summary
+
+
+class Run:
+    def __init__(
+        self,
+        summary: Mapping[str, Any],
+        data: bytes | Callable[[], bytes],
+        state: dict[str, Any] | None = None,
+    ) -> None:
+        self._summary, self._data, self._state = summary, data, state
+        self.id: str = summary["id"]
+        self.trace_id: str = summary["trace_id"]
+        self.name: str = summary["name"]
+        self.status: RunStatus = summary["status"]
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id} of {self.name!r}: {self.status}, {self._summary['step_count']} steps>"
+
+    def __getitem__(self, field: str) -> Any:
+        """A field of the result. Unlike `run.state[field]`, it raises unless the run completed."""
+        if self.status != "completed":
+            why = " ".join([self.error.message] if self.error else [f.message for f in self.findings[:1]])
+            raise WavetrailError(
+                f"Run {self.id} is {self.status}, not completed, so it has no result. {why}".rstrip()
+                + f" For the value as it was left, read run.state[{field!r}]."
+            )
+        return self.state[field]
+
+    def __contains__(self, field: object) -> bool:
+        return field in self.state
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Run, (self._summary, self.to_json(), self._state)
+
+    @property
+    def state(self) -> dict[str, Any]:
+        if self._state is None:
+            self._state = decode_state(self.snapshot.state)
+        return self._state
+
+    @property
+    def tags(self) -> dict[str, Any]:
+        return decode_state(self._summary["tags"])
+
+    @property
+    def path(self) -> list[tuple[int, str]]:
+        """Each step's wave and node."""
+        return [(step.wave, step.node) for step in self.steps]
+
+    @property
+    def steps(self) -> list[Step]:
+        return self.snapshot.steps
+
+    @property
+    def loops(self) -> list[Loop]:
+        return self.snapshot.loops
+
+    @property
+    def questions(self) -> list[Question]:
+        return self.snapshot.questions
+
+    @property
+    def error(self) -> Error | None:
+        return self.snapshot.error
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """What went wrong. A healthy run has none."""
+        from wavetrail.insight.findings import findings
+
+        return findings(self.snapshot)
+
+    @cached_property
+    def summary(self) -> Summary:
+        from wavetrail.record.models import Summary
+
+        return Summary.model_validate({"format": 1, **self._summary})
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        from wavetrail.record.reading import parse
+
+        return parse(self.to_json(), f"Run {self.id}")
+
+    def state_at(self, step: int) -> dict[str, Any]:
+        """The recorded state after a step. Steps count from 0, and -1 is the last."""
+        steps = self.steps
+        if not -len(steps) <= step < len(steps):
+            raise IndexError(
+                f"Run {self.id} has {len(steps)} steps, counted from 0, so there is no step {step}."
+            )
+        patch = [op for each in steps[: step % len(steps) + 1] for op in each.patch]
+        return decode_state(patches.apply(self.snapshot.input, patch))
+
+    def to_json(self) -> bytes:
+        """The snapshot, in UTF-8."""
+        if not isinstance(self._data, bytes):
+            self._data = self._data()
+        return self._data
+
+    def save(self, path: str | Path) -> Path:
+        """Write the snapshot to a file, which `load` and the dashboard can open."""
+        path = Path(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(self.to_json())
+        return path
+
+
+def from_json(data: bytes, source: str) -> Run:
+    """The run whose snapshot is `data`. `source` names it in errors."""
+    from wavetrail.record.models import Summary
+    from wavetrail.record.reading import as_utf8, parse
+
+    snapshot = parse(data, source)
+    run = Run({name: snapshot[name] for name in Summary.model_fields}, as_utf8(data))
+    run.snapshot = snapshot
+    return run
+
+
+def load(run: str | Path, *, store: str | Path | None = None) -> Run:
+    """A stored run, named by its id, its trace id, the start of either, a file, or `last`."""
+    from wavetrail.record.reading import read_file
+
+    if (
+        isinstance(run, Path)
+        or os.sep in run
+        or run.endswith(".json")
+        or (run != "last" and os.path.isfile(run))
+    ):
+        return from_json(read_file(Path(run)), str(run))
+    opened = open_store(store)
+    run_id = find(opened, run)
+    return from_json(opened.read(run_id), f"Run {run_id} in {opened.location}")
+
+
+def runs(
+    *,
+    name: str | None = None,
+    status: str | None = None,
+    tags: Mapping[str, Any] | None = None,
+    since: datetime | timedelta | float | None = None,
+    limit: int | None = None,
+    store: str | Path | None = None,
+) -> list[Run]:
+    """The stored runs that match, newest first. Each is read only when more than its summary is asked for.
+
+    `since` is a moment, as a `datetime` or seconds since the epoch, or a `timedelta` back from now.
+    """
+    if isinstance(since, timedelta):
+        since = datetime.now() - since
+    earliest_ns = (since.timestamp() if isinstance(since, datetime) else since or 0) * 1e9
+    opened = open_store(store)
+    found = [
+        summary
+        for summary in opened.summaries()
+        if not isinstance(summary, Unreadable)
+        and name in (None, summary.name)
+        and status in (None, summary.status)
+        and summary.start_ns >= earliest_ns
+        and (not tags or tags.items() <= decode_state(summary.tags).items())
+    ]
+    return [Run(vars(summary), partial(opened.read, summary.id)) for summary in found[:limit]]

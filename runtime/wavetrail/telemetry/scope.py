@@ -1,0 +1,21 @@
+"""How a span is known to be Wavetrail's own, or to have been opened inside a step."""
+
+from __future__ import annotations
+
+from typing import Any, Final, Protocol, cast
+
+from opentelemetry import context
+
+SCOPE: Final = "wavetrail"
+OWNER_KEY: Final = context.create_key("wavetrail-step")
+
+
+class SpanOwner(Protocol):
+    span_id: str
+
+    def add_span(self, span: dict[str, Any]) -> None:
+        """Record a `record.models.Span`, given as JSON that has yet to be masked."""
+
+
+def owner_in(otel_context: context.Context | None) -> SpanOwner | None:
+    return cast(SpanOwner | None, context.get_value(OWNER_KEY, otel_context))
