@@ -49,8 +49,9 @@ def serve(path: Path | None, *, port: int | None, browser: bool, run: str | None
 def _sources(path: Path | None) -> Sources:
     if path is None or path.is_dir():
         return Sources(stores.open_store(path))
-    sources = Sources(stores.open_store(), home=Source("file", str(path.absolute())))
-    sources.open(None)  # A file that is no snapshot is reported in the terminal, before a browser opens.
+    home = Source("file", str(path.absolute()))
+    sources = Sources(stores.open_store(), home)
+    sources.open(home)  # A file that is no snapshot is reported in the terminal, before a browser opens.
     return sources
 
 

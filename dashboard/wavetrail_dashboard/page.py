@@ -52,7 +52,7 @@ def _answer(sources: Sources) -> dict[str, Any]:
     runs, notice = [], None
     try:
         runs = sources.runs()
-        if wanted or sources.has_default(runs):
+        if wanted := wanted or sources.default(runs):
             opened = session["opened"] = sources.open(wanted)
     except WavetrailError as error:
         notice = safe(str(error), lines=True)

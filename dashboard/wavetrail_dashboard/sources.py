@@ -46,9 +46,8 @@ class Sources:
             for run in self.store.summaries()
         ]
 
-    def open(self, source: Source | None) -> Opened:
-        """None opens the file that the dashboard was started on, else the last run. Raises `RecordError`."""
-        source = source or self._home or Source("run", "last")
+    def open(self, source: Source) -> Opened:
+        """Raises `RecordError` if `source` holds no run."""
         try:
             if source.kind == "run":
                 source = Source("run", stores.find(self.store, source.name))
@@ -57,9 +56,9 @@ class Sources:
             reason = getattr(error, "strerror", None) or error
             raise RecordError(f"Cannot read {source.name}: {reason}. Check the path.") from error
 
-    def has_default(self, runs: list[dict[str, Any]]) -> bool:
-        """Whether `open(None)` has anything to open."""
-        return self._home is not None or any("reason" not in run for run in runs)
+    def default(self, runs: list[dict[str, Any]]) -> Source | None:
+        """The file that the dashboard was started on, else the newest of `runs` that can be read."""
+        return self._home or next((Source("run", run["id"]) for run in runs if "reason" not in run), None)
 
     def _revision(self, source: Source) -> Hashable:
         if source.kind != "file":

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from wavetrail import settings
 from wavetrail.cli.options import chosen_store, no_browser_option, port_option, store_option
 
 
@@ -26,6 +27,6 @@ def serve_dashboard(path: Path | None, *, port: int | None, browser: bool, run: 
     """Serve `path`, or else the chosen store, and exit when the server does."""
     from wavetrail_dashboard.launch import serve
 
-    if path is None and (store := chosen_store()):
-        path = Path(store)
+    if store := chosen_store():
+        settings.update(store=store)
     click.get_current_context().exit(serve(path, port=port, browser=browser, run=run))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 
 import click
@@ -12,7 +11,7 @@ _STORE = "wavetrail.store"
 
 def _remember_store(ctx: click.Context, _: click.Parameter, value: str | None) -> None:
     if value is not None:
-        ctx.meta[_STORE] = os.path.expanduser(value)
+        ctx.meta[_STORE] = value
 
 
 store_option = click.option(
@@ -23,7 +22,7 @@ store_option = click.option(
     help="Where runs are kept.  [default: $WAVETRAIL_STORE, else .wavetrail]",
 )
 port_option = click.option(
-    "--port", type=click.IntRange(1, 65535), metavar="N", help="The dashboard's port.  [default: a free one]"
+    "--port", type=click.IntRange(0, 65535), metavar="N", help="The dashboard's port.  [default: 8501, or a free one]"
 )
 no_browser_option = click.option(
     "--no-browser", is_flag=True, help="Print the dashboard's address, and do not open a browser."

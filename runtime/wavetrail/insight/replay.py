@@ -142,7 +142,7 @@ def _change(change: Change) -> dict[str, str]:
 
 
 def _text(value: Any) -> str:
-    """Prose goes without quotes. A short string keeps them, so that `"1"` and `""` are seen for what they are."""
+    """Prose goes without quotes. Short strings keep them, so that `"1"` and `""` are seen as they are."""
     return short(value, 400) if isinstance(value, str) and len(value) <= 16 else long(value, _WIDTH)
 
 

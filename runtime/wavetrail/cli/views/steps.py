@@ -37,7 +37,8 @@ def print_steps(
     terminal: Terminal, run: Snapshot, stays: Sequence[Stay], *, keep: Collection[int | None], full: bool
 ) -> None:
     folded = set() if full else _folded(run.steps, stays, keep)
-    lap_starts, loop_ends = defaultdict(list), defaultdict(list)
+    lap_starts: dict[int, list[str]] = defaultdict(list)
+    loop_ends: dict[int, list[Stay]] = defaultdict(list)
     for stay in stays:
         loop_ends[stay.last_step].insert(0, stay)
         for lap in stay.laps:

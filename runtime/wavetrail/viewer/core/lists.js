@@ -60,7 +60,9 @@ function folded(items, render, limit, from = 0) {
     event.currentTarget.replaceWith(...folded(items, render, 100, from + limit));
   };
   const shown = items.slice(from, from + limit).map(render);
-  return rest > 0 ? [...shown, h("button.more", { onclick: more }, `${rest.toLocaleString("en")} more`)] : shown;
+  return rest > 0
+    ? [...shown, h("button.more", { onclick: more }, `${rest.toLocaleString("en")} more`)]
+    : shown;
 }
 
 /** Text in full if it is short, and otherwise its start with a button for the rest. */

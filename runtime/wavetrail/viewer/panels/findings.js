@@ -12,7 +12,10 @@ function alertRow(app, { tone, label, message, fix, step }) {
     ".alert",
     { "data-tone": tone },
     h("span.alert-label", icon(tone), label),
-    h(".alert-text", fix ? [h("p", prose(message)), h("p.alert-fix", prose(fix))] : longText(message, 3, 400)),
+    h(
+      ".alert-text",
+      fix ? [h("p", prose(message)), h("p.alert-fix", prose(fix))] : longText(message, 3, 400),
+    ),
     link && h("button.link", { onclick: () => app.select(step) }, link),
   );
 }
@@ -35,5 +38,9 @@ panel({
   slot: "alerts",
   order: 20,
   when: ({ replay }) => replay !== null,
-  mount: (app) => h(".findings", folded(app.state.replay.alerts, (one) => alertRow(app, one), 3)),
+  mount: (app) =>
+    h(
+      ".findings",
+      folded(app.state.replay.alerts, (one) => alertRow(app, one), 3),
+    ),
 });

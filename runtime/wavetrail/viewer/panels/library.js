@@ -25,7 +25,8 @@ function upload(app, file) {
   reader.onerror = () => app.set({ notice: `Cannot read ${file.name}. Choose a snapshot's JSON file.` });
   const limit = app.state.library.upload_limit;
   if (file.size <= limit) reader.readAsDataURL(file);
-  else app.set({ notice: `${file.name} is over ${limit / 1e6} MB, too large to upload. Open it by its path.` });
+  else
+    app.set({ notice: `${file.name} is over ${limit / 1e6} MB, too large to upload. Open it by its path.` });
 }
 
 function opener(app) {
@@ -40,7 +41,12 @@ function opener(app) {
     if (path.value.trim()) app.request({ kind: "file", path: path.value.trim() });
     path.blur();
   };
-  const choose = h("button.button", { type: "button", onclick: () => file.click() }, icon("upload"), "Open a snapshot");
+  const choose = h(
+    "button.button",
+    { type: "button", onclick: () => file.click() },
+    icon("upload"),
+    "Open a snapshot",
+  );
   return h("form.opener", { onsubmit }, file, choose, path);
 }
 
@@ -50,14 +56,23 @@ panel({
   mount(app) {
     const { signal, state } = app;
     const refresh = () => app.request({ kind: "refresh" });
-    const list = windowed({ length: 0, size: ROW, render: (index) => runRow(app, state.library.runs[index]) });
+    const list = windowed({
+      length: 0,
+      size: ROW,
+      render: (index) => runRow(app, state.library.runs[index]),
+    });
     const total = h("span.faint");
     app.watch(["library", "source"], ({ library }) => {
       fill(total, library.runs.length.toLocaleString("en"));
       total.title = library.location;
       list.redraw(library.runs.length);
     });
-    list.reveal(Math.max(0, state.library.runs.findIndex((run) => run.id === state.source?.run)));
+    list.reveal(
+      Math.max(
+        0,
+        state.library.runs.findIndex((run) => run.id === state.source?.run),
+      ),
+    );
 
     const onDrop = (event) => {
       if (!event.dataTransfer.files.length) return;

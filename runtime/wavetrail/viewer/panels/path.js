@@ -9,7 +9,12 @@ function drawLoop(loop) {
 
 function drawLoopLabel(loop) {
   const { box, text } = loop.label;
-  return svg("g.loop-label", { "data-tone": loop.tone }, rect("rect", box, box.height / 2), svg("text", centre(box), text));
+  return svg(
+    "g.loop-label",
+    { "data-tone": loop.tone },
+    rect("rect", box, box.height / 2),
+    svg("text", centre(box), text),
+  );
 }
 
 function drawEdge(edge) {
@@ -34,16 +39,27 @@ function drawNode(node, onclick) {
   const { box } = node;
   const runs = node.steps.length;
   const corner = { x: box.x + box.width - 2, y: box.y + 1 };
-  const badge = node.status === "error" ? "!" : runs > 1 ? `${runs}` : "";
+  const badge =
+    node.status === "error" ? "!" : runs > 1 ? runs.toLocaleString("en", { notation: "compact" }) : "";
   const width = Math.max(17, badge.length * 6.5 + 9);
   const onkeydown = (event) => event.key === "Enter" && onclick();
   return svg(
     "g.node",
-    { "data-status": node.status, "aria-label": node.name, ...(runs && { role: "button", tabindex: 0, onclick, onkeydown }) },
+    {
+      "data-status": node.status,
+      "aria-label": node.name,
+      ...(runs && { role: "button", tabindex: 0, onclick, onkeydown }),
+    },
     svg("title", `${node.name}: ${runs ? count(runs, "step") : "did not run"}`),
     rect("rect.node-box", box, node.kind === "router" ? box.height / 2 : 8),
     svg("text.node-name", centre(box), node.text),
-    badge ? svg("g.badge", rect("rect", { x: corner.x - width / 2, y: corner.y - 8.5, width, height: 17 }, 8.5), svg("text", corner, badge)) : null,
+    badge
+      ? svg(
+          "g.badge",
+          rect("rect", { x: corner.x - width / 2, y: corner.y - 8.5, width, height: 17 }, 8.5),
+          svg("text", corner, badge),
+        )
+      : null,
   );
 }
 
@@ -65,18 +81,30 @@ panel({
   title: "Path",
   mount(app) {
     const { diagram, steps, waves } = app.state.replay;
-    const nodes = diagram.nodes.map((node) => drawNode(node, () => app.select(stepFor(node, app.state.step))));
+    const nodes = diagram.nodes.map((node) =>
+      drawNode(node, () => app.select(stepFor(node, app.state.step))),
+    );
     const edges = diagram.edges.map(drawEdge);
     const scene = svg(
       "g.scene",
       diagram.loops.map(drawLoop),
-      svg("g", edges.filter((_, index) => !diagram.edges[index].count)),
-      svg("g", edges.filter((_, index) => diagram.edges[index].count)),
+      svg(
+        "g",
+        edges.filter((_, index) => !diagram.edges[index].count),
+      ),
+      svg(
+        "g",
+        edges.filter((_, index) => diagram.edges[index].count),
+      ),
       diagram.terminals.map(drawTerminal),
       diagram.loops.map(drawLoopLabel),
       nodes,
     );
-    const frame = svg("svg.diagram", { role: "group", "aria-label": "The path taken through the graph" }, scene);
+    const frame = svg(
+      "svg.diagram",
+      { role: "group", "aria-label": "The path taken through the graph" },
+      scene,
+    );
     const camera = createCamera(frame, scene, diagram);
 
     app.watch(["step"], ({ step }) => {
@@ -85,7 +113,13 @@ panel({
       const together = new Set(waves[current?.column]?.steps.map((index) => steps[index].node));
       diagram.nodes.forEach((node, index) => {
         const first = steps[node.steps[0]];
-        const when = together.has(node.name) ? "now" : !first ? "never" : first.wave < wave ? "past" : "later";
+        const when = together.has(node.name)
+          ? "now"
+          : !first
+            ? "never"
+            : first.wave < wave
+              ? "past"
+              : "later";
         nodes[index].dataset.when = when;
         nodes[index].setAttribute("aria-current", node.name === current?.node);
       });

@@ -14,13 +14,18 @@ function side(kind, sign, text) {
 }
 
 function changeCard(change) {
-  const brief = [change.old, change.new].every((text) => text == null || (text.length <= 18 && !text.includes("\n")));
+  const brief = [change.old, change.new].every(
+    (text) => text == null || (text.length <= 18 && !text.includes("\n")),
+  );
   const name = h("code.change-path", change.path);
   if (!brief) {
     const head = h(".change-head", name, h("span.change-kind", change.kind));
     return h(".change", head, side("old", "−", change.old), side("new", "+", change.new));
   }
-  const [before, after] = [change.old != null && h("del", change.old), change.new != null && h("ins", change.new)];
+  const [before, after] = [
+    change.old != null && h("del", change.old),
+    change.new != null && h("ins", change.new),
+  ];
   const kind = before && after ? null : h("span.change-kind", change.kind);
   return h(".change", h(".change-head", name, kind, h("span.brief", before, before && after && "→", after)));
 }
@@ -35,7 +40,11 @@ function nextRow(edge, taken) {
   );
 }
 
-const chips = (fields) => h(".chips", folded(fields, (field) => h("code.chip", field), 16));
+const chips = (fields) =>
+  h(
+    ".chips",
+    folded(fields, (field) => h("code.chip", field), 16),
+  );
 
 /** In a wave of several steps, moves between them. */
 function siblings(app, indices) {
@@ -54,7 +63,8 @@ function describe(app, step) {
   const together = waves[step.column].steps;
   const facts = [`wave ${step.wave}`, step.lap && `lap ${step.lap}`, `step ${app.state.step}`, step.duration];
   const errors = step.errors ?? [];
-  const attempt = (index) => (step.attempts > 1 ? `Attempt ${index + 1} of ${step.attempts} failed` : "Failed here");
+  const attempt = (index) =>
+    step.attempts > 1 ? `Attempt ${index + 1} of ${step.attempts} failed` : "Failed here";
   const leaving = diagram.edges.filter((edge) => edge.source === step.node && edge.kind !== "exit_to");
   const unchanged = step.status === "ok" ? "The state did not change." : "Nothing was written to the state.";
   return [
@@ -70,7 +80,10 @@ function describe(app, step) {
     step.rewrote && section("Written again, unchanged", chips(step.rewrote)),
     step.status === "ok" &&
       leaving.length > 0 &&
-      section("Next", folded(leaving, (edge) => nextRow(edge, step.edges?.includes(edge.index) ?? false), 8)),
+      section(
+        "Next",
+        folded(leaving, (edge) => nextRow(edge, step.edges?.includes(edge.index) ?? false), 8),
+      ),
     step.reads && section("Read", chips(step.reads)),
   ];
 }

@@ -58,10 +58,20 @@ panel({
     };
     addEventListener("keydown", onKey, { signal });
 
-    const hint = (names, text) => h("span", names.map((name) => h("kbd", name)), text);
+    const hint = (names, text) =>
+      h(
+        "span",
+        names.map((name) => h("kbd", name)),
+        text,
+      );
     return h(
       ".transport",
-      h(".buttons", iconButton("back", "Previous wave", byWave(-1)), play, iconButton("forward", "Next wave", byWave(1))),
+      h(
+        ".buttons",
+        iconButton("back", "Previous wave", byWave(-1)),
+        play,
+        iconButton("forward", "Next wave", byWave(1)),
+      ),
       position,
       scrubber,
       h(".hints", hint(["←", "→"], "waves"), hint(["↑", "↓"], "steps")),

@@ -4,7 +4,11 @@ const ROWS = 3;
 
 function stepChip(app, index) {
   const { node, status } = app.state.replay.steps[index];
-  const attributes = { "aria-current": index === app.state.step && "step", "data-status": status, title: node };
+  const attributes = {
+    "aria-current": index === app.state.step && "step",
+    "data-status": status,
+    title: node,
+  };
   return h("button.wave-step.clip", { ...attributes, onclick: () => app.select(index) }, node);
 }
 
@@ -14,7 +18,10 @@ function chipsOf(app, { steps }) {
   const from = clamp(steps.indexOf(app.state.step), 0, steps.length - ROWS + 1);
   const shown = steps.slice(from, from + ROWS - 1);
   const onclick = () => app.select(steps[(from + shown.length) % steps.length]);
-  return [shown.map((index) => stepChip(app, index)), h("button.more", { onclick }, `+${steps.length - shown.length} more`)];
+  return [
+    shown.map((index) => stepChip(app, index)),
+    h("button.more", { onclick }, `+${steps.length - shown.length} more`),
+  ];
 }
 
 function column(app, index) {
@@ -43,8 +50,14 @@ panel({
     const { waves, steps, diagram } = app.state.replay;
     const longest = diagram.nodes.reduce((most, node) => Math.max(most, node.box.width), 0);
     const rows = waves.reduce((most, wave) => clamp(wave.steps.length, most, ROWS), 1);
-    const size = clamp(Math.round(longest * 0.84), 84, 150);
-    const strip = windowed({ length: waves.length, size, horizontal: true, render: (index) => column(app, index) });
+    const heading = 56 + 14 * `${waves.at(-1).number}`.length; // Room for a wave's number beside its lap's.
+    const size = clamp(Math.round(longest * 0.86), heading, 150);
+    const strip = windowed({
+      length: waves.length,
+      size,
+      horizontal: true,
+      render: (index) => column(app, index),
+    });
     strip.element.style.height = `${42 + rows * 25}px`;
     app.watch(["step"], ({ step }) => {
       strip.reveal(steps[step].column);

@@ -11,7 +11,8 @@ panel({
   mount(app) {
     const element = h(".welcome");
     app.watch(["library"], ({ library }) => {
-      if (library.runs.length) return fill(element, h("h1", "Pick a run"), h("p", "Choose one from the list, or open a snapshot."));
+      if (library.runs.length)
+        return fill(element, h("h1", "Pick a run"), h("p", "Choose one from the list, or open a snapshot."));
       return fill(
         element,
         h("h1", "No runs yet"),

@@ -1,0 +1,1 @@
+"""One module a suite. Each has `main(rounds)`, which measures and prints."""
