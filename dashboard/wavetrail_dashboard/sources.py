@@ -74,9 +74,7 @@ class Sources:
         if source.kind == "run":
             snapshot = parse(self.store.read(source.name), f"Run {source.name} in {self.store.location}")
         else:
-            snapshot = parse(
-                _path(source).read_bytes() if source.kind == "file" else source.content, source.name
-            )
+            snapshot = parse(_path(source).read_bytes() if source.kind == "file" else source.content, source.name)
         return json.dumps(replay(snapshot), ensure_ascii=False, separators=(",", ":"))
 
 

@@ -109,9 +109,7 @@ class Run:
         """The recorded state after a step. Steps count from 0, and -1 is the last."""
         steps = self.steps
         if not -len(steps) <= step < len(steps):
-            raise IndexError(
-                f"Run {self.id} has {len(steps)} steps, counted from 0, so there is no step {step}."
-            )
+            raise IndexError(f"Run {self.id} has {len(steps)} steps, counted from 0, so there is no step {step}.")
         patch = [op for each in steps[: step % len(steps) + 1] for op in each.patch]
         return decode_state(patches.apply(self.snapshot.input, patch))
 
@@ -144,12 +142,7 @@ def load(run: str | Path, *, store: str | Path | None = None) -> Run:
     """A stored run, named by its id, its trace id, the start of either, a file, or `last`."""
     from wavetrail.record.reading import read_file
 
-    if (
-        isinstance(run, Path)
-        or os.sep in run
-        or run.endswith(".json")
-        or (run != "last" and os.path.isfile(run))
-    ):
+    if isinstance(run, Path) or os.sep in run or run.endswith(".json") or (run != "last" and os.path.isfile(run)):
         return from_json(read_file(Path(run)), str(run))
     opened = open_store(store)
     run_id = find(opened, run)

@@ -110,9 +110,7 @@ def test_a_failed_run_opens_where_it_failed(page, visit):
 
 def test_a_snapshot_opens_by_upload_as_an_editor_saved_it(page, visit, recorded):
     visit("passed")
-    upload(
-        page, "saved.json", json.dumps(json.loads(recorded["stalled"].to_json()), indent=2).encode("utf-16")
-    )
+    upload(page, "saved.json", json.dumps(json.loads(recorded["stalled"].to_json()), indent=2).encode("utf-16"))
     expect(page.locator("h1")).to_have_text("stalling")
     expect(page.locator(".head-id")).to_have_text("saved.json")
     expect(page).to_have_url(re.compile("/$"))

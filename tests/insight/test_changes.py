@@ -39,9 +39,7 @@ def test_each_removal_from_a_list_shows_its_own_item():
     ],
 )
 def test_a_nested_place_is_written_as_in_python(wrap, path):
-    assert between({"field": wrap("old")}, {"field": wrap("new")}) == [
-        Change("field", path, "changed", "old", "new")
-    ]
+    assert between({"field": wrap("old")}, {"field": wrap("new")}) == [Change("field", path, "changed", "old", "new")]
 
 
 def test_an_operation_sees_the_ones_before_it():

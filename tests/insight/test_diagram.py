@@ -30,9 +30,7 @@ def inside(box, frame):
 
 
 def apart(a, b):
-    return any(
-        a[at] + a[size] <= b[at] or b[at] + b[size] <= a[at] for at, size in (("x", "width"), ("y", "height"))
-    )
+    return any(a[at] + a[size] <= b[at] or b[at] + b[size] <= a[at] for at, size in (("x", "width"), ("y", "height")))
 
 
 def rewrite_loop():
@@ -93,9 +91,7 @@ def test_names_are_never_read_as_dot_and_never_overlap():
 
 
 def test_a_chinese_character_is_as_wide_as_two_letters():
-    chinese, twice, same = (
-        node["box"]["width"] for node in drawn(["检索相关资料", "a" * 12, "b" * 6])["nodes"]
-    )
+    chinese, twice, same = (node["box"]["width"] for node in drawn(["检索相关资料", "a" * 12, "b" * 6])["nodes"])
     assert chinese == twice > same
 
 

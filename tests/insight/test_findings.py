@@ -111,9 +111,7 @@ HEALTHY = {
     "a count to ten": lambda: record(looping(lambda s: {"n": s["n"] + 1}, lambda s: s["n"] < 10), {"n": 0}),
     "a rising score": lambda: record(looping(score_in_place, lambda s: s["score"] < 0.7), {"score": 0.0}),
     "a chat": lambda: record(chat(lambda n: {"id": f"m{n}", "content": f"turn {n}"}), {"messages": []}),
-    "calls for different ids": lambda: record(
-        chat(lambda n: tool_call(n, {"id": f"u{n}"})), {"messages": []}
-    ),
+    "calls for different ids": lambda: record(chat(lambda n: tool_call(n, {"id": f"u{n}"})), {"messages": []}),
     "a poller": lambda: declared_as_polling(record(poller(), {"polls": 0})),
 }
 

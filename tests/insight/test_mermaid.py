@@ -32,9 +32,7 @@ def test_every_kind_of_node_and_edge_is_drawn():
     ]
 
 
-@pytest.mark.parametrize(
-    "name", ['a"] --> b["', "<b>x</b>", "`**x**`", "%%{init: {}}%%", "#35;", "_x_", "写作|"]
-)
+@pytest.mark.parametrize("name", ['a"] --> b["', "<b>x</b>", "`**x**`", "%%{init: {}}%%", "#35;", "_x_", "写作|"])
 def test_a_name_stays_text(name):
     _, line = to_mermaid(Shape(nodes=[Node(name=name)])).splitlines()
     label = re.fullmatch(r' *n0\["((?:[\w -]|#\d+;)*)"\]', line)[1]

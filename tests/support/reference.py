@@ -137,9 +137,7 @@ class Shape:
         return (
             set(self.order) == set(self.flow.nodes)
             and all(head in self.loops and guards[head].exit_to not in self.loops[head] for head in guards)
-            and all(
-                head in guards or not on_cycle(head, among(loop, always)) for head, loop in self.loops.items()
-            )
+            and all(head in guards or not on_cycle(head, among(loop, always)) for head, loop in self.loops.items())
         )
 
     def goes_round(self, link, node):

@@ -44,9 +44,7 @@ def _parse_tags(ctx: click.Context, _: click.Parameter, pairs: tuple[str, ...]) 
 @click.command("list")
 @click.option("--name", metavar="NAME", help="Only runs of the graph with this name.")
 @click.option("--status", type=click.Choice(STATUSES), metavar="STATUS", help=f"{', '.join(STATUSES)}.")
-@click.option(
-    "--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=_parse_tags, help="May be repeated."
-)
+@click.option("--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=_parse_tags, help="May be repeated.")
 @click.option("--since", metavar="WHEN", callback=_parse_since, help="An age (30m, 2h, 7d) or an ISO date.")
 @click.option(
     "-n",

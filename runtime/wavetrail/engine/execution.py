@@ -79,9 +79,7 @@ class Execution:
                     self._recorder.lap(stay.index, stay.loop.head, wave)
                 else:
                     stopped = reason not in ("exited", "fuse") and stay.loop.exit
-                    self._recorder.end_loop(
-                        stay.index, reason, stay.last_wave, stopped.target if stopped else None
-                    )
+                    self._recorder.end_loop(stay.index, reason, stay.last_wave, stopped.target if stopped else None)
             self._scheduler.news.clear()
 
     async def _run_wave(self, tasks: list[Task]) -> None:

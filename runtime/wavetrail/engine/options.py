@@ -46,12 +46,8 @@ class Options:
         for name, count in (("max_waves", self.max_waves), ("concurrency", self.concurrency)):
             if (count is not None or name == "concurrency") and (not isinstance(count, int) or count < 1):
                 raise WavetrailError(f"{name} must be a whole number, 1 or more, not {count!r}.")
-        if self.timeout is not None and not (
-            isinstance(self.timeout, int | float) and 0 < self.timeout < 1e9
-        ):
-            raise WavetrailError(
-                f"timeout must be a number of seconds above 0, or None, not {self.timeout!r}."
-            )
+        if self.timeout is not None and not (isinstance(self.timeout, int | float) and 0 < self.timeout < 1e9):
+            raise WavetrailError(f"timeout must be a number of seconds above 0, or None, not {self.timeout!r}.")
         if self.on_node is not None and not callable(self.on_node):
             raise WavetrailError("on_node must be a function fn(wave, name, before, after).")
         if self.tags is not None and not isinstance(self.tags, Mapping):

@@ -18,9 +18,7 @@ from wavetrail.graph.parts import Reducer, Replace
 from wavetrail.record.values import MISSING, SCALARS, Kind, attributes, copy, kind_of, same
 
 
-def interpret(
-    result: Any, view: View, state: State, reducers: Mapping[str, Reducer]
-) -> tuple[list[str], list[Write]]:
+def interpret(result: Any, view: View, state: State, reducers: Mapping[str, Reducer]) -> tuple[list[str], list[Write]]:
     """The fields that a node read, and its writes."""
     updates = {} if result is view else _as_updates(result)
     edits = held(view)

@@ -49,8 +49,7 @@ class Plan:
         self.name = declared.name
         self.reducers = dict(declared.reducers)
         self.places = {
-            name: Place(node, order, _is_async(node.fn))
-            for order, (name, node) in enumerate(declared.nodes.items())
+            name: Place(node, order, _is_async(node.fn)) for order, (name, node) in enumerate(declared.nodes.items())
         }
         self.edges = list(declared.edges)
         exits: dict[str, Edge] = {}
@@ -72,9 +71,7 @@ class Plan:
 
         self.entries = [name for name in declared.entries if name in self.places]
         if not self.entries:
-            self.entries = [name for name, edges in self._incoming.items() if not edges] or list(self.places)[
-                :1
-            ]
+            self.entries = [name for name, edges in self._incoming.items() if not edges] or list(self.places)[:1]
 
         self.loops = [
             Loop(head, tuple(nodes), frozenset(nodes), declared.loops.get(head, LoopRules()), exits.get(head))

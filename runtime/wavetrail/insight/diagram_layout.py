@@ -132,9 +132,7 @@ def _clusters(groups: list[tuple[int, Group]]) -> list[str]:
         (at, group), *rest = groups
         inner = [other for other in rest if other[1].members <= group.members]
         groups = [other for other in rest if other[1].members.isdisjoint(group.members)]
-        lines.append(
-            f"subgraph cluster{at} {{ graph [id=g{at} margin=12 labeljust=l label={_blank(group.label)}]"
-        )
+        lines.append(f"subgraph cluster{at} {{ graph [id=g{at} margin=12 labeljust=l label={_blank(group.label)}]")
         lines += [*_clusters(inner), *(f"b{member}" for member in sorted(group.members)), "}"]
     return lines
 
@@ -149,9 +147,7 @@ def _run_dot(source: str) -> dict[str, Any]:
     try:
         import pygraphviz
     except ImportError as error:
-        raise WavetrailError(
-            'Diagrams need the dashboard extra: pip install "wavetrail[dashboard]"'
-        ) from error
+        raise WavetrailError('Diagrams need the dashboard extra: pip install "wavetrail[dashboard]"') from error
     with _GRAPHVIZ:
         drawn: dict[str, Any] = json.loads(pygraphviz.AGraph(string=source).draw(format="json0", prog="dot"))
     return drawn
@@ -167,8 +163,5 @@ def _path(points: list[Point]) -> str:
 
 def _head(base: Point, tip: Point) -> str:
     angle = math.atan2(tip[1] - base[1], tip[0] - base[0])
-    corners = [
-        (tip[0] - 9.5 * math.cos(angle + turn), tip[1] - 9.5 * math.sin(angle + turn))
-        for turn in (-0.43, 0.43)
-    ]
+    corners = [(tip[0] - 9.5 * math.cos(angle + turn), tip[1] - 9.5 * math.sin(angle + turn)) for turn in (-0.43, 0.43)]
     return f"M{_path([tip, *corners])}Z"

@@ -104,9 +104,7 @@ def _stay(snapshot: Snapshot, loop: Loop, shape: LoopShape, laps: list[list[int]
     routers = {edge.source for edge in snapshot.graph.edges if edge.kind == "route"}
     writes = dict.fromkeys(field for step in steps for field in (*step.writes, *patches.fields(step.patch)))
     condition_reads = dict.fromkeys(
-        field
-        for step in steps
-        for field in (*step.condition_reads, *(step.reads if step.node in routers else ()))
+        field for step in steps for field in (*step.condition_reads, *(step.reads if step.node in routers else ()))
     )
     # What the loop only reads counts too, because a parallel branch may be changing it.
     watched = [*(writes | condition_reads | dict.fromkeys(field for step in steps for field in step.reads))]

@@ -97,9 +97,7 @@ def _waves(snapshot: Snapshot, stays: Sequence[laps.Stay]) -> list[dict[str, Any
     steps = defaultdict(list)
     for at, step in enumerate(snapshot.steps):
         steps[step.wave].append(at)
-    waves: dict[int, dict[str, Any]] = {
-        wave: {"number": wave, "steps": steps[wave]} for wave in sorted(steps)
-    }
+    waves: dict[int, dict[str, Any]] = {wave: {"number": wave, "steps": steps[wave]} for wave in sorted(steps)}
     for stay in stays:  # Inner loops come later, so a wave ends up marked with its innermost lap.
         loop = {"head": safe(stay.loop.head), "tone": tone([stay.loop])}
         for lap in stay.laps:
@@ -114,9 +112,7 @@ def _step(step: Step, before: dict[str, Any], column: int, *, in_loop: bool) -> 
     made = changes(step.patch, before)
     changed = {change.field for change in made}
     # A step whose wave never finished has an update, but no patch.
-    pending = [
-        {"path": name, "kind": "not yet applied", "new": text} for name, text in _fields(step.update or {})
-    ]
+    pending = [{"path": name, "kind": "not yet applied", "new": text} for name, text in _fields(step.update or {})]
     parts = {
         "lap": step.lap if in_loop else None,
         "duration": _elapsed(step),

@@ -44,9 +44,7 @@ def _rebuild(tagged: dict[str, Any]) -> Any:
     if tag in ("ndarray", "numpy"):
         return _array(tagged)
     if tag == "object":
-        fields = tagged.get("$value") or [
-            pair for pair in tagged.items() if pair[0] not in ("$type", "$class")
-        ]
+        fields = tagged.get("$value") or [pair for pair in tagged.items() if pair[0] not in ("$type", "$class")]
         return _object(_loaded_class(tagged["$class"]), fields)
     value = decode(tagged["$value"])
     if tag in SCALAR_TYPES:

@@ -135,9 +135,7 @@ def _position(container: Any, part: str) -> Any:
     raise LookupError(part)
 
 
-def states(
-    state: dict[str, Any], steps: Sequence[Step]
-) -> Iterator[tuple[Step, dict[str, Any], dict[str, Any]]]:
+def states(state: dict[str, Any], steps: Sequence[Step]) -> Iterator[tuple[Step, dict[str, Any], dict[str, Any]]]:
     """Each step, with the state before and after its patch."""
     for step in steps:
         before, state = state, apply(state, step.patch) if step.patch else state

@@ -57,9 +57,7 @@ def read_file(path: Path) -> bytes:
             check_size(os.fstat(file.fileno()).st_size, str(path))
             return file.read(os.fstat(file.fileno()).st_size or MAX_BYTES + 1)  # A pipe has no size.
     except (OSError, ValueError) as error:
-        raise RecordError(
-            f"{path} cannot be read: {getattr(error, 'strerror', error)}. {_WHERE_FROM}"
-        ) from None
+        raise RecordError(f"{path} cannot be read: {getattr(error, 'strerror', error)}. {_WHERE_FROM}") from None
 
 
 def as_utf8(data: bytes) -> bytes:
@@ -69,9 +67,7 @@ def as_utf8(data: bytes) -> bytes:
 
 def check_size(size: int, source: str) -> None:
     if size > MAX_BYTES:
-        raise RecordError(
-            f"{source} has {size:,} bytes, and a snapshot may have {MAX_BYTES:,}. {_WHERE_FROM}"
-        )
+        raise RecordError(f"{source} has {size:,} bytes, and a snapshot may have {MAX_BYTES:,}. {_WHERE_FROM}")
 
 
 def _json(data: bytes, source: str) -> Any:

@@ -15,9 +15,7 @@ from wavetrail.record import patches
 from wavetrail.record.masking import Masker
 
 
-def remask(
-    masker: Masker, summary: dict[str, Any], body: dict[str, Any], steps: Iterable[bytes]
-) -> list[bytes]:
+def remask(masker: Masker, summary: dict[str, Any], body: dict[str, Any], steps: Iterable[bytes]) -> list[bytes]:
     """Mask `summary` and `body` in place, and give the steps masked."""
     summary["tags"] = masker.again(summary["tags"])
     for part in ("input", "state"):

@@ -26,9 +26,7 @@ def open_store(spec: str | Path | None = None) -> Store:
             return _BY_NAME[spec]
         if "://" in spec:  # The rest of the address may hold a password, so it is not repeated.
             scheme = spec.partition("://")[0]
-            raise RecordError(
-                f"There is no store for {scheme}:// addresses. Name a folder, 'memory' or 'off'."
-            )
+            raise RecordError(f"There is no store for {scheme}:// addresses. Name a folder, 'memory' or 'off'.")
     return FolderStore(spec)
 
 

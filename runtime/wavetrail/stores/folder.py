@@ -45,9 +45,7 @@ class FolderStore:
     def _create(self) -> None:
         root = Path(self.location)
         # In a folder that was there before, only what Wavetrail adds is hidden from git.
-        for folder in (
-            (root / "runs", root / "live") if root.exists() else (root, root / "runs", root / "live")
-        ):
+        for folder in (root / "runs", root / "live") if root.exists() else (root, root / "runs", root / "live"):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             (folder / ".gitignore").write_text("*\n")
 

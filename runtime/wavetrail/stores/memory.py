@@ -49,9 +49,7 @@ class MemoryStore:
 
     def summaries(self) -> list[Summary | Unreadable]:
         snapshots = [(run_id, data) for run_id, run in self._runs.copy().items() if (data := run.read())]
-        return newest_first(
-            [summarise(self, run_id, data[: data.index(b"\n") + 1]) for run_id, data in snapshots]
-        )
+        return newest_first([summarise(self, run_id, data[: data.index(b"\n") + 1]) for run_id, data in snapshots])
 
     def read(self, run_id: str) -> bytes:
         if run_id in self._runs and (snapshot := self._runs[run_id].read()):

@@ -51,11 +51,7 @@ class Keeper:
         self._broken = True
         problem = f"The store {self._store.location} cannot be written: {error.strerror or error}."
         if self._relied_on:
-            raise RecordError(
-                f"{problem} Mend it, or name another with store= or WAVETRAIL_STORE."
-            ) from error
+            raise RecordError(f"{problem} Mend it, or name another with store= or WAVETRAIL_STORE.") from error
         if self._store.location not in _warned:
             _warned.add(self._store.location)
-            logger.warning(
-                "%s Runs go on unrecorded. Set WAVETRAIL_STORE to another folder, or to 'off'.", problem
-            )
+            logger.warning("%s Runs go on unrecorded. Set WAVETRAIL_STORE to another folder, or to 'off'.", problem)

@@ -112,9 +112,7 @@ def _locate(address: str, protocol: str, *, add_path: bool) -> Destination:
         url = url._replace(scheme="http" if plain else "https")
     path = url.path.rstrip("/")
     # With no protocol named, go by what the address looks like: gRPC has its own port, and no scheme or path.
-    grpc = (
-        protocol == "grpc" if protocol else port == _GRPC_PORT or (bare and not path and port != _HTTP_PORT)
-    )
+    grpc = protocol == "grpc" if protocol else port == _GRPC_PORT or (bare and not path and port != _HTTP_PORT)
     if not grpc and add_path and not path.endswith("/v1/traces"):
         url = url._replace(path=f"{path}/v1/traces")
     return Destination(url.geturl(), grpc)
@@ -126,9 +124,7 @@ def _endpoint_variables() -> tuple[str | None, str | None]:
 
 def _option(name: str) -> str:
     variable = os.environ.get
-    return (
-        variable(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or variable(f"OTEL_EXPORTER_OTLP_{name}", "")
-    ).strip()
+    return (variable(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or variable(f"OTEL_EXPORTER_OTLP_{name}", "")).strip()
 
 
 def _is_true(text: str) -> bool:
@@ -186,9 +182,7 @@ class _Outlet:
         if exporter:
             exporter.shutdown()
         if unsent:
-            _log.warning(
-                "%d spans were not sent. Check that the OTLP endpoint is up, and its protocol.", unsent
-            )
+            _log.warning("%d spans were not sent. Check that the OTLP endpoint is up, and its protocol.", unsent)
 
 
 def _requests(spans: Sequence[ReadableSpan]) -> Iterator[list[ReadableSpan]]:
@@ -249,9 +243,7 @@ class _Own:
         provider = TracerProvider(resource=_resource(service), id_generator=cast("Any", _Ids()))
         size: Any = None if "OTEL_BSP_MAX_QUEUE_SIZE" in os.environ else _QUEUE_SPANS
         provider.add_span_processor(BatchSpanProcessor(cast("Any", self._outlet), max_queue_size=size))
-        atexit.register(
-            self._outlet.hurry
-        )  # Registered after the provider's own shutdown, so it runs before.
+        atexit.register(self._outlet.hurry)  # Registered after the provider's own shutdown, so it runs before.
         self.provider, self._service = provider, service
 
     def _switch(self, wanted: Destination | None, service: str | None) -> None:

@@ -191,9 +191,7 @@ class StepRecord:
         inside = trace.set_span_in_context(self._span, self._recorder._spans.context)
         otel_context.attach(otel_context.set_value(OWNER_KEY, self, inside))
         entry = self._entry
-        logs.bind(
-            {"trace_id": self.trace_id, "span_id": self.span_id, "node": entry["node"], "wave": entry["wave"]}
-        )
+        logs.bind({"trace_id": self.trace_id, "span_id": self.span_id, "node": entry["node"], "wave": entry["wave"]})
 
     def add_span(self, span: dict[str, Any]) -> None:
         masker = self._recorder._masker
@@ -213,9 +211,7 @@ class StepRecord:
         """The step has finished, but must wait for its wave. What it wrote is kept in case the process dies."""
         recorder = self._recorder
         written = Mirror(recorder._encoder, {f: v for f, v in update.items() if v is not MISSING}).state
-        recorder._write(
-            b"began", orjson.dumps(self._entry | {"status": "ok", "end_ns": end_ns, "update": written})
-        )
+        recorder._write(b"began", orjson.dumps(self._entry | {"status": "ok", "end_ns": end_ns, "update": written}))
 
     def end(
         self,
@@ -249,15 +245,11 @@ class StepRecord:
 
     def _log(self, diff: bytes) -> None:
         recorder, entry = self._recorder, self._entry
-        fields = {
-            name: entry[name] for name in ("span_id", "node", "wave", "lap", "status", "reads", "writes")
-        }
+        fields = {name: entry[name] for name in ("span_id", "node", "wave", "lap", "status", "reads", "writes")}
         fields |= {"start": logs.timestamp(entry["start_ns"]), "end": logs.timestamp(entry["end_ns"])}
         if entry["status"] == "error":
             error = entry["errors"][-1]
-            fields["error"] = (
-                f"{error['type']}: {error['message']}" if recorder._with_values else error["type"]
-            )
+            fields["error"] = f"{error['type']}: {error['message']}" if recorder._with_values else error["type"]
         level = "error" if entry["status"] == "error" else "info"
         recorder._emit(level, "step", **fields, diff=orjson.loads(recorder._spans.outgoing(diff)[0]))
 

@@ -131,12 +131,8 @@ class RunSpans:
 
 def _silent_span(parent: SpanContext) -> Span:
     if not parent.is_valid:
-        return NonRecordingSpan(
-            SpanContext(_random_id(16), _random_id(8), False, TraceFlags(TraceFlags.SAMPLED))
-        )
-    return NonRecordingSpan(
-        SpanContext(parent.trace_id, _random_id(8), False, parent.trace_flags, parent.trace_state)
-    )
+        return NonRecordingSpan(SpanContext(_random_id(16), _random_id(8), False, TraceFlags(TraceFlags.SAMPLED)))
+    return NonRecordingSpan(SpanContext(parent.trace_id, _random_id(8), False, parent.trace_flags, parent.trace_state))
 
 
 def _cut(diff: bytes) -> str:

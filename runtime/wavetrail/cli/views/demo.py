@@ -42,9 +42,7 @@ def print_next_commands(terminal: Terminal, purposes: dict[str, str]) -> None:
 
 def _outcomes(run: Snapshot) -> list[str]:
     if run.error:
-        return [
-            f"{step.node} raised {error.type}: {error.message}" for step in run.steps for error in step.errors
-        ]
+        return [f"{step.node} raised {error.type}: {error.message}" for step in run.steps for error in step.errors]
     return [finding.what for finding in findings(run)] or [
         f"{stay.title} passed on lap {stay.loop.laps}." for stay in stays(run)
     ]
