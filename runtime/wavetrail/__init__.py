@@ -1,26 +1,50 @@
-"""Run agent workflows as graphs, and explain every run."""
+"""Run agent workflows as graphs, and explain every run.
 
-from wavetrail.configuration import configure
-from wavetrail.convergence import Unchanged
-from wavetrail.engine.graph import Graph
-from wavetrail.engine.steps import current
-from wavetrail.errors import GraphError, RunFailed, WavetrailError
-from wavetrail.graph.parts import END, Replace
-from wavetrail.run import Run, load, runs
-from wavetrail.telemetry.logs import log_ids
+A public name loads its module on first use, so that reading a run imports neither the engine nor OpenTelemetry.
+Each name stands twice: in `_HOMES` for Python, and as an import for editors and type checkers.
+"""
 
-__all__ = [
-    "END",
-    "Graph",
-    "GraphError",
-    "Replace",
-    "Run",
-    "RunFailed",
-    "Unchanged",
-    "WavetrailError",
-    "configure",
-    "current",
-    "load",
-    "log_ids",
-    "runs",
-]
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+_HOMES = {
+    "END": "graph.parts",
+    "Graph": "engine.graph",
+    "GraphError": "errors",
+    "Replace": "graph.parts",
+    "Run": "run",
+    "RunFailed": "errors",
+    "Unchanged": "convergence",
+    "WavetrailError": "errors",
+    "configure": "configuration",
+    "current": "engine.steps",
+    "load": "run",
+    "log_ids": "telemetry.logs",
+    "runs": "run",
+}
+
+if TYPE_CHECKING:
+    from wavetrail.configuration import configure as configure
+    from wavetrail.convergence import Unchanged as Unchanged
+    from wavetrail.engine.graph import Graph as Graph
+    from wavetrail.engine.steps import current as current
+    from wavetrail.errors import GraphError as GraphError
+    from wavetrail.errors import RunFailed as RunFailed
+    from wavetrail.errors import WavetrailError as WavetrailError
+    from wavetrail.graph.parts import END as END
+    from wavetrail.graph.parts import Replace as Replace
+    from wavetrail.run import Run as Run
+    from wavetrail.run import load as load
+    from wavetrail.run import runs as runs
+    from wavetrail.telemetry.logs import log_ids as log_ids
+else:  # Hidden from type checkers, which would take `__getattr__` to mean that any misspelt name exists.
+    __all__ = list(_HOMES)
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__():
+        return sorted({*globals(), *_HOMES})
