@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wavetrail.insight.text import count, duration, listed, long, safe, short
+from wavetrail.insight.text import count, duration, failure, listed, long, safe, short
 
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
@@ -68,3 +68,9 @@ def test_counts_and_names_read_as_english():
     assert (count(1, "lap"), count(1200, "lap")) == ("1 lap", "1,200 laps")
     assert [listed("abc"[:n]) for n in range(4)] == ["", "`a`", "`a` and `b`", "`a`, `b` and `c`"]
     assert listed("abcde", most=2) == "`a`, `b` and 3 more"
+
+
+def test_a_failure_names_its_type_once():
+    assert failure("KeyError", "'draft'") == "KeyError: 'draft'"
+    assert failure("KeyError", "Node 'a' raised KeyError in wave 1") == "Node 'a' raised KeyError in wave 1"
+    assert failure("Error", "after a KeyError\x1b") == "Error: after a KeyError\\x1b"

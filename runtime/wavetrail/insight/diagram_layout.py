@@ -92,9 +92,9 @@ def lay_out(boxes: list[Size], arrows: list[Arrow], groups: list[Group]) -> Layo
         left, bottom, right, top = _numbers(part["bb"])
         box = Box(x=left, y=height - top, width=right - left, height=top - bottom)
         label = around(part["lp"], group.label)
-        # Arrows come in from above to the topmost member, so the label takes the corner farther from it.
-        first = min((placed[member] for member in group.members), key=lambda member: member["y"])
-        if first["x"] + first["width"] / 2 < (left + right) / 2:
+        # Arrows leave downwards from the lowest member, so the label takes the corner farther from it.
+        last = max((placed[member] for member in group.members), key=lambda member: member["y"])
+        if last["x"] + last["width"] / 2 < (left + right) / 2:
             label["x"] = right - (label["x"] - left) - label["width"]
         return box, label
 
@@ -132,7 +132,8 @@ def _clusters(groups: list[tuple[int, Group]]) -> list[str]:
         (at, group), *rest = groups
         inner = [other for other in rest if other[1].members <= group.members]
         groups = [other for other in rest if other[1].members.isdisjoint(group.members)]
-        lines.append(f"subgraph cluster{at} {{ graph [id=g{at} margin=12 labeljust=l label={_blank(group.label)}]")
+        options = f"id=g{at} margin=12 labeljust=l labelloc=b label={_blank(group.label)}"
+        lines.append(f"subgraph cluster{at} {{ graph [{options}]")
         lines += [*_clusters(inner), *(f"b{member}" for member in sorted(group.members)), "}"]
     return lines
 

@@ -15,7 +15,7 @@ from wavetrail.insight import laps
 from wavetrail.insight.changes import Change, changes
 from wavetrail.insight.diagram import diagram, tone
 from wavetrail.insight.findings import findings
-from wavetrail.insight.text import duration, long, safe, short
+from wavetrail.insight.text import duration, failure, long, safe, short
 from wavetrail.record import patches
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def _alerts(snapshot: Snapshot, stays: Sequence[laps.Stay]) -> list[dict[str, An
         for finding in findings(snapshot, stays)
     ]
     if snapshot.error:
-        message = "{type}: {message}".format_map(_error(snapshot.error))
+        message = failure(snapshot.error.type, snapshot.error.message)
     elif snapshot.status in ("failed", "crashed", "cancelled"):
         message = "The run did not reach its end. This is how far it got."
     else:

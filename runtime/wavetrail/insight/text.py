@@ -68,6 +68,11 @@ def tag(key: str, value: Any) -> str:
     return safe(f"{key}={value if isinstance(value, str) else short(value)}")
 
 
+def failure(kind: str, message: str) -> str:
+    """`KeyError: 'x'`, or the message alone if it names the exception's type already."""
+    return safe(message if kind in re.findall(r"\w+", message) else f"{kind}: {message}", lines=True)
+
+
 def duration(ns: int) -> str:
     """A length of time, to two or three figures: `85 µs`, `4.2 ms`, `1.25 s`, `3 min 20 s`."""
     if ns < 999_500:

@@ -10,7 +10,7 @@ from wavetrail.cli.views.terminal import Terminal, sentence, started, status, st
 from wavetrail.insight.changes import Change
 from wavetrail.insight.findings import Finding, findings
 from wavetrail.insight.laps import stays
-from wavetrail.insight.text import count, safe
+from wavetrail.insight.text import count, failure, safe
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Error, Snapshot
@@ -58,7 +58,7 @@ def _print_error(terminal: Terminal, run: Snapshot, error: Error, *, full: bool)
     failed = ((at, step) for at, step in enumerate(run.steps) if step.status == "error")
     place = next((f"{step.node} (#{at}, wave {step.wave:,})" for at, step in failed), error.node)
     terminal.heading(f"Error in {place}" if place else "Error", "red")
-    for line in safe(f"{error.type}: {error.message}", lines=True).splitlines():
+    for line in failure(error.type, error.message).splitlines():
         terminal.paragraph("  ", styled(line, "red"))
     lines = safe(error.traceback, lines=True).splitlines()
     if not full and len(lines) > _TRACEBACK_LINES:

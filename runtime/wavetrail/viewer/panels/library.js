@@ -5,13 +5,13 @@ const ROW = 50;
 function runRow(app, run) {
   const current = app.state.source?.run === run.id;
   const onclick = () => app.request({ kind: "run", id: run.id });
+  const title = run.reason ?? `${run.id} · ${count(run.steps, "step")}`;
   return h(
     "button.run",
-    { "aria-current": current && "true", "data-status": run.status, title: run.reason ?? run.id, onclick },
+    { "aria-current": current && "true", "data-status": run.status, title, onclick },
     h("span.dot"),
     h("span.run-name.clip", run.name),
-    h("span.run-status", run.status),
-    h("span.run-meta.clip", run.reason ?? `${clock(run.start_ms)} · ${count(run.steps, "step")}`),
+    h("span.run-meta.clip", h("span.run-status", run.status), ` · ${run.reason ?? clock(run.start_ms)}`),
   );
 }
 
