@@ -76,9 +76,16 @@ class Watched(UserDict):
     def __init__(self, state, reads):
         super().__init__(deepcopy(state))
         self.reads = reads
+        self.copying = set()
+
+    def keys(self):
+        self.copying = set(self.data)  # `{**state}` passes the fields on, and that is no reading of them.
+        return self.data.keys()
 
     def __getitem__(self, name):
-        self.reads.add(name)
+        if name not in self.copying:
+            self.reads.add(name)
+        self.copying.discard(name)
         return self.data[name]
 
 
@@ -159,6 +166,7 @@ class Reference:
         self.triggered = {entry: Trigger() for entry in flow.entries}
         self.going = {}
         self.cut_off = set()
+        self.clashed = False
         self.status = "completed" if self.shape.valid() else "invalid"
         wave = 1
         while self.status in ("completed", "stopped") and (nodes := self.next_wave(wave)):
@@ -202,7 +210,7 @@ class Reference:
             stops = [(n, reason) for n in ready if n in self.going and (reason := self.reason_to_stop(n))]
             if not stops:
                 break
-            self.stop(*stops[0])
+            self.stop(*min(stops, key=lambda stop: stop[1] == "fuse"))
             if self.status == "failed":
                 return []
         if ready and self.flow.max_waves is not None and wave > self.flow.max_waves:
@@ -272,7 +280,7 @@ class Reference:
             for head, stay in self.going.items():
                 if step.node in self.shape.loops[head]:
                     stay.steps.append(step)
-        if any(step.failed for step in steps):
+        if self.clashed or any(step.failed for step in steps):
             self.status = "failed"
 
     def begin(self, node, wave):
@@ -291,9 +299,9 @@ class Reference:
         for other in self.steps:
             shared = set(writes) & set(other.writes) - set(self.flow.reducers)
             if other not in step.earlier and any(writes[name] != other.writes[name] for name in shared):
-                step.failed = True
+                # Both writes stay in the record, so that they can be compared.
+                self.clashed = True
                 self.seen.add("conflict" if other.wave == step.wave else "conflict_across_waves")
-                return
         step.writes = writes
         step.touched |= set(writes)
         self.state = self.merged(self.state, writes)

@@ -184,10 +184,10 @@ def _explain(step: Step, error: BaseException) -> str:
         who = f"The condition on {name} → {edge.target or 'END'}"
     message = f"{who} raised {type(error).__name__} in wave {wave}: {message_of(error)}"
     missing = error.args[0] if isinstance(error, KeyError) and error.args else None
-    if isinstance(missing, str) and missing not in step.task.state.values:
-        if step.failed_edge or missing in step.outcome.reads:
-            message += (
-                f". The state has no field {missing!r} at that point. Put it in the input, write it in an "
-                f"earlier node, or read it with state.get({missing!r})."
-            )
+    was_asked_for = step.failed_edge or missing in step.outcome.reads
+    if isinstance(missing, str) and was_asked_for and missing not in step.task.state.values:
+        message += (
+            f". The state has no field {missing!r} at that point. Put it in the input, write it in an "
+            f"earlier node, or read it with state.get({missing!r})."
+        )
     return message

@@ -46,10 +46,10 @@ class Outcome:
 
 
 class LoopNews(NamedTuple):
-    """A stay has begun, has begun a lap in `wave`, or has ended for `reason`."""
+    """A stay has begun a lap in `wave`, or has ended for `reason`."""
 
     stay: Stay
-    wave: int | None = None
+    wave: int = 0
     reason: str | None = None
 
 
@@ -71,6 +71,8 @@ class Scheduler:
         self._wave = self._steps = self._stays = 0
         self._triggered = {name: _Trigger() for name in plan.entries}
         self._going: dict[Loop, Stay] = {}
+        self._cut_off: set[str] = set()
+        """The nodes downstream of a loop that was stopped with nowhere to go."""
         self._lineage_by_node: dict[str, int] = {}
         self._conflicts = Conflicts(plan.reducers)
 
@@ -82,6 +84,9 @@ class Scheduler:
         if ready:
             self._check_fuse(ready)
             self._wave += 1
+        for place in ready:
+            if place.heads:
+                self._begin_lap(place.heads)
         return [self._start(place) for place in ready]
 
     def commit(self, task: Task, outcome: Outcome) -> list[Change]:
@@ -98,8 +103,7 @@ class Scheduler:
             ancestors |= lineage
         lineage = self._lineage_by_node[name] = self._conflicts.note(name, ancestors, outcome.writes)
 
-        for loop in place.loops:
-            stay = self._going[loop]
+        for stay in self._stays_around(place):
             stay.fields.update(outcome.reads, outcome.condition_reads, [w.field for w in outcome.writes])
             stay.condition_reads.update(outcome.condition_reads)
             for cause in task.causes:
@@ -116,7 +120,7 @@ class Scheduler:
         return changes
 
     def _fire(self, edge: Edge, causes: dict[int, int]) -> None:
-        if edge.target is not None:
+        if edge.target is not None and edge.target not in self._cut_off:
             if (trigger := self._triggered.get(edge.target)) is None:
                 trigger = self._triggered[edge.target] = _Trigger()
             trigger.fired.add(edge.index)
@@ -130,7 +134,7 @@ class Scheduler:
                 self._end(stay, "exited")
             ready = [places[name] for name in self._triggered]
             if len(ready) > 1:
-                ready = sorted((p for p in ready if not self._is_held(p)), key=lambda place: place.order)
+                ready = sorted((p for p in ready if not (self._wave and self._is_held(p))), key=lambda p: p.order)
             for place in ready:
                 if place.heads in self._going and place not in cleared:
                     stay = self._going[place.heads]
@@ -148,9 +152,8 @@ class Scheduler:
         open_inlets = [inlet for inlet in place.inlets if inlet.index not in triggered[name].fired]
         if not open_inlets:
             return False
-        # The head of a loop that is going could get here only by starting a new lap.
-        others = triggered.keys() - {loop.head for loop in place.loops if loop in self._going}
-        return any(not others.isdisjoint(self._plan.feeders(place, inlet)) for inlet in open_inlets)
+        going = tuple(loop.head for loop in place.loops if loop in self._going and loop is not place.heads)
+        return any(not triggered.keys().isdisjoint(self._plan.feeders(place, inlet, going)) for inlet in open_inlets)
 
     def _stop(self, stay: Stay, reason: str) -> None:
         trigger = self._triggered.pop(stay.loop.head)
@@ -159,6 +162,8 @@ class Scheduler:
             self._fire(stay.loop.exit, trigger.causes | stay.tails)
         else:
             self.stops.append(stay.why_stopped(reason))
+            self._cut_off |= self._plan.downstream(stay.loop)
+            self._triggered = {name: each for name, each in self._triggered.items() if name not in self._cut_off}
 
     def _end(self, stay: Stay, reason: str) -> None:
         del self._going[stay.loop]
@@ -187,16 +192,19 @@ class Scheduler:
 
     def _start(self, place: Place) -> Task:
         causes, lap = self._triggered.pop(place.node.name).causes, 1
-        for loop in place.loops:
-            if (stay := self._going.get(loop)) is None:
-                stay = self._going[loop] = Stay(loop, self._stays)
-                self._stays += 1
-                if loop is not place.heads:
-                    self.news.append(LoopNews(stay))
-            if loop is place.heads:
+        for stay in self._stays_around(place):
+            if stay.loop is place.heads:
                 causes.update(stay.tails)
-                stay.begin_lap(self.state.values)
-                self.news.append(LoopNews(stay, wave=self._wave))
-            stay.last_wave = self._wave
-            lap = stay.laps or 1
+            stay.last_wave, lap = self._wave, stay.laps
         return Task(place, self._wave, lap, self.state, causes)
+
+    def _begin_lap(self, loop: Loop) -> None:
+        if (stay := self._going.get(loop)) is None:
+            stay = self._going[loop] = Stay(loop, self._stays)
+            self._stays += 1
+        stay.begin_lap(self.state.values)
+        self.news.append(LoopNews(stay, wave=self._wave))
+
+    def _stays_around(self, place: Place) -> list[Stay]:
+        """A loop that is entered at its side has no stay until its head runs."""
+        return [stay for loop in place.loops if (stay := self._going.get(loop))]

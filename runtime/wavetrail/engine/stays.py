@@ -34,8 +34,6 @@ class Stay:
 
     def verdict(self, state: Mapping[str, Any]) -> str | None:
         """Why the lap that is due should not start, if it should not."""
-        if not self.laps:
-            return None
         rules = self.loop.rules
         history = [*self._history, state]
         for detector in rules.detectors:

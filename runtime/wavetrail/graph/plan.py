@@ -83,19 +83,27 @@ class Plan:
             head_place.inlets = [edge for edge in head_place.inlets if edge.source not in loop.members]
             for name in loop.nodes:
                 self.places[name].loops.append(loop)
-        self._feeders: dict[int, frozenset[str]] = {}
+        self._feeders: dict[tuple[int, tuple[str, ...]], frozenset[str]] = {}
 
-    def feeders(self, place: Place, inlet: Edge) -> frozenset[str]:
-        """The nodes that can reach an inlet without starting a new lap of a loop around its node."""
-        if inlet.index not in self._feeders:
+    def feeders(self, place: Place, inlet: Edge, going: tuple[str, ...]) -> frozenset[str]:
+        """The nodes that can reach an inlet without starting a new lap of a loop around its node.
+
+        `going` has the heads of those loops that are under way. To run one is a new lap, whichever edge led there.
+        """
+        if (key := (inlet.index, going)) not in self._feeders:
             around = {loop.head for loop in place.loops}
 
             def sources(name: str) -> list[str]:
                 edges = self.places[name].inlets if name in around else self._incoming[name]
-                return [edge.source for edge in edges]
+                return [] if name in going else [edge.source for edge in edges]
 
-            self._feeders[inlet.index] = frozenset(reach([inlet.source], sources) - {place.node.name})
-        return self._feeders[inlet.index]
+            self._feeders[key] = frozenset(reach([inlet.source], sources) - {place.node.name, *going})
+        return self._feeders[key]
+
+    def downstream(self, loop: Loop) -> set[str]:
+        """A loop's nodes, and those that follow from it without a new lap of a loop around it."""
+        around = {outer.head: outer.members for outer in self.places[loop.head].loops}
+        return reach([loop.head], lambda name: (n for n in self.successors[name] if name not in around.get(n, ())))
 
     @cached_property
     def shape(self) -> dict[str, Any]:

@@ -91,16 +91,13 @@ class Recorder:
         """Begin a step. `after` has the positions of the steps that led to it."""
         return StepRecord(self, clean(node), wave, lap, after)
 
-    def lap(self, stay: int, head: str, wave: int | None) -> None:
-        """A stay in a loop begins a lap in `wave`. With no wave, it was entered somewhere other than its head."""
+    def lap(self, stay: int, head: str, wave: int) -> None:
+        """A stay in a loop begins a lap in `wave`."""
         if (loop := self._loops.get(stay)) is None:
             loop = self._loops[stay] = {"head": clean(head), "laps": 0, "reason": None, "waves": []}
-        news = {"stay": stay, "head": loop["head"]}
-        if wave is not None:
-            news["wave"] = wave
-            loop["waves"].append(wave)
-            loop["laps"] += 1
-        self._write(b"loop", orjson.dumps(news))
+        loop["waves"].append(wave)
+        loop["laps"] += 1
+        self._write(b"loop", orjson.dumps({"stay": stay, "head": loop["head"], "wave": wave}))
 
     def end_loop(self, stay: int, reason: str, last_wave: int, exit_to: str | None = None) -> None:
         news = {"reason": reason, "last_wave": last_wave, "exit_to": exit_to and clean(exit_to)}
