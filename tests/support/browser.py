@@ -1,15 +1,15 @@
 """A real dashboard process and a real Chromium, for tests and for the README's picture."""
 
 import contextlib
-import os
 import re
 import shutil
 import subprocess
 import sys
 from typing import NamedTuple
 
-import pytest
 from playwright.sync_api import sync_playwright
+
+from tests.support.servers import unavailable
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
 _QUIET = [
@@ -37,8 +37,7 @@ class Dashboard(NamedTuple):
 def chromium():
     executable = next(filter(None, map(shutil.which, _NAMES)), None)
     if executable is None:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("There is no Chromium or Chrome on PATH.")
+        unavailable("There is no Chromium or Chrome on PATH.")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=executable, args=_QUIET)
         with contextlib.closing(browser):

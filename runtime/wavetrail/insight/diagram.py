@@ -141,7 +141,7 @@ def _edge(index: int, edge: Edge, waves: set[int]) -> dict[str, Any]:
         "count": len(waves),
         "first_wave": min(waves, default=None),
         "title": "\n".join(filter(None, [f"{source} → {target or 'END'}: {use}", condition])),
-        "label": " ".join(filter(None, [_fit(condition, 22), times])),
+        "label": " · ".join(filter(None, [_fit(condition, 22), times])),
     }
 
 

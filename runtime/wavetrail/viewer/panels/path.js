@@ -38,7 +38,8 @@ function drawTerminal({ box, kind, reached }) {
 function drawNode(node, onclick) {
   const { box } = node;
   const runs = node.steps.length;
-  const corner = { x: box.x + box.width - 2, y: box.y + box.height - 1 }; // Arrowheads land on top.
+  // Arrowheads land on top, or on the right when they go round a loop.
+  const corner = { x: box.x + 2, y: box.y + box.height - 1 };
   const badge =
     node.status === "error" ? "!" : runs > 1 ? runs.toLocaleString("en", { notation: "compact" }) : "";
   const width = Math.max(17, badge.length * 6.5 + 9);
