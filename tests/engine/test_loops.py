@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.graphs import both_ways, failure, loops, sketch, waves
-from wavetrail import END, current
+from wavetrail import END, GraphError, current
 
 pytestmark = both_ways
 
@@ -86,3 +86,13 @@ def test_a_busy_neighbour_does_not_hide_a_stalled_loop(go):
     graph.set_loop("idle", max_laps=6).set_loop("busy", max_laps=6)
 
     assert sorted(loops(go(graph))) == [("busy", 6, "max_laps"), ("idle", 2, "converged")]
+
+
+def test_a_second_set_loop_never_drops_the_first_ones_bound_in_silence(go):
+    graph = sketch("a>a", a=count).set_loop("a", max_laps=3).set_loop("a", exit_to=END)
+    try:
+        outcome = loops(go(graph))
+    except GraphError:
+        outcome = "refused"
+
+    assert outcome in ([("a", 3, "max_laps")], "refused")
