@@ -42,3 +42,7 @@ class RecordError(WavetrailError):
 
 class RuleError(WavetrailError):
     """A workflow broke a rule of the engine. Callers meet it as the cause of a `RunFailed`."""
+
+    def __init__(self, message: str, node: str | None = None) -> None:
+        super().__init__(message)
+        self.node = node

@@ -35,7 +35,7 @@ Converge: TypeAlias = (
 
 
 @dataclass(frozen=True)
-class _Predicate(Detector):
+class Predicate(Detector):
     """A user's `fn(before, after)`, which is true once a lap from one to the other means convergence."""
 
     fn: Callable[[State, State], object]
@@ -52,14 +52,14 @@ def detectors(converge: Converge) -> tuple[Detector, ...]:
     """The detectors that `converge=` names. The first to give a reason stops the loop."""
     if converge is None:
         return ()
-    given = converge if isinstance(converge, list | tuple) else [converge]
+    given: Sequence[Any] = converge if isinstance(converge, list | tuple) else [converge]
     for each in given:
         if isinstance(each, type) or not (isinstance(each, Detector) or callable(each)):
             raise TypeError(
                 f"converge= was given {each!r}. It takes a detector such as Unchanged(), a function "
                 "fn(before, after), a list of those, or None."
             )
-    return tuple(each if isinstance(each, Detector) else _Predicate(each) for each in given)
+    return tuple(each if isinstance(each, Detector) else Predicate(each) for each in given)
 
 
 def field_list(fields: str | Iterable[str]) -> tuple[str, ...]:

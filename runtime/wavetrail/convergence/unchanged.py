@@ -22,6 +22,8 @@ class Unchanged(Detector):
         self, *, watch: str | Iterable[str] | None = None, ignore: str | Iterable[str] = (), patience: int = 2
     ) -> None:
         self.watch = None if watch is None else field_list(watch)
+        if self.watch == ():
+            raise ValueError("watch= names no field. Name some, or leave it out to watch all that the loop touches.")
         self.ignore = field_list(ignore)
         self.patience = check_patience(patience)
 
@@ -45,8 +47,8 @@ class Unchanged(Detector):
         periods: Iterable[int] = range(1, longest + 1)
         for field in watched:
             value = now.get(field)
-            if type(value) in SCALARS:
-                periods = [p for p in periods if _may_equal(value, history[-1 - p].get(field))]
+            if (cls := type(value)) in SCALARS and value == value:
+                periods = [p for p in periods if type(was := history[~p].get(field)) is cls and was == value]
                 if not periods:
                     return None
 
@@ -58,7 +60,3 @@ class Unchanged(Detector):
             if all(repeats(back, period) for back in range(period * (self.patience - 1) + 1)):
                 return "converged" if period == 1 else "oscillating"
         return None
-
-
-def _may_equal(scalar: object, other: object) -> bool:
-    return type(other) is type(scalar) and (other == scalar or other != other)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wavetrail.engine.view import Write
+from wavetrail.errors import RuleError
 from wavetrail.graph.parts import Reducer
 from wavetrail.record.values import MISSING, same
 
@@ -53,8 +54,9 @@ class Conflicts:
                 self.found[write.field] = self.found.get(write.field, 0) | rivals | step
         return ancestors | step
 
-    def describe(self) -> str:
-        return " ".join(self._describe(field, steps) for field, steps in self.found.items())
+    def error(self) -> RuleError:
+        last = self._nodes[max(self.found.values()).bit_length() - 1]
+        return RuleError(" ".join(self._describe(field, steps) for field, steps in self.found.items()), last)
 
     def _describe(self, field: str, steps: int) -> str:
         *others, last = dict.fromkeys(repr(node) for i, node in enumerate(self._nodes) if steps >> i & 1)

@@ -51,7 +51,7 @@ class Execution:
         except _Failure as caught:
             failure = caught
         except (RuleError, RecordError) as error:
-            failure = _Failure(str(error), error.__cause__ or error)
+            failure = _Failure(str(error), error.__cause__ or error, getattr(error, "node", None))
         except BaseException:
             recorder.finish("cancelled")
             raise

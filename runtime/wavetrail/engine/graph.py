@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from wavetrail.engine.execution import Execution
 from wavetrail.engine.hosts import AsyncHost, SyncHost, complete
-from wavetrail.engine.options import Options, RunOptions, as_state
+from wavetrail.engine.options import RunOptions, as_options, as_state
 from wavetrail.graph.builder import Builder
 from wavetrail.run import Run
 
@@ -20,11 +20,11 @@ class Graph(Builder):
 
     def run(self, state: Any = None, **options: Unpack[RunOptions]) -> Run:
         """Run the graph on `state`, which is left as it is. Raises `RunFailed` if the run fails."""
-        return complete(Execution(self._plan(), as_state(state), Options(**options), SyncHost()).run())
+        return complete(Execution(self._plan(), as_state(state), as_options(options), SyncHost()).run())
 
     async def arun(self, state: Any = None, **options: Unpack[RunOptions]) -> Run:
         """`run` on the caller's event loop. Sync nodes run on threads, so that they do not block it."""
-        return await Execution(self._plan(), as_state(state), Options(**options), AsyncHost()).run()
+        return await Execution(self._plan(), as_state(state), as_options(options), AsyncHost()).run()
 
     def to_mermaid(self) -> str:
         """The graph as a Mermaid flowchart."""

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import asyncio
 import time
+import types
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextvars import Context, ContextVar
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
@@ -50,6 +51,22 @@ async def _awaited(awaitable: Awaitable[T]) -> T:
     return await awaitable
 
 
+@types.coroutine
+def _within(context: Context, coroutine: Coroutine[Any, Any, None]) -> Generator[Any, Any, None]:
+    """Await a coroutine in a context of its own. A task would do the same, for two turns of the event loop."""
+    resume: Callable[[Any], Any] = coroutine.send
+    given = None
+    while True:
+        try:
+            waited_for = context.run(resume, given)
+        except StopIteration:
+            return
+        try:
+            resume, given = coroutine.send, (yield waited_for)
+        except BaseException as error:
+            resume, given = coroutine.throw, error
+
+
 class Host(ABC, Generic[J]):
     """Runs the jobs of one run: sync ones on threads, and async ones on `loop`."""
 
@@ -64,7 +81,7 @@ class Host(ABC, Generic[J]):
 
     @abstractmethod
     def start(self, job: J, *, inline: bool) -> None:
-        """`inline` allows a sync job to run on the caller's thread, if that is not an event loop's."""
+        """`inline` allows the job to run on the caller's own thread or task, where that suits it."""
 
     @abstractmethod
     async def resolve(self, awaitable: Awaitable[Any]) -> Any:
@@ -80,7 +97,7 @@ class Host(ABC, Generic[J]):
     async def finished(self, deadline: float | None) -> J | None:
         """The next job to finish, or None at `deadline` on the monotonic clock."""
         job = await self._take(None if deadline is None else max(deadline - time.monotonic(), 0))
-        self._on_loop.discard(job)  # type: ignore[arg-type]
+        self._on_loop.discard(job)
         return job
 
     async def cancel(self) -> None:
@@ -154,13 +171,16 @@ class AsyncHost(Host[J]):
         super().__init__()
         self._loop = asyncio.get_running_loop()
         self._done: asyncio.Queue[J] = asyncio.Queue()
+        self._inline: J | None = None
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
         return self._loop
 
     def start(self, job: J, *, inline: bool) -> None:
-        if job.is_async:
+        if job.is_async and inline:
+            self._inline = job
+        elif job.is_async:
             self._on_loop.add(job)
             self._start_task(job)
         else:
@@ -170,6 +190,14 @@ class AsyncHost(Host[J]):
         return await awaitable
 
     async def _take(self, seconds: float | None) -> J | None:
+        if job := self._inline:
+            self._inline, task = None, asyncio.current_task()
+            assert task is not None
+            cancellations = task.cancelling()
+            await _within(job.context, job.run(_awaited))
+            if task.cancelling() > cancellations:  # It was the node that got the run's cancellation.
+                raise asyncio.CancelledError
+            return job
         if seconds is None:
             return await self._done.get()
         try:

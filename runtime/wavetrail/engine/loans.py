@@ -2,13 +2,15 @@
 
 Copying a large value for every node would cost more than most nodes do. So a copy that comes back unedited
 is lent again. Edits are looked for by identity: every container in the copy must still hold the very objects
-that it was lent with. That runs at C speed, never reads the text in the value, and misses nothing.
+that it was lent with. That runs at C speed, never reads the text in the value, and misses nothing. A copy
+of which the user's code has kept a part is not lent again, since that part could be edited later.
 """
 
 from __future__ import annotations
 
 from itertools import chain, islice
 from operator import is_
+from sys import getrefcount
 from typing import Any
 
 from wavetrail.record.values import Copier
@@ -17,7 +19,7 @@ _flat = chain.from_iterable
 
 
 class Loan:
-    __slots__ = ("_collections", "_dicts", "_items", "_keys", "_opaque", "_sizes", "_top", "_values", "value")
+    __slots__ = ("_collections", "_dicts", "_items", "_keys", "_opaque", "_own", "_sizes", "_top", "_values", "value")
 
     def __init__(self, original: Any) -> None:
         self._dicts: list[dict[Any, Any]] = []
@@ -30,6 +32,10 @@ class Loan:
         # A list or a dict at the top is watched apart from what it holds, so that it can grow cheaply.
         self._top: Any = self._watched_copy(original)
         self.value: Any = self._top.copy() if type(original) in (list, dict) else self._top
+        self._own = self._references()
+
+    def _references(self) -> int:
+        return sum(map(getrefcount, self._dicts)) + sum(map(getrefcount, self._collections))
 
     def _watched_copy(self, original: Any) -> Any:
         copier = Copier()
@@ -74,12 +80,18 @@ class Loan:
             return None
         return dict(islice(value.items(), len(top), None))
 
-    def renew(self, added: Any = None) -> Loan:
-        """Make an intact loan ready to be lent again, with `added` at its end."""
-        if type(added) is list:
-            self._top += self._watched_copy(added)
-        elif added:
-            self._top |= self._watched_copy(added)
+    def renew(self) -> bool:
+        """Make an intact loan ready to be lent again, unless something else still holds a part of it."""
         if type(self._top) in (list, dict):
             self.value = self._top.copy()
+        return self._references() == self._own
+
+    def grow(self, added: Any) -> Loan:
+        """Put `added` at the end of a loan that is not lent out."""
+        if type(added) is list:
+            self._top += self._watched_copy(added)
+        else:
+            self._top |= self._watched_copy(added)
+        self.value = self._top.copy()
+        self._own = self._references()
         return self

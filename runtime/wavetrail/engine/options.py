@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypedDict
 
 from wavetrail.errors import WavetrailError
+from wavetrail.graph.checks import takes
 from wavetrail.record.values import Kind, attributes, kind_of
 
 OnNode: TypeAlias = Callable[[int, str, dict[str, Any], dict[str, Any]], object]
@@ -48,10 +49,16 @@ class Options:
                 raise WavetrailError(f"{name} must be a whole number, 1 or more, not {count!r}.")
         if self.timeout is not None and not (isinstance(self.timeout, int | float) and 0 < self.timeout < 1e9):
             raise WavetrailError(f"timeout must be a number of seconds above 0, or None, not {self.timeout!r}.")
-        if self.on_node is not None and not callable(self.on_node):
+        if self.on_node is not None and not takes(self.on_node, 4):
             raise WavetrailError("on_node must be a function fn(wave, name, before, after).")
         if self.tags is not None and not isinstance(self.tags, Mapping):
             raise WavetrailError(f"tags must be a dict, such as {{'user': 'ada'}}, not {self.tags!r}.")
+
+
+def as_options(given: RunOptions) -> Options:
+    for name in given.keys() - RunOptions.__annotations__.keys():
+        raise TypeError(f"A run has no option {name!r}. Its options are {', '.join(RunOptions.__annotations__)}.")
+    return Options(**given)
 
 
 def as_state(given: Any) -> Mapping[str, Any]:

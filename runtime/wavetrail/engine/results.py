@@ -22,7 +22,10 @@ def interpret(result: Any, view: View, state: State, reducers: Mapping[str, Redu
     """The fields that a node read, and its writes."""
     updates = {} if result is view else _as_updates(result)
     edits = held(view)
-    whole = view.swept and _is_copy(updates, view, state)
+    if isinstance(result, Mapping) or result is None:
+        whole = view.swept and _is_copy(updates, view, state, reducers)
+    else:
+        whole = _is_filled_from(updates, view, state, reducers)
     if whole:
         edits, updates = edits | updates, {}
 
@@ -62,20 +65,53 @@ def _as_updates(result: Any) -> dict[str, Any]:
     if isinstance(result, Mapping):
         return dict(result)
     if kind_of(type(result)) is Kind.OBJECT and type(result) is not Replace:
-        return attributes(result)
+        return {field: value for field, value in attributes(result).items() if not _is_unset(result, field, value)}
     fix = "Return a dict of the fields to update, such as {'answer': value}, or None."
     if inspect.isgenerator(result) or inspect.isasyncgen(result):
         fix = f"A node cannot yield. {fix}"
     raise RuleError(f"it returned a value of type {type(result).__name__}. {fix}")
 
 
-def _is_copy(updates: dict[str, Any], view: View, state: State) -> bool:
+def _is_unset(model: Any, field: str, value: Any) -> bool:
+    """Whether a pydantic model only has its default for the field, which is then no update."""
+    if field in getattr(model, "model_fields_set", (field,)):
+        return False
+    return same(value, type(model).model_fields[field].get_default(call_default_factory=True))
+
+
+def _is_copy(updates: dict[str, Any], view: View, state: State, reducers: Mapping[str, Reducer]) -> bool:
     """Whether a node that took all of its state at once has returned a copy of it, rather than updates."""
     carried = [value for field, value in updates.items() if is_lent(view, field, value)]
-    if state.values.keys() <= updates.keys():
-        return view.spread or bool(carried)
-    # A copy that leaves some fields out. One equal number is no sign of that, since small numbers are shared.
-    return len(carried) > 1 or any(type(value) not in SCALARS for value in carried)
+    # One equal number is no sign of a copy, since small numbers are shared.
+    if len(carried) > 1 or any(type(value) not in SCALARS for value in carried):
+        return True
+    if not state.values.keys() <= updates.keys() or not (view.spread or carried):
+        return False
+    if carried and updates.keys() <= reducers.keys():
+        raise _two_readings(next(field for field, value in updates.items() if is_lent(view, field, value)))
+    # With nothing carried over, a list that does not go on from the old one can only be the items to add.
+    return bool(carried) or not any(
+        type(old) is type(new := updates[field]) is list and not same(old, new[: len(old)])
+        for field, old in state.values.items()
+        if field in reducers
+    )
+
+
+def _is_filled_from(model: dict[str, Any], view: View, state: State, reducers: Mapping[str, Reducer]) -> bool:
+    """Whether a returned model is a copy of the state. pydantic can make one without the view seeing it."""
+    if not state.values.keys() <= model.keys():
+        return False
+    if view.swept or any(same(old, model[field]) for field, old in state.values.items() if field not in reducers):
+        return True
+    for field, old in state.values.items():
+        if (
+            field in reducers
+            and type(old) is type(model[field]) is list
+            and old
+            and same(old, model[field][: len(old)])
+        ):
+            raise _two_readings(field)
+    return False
 
 
 def _as_update(write: Write, old: Any, reducer: Reducer, *, in_place: bool) -> Write:
@@ -95,8 +131,12 @@ def _as_update(write: Write, old: Any, reducer: Reducer, *, in_place: bool) -> W
             return Write(field, update, fed=True)
     if in_place:
         return write
-    raise RuleError(
-        f"it gave {field!r} a new value, in place or in a copy of the whole state. The field has a reducer, so "
+    raise _two_readings(field)
+
+
+def _two_readings(field: str) -> RuleError:
+    return RuleError(
+        f"it gave {field!r} a value in place, or in what may be a copy of the whole state. The field has a reducer, so "
         f"that could mean the value to set or the value to add. To add, return only that: {{{field!r}: added}}. "
         f"To set, return {{{field!r}: Replace(value)}}."
     )

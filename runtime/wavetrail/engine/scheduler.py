@@ -79,7 +79,7 @@ class Scheduler:
     def next_wave(self) -> list[Task]:
         """The next wave's tasks, and none at the end. Raises `RuleError` if the run has to fail."""
         if self._conflicts.found:
-            raise RuleError(self._conflicts.describe())
+            raise self._conflicts.error()
         ready = self._ready()
         if ready:
             self._check_fuse(ready)

@@ -53,7 +53,7 @@ class State:
             if write.added and write.grown_from is old:
                 kept = len(old) if type(old) is list else None
                 if loan := self._spare(field):
-                    spares[field] = [loan.renew(write.added)]
+                    spares[field] = [loan.grow(write.added)]
             if write.value is MISSING:
                 del values[field]
             else:

@@ -53,9 +53,9 @@ class Stay:
         cause, more = {
             "max_laps": ("reached max_laps", "raise max_laps"),
             "oscillating": ("was going round the same states", "pass converge=None"),
-        }.get(reason, ("converged, with its state no longer moving,", "pass converge=None"))
+        }.get(reason, ("converged", "pass converge=None"))
         return (
-            f"the loop {self.loop} {cause} after {self.laps} laps, so nothing after it ran. To go on from there, "
+            f"the loop {self.loop} {cause} in lap {self.laps}, so nothing after it ran. To go on from there, "
             f"add set_loop({head!r}, exit_to=…). To allow more laps, {more}."
         )
 

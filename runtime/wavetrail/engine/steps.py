@@ -47,6 +47,7 @@ class Step:
             if type(result) is not dict and isawaitable(result):
                 result = await resolve(result)
             outcome.reads, outcome.writes = interpret(result, view, task.state, self._reducers)
+            del result  # It may hold parts of what the view lent.
             close(view)
             outcome.taken = await self._edges_taken(resolve)
             outcome.ok = True

@@ -74,6 +74,7 @@ class View(dict[str, Any]):
 
     def __iter__(self) -> Iterator[str]:
         # Having this method is what makes `dict(state)` and `**state` go through `keys` and `__getitem__`.
+        self.keys()
         return dict.__iter__(self)
 
     def get(self, field: str, default: Any = None) -> Any:
@@ -182,7 +183,7 @@ def close(view: View) -> None:
     for field, loan in list(view._loans.items()):
         if _is_intact(view, field):
             del view._loans[field]
-            if dict.get(view, field) is loan.value:
-                view[field] = view._state.values[field]  # In case the user's code has kept the view.
-            view._state.take_back(field, loan.renew())
+            view[field] = view._state.values[field]  # The view lends afresh if the user's code has kept it.
+            if loan.renew():
+                view._state.take_back(field, loan)
     view._intact.clear()

@@ -60,6 +60,8 @@ class Builder:
         """
         declared = self._edit()
         try:
+            if not isinstance(head, str) or not isinstance(exit_to, str | End | None):
+                raise TypeError(f"the head and exit_to= each name one node, not {head!r} and {exit_to!r}.")
             declared.loops[head] = LoopRules(max_laps, detectors(converge), exit_to)
         except TypeError as error:
             declared.faults.append(f"set_loop({head!r}): {error}")

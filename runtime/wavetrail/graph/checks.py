@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
+from wavetrail.convergence.base import Predicate
 from wavetrail.errors import GraphError
 from wavetrail.graph.parts import Declaration, End
 from wavetrail.graph.plan import Plan
@@ -48,23 +49,32 @@ def _unknown_names(declared: Declaration) -> Iterator[str]:
 
 def _not_callable(declared: Declaration) -> Iterator[str]:
     for node in declared.nodes.values():
-        if not _takes(node.fn, 1):
+        if not takes(node.fn, 1):
             yield f"Node {node.name!r} is {_describe(node.fn)}. It must be a function of the state: fn(state)."
     for edge in declared.edges:
-        if edge.cond is not None and not _takes(edge.cond, 1):
+        if edge.cond is not None and not takes(edge.cond, 1):
             yield (
                 f"The condition on {edge.source} → {edge.target or 'END'} is {_describe(edge.cond)}. "
                 "It must be a function of the state, such as lambda s: s['ok']."
             )
     for field, reducer in declared.reducers.items():
-        if not _takes(reducer, 2):
+        if not takes(reducer, 2):
             yield (
                 f"The reducer of {field!r} is {_describe(reducer)}. It must be a function of the old value "
                 "and the update, such as operator.add."
             )
+        elif inspect.iscoroutinefunction(reducer):
+            yield f"The reducer of {field!r} is async. A reducer only merges two values, so write it with def."
+    for head, rules in declared.loops.items():
+        for fn in [detector.fn for detector in rules.detectors if isinstance(detector, Predicate)]:
+            if not takes(fn, 2) or inspect.iscoroutinefunction(fn):
+                yield (
+                    f"converge= of the loop at {head!r} must be a sync function fn(before, after). To ask a model, "
+                    "do so in a node, and let converge= or a condition read its answer."
+                )
 
 
-def _takes(fn: Any, arguments: int) -> bool:
+def takes(fn: Any, arguments: int) -> bool:
     if not callable(fn):
         return False
     try:
@@ -92,7 +102,7 @@ def _unreachable(plan: Plan) -> Iterator[str]:
 
 def _loop_rules(declared: Declaration, plan: Plan) -> Iterator[str]:
     for head, rules in declared.loops.items():
-        if rules.max_laps is not None and (not isinstance(rules.max_laps, int) or rules.max_laps < 1):
+        if rules.max_laps is not None and (type(rules.max_laps) is not int or rules.max_laps < 1):
             yield f"max_laps of the loop at {head!r} is {rules.max_laps!r}. It must be a whole number, 1 or more."
         if (place := plan.places.get(head)) is None:
             continue

@@ -24,7 +24,7 @@ class Loop:
     def __str__(self) -> str:
         if len(self.nodes) > 2:
             return " → ".join([*self.nodes[:4], *(["…"] if len(self.nodes) > 4 else []), self.head])
-        return " ⇄ ".join(self.nodes)
+        return " ⇄ ".join(self.nodes) if len(self.nodes) > 1 else f"at {self.head!r}"
 
 
 @dataclass(eq=False)

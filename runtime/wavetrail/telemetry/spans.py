@@ -138,7 +138,8 @@ def _silent_span(parent: SpanContext) -> Span:
 def _cut(diff: bytes) -> str:
     """The operations that fit. One that lost its value has `cut`, and a last one counts any left out."""
     patch = orjson.loads(diff)
-    kept, room = [], MAX_DIFF_BYTES - 100
+    kept: list[dict[str, Any]] = []
+    room = MAX_DIFF_BYTES - 100
     for op in patch:
         if len(value := orjson.dumps(op.get("value"))) > _LONGEST_CUT_VALUE:
             start = op["value"] if isinstance(op["value"], str) else value[:4000].decode(errors="ignore")
