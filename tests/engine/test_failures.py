@@ -109,6 +109,7 @@ def test_a_failure_can_be_sent_to_another_process(go):
         ({"concurrency": None}, "concurrency must be"),
         ({"timeout": -1}, "timeout must be"),
         ({"on_node": "print"}, "on_node must be"),
+        ({"on_node": lambda name: None}, "on_node must be"),
         ({"tags": ["a"]}, "tags must be"),
     ],
 )
@@ -116,3 +117,8 @@ def test_a_wrong_input_or_option_is_refused_before_a_run_begins(go, given, told)
     with pytest.raises(WavetrailError, match=told):
         go(sketch("a"), **given)
     assert runs() == []
+
+
+def test_a_misspelt_option_gets_the_list_of_options(go):
+    with pytest.raises(TypeError, match=r"no option 'max_wave'.*max_waves"):
+        go(sketch("a"), max_wave=3)

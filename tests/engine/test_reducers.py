@@ -20,6 +20,12 @@ def test_a_returned_item_is_added_even_if_it_repeats_the_list(go):
     assert go(sketch(reducers=ADD, node=lambda s: {"log": ["a"]}), {"log": ["a"]})["log"] == ["a", "a"]
 
 
+def test_a_reply_that_was_made_from_the_spread_state_is_added(go):
+    graph = sketch(reducers=ADD, node=lambda s: {"log": ["after {log[0]}".format(**s)]})
+
+    assert go(graph, {"log": ["a"]})["log"] == ["a", "after a"]
+
+
 def test_spreading_the_state_into_a_prompt_never_loses_an_update_in_silence(go):
     def node(state):
         "{n} so far".format(**state)

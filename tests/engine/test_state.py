@@ -115,15 +115,21 @@ def test_values_are_real_objects_and_a_live_one_is_shared(go):
         lambda s: {key: value for key, value in s.items() if key != "x"} | {"x": 1},
         lambda s: {key: s[key] for key in s} | {"x": 1},
         lambda s: Whole(**s).model_copy(update={"x": 1}),
-        lambda s: Whole.model_validate(s).model_copy(update={"x": 1}),
     ],
-    ids=["spread", "or", "dict", "itself", "deepcopy", "items", "by name", "model", "validated model"],
+    ids=["spread", "or", "dict", "itself", "deepcopy", "items", "by name", "model"],
 )
 def test_a_copy_of_the_whole_state_writes_only_what_changed(go, node):
     run = go(sketch(reducers={"log": operator.add}, node=node), {"log": ["a"], "x": 0})
 
     assert run.state == {"log": ["a"], "x": 1}
     assert run.steps[0].writes == ["x"]
+
+
+def test_a_validated_model_is_a_copy_if_a_field_shows_that_and_is_otherwise_refused(go):
+    graph = sketch(reducers={"log": operator.add}, node=lambda s: Whole.model_validate(s).model_copy(update={"x": 1}))
+
+    assert go(graph, {"log": ["a"], "x": 1})["log"] == ["a"]
+    assert "Replace(value)" in str(failure(go, graph, {"log": ["a"], "x": 0}))
 
 
 def test_a_returned_model_does_not_overwrite_fields_that_it_left_unset(go):
