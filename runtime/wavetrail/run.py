@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from wavetrail.errors import WavetrailError
 from wavetrail.record import patches
@@ -121,7 +121,7 @@ class Run:
 
     def save(self, path: str | Path) -> Path:
         """Write the snapshot to a file, which `load` and the dashboard can open."""
-        path = Path(path)
+        path = Path(path).expanduser()
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(self.to_json())
         return path
@@ -162,8 +162,14 @@ def runs(
 
     `since` is a moment, as a `datetime` or seconds since the epoch, or a `timedelta` back from now.
     """
+    from wavetrail.record.models import RunStatus
+
+    if status not in (None, *get_args(RunStatus)):
+        raise WavetrailError(f"No run can have the status {status!r}. Use one of: {', '.join(get_args(RunStatus))}.")
+    if limit is not None and limit < 0:
+        raise WavetrailError(f"limit must be 0 or more, or None for every run, not {limit!r}.")
     if isinstance(since, timedelta):
-        since = datetime.now() - since
+        since = datetime.now(UTC) - since
     earliest_ns = (since.timestamp() if isinstance(since, datetime) else since or 0) * 1e9
     opened = open_store(store)
     found = [

@@ -1,7 +1,7 @@
 """Turn recorded JSON back into Python values.
 
-A record is data, never code. Nothing that it names is imported, unpickled or called: a class is used only if
-it is already loaded and is the sort that the tag promises, and objects are filled in without `__init__`.
+A record is data, never code. Nothing that it names is imported, unpickled or evaluated: a class is used only
+if it is already loaded and is the sort that the tag promises, and objects are filled in without `__init__`.
 A value that cannot be rebuilt stays as the JSON that describes it.
 """
 
@@ -108,7 +108,7 @@ def _array(tagged: dict[str, Any]) -> Any:
 
     dtype, value = numpy.dtype(decode(tagged["$dtype"])), decode(tagged["$value"])
     if isinstance(value, dict):
-        flat = numpy.frombuffer(base64.b64decode(value["base64"]), dtype).copy()
+        flat = numpy.frombuffer(base64.b64decode(value["base64"], validate=True), dtype).copy()
     elif tagged["$type"] == "numpy":
         return dtype.type(value)
     else:

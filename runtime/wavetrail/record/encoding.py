@@ -10,7 +10,7 @@ import base64
 import math
 from collections import defaultdict, deque
 from enum import Enum
-from functools import lru_cache
+from types import ModuleType
 from typing import Any, Final
 from weakref import WeakValueDictionary
 
@@ -18,18 +18,21 @@ import orjson
 
 from wavetrail.record.masking import Masker, Secrecy, secrecy
 from wavetrail.record.scalars import SCALAR_TYPES, clean
-from wavetrail.record.values import Kind, attributes, descends_from, kind_of
+from wavetrail.record.values import Kind, attributes, descends_from, kind_of, per_class
 
 MAX_DEPTH: Final = 200
 """Levels of JSON in one value. Deeper ones are cut, since orjson writes 254 and the snapshot needs some."""
 
 _LONGEST_LISTED_ARRAY = 64
 
+# The expiry date among some credentials is not itself one.
+_NEVER_SECRET: Final = frozenset({"datetime", "date", "time", "float"})
+
 SEEN_CLASSES: Final[WeakValueDictionary[str, type]] = WeakValueDictionary()
 """The classes that this process has recorded, so that it can read back those defined inside functions."""
 
 
-@lru_cache(maxsize=2048)
+@per_class
 def class_name(cls: type) -> str:
     name = f"{cls.__module__}:{cls.__qualname__}"
     SEEN_CLASSES[name] = cls
@@ -39,11 +42,12 @@ def class_name(cls: type) -> str:
 class Encoder:
     """Encodes values for one thread at a time."""
 
-    __slots__ = ("_inside", "masker")
+    __slots__ = ("_cuts", "_inside", "masker")
 
     def __init__(self, masker: Masker) -> None:
         self.masker = masker
-        self._inside: set[int] = set()
+        self._inside: dict[int, Any] = {}
+        self._cuts = 0
 
     def encode(self, value: Any, name: str = "") -> Any:
         """`value` as JSON. `name` is the field that it stands under."""
@@ -52,8 +56,9 @@ class Encoder:
             try:
                 encoded = self._any(value, secrecy(name), 0)
             except Exception:  # The stack ran out, or another thread resized a container.
-                self._inside.clear()
                 return _live(value)
+            finally:
+                self._inside.clear()
             # A secret met late in the value may also stand earlier in it.
             if self.masker.sought is known:
                 return encoded
@@ -70,8 +75,10 @@ class Encoder:
         if (cls is int and -(2**63) <= value < 2**63) or (cls is float and math.isfinite(value)):
             return value
         if depth > MAX_DEPTH or id(value) in self._inside:
-            return {"$type": "cut", "$value": "too deep" if depth > MAX_DEPTH else "contains itself"}
-        self._inside.add(id(value))
+            self._cuts += 1
+            return {"$type": "cut", "$value": "too deep" if depth > MAX_DEPTH else "met before"}
+        self._inside[id(value)] = value
+        cuts = self._cuts
         if cls is list:
             encoded: Any = [self._any(item, level, depth + 1) for item in value]
         elif cls is dict:
@@ -83,7 +90,10 @@ class Encoder:
                 encoded = self._tagged(value, level, depth + 1)
             except Exception:  # A class whose own code fails when it is looked at.
                 encoded = _live(value)
-        self._inside.discard(id(value))
+        # What holds a cut is written only once. Objects that all refer to each other would otherwise be
+        # written along every path between them, which never ends.
+        if self._cuts == cuts:
+            del self._inside[id(value)]
         return encoded
 
     def _entries(self, mapping: Any, level: Secrecy, depth: int) -> dict[str, Any] | list[list[Any]]:
@@ -122,7 +132,8 @@ class Encoder:
                 "$value": self._any(value.value, level, depth),
             }
         if hasattr(cls, "get_secret_value"):
-            secret = self._any(value.get_secret_value(), Secrecy.SURE, depth)
+            secret = value.get_secret_value()
+            secret = self._any(secret if isinstance(secret, str | bytes) else str(secret), Secrecy.SURE, depth)
             return {"$type": "secret", "$class": class_name(cls), "$value": secret}
         if descends_from(cls, "numpy", "ndarray", "generic"):
             return self._array(value, level, depth)
@@ -130,22 +141,26 @@ class Encoder:
             return self._any(str.__str__(value), level, depth)
         for tag, scalar in SCALAR_TYPES.items():
             if isinstance(value, scalar.cls):
+                level = Secrecy.NONE if tag in _NEVER_SECRET else level
                 return {"$type": tag, "$value": self._any(scalar.write(value), level, depth)}
         if descends_from(cls, "pydantic", "AnyUrl"):
             return {"$type": "url", "$class": class_name(cls), "$value": self._any(str(value), level, depth)}
+        if not callable(value) and not isinstance(value, ModuleType):
+            self.masker.learn_from(getattr(value, "__dict__", None), depth=1)  # A client's errors may quote its key.
         return _live(value)
 
     def _array(self, value: Any, level: Secrecy, depth: int) -> dict[str, Any]:
         dtype = value.dtype
         is_array = kind_of(type(value)) is Kind.BUFFER
+        name = "T" if dtype.kind == "T" else str(dtype)  # NumPy cannot read back "StringDType()".
         tagged: dict[str, Any] = {
             "$type": "ndarray" if is_array else "numpy",
-            "$dtype": self._any(dtype.descr, Secrecy.NONE, depth) if dtype.names else str(dtype),
+            "$dtype": self._any(dtype.descr, Secrecy.NONE, depth) if dtype.names else name,
         }
         if is_array:
             tagged["$shape"] = list(value.shape)
         small = value.size <= _LONGEST_LISTED_ARRAY and dtype.kind in "biufc" and dtype.char not in "gG"
-        if small or dtype.kind in "OUS":  # Text is always listed, so that it is masked.
+        if small or dtype.kind in "OUST":  # Text is always listed, so that it is masked.
             listed = value.ravel().tolist() if is_array else value.item()
             return tagged | {"$value": self._any(listed, level, depth)}
         if dtype.hasobject:

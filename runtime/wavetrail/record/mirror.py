@@ -30,6 +30,7 @@ class Change(NamedTuple):
 class Mirror:
     def __init__(self, encoder: Encoder, state: Mapping[str, Any]) -> None:
         self._encoder = encoder
+        self._masked_for = encoder.masker.sought
         self.state: dict[str, Any] = {}
         self.update([Change(field, value) for field, value in state.items()])
 
@@ -39,7 +40,8 @@ class Mirror:
         The patch shares values with the mirror, so it must be written out before the next update.
         """
         masker = self._encoder.masker
-        known = masker.sought
+        if masker.sought is not self._masked_for:  # Or a value that only gained a mask would look changed.
+            self._mask_again()
         patch: list[Op] = []
         changed = []
         for field, value, kept in changes:
@@ -61,9 +63,14 @@ class Mirror:
                     patch += patches.diff(old, new, path)
             if len(patch) > length:
                 changed.append(key)
-        if masker.sought is not known:  # A secret in one field may stand in another that was encoded first.
-            self.state = masker.again(self.state)
+        if masker.sought is not self._masked_for:  # A secret in one field may stand in one that was encoded first.
+            self._mask_again()
             for op in patch:
                 if "value" in op:
                     op["value"] = masker.again(op["value"])
         return patch, changed
+
+    def _mask_again(self) -> None:
+        masker = self._encoder.masker
+        self._masked_for = masker.sought
+        self.state = masker.again(self.state)

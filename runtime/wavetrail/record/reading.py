@@ -39,11 +39,14 @@ def parse(data: bytes, source: str) -> Snapshot:
     try:
         if isinstance(document.get("steps"), list):
             document["step_count"] = len(document["steps"])
+        orjson.dumps(document)  # It refuses nesting that no run writes, and that readers could not follow.
         snapshot = Snapshot.model_validate(document)
         _check(snapshot.graph, snapshot.input, snapshot.steps, "steps")
     except ValidationError as error:
         first = error.errors()[0]
         fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except orjson.JSONEncodeError:
+        fault = "its values are nested too deeply"
     except ValueError as error:
         fault = str(error)
     else:
@@ -56,7 +59,7 @@ def read_file(path: Path) -> bytes:
         with path.expanduser().open("rb") as file:
             check_size(os.fstat(file.fileno()).st_size, str(path))
             return file.read(os.fstat(file.fileno()).st_size or MAX_BYTES + 1)  # A pipe has no size.
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RuntimeError) as error:  # The last is for the home of an unknown user.
         raise RecordError(f"{path} cannot be read: {getattr(error, 'strerror', error)}. {_WHERE_FROM}") from None
 
 

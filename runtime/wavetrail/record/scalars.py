@@ -47,7 +47,7 @@ def _write_bytes(data: bytes) -> Any:
 
 
 def _read_bytes(value: Any) -> bytes:
-    return value.encode() if isinstance(value, str) else base64.b64decode(value["base64"])
+    return value.encode() if isinstance(value, str) else base64.b64decode(value["base64"], validate=True)
 
 
 def _write_datetime(moment: datetime) -> str:

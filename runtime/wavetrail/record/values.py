@@ -10,13 +10,20 @@ from __future__ import annotations
 import copy as shallow
 import dataclasses
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from datetime import datetime, time
+from decimal import Decimal
 from enum import Enum, auto
 from functools import lru_cache
 from types import SimpleNamespace
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 
 SCALARS: Final = frozenset({str, int, float, bool, bytes, type(None)})
+
+# `==` does not see their time zone or their number of places.
+_TOLD_BY_REPR: Final = frozenset({datetime, time, Decimal})
+
+T = TypeVar("T")
 
 
 class _Missing(Enum):
@@ -39,12 +46,17 @@ class Kind(Enum):
     SHARED = auto()
 
 
+def per_class(fn: Callable[[type], T]) -> Callable[[type], T]:
+    """Cache a fact about a class. Unlike a bare `lru_cache`, it keeps the signature for type checkers."""
+    return lru_cache(maxsize=2048)(fn)
+
+
 def descends_from(cls: type, package: str, *names: str) -> bool:
     """Recognise a library's class without importing the library."""
     return any(b.__name__ in names and b.__module__.partition(".")[0] == package for b in cls.__mro__)
 
 
-@lru_cache(maxsize=2048)
+@per_class
 def kind_of(cls: type) -> Kind:
     if issubclass(cls, Enum):
         return Kind.SHARED
@@ -63,7 +75,7 @@ def kind_of(cls: type) -> Kind:
     return Kind.SHARED
 
 
-@lru_cache(maxsize=2048)
+@per_class
 def field_names(cls: type) -> tuple[str, ...] | None:
     """The fields that a dataclass or a pydantic model declares."""
     if dataclasses.is_dataclass(cls):
@@ -151,15 +163,20 @@ class Copier:
             self.collections.append(made)
         elif kind is Kind.BUFFER:
             self.opaque = True
-        elif hasattr(made, "__dict__"):
-            self._fill(vars(made))
-            if (extra := getattr(made, "__pydantic_extra__", None)) is not None:
-                self._fill(extra)
         else:
-            self.opaque = True
-            for name, item in attributes(value).items():
-                object.__setattr__(made, name, self._copy(item))
+            self._fill_object(made)
         return made
+
+    def _fill_object(self, made: Any) -> None:
+        held = getattr(made, "__dict__", {})
+        self._fill(held)
+        if (extra := getattr(made, "__pydantic_extra__", None)) is not None:
+            self._fill(extra)
+        for name in field_names(type(made)) or ():
+            if name not in held:  # It is in a slot, which an object can have beside a `__dict__`.
+                self.opaque = True
+                if hasattr(made, name):
+                    object.__setattr__(made, name, self._copy(getattr(made, name)))
 
 
 def copy(value: Any) -> Any:
@@ -181,6 +198,8 @@ def _same(a: Any, b: Any, seen: set[tuple[int, int]]) -> bool:
     cls = type(a)
     if cls is not type(b):
         return False
+    if cls in _TOLD_BY_REPR:
+        return repr(a) == repr(b)
     kind = Kind.SHARED if cls in SCALARS else kind_of(cls)
     if kind is Kind.SHARED or kind is Kind.SET:
         return bool(a == b or (a != a and b != b))

@@ -11,10 +11,10 @@ from __future__ import annotations
 
 import fcntl
 import os
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from wavetrail.errors import RecordError
 from wavetrail.record import journal
@@ -22,6 +22,8 @@ from wavetrail.stores.base import Unreadable, is_run_id, newest_first, no_such_r
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Summary
+
+T = TypeVar("T")
 
 
 class FolderStore:
@@ -35,19 +37,23 @@ class FolderStore:
         return f"{self.location}/live/{run_id}.jsonl"
 
     def begin(self, run_id: str) -> FolderJournal:
-        paths = self._journal_path(run_id), self._snapshot_path(run_id)
+        return FolderJournal(self._journal_path(run_id), self._snapshot_path(run_id), self._with_folders)
+
+    def _with_folders(self, write: Callable[[], T]) -> T:
+        """Folders are made when they are missed: by the first run, or after someone has cleared them out."""
         try:
-            return FolderJournal(*paths)
+            return write()
         except FileNotFoundError:
             self._create()
-            return FolderJournal(*paths)
+            return write()
 
     def _create(self) -> None:
         root = Path(self.location)
         # In a folder that was there before, only what Wavetrail adds is hidden from git.
-        for folder in (root / "runs", root / "live") if root.exists() else (root, root / "runs", root / "live"):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (folder / ".gitignore").write_text("*\n")
+        for folder in (root, root / "runs", root / "live"):
+            with suppress(FileExistsError):
+                folder.mkdir(mode=0o700, parents=True)
+                (folder / ".gitignore").write_text("*\n")
 
     def summaries(self) -> list[Summary | Unreadable]:
         # Journals are listed first: a run that ends meanwhile then turns up twice, rather than never.
@@ -60,7 +66,10 @@ class FolderStore:
         except FileNotFoundError:
             return set()
         except OSError as error:
-            raise RecordError(f"The store {self.location} cannot be read: {error.strerror}.") from None
+            raise RecordError(
+                f"The store {self.location} cannot be read: {error.strerror}. "
+                "Mend it, or name another with store= or WAVETRAIL_STORE."
+            ) from None
         return {name.removesuffix(suffix) for name in names if name.endswith(suffix) and name[0] != "."}
 
     def _first_line(self, run_id: str) -> bytes:
@@ -119,15 +128,21 @@ def _is_locked(path: str) -> bool:
 
 
 class FolderJournal:
-    def __init__(self, path: str, snapshot_path: str) -> None:
-        self._path, self._snapshot_path = path, snapshot_path
-        self._file = _create_private(path)
+    def __init__(self, path: str, snapshot_path: str, with_folders: Callable[[Callable[[], Any]], Any]) -> None:
+        self._path, self._snapshot_path, self._with_folders = path, snapshot_path, with_folders
+        self._file: int = with_folders(lambda: _create_private(path))
         fcntl.flock(self._file, fcntl.LOCK_EX)
 
     def append(self, lines: bytes) -> None:
         _write_all(self._file, lines)
 
     def finish(self, snapshot: bytes) -> None:
+        self._with_folders(lambda: self._put(snapshot))
+        with suppress(FileNotFoundError):
+            os.unlink(self._path)
+        self.abandon()
+
+    def _put(self, snapshot: bytes) -> None:
         draft = f"{self._path}.tmp"
         file = _create_private(draft)
         try:
@@ -138,8 +153,6 @@ class FolderJournal:
             raise
         finally:
             os.close(file)
-        os.unlink(self._path)
-        self.abandon()
 
     def abandon(self) -> None:
         os.close(self._file)

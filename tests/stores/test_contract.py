@@ -1,0 +1,124 @@
+"""What every store does. To hold a new store to it, add a fixture that gives an empty one, and name it in `store`."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import orjson
+import pytest
+
+from wavetrail.errors import RecordError
+from wavetrail.record import journal
+from wavetrail.record.reading import parse
+from wavetrail.stores import find
+from wavetrail.stores.folder import FolderStore
+from wavetrail.stores.memory import MemoryStore
+
+BODY = {"graph": {}, "input": {"n": 0}}
+STEP = orjson.dumps({"node": "a", "wave": 1, "span_id": "1", "patch": [{"op": "replace", "path": "/n", "value": 1}]})
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return FolderStore(tmp_path / "store")
+
+
+@pytest.fixture
+def memory():
+    return MemoryStore()
+
+
+@pytest.fixture(params=["folder", "memory"])
+def store(request):
+    return request.getfixturevalue(request.param)
+
+
+def summary(run_id, status, start_ns=0):
+    return {"id": run_id, "trace_id": f"ff{run_id}", "name": "汉字", "status": status, "start_ns": start_ns}
+
+
+def begin(store, run_id, start_ns=0):
+    writing = store.begin(run_id)
+    writing.append(journal.line(b"run", orjson.dumps({"summary": summary(run_id, "running", start_ns), "body": BODY})))
+    return writing
+
+
+def snapshot(run_id, start_ns=0):
+    return journal.assemble(summary(run_id, "completed", start_ns), BODY | {"state": {"n": 1}}, [STEP])
+
+
+def keep(store, run_id, start_ns=0):
+    begin(store, run_id, start_ns).finish(snapshot(run_id, start_ns))
+
+
+def test_a_new_store_has_no_runs(store):
+    assert store.summaries() == []
+    with pytest.raises(RecordError, match=r"no runs in .*wavetrail demo"):
+        find(store, "last")
+
+
+@pytest.mark.parametrize("name", ["b2", "", "../runs/a1", "nul\0"])
+def test_an_unknown_run_is_refused_with_the_way_to_list_them(store, name):
+    keep(store, "a1")
+    assert store.revision(name) is None
+    for ask in (store.read, lambda name: find(store, name)):
+        with pytest.raises(RecordError, match=r"There is no run .*wavetrail list"):
+            ask(name)
+
+
+def test_a_finished_run_is_read_back_byte_for_byte(store):
+    keep(store, "a1")
+    assert store.read("a1") == snapshot("a1")
+
+
+def test_a_run_can_be_finished_with_nothing_appended(store):
+    store.begin("a1").finish(snapshot("a1"))
+    assert store.read("a1") == snapshot("a1")
+
+
+def test_a_run_is_readable_as_it_goes_and_is_crashed_once_it_is_let_go(store):
+    writing = begin(store, "a1")
+    writing.append(journal.line(b"step", STEP))
+    going = parse(store.read("a1"), "a1")
+    writing.abandon()
+    left = parse(store.read("a1"), "a1")
+    assert (going.status, left.status) == ("running", "crashed")
+    assert going.state == left.state == {"n": 1}
+
+
+@pytest.mark.parametrize("end", [lambda run: run.finish(snapshot("a1")), lambda run: run.abandon()])
+def test_the_revision_changes_when_the_run_does_and_only_then(store, end):
+    writing = begin(store, "a1")
+    first = store.revision("a1")
+    assert store.revision("a1") == first
+    writing.append(journal.line(b"step", STEP))
+    second = store.revision("a1")
+    end(writing)
+    assert len({None, first, second, store.revision("a1")}) == 4
+
+
+def test_runs_are_listed_newest_first_whether_or_not_they_have_ended(store):
+    keep(store, "c", 3)
+    keep(store, "a", 1)
+    begin(store, "b", 2).abandon()
+    assert [(run.id, run.status) for run in store.summaries()] == [
+        ("c", "completed"),
+        ("b", "crashed"),
+        ("a", "completed"),
+    ]
+
+
+def test_a_run_is_found_by_its_id_its_trace_id_the_start_of_either_or_last(store):
+    for start_ns, run_id in enumerate(["a1", "a12", "b34"]):
+        keep(store, run_id, start_ns)
+    assert [find(store, name) for name in ("a1", "b", "ffa12", "FFB", "last")] == ["a1", "b34", "a12", "b34", "b34"]
+    with pytest.raises(RecordError, match=r"could mean 2 runs: a12, a1\. Give"):
+        find(store, "a")
+
+
+def test_runs_written_and_listed_on_many_threads_are_all_kept(store):
+    def keep_and_list(run_id):
+        keep(store, run_id)
+        return run_id in [run.id for run in store.summaries()]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(keep_and_list, [f"run{n}" for n in range(32)]))
+    assert [run.status for run in store.summaries()] == ["completed"] * 32

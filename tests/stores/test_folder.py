@@ -1,0 +1,103 @@
+"""The folder store: its files, who can read them, and what happens when it cannot be written."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from wavetrail import Graph, WavetrailError, load, runs
+from wavetrail.stores import Unreadable, open_store
+
+ROOT = Path(".wavetrail")
+
+
+def run(node=lambda state: {"n": 1}, **options):
+    return Graph().add_node("a", node).run(**options)
+
+
+def test_a_finished_run_is_one_file():
+    finished = run()
+    assert list(ROOT.rglob("*.json*")) == [ROOT / f"runs/{finished.id}.json"]
+    assert (ROOT / f"runs/{finished.id}.json").read_bytes() == finished.to_json()
+
+
+def test_only_the_owner_can_read_the_folder_the_journal_and_the_snapshot():
+    def modes(state=None):
+        paths = [ROOT, ROOT / "runs", ROOT / "live", *ROOT.rglob("*.json*")]
+        return {"modes": [path.stat().st_mode & 0o777 for path in paths]}
+
+    assert run(modes).state == modes() == {"modes": [0o700, 0o700, 0o700, 0o600]}
+
+
+def test_git_ignores_the_runs_and_none_of_the_users_files():
+    subprocess.run(["git", "init", "-q"], check=True)
+    Path("mine").mkdir()
+    Path("mine/notes.txt").touch()
+    run()
+    run(store="mine")
+    assert subprocess.check_output(["git", "status", "--porcelain", "-uall"], text=True) == "?? mine/notes.txt\n"
+
+
+def test_a_gitignore_of_the_users_is_not_overwritten():
+    Path("runs").mkdir()
+    Path("runs/.gitignore").write_text("*.log\n")
+    run(store=".")
+    assert Path("runs/.gitignore").read_text() == "*.log\n"
+
+
+@pytest.mark.parametrize("cleared", [ROOT, ROOT / "runs", ROOT / "live"], ids=str)
+def test_a_run_is_kept_although_a_folder_was_deleted_under_it(cleared):
+    finished = run(lambda state: shutil.rmtree(cleared))
+    assert load(finished.id).status == "completed"
+
+
+def test_runs_go_on_after_one_warning_if_the_default_folder_cannot_be_written(caplog):
+    ROOT.touch()  # A file in its place stops root too, which a folder's mode would not.
+    assert [run()["n"], run().steps[0].node] == [1, "a"]
+    (warning,) = caplog.messages
+    assert "cannot be written" in warning
+    assert "WAVETRAIL_STORE" in warning
+
+
+def test_no_node_runs_if_a_named_store_cannot_be_written():
+    Path("named").touch()
+    calls = []
+    with pytest.raises(WavetrailError, match=r"named cannot be written: Not a directory.*name another"):
+        run(calls.append, store="named")
+    assert calls == []
+    with pytest.raises(WavetrailError, match=r"named cannot be read: Not a directory.*name another"):
+        runs(store="named")
+
+
+@pytest.mark.parametrize("name", ["runs/bad.json", "live/bad.jsonl"])
+def test_a_damaged_run_is_listed_as_such_and_hides_no_other(name):
+    good = run()
+    (ROOT / name).write_text("{oops\n")
+    first, second = open_store().summaries()
+    assert (first.id, second.id, type(second)) == (good.id, "bad", Unreadable)
+    assert [each.id for each in runs()] == [load("last").id] == [good.id]
+    with pytest.raises(WavetrailError, match=r"copy it again|delete it"):
+        load("bad")
+
+
+def test_a_snapshot_that_was_reformatted_and_copied_in_goes_by_its_files_name():
+    finished = run()
+    (ROOT / "runs/copy.json").write_text(json.dumps(json.loads(finished.to_json()), indent=2))
+    assert {each.id: each["n"] for each in runs()} == {finished.id: 1, "copy": 1}
+
+
+@pytest.mark.parametrize(("store", "kept"), [("memory", True), ("off", False)])
+def test_memory_and_off_write_no_file(store, kept, monkeypatch):
+    monkeypatch.setenv("WAVETRAIL_STORE", store)
+    finished = run()
+    assert finished.path == [(1, "a")]
+    assert (finished.id in [each.id for each in runs()]) is kept
+    assert list(Path().iterdir()) == []
+
+
+def test_an_unknown_address_is_refused_without_its_password():
+    with pytest.raises(WavetrailError, match="no store for ftp://") as refusal:
+        open_store("ftp://ada:plum-tree@localhost/runs")
+    assert "plum-tree" not in str(refusal.value)
