@@ -179,3 +179,14 @@ def test_a_password_that_is_a_word_renames_no_field_and_breaks_no_record():
 def test_a_short_password_is_masked_in_its_url_only():
     chain(lambda state: None).run({"text": "an app at redis://:app@cache"})
     assert load("last")["text"] == "an app at redis://:[masked:1]@cache"
+
+
+def test_the_journal_stays_readable_when_a_key_turns_out_to_be_a_secret():
+    graph = chain(
+        lambda state: {"password": SECRET},
+        lambda state: {"uses": {SECRET: [1, 2]}, SECRET: 2},
+        lambda state: {"so_far": load("last").state["uses"] == {"[masked:1]": [1, 2]}},
+    )
+    run = graph.run({"uses": {SECRET: [1]}, SECRET: 1})
+    assert run["so_far"] is True
+    assert run.state_at(-1) == load(run.id).state

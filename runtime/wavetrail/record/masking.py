@@ -43,7 +43,12 @@ _SURE_NAME = re.compile(
 )
 _MAYBE_NAME = re.compile(r"(^|_)(token|cookie|jwt|auth|(openai|anthropic|stripe|license|client|app)_key)$")
 _CREDENTIAL = re.compile(r"(?=.*[\d_=-]|\w{20})[\w.~+/=:-]{8,}(; .*)?", re.ASCII)
-_SET_SECRET = r"(?i:api_?key|access_token|password|secret)="
+# What makes the text after an `=` a secret. In a query or a variable, the name is enough. Elsewhere the value
+# must have a digit, since `api_key=api_key` is code. Looking back from the `=` is what keeps the search quick.
+_AFTER_SECRET_NAME = "|".join(
+    rf"(?<=(?i:{name})=)(?:(?<=[?&;](?i:{name})=)|(?<=[A-Z]_(?i:{name})=)|(?=[\w-]{{0,64}}\d))"
+    for name in ("apikey", "api_key", "access_token", "password", "secret")
+)
 
 # Each pattern's group is the secret. It runs only on text that holds its hint, since a substring test is
 # many times quicker than a search.
@@ -60,8 +65,7 @@ _SHAPES: Final = tuple(
         "Bearer ": r"\bBearer ((?=[A-Za-z]*[\d_.-]\w)[\w.~+/-]{12,}=*)",
         "PRIVATE KEY": r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*KEY-----|\Z))",
         "@": r"://[^\s/:@]*:([^\s/?#\"']+)@",
-        # In a query or a variable, any value. Elsewhere only one with a digit, since `api_key=api_key` is code.
-        "=": rf"(?:(?:[?&;]|[A-Z]_){_SET_SECRET}|{_SET_SECRET}(?=[\w-]{{0,64}}\d))([\w.~%+/-]{{6,}})",
+        "=": rf"=(?:{_AFTER_SECRET_NAME})([\w.~%+/-]{{6,}})",
         # Text that only looks like a mask gets one too, so that every mask in a record is a real one.
         "[masked:": r"(\[masked:\d+\])",
     }.items()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from wavetrail.record import patches
 from wavetrail.record.encoding import Encoder
 from wavetrail.record.scalars import clean
-from wavetrail.record.values import MISSING
+from wavetrail.record.values import MISSING, copy
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Op
@@ -40,9 +40,9 @@ class Mirror:
         The patch shares values with the mirror, so it must be written out before the next update.
         """
         masker = self._encoder.masker
-        if masker.sought is not self._masked_for:  # Or a value that only gained a mask would look changed.
-            self._mask_again()
         patch: list[Op] = []
+        if masker.sought is not self._masked_for:  # Or a value that only gained a mask would look changed.
+            patch += self._mask_again()
         changed = []
         for field, value, kept in changes:
             key, length = masker.key(clean(field)), len(patch)
@@ -64,13 +64,29 @@ class Mirror:
             if len(patch) > length:
                 changed.append(key)
         if masker.sought is not self._masked_for:  # A secret in one field may stand in one that was encoded first.
-            self._mask_again()
             for op in patch:
                 if "value" in op:
                     op["value"] = masker.again(op["value"])
+            patch += self._mask_again()
         return patch, changed
 
-    def _mask_again(self) -> None:
+    def _mask_again(self) -> list[Op]:
+        """Mask the state for new secrets. If that renames keys, give the operations that tell the journal so."""
         masker = self._encoder.masker
         self._masked_for = masker.sought
-        self.state = masker.again(self.state)
+        before, self.state = self.state, masker.again(self.state)
+        patch: list[Op] = []
+        for field, old in before.items():
+            key = masker.key_again(field)
+            if key != field:
+                patch.append({"op": "remove", "path": patches.pointer(field)})
+            if key != field or _keys(old) != _keys(self.state[key]):
+                patch.append({"op": "add", "path": patches.pointer(key), "value": copy(self.state[key])})
+        return patch
+
+
+def _keys(value: Any) -> list[str]:
+    """Every key in `value`, at any depth."""
+    if isinstance(value, dict):
+        return [*value, *_keys(list(value.values()))]
+    return [key for item in value for key in _keys(item)] if isinstance(value, list) else []
