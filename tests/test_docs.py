@@ -1,4 +1,4 @@
-"""Every `python` block in the docs runs. A block that cannot run alone is fenced as `py`."""
+"""Every `python` block in the docs runs, and prints any `text` block below it. Fragments are fenced as `py`."""
 
 import re
 from pathlib import Path
@@ -9,6 +9,7 @@ from tests.support.servers import python
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+OUTPUT = re.compile(r"^```python\n(?:(?!```).)*```\n\n```text\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [
     page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(page.read_text("utf-8"))
 ]
@@ -24,4 +25,7 @@ def test_a_pages_examples_run_in_order(page):
     script = Path(f"example_{page.stem}.py")
     script.write_text("\n".join(lines), "utf-8")
 
-    python(f"import runpy; runpy.run_path({script.name!r}, run_name='__main__')")
+    printed = python(f"import runpy; runpy.run_path({script.name!r}, run_name='__main__')", PYTHONUTF8=1).stdout
+
+    for shown in OUTPUT.findall(text):
+        assert shown in printed

@@ -146,3 +146,17 @@ def test_a_step_records_what_was_read_and_written(go):
 
     assert (step.reads, step.writes, step.condition_reads) == (["same", "absent"], ["same", "new"], ["go"])
     assert step.patch == [{"op": "add", "path": "/new", "value": None}]
+
+
+def test_a_value_that_a_node_keeps_cannot_be_used_to_edit_a_later_step(go):
+    kept = []
+
+    def meddle(state):
+        kept[0].append("leak")
+        return {"seen": state["doc"]["notes"]}
+
+    run = go(
+        sketch("keep>meddle", keep=lambda s: kept.append(s["doc"]["notes"]), meddle=meddle), {"doc": {"notes": []}}
+    )
+
+    assert run.state == {"doc": {"notes": []}, "seen": []}

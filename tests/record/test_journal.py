@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from wavetrail import WavetrailError, load, runs
+from wavetrail import Graph, WavetrailError, load, runs
 
 PROGRAM = """
 import sys
@@ -55,3 +55,16 @@ def test_a_journal_that_is_cut_anywhere_after_its_first_line_is_readable(process
         counts.append(load(path.stem).state["n"])
     assert counts == sorted(counts)
     assert set(counts) == {0, 1, 2, 3}
+
+
+def test_a_secret_that_is_recognised_late_leaves_the_journal_at_once():
+    def look(state):
+        (path,) = Path(".wavetrail/live").glob("*.jsonl")
+        return {"journal": path.read_text().replace("plum", "leaked"), "status": runs()[0].status}
+
+    graph = Graph().add_node("name it", lambda s: {"password": s["note"]}).add_node("look", look)
+    run = graph.add_edge("name it", "look").run({"note": "plum/tree-4711"})
+
+    assert "leaked" not in run["journal"]
+    assert run["journal"].count("[masked:1]") == 2
+    assert run["status"] == "running"

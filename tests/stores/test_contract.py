@@ -122,3 +122,15 @@ def test_runs_written_and_listed_on_many_threads_are_all_kept(store):
     with ThreadPoolExecutor(8) as pool:
         assert all(pool.map(keep_and_list, [f"run{n}" for n in range(32)]))
     assert [run.status for run in store.summaries()] == ["completed"] * 32
+
+
+def test_a_journal_that_is_rewritten_goes_on_from_its_new_lines(store):
+    writing = begin(store, "a1")
+    revision = store.revision("a1")
+    writing.rewrite(journal.line(b"run", orjson.dumps({"summary": summary("a1", "running", 77), "body": BODY})))
+    assert store.revision("a1") != revision
+    writing.append(journal.line(b"step", STEP))
+
+    run = parse(store.read("a1"), "a1")
+    assert (run.status, run.start_ns, run.state) == ("running", 77, {"n": 1})
+    writing.abandon()

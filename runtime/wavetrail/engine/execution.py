@@ -163,7 +163,7 @@ class Execution:
         except Exception as error:
             if not self._hook_failed:
                 self._hook_failed = True
-                self._recorder.warn(f"on_node raised {type(error).__name__}: {error}. The run goes on.")
+                self._recorder.warn("The run goes on, but on_node raised", error)
 
     def _timed_out(self, tasks: list[Task], finished: set[Step]) -> _Failure:
         done = {step.task.place for step in finished}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 from wavetrail.convergence import Converge, Unchanged, detectors
@@ -15,6 +16,8 @@ _DEFAULT_DETECTOR = Unchanged()
 
 class Builder:
     def __init__(self, name: str = "graph", *, reducers: Mapping[str, Reducer] | None = None) -> None:
+        if not isinstance(reducers, Mapping | None):
+            raise TypeError(f"reducers= maps fields to functions, as in {{'notes': operator.add}}, not {reducers!r}.")
         self._declared = Declaration(str(name), dict(reducers or {}))
         self._checked: Plan | None = None
 
@@ -56,13 +59,17 @@ class Builder:
         """Say when to stop the loop that starts at `head`, and where to go on from there.
 
         `converge` is a detector, a function `fn(before, after)` of the states around a lap, a list of those,
-        or None. A stopped loop goes to `exit_to`. Without one, the run's status is `stopped`.
+        or None. A stopped loop goes to `exit_to`. Without one, the run's status is `stopped`. A second call
+        for the same head adds to the first.
         """
         declared = self._edit()
         try:
             if not isinstance(head, str) or not isinstance(exit_to, str | End | None):
                 raise TypeError(f"the head and exit_to= each name one node, not {head!r} and {exit_to!r}.")
-            declared.loops[head] = LoopRules(max_laps, detectors(converge), exit_to)
+            given: dict[str, Any] = {"max_laps": max_laps, "exit_to": exit_to}
+            given["detectors"] = None if converge is _DEFAULT_DETECTOR else detectors(converge)
+            rules = declared.loops.get(head, LoopRules())
+            declared.loops[head] = replace(rules, **{name: rule for name, rule in given.items() if rule is not None})
         except TypeError as error:
             declared.faults.append(f"set_loop({head!r}): {error}")
         return self

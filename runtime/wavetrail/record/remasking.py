@@ -6,7 +6,6 @@ change the record's structure.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import orjson
@@ -15,16 +14,19 @@ from wavetrail.record import patches
 from wavetrail.record.masking import Masker
 
 
-def remask(masker: Masker, summary: dict[str, Any], body: dict[str, Any], steps: Iterable[bytes]) -> list[bytes]:
-    """Mask `summary` and `body` in place, and give the steps masked."""
-    summary["tags"] = masker.again(summary["tags"])
-    for part in ("input", "state"):
-        body[part] = masker.again(orjson.loads(orjson.dumps(body[part])))
-    return [orjson.dumps(_step(masker, orjson.loads(step))) for step in steps]
+def remask(masker: Masker, kind: bytes, entry: bytes) -> bytes:
+    """One entry of a journal, masked."""
+    parsed = orjson.loads(entry)
+    if kind == b"run":
+        _parts(masker, parsed["summary"], "tags")
+        _parts(masker, parsed["body"], "input")
+    elif kind in (b"began", b"step"):
+        _step(masker, parsed)
+    return orjson.dumps(parsed)
 
 
 def _step(masker: Masker, step: dict[str, Any]) -> dict[str, Any]:
-    for op in step["patch"]:
+    for op in step.get("patch", ()):
         op["path"] = "".join(patches.pointer(masker.key_again(key)) for key in patches.split(op["path"]))
         _parts(masker, op, "value")
     for error in step.get("errors", ()):

@@ -30,6 +30,9 @@ class Journal(Protocol):
     def append(self, lines: bytes) -> None:
         """Add whole lines. They outlive the process once this returns."""
 
+    def rewrite(self, lines: bytes) -> None:
+        """Put other lines in the place of all so far, at once."""
+
     def finish(self, snapshot: bytes) -> None:
         """Put the snapshot in the journal's place, all at once."""
 

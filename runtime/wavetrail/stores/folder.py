@@ -123,8 +123,8 @@ def _is_locked(path: str) -> bool:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             return True
-        os.stat(path)  # A run that has just ended also lets go of its lock, but its journal is gone.
-        return False
+        # A run that has just ended or rewritten its journal also lets go, but that file is then gone.
+        return not os.path.samestat(os.stat(path), os.fstat(file.fileno()))
 
 
 class FolderJournal:
@@ -136,23 +136,30 @@ class FolderJournal:
     def append(self, lines: bytes) -> None:
         _write_all(self._file, lines)
 
+    def rewrite(self, lines: bytes) -> None:
+        earlier, self._file = self._file, self._with_folders(lambda: self._put(lines, self._path, lock=True))
+        os.close(earlier)
+
     def finish(self, snapshot: bytes) -> None:
-        self._with_folders(lambda: self._put(snapshot))
+        os.close(self._with_folders(lambda: self._put(snapshot, self._snapshot_path)))
         with suppress(FileNotFoundError):
             os.unlink(self._path)
         self.abandon()
 
-    def _put(self, snapshot: bytes) -> None:
+    def _put(self, data: bytes, path: str, *, lock: bool = False) -> int:
+        """Make a file that appears whole or not at all, and give it still open."""
         draft = f"{self._path}.tmp"
         file = _create_private(draft)
         try:
-            _write_all(file, snapshot)
-            os.rename(draft, self._snapshot_path)
+            if lock:
+                fcntl.flock(file, fcntl.LOCK_EX)
+            _write_all(file, data)
+            os.rename(draft, path)
         except OSError:
+            os.close(file)
             os.unlink(draft)
             raise
-        finally:
-            os.close(file)
+        return file
 
     def abandon(self) -> None:
         os.close(self._file)

@@ -21,6 +21,9 @@ class MemoryJournal:
     def append(self, lines: bytes) -> None:
         self._lines.append(lines)
 
+    def rewrite(self, lines: bytes) -> None:
+        self._lines = [b""] * len(self._lines) + [lines]  # The number of parts serves as the revision.
+
     def finish(self, snapshot: bytes) -> None:
         self._snapshot, self._lines = snapshot, []
 

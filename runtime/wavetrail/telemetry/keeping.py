@@ -9,7 +9,13 @@ from __future__ import annotations
 from contextlib import suppress
 from pathlib import Path
 
+import orjson
+
 from wavetrail.errors import RecordError
+from wavetrail.record import journal, patches
+from wavetrail.record.masking import Masker
+from wavetrail.record.remasking import remask
+from wavetrail.record.scalars import clean
 from wavetrail.stores import DEFAULT_FOLDER, Journal, open_store
 from wavetrail.telemetry.logs import logger
 
@@ -17,19 +23,41 @@ _warned: set[str] = set()
 
 
 class Keeper:
-    def __init__(self, run_id: str, named: str | Path | None) -> None:
+    def __init__(self, run_id: str, named: str | Path | None, masker: Masker) -> None:
+        self.entries: list[tuple[bytes, bytes]] = []
+        """The journal: the kind and the JSON of each line."""
+        self._written = 0
+        self._masker = masker
+        self._masked_for = masker.sought
         self._run_id = run_id
         self._relied_on = named is not None
         self._store = open_store(named or DEFAULT_FOLDER)
         self._journal: Journal | None = None
         self._broken = False
 
-    def append(self, lines: bytes) -> None:
-        if not self._broken:
+    def flush(self) -> None:
+        outdated = self._masker.sought is not self._masked_for and self.mask_again()
+        entries = self.entries[0 if outdated else self._written :]
+        self._written = len(self.entries)
+        if entries and not self._broken:
+            lines = b"".join([journal.line(kind, entry) for kind, entry in entries])
             try:
-                (self._journal or self._begin()).append(lines)
+                stored = self._journal or self._begin()
+                stored.rewrite(lines) if outdated else stored.append(lines)
             except OSError as error:
                 self._failed(error)
+
+    def mask_again(self) -> bool:
+        """Mask the secrets that were recognised since the last time. True if one has been written already."""
+        sought = self._masker.sought
+        new = [orjson.dumps(clean(secret))[1:-1] for secret in sought[len(self._masked_for) :]]
+        new += [patches.pointer(secret.decode())[1:].encode() for secret in new if b"/" in secret or b"~" in secret]
+        self._masked_for = sought
+        found = {at for secret in new for at, (_, entry) in enumerate(self.entries) if secret in entry}
+        for at in found:
+            kind, entry = self.entries[at]
+            self.entries[at] = kind, remask(self._masker, kind, entry)
+        return min(found, default=self._written) < self._written
 
     def finish(self, snapshot: bytes) -> None:
         """A store that failed earlier is tried once more, since the snapshot holds everything."""

@@ -23,7 +23,6 @@ from wavetrail.record import journal
 from wavetrail.record.encoding import Encoder
 from wavetrail.record.masking import Masker
 from wavetrail.record.mirror import Change, Mirror
-from wavetrail.record.remasking import remask
 from wavetrail.record.scalars import clean
 from wavetrail.record.values import MISSING
 from wavetrail.telemetry import failures, logs
@@ -51,7 +50,6 @@ class Recorder:
         self.id = os.urandom(6).hex()
         self.snapshot = b""
         """The run's snapshot, once it has ended."""
-        self._keeper = Keeper(self.id, store or options.store)
         self._log = logs.event_log(options.log)
         self._log_is_on_stderr = options.log in ("console", "json", "structlog")
         self._with_values = options.capture != "keys"
@@ -63,6 +61,7 @@ class Recorder:
         self._mirror = Mirror(self._encoder, state)
         tags = Mirror(self._encoder, {str(key): value for key, value in tags.items()}).state if tags else {}
         self._secrets_at_start = self._masker.sought
+        self._keeper = Keeper(self.id, store or options.store, self._masker)
 
         start_ns = time.time_ns()
         self._spans = RunSpans(clean(name), self.id, source, start_ns, with_values=self._with_values)
@@ -83,9 +82,8 @@ class Recorder:
             "graph": shape,
             "input": orjson.Fragment(orjson.dumps(self._mirror.state)),
         }
-        self._steps: list[bytes] = []
         self._loops: dict[int, dict[str, Any]] = {}
-        self._unwritten = [journal.line(b"run", orjson.dumps({"summary": self.summary, "body": self._body}))]
+        self._write(b"run", orjson.dumps({"summary": self.summary, "body": self._body}))
 
     def begin(self, node: str, wave: int, lap: int = 1, *, after: Sequence[int] = ()) -> StepRecord:
         """Begin a step. `after` has the positions of the steps that led to it."""
@@ -106,9 +104,7 @@ class Recorder:
 
     def flush(self) -> None:
         """Hand the store all that has happened. Raises `RecordError` if a store that is relied on fails."""
-        if self._unwritten:
-            lines, self._unwritten = self._unwritten, []
-            self._keeper.append(b"".join(lines))
+        self._keeper.flush()
 
     def finish(self, status: str) -> None:
         """End the run. If that raises `RecordError`, the run has not ended, and `fail` is what is left."""
@@ -128,7 +124,9 @@ class Recorder:
         self._close()
         return message
 
-    def warn(self, message: str) -> None:
+    def warn(self, message: str, error: BaseException | None = None) -> None:
+        if error is not None:  # Its text may quote the state.
+            message += f" {type(error).__name__}" + (f": {failures.message_of(error)}" if self._with_values else "")
         message = failures.safe_text(message, self._masker)
         if self._log is not None:
             self._emit("warning", message)
@@ -136,14 +134,17 @@ class Recorder:
             logs.logger.warning("%s", message)
 
     def _write(self, kind: bytes, entry: bytes) -> None:
-        self._unwritten.append(journal.line(kind, entry))
+        self._keeper.entries.append((kind, entry))
 
     def _store(self, status: str, error: dict[str, Any] | None = None) -> None:
-        self.summary |= {"status": status, "end_ns": time.time_ns(), "step_count": len(self._steps)}
         self._body |= {"state": self._mirror.state, "loops": list(self._loops.values()), "error": error}
-        steps: Iterable[bytes] = self._steps
         if self._masker.sought is not self._secrets_at_start:
-            steps = remask(self._masker, self.summary, self._body, steps)
+            self._keeper.mask_again()
+            began = orjson.loads(self._keeper.entries[0][1])
+            self.summary["tags"] = began["summary"]["tags"]
+            self._body |= {"input": began["body"]["input"], "state": self._masker.again(self._mirror.state)}
+        steps = [entry for kind, entry in self._keeper.entries if kind == b"step"]
+        self.summary |= {"status": status, "end_ns": time.time_ns(), "step_count": len(steps)}
         self.snapshot = journal.assemble(self.summary, self._body, steps)
         self._keeper.finish(self.snapshot)
 
@@ -231,8 +232,7 @@ class StepRecord:
         entry["condition_reads"] = [*map(clean, condition_reads)]
         entry["edges"] = edges
         entry["patch"] = orjson.Fragment(diff)
-        recorder._steps.append(line := orjson.dumps(entry))
-        recorder._write(b"step", line)
+        recorder._write(b"step", orjson.dumps(entry))
 
         all_edges = recorder._body["graph"]["edges"]
         triggered = [target for edge in edges if (target := all_edges[edge]["target"])]
