@@ -73,6 +73,10 @@ class Shape(Model):
     reducers: list[str] = []
     """The fields that have a reducer."""
 
+    def inside(self, step: Step) -> Shape:
+        """The graph that a step's own steps belong to."""
+        return step.graph or next((node.graph for node in self.nodes if node.name == step.node), None) or Shape()
+
 
 class Loop(Model):
     """One stay in a loop. An inner loop has a stay for each time that it was entered."""
@@ -157,6 +161,8 @@ class Step(Model):
     """The state that a subgraph began with, where it differs from the state before this step."""
     loops: list[Loop] = []
     """A subgraph's own loops."""
+    graph: Shape | None = None
+    """The subgraph's shape, if the node made it at run time."""
 
 
 class Question(Model):

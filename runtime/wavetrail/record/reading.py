@@ -86,7 +86,6 @@ def _json(data: bytes, source: str) -> Any:
 
 def _check(graph: Shape, state: dict[str, Any], steps: Sequence[Step], where: str) -> None:
     """Raise `ValueError` unless the steps refer to what exists, and their patches apply."""
-    subgraphs = {node.name: node.graph for node in graph.nodes}
     for index, step in enumerate(steps):
         at = f"{where}.{index}"
         if not all(0 <= earlier < index for earlier in step.after):
@@ -95,7 +94,7 @@ def _check(graph: Shape, state: dict[str, Any], steps: Sequence[Step], where: st
             raise ValueError(f"{at}.edges names an edge that the graph does not have")
         if step.steps:
             inner = state if step.input is None else step.input
-            _check(subgraphs.get(step.node) or Shape(), inner, step.steps, f"{at}.steps")
+            _check(graph.inside(step), inner, step.steps, f"{at}.steps")
         try:
             state = patches.apply(state, step.patch)
         except LookupError as error:

@@ -1,0 +1,55 @@
+"""Everything that the viewer shows of one run, as plain JSON. Each part has a module of its own.
+
+Values are already text, since a browser would round large integers and cannot tell 1 from 1.0. A step
+carries only what it changed, so the size follows the patches and not the state. Steps are named by their
+`index` in `insight.walk`.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from wavetrail.insight import laps
+from wavetrail.insight.diagram import diagram
+from wavetrail.insight.replay.alerts import alerts
+from wavetrail.insight.replay.steps import elapsed, field_views, step_view
+from wavetrail.insight.replay.waves import waves
+from wavetrail.insight.text import safe
+from wavetrail.insight.walk import by_index, walk
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Snapshot, Summary
+
+
+def replay(snapshot: Snapshot) -> dict[str, Any]:
+    """The viewer's whole input. `opening` is the step to show first."""
+    visits, stays = walk(snapshot), laps.stays(snapshot)
+    in_order, at_top = waves(snapshot, stays), alerts(snapshot, stays)
+    columns = {wave["number"]: column for column, wave in enumerate(in_order)}
+    last = len(snapshot.steps) - 1 if snapshot.steps else None
+    return {
+        "run": {
+            **heading(snapshot),
+            "trace_id": safe(snapshot.trace_id),
+            "duration": elapsed(snapshot),
+            "tags": field_views(snapshot.tags),
+            "input": field_views(snapshot.input),
+            "state": field_views(snapshot.state),
+        },
+        "alerts": at_top,
+        "diagram": diagram(snapshot),
+        "waves": in_order,
+        "steps": [step_view(visit, columns[visit.top.step.wave]) for visit in by_index(visits)],
+        "opening": next((alert["step"] for alert in at_top if alert["step"] is not None), last),
+    }
+
+
+def heading(run: Summary) -> dict[str, Any]:
+    """What a list of runs shows of one."""
+    return {
+        "id": run.id,
+        "name": safe(run.name),
+        "status": run.status,
+        "start_ms": run.start_ns // 1_000_000,
+        "steps": run.step_count,
+    }

@@ -1,0 +1,42 @@
+"""What the viewer puts at the top: why a run ended early, and its findings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from wavetrail.insight import laps
+from wavetrail.insight.findings import findings
+from wavetrail.insight.text import failure
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Snapshot
+
+
+def alerts(snapshot: Snapshot, stays: Sequence[laps.Stay]) -> list[dict[str, Any]]:
+    """Why the run ended early, if it did, and then its findings."""
+    found = [
+        {
+            "tone": "warning",
+            "label": finding.kind.replace("_", " ").capitalize(),
+            "message": finding.what,
+            "fix": finding.fix,
+            "step": finding.step,
+        }
+        for finding in findings(snapshot, stays)
+    ]
+    if snapshot.error:
+        message = failure(snapshot.error.type, snapshot.error.message)
+    elif snapshot.status in ("failed", "crashed", "cancelled"):
+        message = "The run did not reach its end. This is how far it got."
+    else:
+        return found
+    ending = {"tone": "error", "label": snapshot.status.capitalize(), "message": message}
+    return [{**ending, "step": _last_word(snapshot)}, *found]
+
+
+def _last_word(snapshot: Snapshot) -> int | None:
+    """The step that shows best where a run ended: the blamed node's, else one that did not finish."""
+    blamed = snapshot.error.node if snapshot.error else None
+    ranks = [(step.node == blamed, step.status == "error", step.status != "ok") for step in snapshot.steps]
+    return max(reversed(range(len(ranks))), key=ranks.__getitem__, default=None)

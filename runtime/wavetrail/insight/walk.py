@@ -1,0 +1,63 @@
+"""Every step of a run, at any depth of subgraphs, with where it stands and the states around it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+from wavetrail.record import patches
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Shape, Snapshot, Step
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Visit:
+    step: Step
+    index: int
+    """A number for the step. The run's own steps keep their positions, and subgraphs' steps follow them."""
+    position: int
+    """Where it is in its own list of steps, which is what `Step.after` refers to."""
+    parent: Visit | None
+    graph: Shape
+    """The graph that its node and edges are in."""
+    before: dict[str, Any]
+    after: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        """How users name it: `4`, or `4.1` for step 1 of the subgraph that ran in step 4."""
+        return f"{self.parent.name}.{self.position}" if self.parent else str(self.position)
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        """Its node, after the subgraph nodes around it."""
+        return (*self.parent.nodes, self.step.node) if self.parent else (self.step.node,)
+
+    @property
+    def top(self) -> Visit:
+        return self.parent.top if self.parent else self
+
+
+def walk(snapshot: Snapshot) -> list[Visit]:
+    """The steps in order, each subgraph's step just before the steps inside it."""
+    inner_indexes = count(len(snapshot.steps))
+
+    def visits(steps: Sequence[Step], graph: Shape, state: dict[str, Any], parent: Visit | None) -> Iterator[Visit]:
+        for position, (step, before, after) in enumerate(patches.states(state, steps)):
+            yield (
+                visit := Visit(
+                    step, next(inner_indexes) if parent else position, position, parent, graph, before, after
+                )
+            )
+            if step.steps:
+                yield from visits(step.steps, graph.inside(step), before if step.input is None else step.input, visit)
+
+    return list(visits(snapshot.steps, snapshot.graph, snapshot.input, None))
+
+
+def by_index(visits: Iterable[Visit]) -> list[Visit]:
+    return sorted(visits, key=attrgetter("index"))
