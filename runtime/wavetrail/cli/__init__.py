@@ -11,6 +11,8 @@ import click
 
 from wavetrail.cli.dashboard import dashboard
 from wavetrail.cli.demo import demo
+from wavetrail.cli.diff import diff
+from wavetrail.cli.export import export
 from wavetrail.cli.listing import list_runs
 from wavetrail.cli.options import store_option
 from wavetrail.cli.show import show
@@ -31,7 +33,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, list_runs, show, dashboard],
+    commands=[demo, list_runs, show, diff, export, dashboard],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="wavetrail", message="wavetrail %(version)s")

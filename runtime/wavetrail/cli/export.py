@@ -1,0 +1,74 @@
+"""`wavetrail export`: one run as a file for someone else."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from wavetrail.cli.options import chosen_store, store_option
+from wavetrail.errors import WavetrailError
+
+if TYPE_CHECKING:
+    from wavetrail.run import Run
+
+_SUFFIXES = {".json": "json", ".mmd": "mermaid", ".mermaid": "mermaid", ".svg": "svg", ".html": "html", ".htm": "html"}
+
+
+@click.command()
+@click.argument("ref", metavar="[RUN]", default="last")
+@click.option(
+    "-f",
+    "--format",
+    "kind",
+    type=click.Choice(list(dict.fromkeys(_SUFFIXES.values())), case_sensitive=False),
+    help="What to write.  [default: by the suffix of FILE, else json]",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
+    metavar="FILE",
+    default="-",
+    help="Where to write it.  [default: standard output]",
+)
+@store_option
+def export(ref: str, kind: str | None, output: Path) -> None:
+    """Write a run as JSON, a diagram or an HTML replay.
+
+    The HTML is one file that opens with no server, to attach to a bug report. RUN is as for `show`.
+    """
+    from wavetrail import load
+
+    to_file = output != Path("-")
+    kind = kind or (_SUFFIXES.get(output.suffix.lower()) if to_file else "json")
+    if kind is None:
+        raise click.UsageError(f"The name of FILE gives no format. Use --format, or one of {', '.join(_SUFFIXES)}.")
+    content = _rendered(load(ref, store=chosen_store()), kind).rstrip() + b"\n"
+    if not to_file:
+        click.echo(content, nl=False)
+        return
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_bytes(content)
+    except OSError as error:
+        raise WavetrailError(f"{output} cannot be written: {error.strerror}. Give -o another path.") from None
+
+
+def _rendered(run: Run, kind: str) -> bytes:
+    snapshot = run.snapshot  # read first, so that a broken file is refused as JSON too
+    match kind:
+        case "mermaid":
+            from wavetrail.insight.mermaid import run_to_mermaid
+
+            return run_to_mermaid(snapshot).encode()
+        case "svg":
+            from wavetrail.insight.svg import to_svg
+
+            return to_svg(snapshot).encode()
+        case "html":
+            from wavetrail.viewer.export import to_html
+
+            return to_html(snapshot).encode()
+    return run.to_json()

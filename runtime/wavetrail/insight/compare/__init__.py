@@ -1,0 +1,115 @@
+"""Two runs side by side: their steps aligned, what differs in each pair, and where they first part.
+
+Model output differs from run to run almost at once, so a difference of path (another edge, another outcome, a
+step that one run lacks) outranks a difference of values. Both are found.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from wavetrail.insight.compare.alignment import Pair, align
+from wavetrail.insight.compare.values import Difference, Values
+
+if TYPE_CHECKING:
+    from wavetrail.insight.walk import Visit
+    from wavetrail.record.models import Snapshot
+
+Kind = Literal["same", "values", "order", "route", "outcome", "only_a", "only_b"]
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    a: Visit | None
+    b: Visit | None
+    kind: Kind
+    """The weightiest way in which the two steps differ."""
+    differences: list[Difference]
+
+    @property
+    def visit(self) -> Visit:
+        visit = self.a or self.b
+        assert visit is not None
+        return visit
+
+    @property
+    def parts(self) -> bool:
+        """Whether the paths differ here."""
+        return self.kind not in ("same", "values")
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    a: Snapshot
+    b: Snapshot
+    rows: list[Row]
+    input: list[Difference]
+    state: list[Difference]
+    first_path: int | None
+    """The row at which the paths first part."""
+    first_value: int | None
+    """The first row whose steps wrote different values."""
+
+    @property
+    def divergence(self) -> int | None:
+        return self.first_value if self.first_path is None else self.first_path
+
+    @property
+    def same(self) -> bool:
+        values_agree = not matter([*self.input, *self.state])
+        return self.divergence is None and values_agree and self.a.status == self.b.status
+
+
+def compare(a: Snapshot, b: Snapshot, *, ignore: Collection[str] = ()) -> Comparison:
+    values = Values((a, b), ignore)
+    rows = [_row(pair, values) for pair in align(a, b)]
+    first_path = next((at for at, row in enumerate(rows) if row.parts), None)
+    first_value = next((at for at, row in enumerate(rows) if matter(row.differences)), None)
+    states = values.of_states(a.input, b.input), values.of_states(a.state, b.state)
+    return Comparison(a, b, rows, *states, _innermost(rows, first_path), first_value)
+
+
+def matter(differences: list[Difference]) -> list[Difference]:
+    return [difference for difference in differences if not difference.noise]
+
+
+def targets(visit: Visit) -> list[str]:
+    """Where a step sent the run, by name, since two graphs may number their edges differently."""
+    return sorted({visit.graph.edges[at].target or "END" for at in visit.step.edges})
+
+
+def _row(pair: Pair, values: Values) -> Row:
+    a, b = pair.a, pair.b
+    if a is None or b is None:
+        return Row(a, b, "only_b" if a is None else "only_a", [])
+    # A subgraph's patch is the sum of its steps', which have rows of their own. A failed step wrote nothing.
+    comparable = a.step.status == b.step.status and not (a.step.steps and b.step.steps)
+    differences = values.of_steps(a, b) if comparable else []
+    kind: Kind = "values" if matter(differences) else "same"
+    if _outcome(a) != _outcome(b):
+        kind = "outcome"
+    elif targets(a) != targets(b) and a.step.item is None and a.step.update is None and b.step.update is None:
+        kind = "route"
+    elif pair.moved:
+        kind = "order"
+    return Row(a, b, kind, differences)
+
+
+def _outcome(visit: Visit) -> tuple[str | None, ...]:
+    step = visit.step
+    return step.status, step.degraded, step.errors[-1].type if step.status == "error" and step.errors else None
+
+
+def _innermost(rows: list[Row], first: int | None) -> int | None:
+    """A subgraph is listed before its steps, but fails or routes after them, so look among them first."""
+    if first is None or not (rows[first].a and rows[first].b):
+        return first
+    depth = len(rows[first].visit.nodes)
+    for at in range(first + 1, len(rows)):
+        if len(rows[at].visit.nodes) <= depth:
+            break
+        if rows[at].parts:
+            return _innermost(rows, at)
+    return first

@@ -1,0 +1,84 @@
+"""Which step of one run stands for which step of another.
+
+Steps are paired by what they are, not by where they are listed: the same node, in the same lap of every loop
+around it, for the same item. So lap 3 meets lap 3, a longer loop or a detour shifts nothing after it, the
+order within a wave does not matter, and the work is linear. Each step is in exactly one pair.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from wavetrail.insight.walk import Visit, walk
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Shape, Snapshot
+
+
+class Pair(NamedTuple):
+    a: Visit | None
+    b: Visit | None
+    moved: bool = False
+    """Whether it follows in A a step that it precedes in B."""
+
+
+def align(a: Snapshot, b: Snapshot) -> list[Pair]:
+    """The steps in A's order, with B's own just before the next step that both have."""
+    inside: dict[Visit | Hashable, list[Visit]] = defaultdict(list)
+    for side, run in (("a", a), ("b", b)):
+        for visit in walk(run):
+            inside[visit.parent or side].append(visit)
+
+    def pairs(left: Sequence[Visit], right: Sequence[Visit]) -> Iterator[Pair]:
+        for pair in _one_level(left, right):
+            yield pair
+            if pair.a in inside or pair.b in inside:
+                yield from pairs(inside.get(pair.a, ()), inside.get(pair.b, ()))
+
+    return list(pairs(inside["a"], inside["b"]))
+
+
+def _one_level(left: Sequence[Visit], right: Sequence[Visit]) -> Iterator[Pair]:
+    around = _shared_loops(left[0].graph, right[0].graph) if left and right else {}
+    by_key = dict(zip(_keys(right, around), right, strict=True))
+    partners = [by_key.pop(key, None) for key in _keys(left, around)]
+    alone = list(reversed(by_key.values()))
+    wave = reached = passed = 0  # The last two are B's latest wave so far, with and without A's present wave.
+    for visit, partner in zip(left, partners, strict=True):
+        if visit.step.wave != wave:
+            wave, passed = visit.step.wave, reached
+        if partner is None:
+            yield Pair(visit, None)
+            continue
+        while alone and alone[-1].position < partner.position:
+            yield Pair(None, alone.pop())
+        reached = max(reached, partner.step.wave)
+        yield Pair(visit, partner, moved=partner.step.wave < passed)
+    yield from (Pair(None, visit) for visit in reversed(alone))
+
+
+def _shared_loops(a: Shape, b: Shape) -> dict[str, list[str]]:
+    """For each node, the heads of the loops that are around it in both graphs, the outermost first."""
+    in_b = {loop.head: set(loop.nodes) for loop in b.loops}
+    around = defaultdict(list)
+    for loop in a.loops:
+        for node in in_b.get(loop.head, set()).intersection(loop.nodes):
+            around[node].append(loop.head)
+    return around
+
+
+def _keys(visits: Sequence[Visit], around: dict[str, list[str]]) -> Iterator[Hashable]:
+    laps: dict[str, tuple[int, ...]] = {}  # By head: the laps of the loops around its loop, and then its own.
+    seen: Counter[Hashable] = Counter()
+    for visit in visits:
+        step = visit.step
+        heads = around.get(step.node, [])
+        if heads and heads[-1] == step.node and not step.item:
+            outer = laps.get(heads[-2], ()) if len(heads) > 1 else ()
+            last = laps.get(step.node, ())
+            laps[step.node] = (*outer, last[-1] + 1 if last and last[:-1] == outer else 1)
+        key = (step.node, step.item, laps.get(heads[-1]) if heads else None)
+        seen[key] += 1
+        yield key, seen[key]

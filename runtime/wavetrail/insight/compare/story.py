@@ -1,0 +1,136 @@
+"""A comparison in words. The runs are called A and B, and code stands between backticks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from wavetrail.insight.compare import Comparison, Row, matter, targets
+from wavetrail.insight.compare.values import ABSENT, Difference, Values
+from wavetrail.insight.text import clip, count, failure, listed, safe, short
+
+if TYPE_CHECKING:
+    from wavetrail.insight.walk import Visit
+    from wavetrail.record.models import Shape, Snapshot
+
+_ENDINGS = {"max_laps": "hit max_laps", "fuse": "blew the fuse", None: "unfinished"}
+
+
+def headline(found: Comparison) -> str:
+    """The first divergence, in a sentence."""
+    if found.divergence is not None:
+        row = found.rows[found.divergence]
+        if row.parts:
+            return f"The paths part at {_place(row)}: {note(row)}."
+        return f"The path is the same. The values first differ at {_place(row)}, in {_fields(row.differences)}."
+    if found.a.status != found.b.status:
+        return f"The steps are the same, but A is {found.a.status} and B is {found.b.status}."
+    if not found.same:
+        return "Every step did the same in both runs, but their states differ."
+    noisy = found.input or found.state or any(row.differences for row in found.rows)
+    return f"The runs took the same path and wrote the same values{', apart from ids and times' if noisy else ''}."
+
+
+def context(found: Comparison) -> Iterator[str]:
+    """What may explain the divergence, and what came of it."""
+    if inputs := matter(found.input):
+        yield f"The inputs differ in {_fields(inputs)}."
+    if (first := found.first_value) is not None and found.first_path is not None and first < found.first_path:
+        row = found.rows[first]
+        yield f"The values first differ earlier, at {_place(row)}, in {_fields(row.differences)}."
+    yield from _graphs(found.a.graph, found.b.graph)
+    for head in dict.fromkeys(loop.head for loop in [*found.a.loops, *found.b.loops]):
+        if (in_a := laps(found.a, head)) != (in_b := laps(found.b, head)):
+            yield f"The loop at `{safe(head)}`: {in_a} in A, {in_b} in B."
+    for side, run in (("A", found.a), ("B", found.b)):
+        if run.error and not (found.divergence is not None and found.rows[found.divergence].kind == "outcome"):
+            yield f"{side} ended with {_error(run.error.type, run.error.message)}"
+
+
+def note(row: Row) -> str:
+    """How the paths differ in a row, or nothing if they do not."""
+    if row.a is None or row.b is None:
+        return f"only {'A' if row.a else 'B'} ran it"
+    match row.kind:
+        case "outcome":
+            return f"A {_outcome(row.a)}, and B {_outcome(row.b)}"
+        case "route":
+            return f"A went {_onward(row.a)}, and B went {_onward(row.b)}"
+        case "order":
+            return "B ran it earlier than A did"
+    return ""
+
+
+def deciding(found: Comparison, row: Row) -> list[Difference]:
+    """Why two steps went different ways: the differences in what their conditions, or a router, read."""
+    if row.kind != "route" or row.a is None or row.b is None:
+        return []
+    fields = [field for step in (row.a.step, row.b.step) for field in step.condition_reads]
+    if any(row.a.graph.edges[at].kind == "route" for at in row.a.step.edges):
+        fields += [*row.a.step.reads, *row.b.step.reads]
+    a, b = ({field: visit.after.get(field, ABSENT) for field in fields} for visit in (row.a, row.b))
+    return matter(Values((found.a, found.b)).of_states(a, b))
+
+
+def label(visit: Visit) -> str:
+    item = "" if visit.step.item is None else f"[{visit.step.item}]"
+    return safe(" › ".join(visit.nodes) + item)
+
+
+def lap(visit: Visit) -> int | None:
+    return visit.step.lap if any(visit.step.node in loop.nodes for loop in visit.graph.loops) else None
+
+
+def laps(run: Snapshot, head: str) -> str:
+    stays = [loop for loop in run.loops if loop.head == head]
+    endings = dict.fromkeys(_ENDINGS.get(stay.reason, str(stay.reason)) for stay in stays)
+    return f"{count(sum(stay.laps for stay in stays), 'lap')} ({', '.join(endings)})" if stays else "no laps"
+
+
+def sides(difference: Difference, width: int) -> list[str | None]:
+    """Both values on a line each. Long texts begin near where they differ, or they would look the same."""
+    a, b = difference.a, difference.b
+    if isinstance(a, str) and isinstance(b, str) and max(len(a), len(b)) > width - 2:
+        same = next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+        if (start := same - width // 4) > 0:
+            a, b = f"…{a[start:]}", f"…{b[start:]}"
+    return [None if value is ABSENT else short(value, width) for value in (a, b)]
+
+
+def _place(row: Row) -> str:
+    return f"`{label(row.visit)}`" + (f" in lap {number}" if (number := lap(row.visit)) else "")
+
+
+def _fields(differences: list[Difference]) -> str:
+    return listed(list(dict.fromkeys(difference.field for difference in matter(differences))), most=4)
+
+
+def _onward(visit: Visit) -> str:
+    return f"to {listed(names, most=3)}" if (names := targets(visit)) else "no further"
+
+
+def _outcome(visit: Visit) -> str:
+    step = visit.step
+    if step.status == "error":
+        return f"failed with {_error(step.errors[-1].type, step.errors[-1].message)}" if step.errors else "failed"
+    if step.degraded:
+        return f"used its {step.degraded}"
+    return {"ok": "succeeded", "running": "did not finish", "cancelled": "was cancelled"}.get(step.status, "paused")
+
+
+def _error(kind: str, message: str) -> str:
+    return "`" + clip(failure(kind, message).partition("\n")[0], 120).replace("`", "'") + "`"
+
+
+def _graphs(a: Shape, b: Shape) -> Iterator[str]:
+    for side, own, other in (("A", a, b), ("B", b, a)):
+        shared, links = {node.name for node in other.nodes}, {(e.source, e.target) for e in other.edges}
+        new = [node.name for node in own.nodes if node.name not in shared]
+        edges = [e for e in own.edges if (e.source, e.target) not in links and not {e.source, e.target} & {*new}]
+        if parts := [*new, *(f"{edge.source} → {edge.target or 'END'}" for edge in edges)]:
+            yield f"Only {side}'s graph has {listed(parts, most=4)}."
+    conditions = {(edge.source, edge.target, edge.label) for edge in b.edges}
+    links = {condition[:2] for condition in conditions}
+    edges = [e for e in a.edges if (e.source, e.target) in links and (e.source, e.target, e.label) not in conditions]
+    if changed := [f"{edge.source} → {edge.target or 'END'}" for edge in edges]:
+        yield f"The graphs have different conditions on {listed(changed, most=3)}."

@@ -1,0 +1,118 @@
+"""Where two runs' values differ: in whole states, or in what two steps wrote.
+
+Steps are compared only where they wrote. So a difference is reported at the step that made it, not at every
+later step that carries it along, and the cost follows the patches and not the state.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any, Final
+
+from wavetrail.insight.compare.noise import is_noise
+from wavetrail.insight.text import quoted, safe
+from wavetrail.record import patches
+
+if TYPE_CHECKING:
+    from wavetrail.insight.walk import Visit
+    from wavetrail.record.models import Op, Summary
+
+ABSENT: Final = object()
+"""Stands for the value in a run that has none at that place."""
+
+_CONTAINERS = (None, "object", "tuple", "deque")
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    field: str
+    path: str
+    """The place, as one would write it in Python. `notes[+0]` is the first item that a step appended."""
+    a: Any
+    b: Any
+    noise: bool = False
+    """Only a generated id or the time differs."""
+
+
+@dataclass(frozen=True, slots=True)
+class Values:
+    runs: tuple[Summary, Summary]
+    ignore: Collection[str] = ()
+    """Fields, or keys at any depth, that are not compared."""
+
+    def of_states(self, a: dict[str, Any], b: dict[str, Any]) -> list[Difference]:
+        return [
+            found
+            for field in a | b
+            for found in self._within(field, safe(field), field, a.get(field, ABSENT), b.get(field, ABSENT))
+        ]
+
+    def of_steps(self, a: Visit, b: Visit) -> list[Difference]:
+        if a.step.update is not None or b.step.update is not None:  # Its wave never ended, so it has no patch.
+            both = a.step.update is not None and b.step.update is not None
+            return self.of_states(a.step.update or {}, b.step.update or {}) if both else []
+        left, right = _places(a), _places(b)
+        places = [place for place in left | right if not patches.equal(left.get(place), right.get(place))]
+        whole, found = set(places), []
+        for place in places:
+            if any(place[:depth] in whole for depth in range(1, len(place))) or set(place) & set(self.ignore):
+                continue
+            appended = len(place) > 1 and place[-1] == "-" and isinstance(_at(a.after, place[:-1]), list)
+            keys = place[:-1] if appended else place
+            path = _path(a.after if _at(a.after, keys) is not ABSENT else b.after, keys)
+            if not appended:
+                found += self._within(keys[0], path, keys[-1], _at(a.after, keys), _at(b.after, keys))
+                continue
+            items = ([op.get("value") for op in side.get(place, [])] for side in (left, right))
+            for at, (one, other) in enumerate(zip_longest(*items, fillvalue=ABSENT)):
+                found += self._within(keys[0], f"{path}[+{at}]", keys[-1], one, other)
+        return found
+
+    def _within(self, field: str, path: str, name: str, a: Any, b: Any) -> Iterator[Difference]:
+        if name in self.ignore or patches.equal(a, b):
+            return
+        if isinstance(a, list) and isinstance(b, list):
+            for at, (one, other) in enumerate(zip_longest(a, b, fillvalue=ABSENT)):
+                yield from self._within(field, f"{path}[{at}]", name, one, other)
+        elif isinstance(a, dict) and isinstance(b, dict) and _same_container(a, b):
+            for key in a | b:
+                inner = name if key == "$value" else key
+                yield from self._within(field, path + _member(key), inner, a.get(key, ABSENT), b.get(key, ABSENT))
+        else:
+            yield Difference(field, path, a, b, is_noise(name, a, b, self.runs))
+
+
+def _same_container(a: dict[str, Any], b: dict[str, Any]) -> bool:
+    return a.get("$type") in _CONTAINERS and all(a.get(tag) == b.get(tag) for tag in ("$type", "$class"))
+
+
+def _places(visit: Visit) -> dict[tuple[str, ...], list[Op]]:
+    """A step's operations by place. One that shifts the items of a list has the whole list as its place."""
+    places = defaultdict(list)
+    for op in visit.step.patch:
+        keys = tuple(patches.split(op["path"]))
+        shifts = op["op"] != "replace" and keys[-1] != "-" and isinstance(_at(visit.after, keys[:-1]), list)
+        # Setting a field is the same deed whether or not the field was there before.
+        places[keys[:-1] if shifts else keys].append(op if shifts or op["op"] != "add" else {**op, "op": "replace"})
+    return places
+
+
+def _at(value: Any, keys: tuple[str, ...]) -> Any:
+    try:
+        return patches.lookup(value, "".join(map(patches.pointer, keys)))
+    except LookupError:
+        return ABSENT
+
+
+def _path(state: dict[str, Any], keys: tuple[str, ...]) -> str:
+    return safe(keys[0]) + "".join(
+        f"[{key}]" if isinstance(_at(state, keys[:depth]), list) else _member(key)
+        for depth, key in enumerate(keys[1:], 1)
+    )
+
+
+def _member(key: str) -> str:
+    return "" if key == "$value" else f".{key}" if key.isidentifier() else f"[{quoted(key)}]"

@@ -1,0 +1,66 @@
+"""What the viewer shows of two runs side by side, as plain JSON. A is the open run. Empty parts are left out."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from wavetrail.insight.compare import Comparison, Row, compare, story
+from wavetrail.insight.compare.overlay import overlay
+from wavetrail.insight.replay import heading
+from wavetrail.insight.text import duration, safe
+
+if TYPE_CHECKING:
+    from wavetrail.insight.compare.values import Difference
+    from wavetrail.insight.walk import Visit
+    from wavetrail.record.models import Snapshot
+
+_MOST_IN_A_STEP = 12
+_MOST_IN_A_STATE = 200
+_WIDTH = 400
+
+
+def comparison(a: Snapshot, b: Snapshot) -> dict[str, Any]:
+    """`opening` is the row of the first divergence. A row's `a.index` is a step of A's replay."""
+    found = compare(a, b)
+    return {
+        "a": heading(a),
+        "b": heading(b),
+        "same": found.same,
+        "headline": story.headline(found),
+        "context": list(story.context(found)),
+        "opening": found.divergence,
+        "rows": [_row(found, row) for row in found.rows],
+        "input": _differences(found.input, _MOST_IN_A_STATE),
+        "state": _differences(found.state, _MOST_IN_A_STATE),
+        "diagram": overlay(a, b),
+    }
+
+
+def _row(found: Comparison, row: Row) -> dict[str, Any]:
+    parts = {
+        "label": story.label(row.visit),
+        "node": safe(row.visit.top.step.node),
+        "kind": row.kind,
+        "a": row.a and _step(row.a),
+        "b": row.b and _step(row.b),
+        "lap": story.lap(row.visit),
+        "note": story.note(row),
+        "deciding": _differences(story.deciding(found, row), _MOST_IN_A_STEP),
+        "wrote": _differences(row.differences, _MOST_IN_A_STEP),
+    }
+    return {name: part for name, part in parts.items() if part}
+
+
+def _step(visit: Visit) -> dict[str, Any]:
+    step = visit.step
+    took = duration(step.end_ns - step.start_ns) if step.end_ns else ""
+    return {"index": visit.index, "name": visit.name, "status": step.status, "took": took}
+
+
+def _differences(differences: list[Difference], most: int) -> dict[str, Any] | None:
+    """The first few, with those that matter before the noise, and how many `more` there are."""
+    if not differences:
+        return None
+    shown = sorted(differences, key=lambda difference: difference.noise)[:most]
+    views = [{"path": one.path, "sides": story.sides(one, _WIDTH), "noise": one.noise} for one in shown]
+    return {"shown": views, "more": len(differences) - len(shown)}

@@ -1,0 +1,58 @@
+"""A run as one HTML file: the viewer and its replay, with nothing to fetch and no server.
+
+The replay is inert JSON with every `<` escaped, so no recorded text can end its element. The page's own policy
+allows this one script and no request, wherever the file is opened or served.
+"""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import html
+from typing import TYPE_CHECKING
+
+import orjson
+
+from wavetrail import viewer
+from wavetrail.insight.replay import replay
+from wavetrail.insight.text import safe
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Snapshot
+
+_START = """
+const named = Number.parseInt(new URLSearchParams(location.hash.slice(1)).get("step"), 10);
+let naming;
+mountViewer(document.body, {
+  moved({ step }) {
+    clearTimeout(naming); // Browsers limit how often the URL may change.
+    if (step !== null) naming = setTimeout(() => history.replaceState(null, "", `#step=${step}`), 120);
+  },
+}).show({ replay: JSON.parse(document.getElementById("replay").textContent), step: named });
+"""
+_PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title} · Wavetrail</title>
+<link rel="icon" href="data:,">
+<style>{styles}</style>
+<body>
+<noscript>This replay needs JavaScript. It makes no requests.</noscript>
+<script type="application/json" id="replay">{data}</script>
+<script type="module">{script}</script>
+</html>
+"""
+
+
+def to_html(snapshot: Snapshot) -> str:
+    script = viewer.script() + _START
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return _PAGE.format(
+        policy=f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; img-src data:",
+        title=html.escape(safe(f"{snapshot.name} {snapshot.id}")),
+        styles=viewer.styles(),
+        data=orjson.dumps(replay(snapshot)).decode().replace("<", "\\u003c"),
+        script=script,
+    )
