@@ -1,161 +1,232 @@
 """A run's graph as a picture in plain JSON: where each part lies, and what the run did there.
 
 It holds no markup, so whatever draws it writes names as text. Text is measured for a monospaced font, in
-which a Chinese character or an emoji takes two cells.
+which a Chinese character or an emoji takes two cells. A subgraph, and a stack of many like siblings, is one
+node with a picture of its own `inside`.
 """
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+import math
+from collections import defaultdict
 from collections.abc import Sequence
+from os.path import commonprefix
 from typing import TYPE_CHECKING, Any, Final
 
 from rich.cells import cell_len, set_cell_size
 
 from wavetrail.insight.diagram_layout import Arrow, Box, Group, Size, lay_out
+from wavetrail.insight.diagram_trail import EdgeTrail, NodeTrail, Trail, tone, trail
 from wavetrail.insight.text import count, safe
 
 if TYPE_CHECKING:
-    from wavetrail.record.models import Edge, Loop, Snapshot
+    from wavetrail.insight.walk import Visit
+    from wavetrail.record.models import Snapshot
 
 NAME_CELL: Final = 7.9
 """The width in pixels of one cell of a node's name, which is set at 13 px."""
 LABEL_CELL: Final = 6.7
 """The same for labels, at 11 px."""
+STACK_FROM: Final = 7
+"""How many siblings with the same neighbours make a stack."""
+
+View = dict[str, Any]
 
 _TERMINAL: Size = (16, 16)
-_ENDINGS = {"max_laps": "hit max_laps", "fuse": "blew the fuse", None: "unfinished"}
+_GAP = 10
 
 
-def diagram(snapshot: Snapshot) -> dict[str, Any]:
+def diagram(snapshot: Snapshot, visits: Sequence[Visit] | None = None) -> View:
     """`width`, `height`, and lists of `nodes`, `edges`, `loops` and `terminals` (the start and the ends).
 
-    The first edges are the graph's own, in order. Those from the start to the entries follow.
+    The first edges are the graph's own, in order. Those from the start to the entries follow. Of the edges
+    between a stack and a neighbour only one has a `path`, and it lists them all in `merged`.
     """
-    graph = snapshot.graph
-    nodes = _nodes(snapshot)
-    place = {name: at for at, name in enumerate(nodes)}
-    sizes = [(max(84, round(cell_len(node["text"]) * NAME_CELL) + 30), 32) for node in nodes.values()]
-    terminals: list[dict[str, Any]] = []
+    return _picture(trail(snapshot, visits), [])
+
+
+def _picture(found: Trail, scope: list[str]) -> View:
+    piles = _piles(found)
+    nodes = [_stack(pile, scope) if len(pile) > 1 else _node(pile[0], scope) for pile in piles]
+    place = {node.name: at for at, pile in enumerate(piles) for node in pile}
+    sizes = [_size(node) for node in nodes]
+    terminals: list[View] = []
 
     def terminal(kind: str, *, reached: bool) -> int:
         terminals.append({"kind": kind, "reached": reached})
         sizes.append(_TERMINAL)
         return len(sizes) - 1
 
-    edges, arrows = _edges(snapshot), []
-    back = {(node, loop.head) for loop in graph.loops for node in loop.nodes if node != loop.head}
-    for edge, view in zip(graph.edges, edges, strict=True):
-        taken = view["count"] > 0
+    edges = [_edge(at, tally, scope) for at, tally in enumerate(found.edges)]
+    back = {(node, loop.head) for loop in found.loops for node in loop.nodes if node != loop.head}
+    drawn: list[tuple[View, Arrow]] = []
+    for bundle in _bundles(found, place, piles):
+        view = _merged([edges[at] for at in bundle])
+        edge, taken = found.edges[view["index"]].edge, view["count"] > 0
         target = terminal("end", reached=taken) if edge.target is None else place[edge.target]
         label = _label_size(view["label"], 12, 14) if view["label"] else None
         is_back = (edge.source, edge.target) in back
-        arrows.append(Arrow(place[edge.source], target, label, is_back, 4 if taken and not is_back else 1))
-    if entries := [name for name in graph.entries if name in place]:
-        start = terminal("start", reached=True)
-        for name in entries:
-            arrows.append(Arrow(start, place[name], weight=4))
-            edges.append({"kind": "entry", "title": "The run starts here", "count": 1, "first_wave": 0})
-
-    stays = defaultdict(list)
-    for stay in snapshot.loops:
-        stays[stay.head].append(stay)
-    captions = [_caption(stays[loop.head]) for loop in graph.loops]
+        drawn.append((view, Arrow(place[edge.source], target, label, is_back, 4 if taken and not is_back else 1)))
+    if found.entries:
+        began = any(node.visits for node in found.nodes.values())
+        start = terminal("start", reached=began)
+        for at in dict.fromkeys(place[name] for name in found.entries):
+            first = next(iter(nodes[at]["steps"]), None)
+            edges.append({"kind": "entry", "scope": scope, "title": "Starts here", "count": int(began), "first": first})
+            drawn.append((edges[-1], Arrow(start, at, weight=4)))
     groups = [
-        Group(frozenset(place[name] for name in loop.nodes if name in place), _label_size(caption, 18, 20))
-        for loop, caption in zip(graph.loops, captions, strict=True)
+        Group(frozenset(place[name] for name in loop.nodes if name in place), _label_size(loop.caption, 18, 20))
+        for loop in found.loops
     ]
 
-    layout = lay_out(sizes, arrows, groups)
-    for part, box in zip([*nodes.values(), *terminals], layout.boxes, strict=True):
+    layout = lay_out(sizes, [arrow for _, arrow in drawn], groups)
+    for part, box in zip([*nodes, *terminals], layout.boxes, strict=True):
         part["box"] = box
-    for view, route in zip(edges, layout.routes, strict=True):
-        view.update(path=route.path, arrow=route.head, label=_label(view.get("label", ""), route.label))
+    texts = [view.get("label", "") for view, _ in drawn]
+    for view in edges:
+        view["label"] = None
+    for (view, arrow), text, route in zip(drawn, texts, layout.routes, strict=True):
+        view.update(path=route.path, arrow=route.head, ends=arrow[:2], label=_label(text, route.label))
     loops = [
-        {
-            "head": safe(loop.head),
-            "tone": tone(stays[loop.head]),
-            "box": at[0],
-            "label": _label(caption, at[1]),
-        }
-        for loop, caption, at in zip(graph.loops, captions, layout.groups, strict=True)
+        {"head": safe(loop.head), "scope": scope, "tone": tone(loop.stays)}
+        | {"box": at[0], "label": _label(loop.caption, at[1])}
+        for loop, at in zip(found.loops, layout.groups, strict=True)
         if at
     ]
-    parts = {"nodes": [*nodes.values()], "edges": edges, "loops": loops, "terminals": terminals}
+    parts = {"nodes": nodes, "edges": edges, "loops": loops, "terminals": terminals}
     return {"width": layout.width, "height": layout.height, **parts}
 
 
-def tone(stays: Sequence[Loop]) -> str:
-    """`warning` if a guard had to stop the loop, `idle` if it never ran, and otherwise `calm`."""
-    if not stays:
-        return "idle"
-    return "calm" if all(stay.reason in ("exited", None) for stay in stays) else "warning"
+def _piles(found: Trail) -> list[list[NodeTrail]]:
+    """The nodes as they are drawn: alone, or with the many plain nodes that have the same neighbours."""
+    neighbours: dict[str | None, set[tuple[str, str | None]]] = defaultdict(set)
+    for tally in found.edges:
+        neighbours[tally.edge.source].add(("to", tally.edge.target))
+        neighbours[tally.edge.target].add(("from", tally.edge.source))
+    for name in found.entries:
+        neighbours[name].add(("from", None))
+    heads = {loop.head for loop in found.loops}
+    alike = defaultdict(list)
+    for name, node in found.nodes.items():
+        plain = node.kind == "node" and name not in heads and neighbours[name] and not node.items
+        alike[frozenset(neighbours[name]) if plain else name].append(node)
+    stacks = {node.name: pile for pile in alike.values() if len(pile) >= STACK_FROM for node in pile}
+    piles = ((node, stacks.get(name, [node])) for name, node in found.nodes.items())
+    return [pile for node, pile in piles if node is pile[0]]
 
 
-def _nodes(snapshot: Snapshot) -> dict[str, dict[str, Any]]:
-    """The graph's nodes by name, and any that only an edge or a step names, as in a watched workflow."""
-    kinds = {node.name: node.kind for node in snapshot.graph.nodes}
-    ends = [name for edge in snapshot.graph.edges for name in (edge.source, edge.target) if name is not None]
-    nodes: dict[str, dict[str, Any]] = {
-        name: {"name": safe(name), "text": _fit(name, 26), "kind": kinds.get(name, "node"), "steps": []}
-        for name in dict.fromkeys([*kinds, *ends, *(step.node for step in snapshot.steps)])
+def _bundles(found: Trail, place: dict[str, int], piles: list[list[NodeTrail]]) -> list[list[int]]:
+    """The edges that each arrow stands for."""
+    bundles = defaultdict(list)
+    for at, tally in enumerate(found.edges):
+        ends = [place[name] if name is not None else None for name in (tally.edge.source, tally.edge.target)]
+        stacked = any(end is not None and len(piles[end]) > 1 for end in ends)
+        bundles[tuple(ends) if stacked else at].append(at)
+    return [*bundles.values()]
+
+
+def _node(node: NodeTrail, scope: list[str]) -> View:
+    name, status, runs = safe(node.name), node.status, node.runs
+    facts = [count(len(node.visits), "step") if runs else "did not run", "" if status == "ok" else status]
+    view = {
+        "name": name,
+        "scope": scope,
+        "key": "\n".join([*scope, name]),
+        "text": _fit(name, 26),
+        "kind": node.kind,
+        "steps": [visit.index for visit in node.visits],
+        "title": f"{name}: {', '.join(filter(None, facts))}",
     }
-    for at, step in enumerate(snapshot.steps):
-        node = nodes[step.node]
-        node["steps"].append(at)
-        if node.get("status") != "error":
-            node["status"] = step.status
-    # A run can fail at a node whose steps all passed, as when a condition on its edge raises.
-    if snapshot.error and snapshot.error.node in nodes:
-        nodes[snapshot.error.node]["status"] = "error"
-    return nodes
+    extras = {
+        "status": status,
+        "note": node.note,
+        "stacked": node.items > 0,
+        "badge": "!" if status == "error" else f"{runs:,}" if runs > 1 else "",
+        "inside": node.inside and node.inside.nodes and _picture(node.inside, [*scope, name]),
+    }
+    if failures := node.failures:
+        view["failed"] = failures[0]
+    return view | {key: value for key, value in extras.items() if value}
 
 
-def _edges(snapshot: Snapshot) -> list[dict[str, Any]]:
-    # A set, since the items of a fan-out are many steps whose edges fire once.
-    waves: dict[int, set[int]] = defaultdict(set)
-    for step in snapshot.steps:
-        for at in step.edges:
-            waves[at].add(step.wave)
-    # No step takes an `exit_to` edge: the loop does, when it is stopped.
-    exits = {(e.source, e.target): at for at, e in enumerate(snapshot.graph.edges) if e.kind == "exit_to"}
-    for at in exits.values():
-        waves[at] = set()
-    for stay in snapshot.loops:
-        if (stay.head, stay.exit_to) in exits:
-            waves[exits[stay.head, stay.exit_to]].add(stay.last_wave or 0)
-    return [_edge(at, edge, waves[at]) for at, edge in enumerate(snapshot.graph.edges)]
+def _stack(pile: list[NodeTrail], scope: list[str]) -> View:
+    members = [_node(node, scope) for node in pile]
+    names = [member["name"] for member in members]
+    ran = sum(bool(node.visits) for node in pile)
+    failed = sum(member.get("status") == "error" for member in members)
+    shared = commonprefix(names).rstrip("0123456789")
+    note = count(len(pile), "node") + (f" · {ran:,} ran" if 0 < ran < len(pile) else "")
+    note += f" · {failed:,} failed" if failed else ""
+    visits = sorted((visit for node in pile for visit in node.visits), key=lambda visit: visit.index)
+    view = _node(NodeTrail(f"{shared if len(shared) > 1 else names[0]}…", "stack", visits, blamed=failed > 0), scope)
+    if not failed:
+        view.pop("badge", None)
+    key, title = members[0]["key"] + "\n\n", f"{names[0]} to {names[-1]}: {note}"
+    return view | {
+        "key": key,
+        "title": title,
+        "note": note,
+        "stacked": True,
+        "members": names,
+        "inside": _grid(members),
+    }
 
 
-def _edge(index: int, edge: Edge, waves: set[int]) -> dict[str, Any]:
+def _grid(nodes: list[View]) -> View:
+    width, height = max(map(_size, nodes))
+    columns = max(2, round(math.sqrt(1.5 * len(nodes) * (height + _GAP) / (width + _GAP))))
+    for at, node in enumerate(nodes):
+        row, column = divmod(at, columns)
+        node["box"] = Box(x=column * (width + _GAP), y=row * (height + _GAP), width=width, height=height)
+    size = {"width": columns * (width + _GAP) - _GAP, "height": nodes[-1]["box"]["y"] + height}
+    return {**size, "nodes": nodes, "edges": [], "loops": [], "terminals": []}
+
+
+def _size(node: View) -> Size:
+    # A folded stack shows the name of whichever member is selected.
+    named = [node, *node["inside"]["nodes"]] if "members" in node else [node]
+    text = max(cell_len(node.get("note", "")) * LABEL_CELL, *(cell_len(one["text"]) * NAME_CELL for one in named))
+    padding = 30 + (18 if "inside" in node else 10 if node["kind"] == "router" else 0)
+    return max(84, round(text) + padding), 46 if "note" in node else 32
+
+
+def _edge(index: int, tally: EdgeTrail, scope: list[str]) -> View:
+    edge = tally.edge
     condition = "if stopped" if edge.kind == "exit_to" else safe(edge.label)
     source, target = safe(edge.source), None if edge.target is None else safe(edge.target)
-    times = f"×{len(waves):,}" if len(waves) > 1 else ""
-    use = f"taken {count(len(waves), 'time')}" if waves else "not taken"
+    use = f"taken {count(tally.count, 'time')}" if tally.count else "not taken"
+    if tally.refused:
+        use += f". It asked for {count(tally.refused, 'more lap')}, but the loop was stopped"
     return {
         "index": index,
+        "scope": scope,
         "source": source,
         "target": target,
         "kind": edge.kind,
         "condition": condition,
-        "count": len(waves),
-        "first_wave": min(waves, default=None),
+        "count": tally.count,
+        "refused": tally.refused,
+        "first": tally.first,
         "title": "\n".join(filter(None, [f"{source} → {target or 'END'}: {use}", condition])),
-        "label": " · ".join(filter(None, [_fit(condition, 22), times])),
+        "label": " · ".join(filter(None, [_fit(condition, 22), tally.times])),
     }
 
 
-def _caption(stays: list[Loop]) -> str:
-    """`3 laps · converged`, or for a loop that was entered twice, `2× · 7 laps · exited`."""
-    if not stays:
-        return "not entered"
-    endings = Counter(_ENDINGS.get(stay.reason, str(stay.reason)) for stay in stays)
-    entered = [f"{len(stays):,}×"] if len(stays) > 1 else []
-    return " · ".join([*entered, count(sum(stay.laps for stay in stays), "lap"), ", ".join(endings)])
+def _merged(edges: list[View]) -> View:
+    """The edge that is drawn for them all: the first to fire."""
+    if len(edges) == 1:
+        return edges[0]
+    taken = [edge for edge in edges if edge["count"]]
+    drawn = min(taken, key=lambda edge: edge["first"] or 0, default=edges[0])
+    label = f"{len(taken):,} of {len(edges):,}" if 0 < len(taken) < len(edges) else ""
+    if not label and len({edge["label"] for edge in edges}) == 1:
+        label = drawn["label"]
+    title = f"{count(len(edges), 'edge')}, {len(taken):,} taken"
+    drawn.update(merged=[edge["index"] for edge in edges], label=label, title=title)
+    return drawn
 
 
 def _fit(text: str, cells: int) -> str:
-    text = safe(text)
     return text if cell_len(text) <= cells else set_cell_size(text, cells - 1).rstrip() + "…"
 
 
@@ -163,5 +234,5 @@ def _label_size(text: str, padding: int, height: int) -> Size:
     return round(cell_len(text) * LABEL_CELL) + padding, height
 
 
-def _label(text: str, box: Box | None) -> dict[str, Any] | None:
+def _label(text: str, box: Box | None) -> View | None:
     return {"text": text, "box": box} if box else None

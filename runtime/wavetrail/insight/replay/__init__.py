@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 def replay(snapshot: Snapshot) -> dict[str, Any]:
     """The viewer's whole input. `opening` is the step to show first."""
     visits, stays = walk(snapshot), laps.stays(snapshot)
-    in_order, at_top = waves(snapshot, stays), alerts(snapshot, stays)
+    in_order, at_top = waves(snapshot, visits), alerts(snapshot, stays)
     columns = {wave["number"]: column for column, wave in enumerate(in_order)}
     last = len(snapshot.steps) - 1 if snapshot.steps else None
     return {
@@ -37,7 +37,7 @@ def replay(snapshot: Snapshot) -> dict[str, Any]:
             "state": field_views(snapshot.state),
         },
         "alerts": at_top,
-        "diagram": diagram(snapshot),
+        "diagram": diagram(snapshot, visits),
         "waves": in_order,
         "steps": [step_view(visit, columns[visit.top.step.wave]) for visit in by_index(visits)],
         "opening": next((alert["step"] for alert in at_top if alert["step"] is not None), last),

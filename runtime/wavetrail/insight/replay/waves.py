@@ -1,29 +1,63 @@
-"""The waves that the viewer moves through, with their laps."""
+"""The waves that the viewer moves through, with their laps, the laps that fold, and subgraphs' own waves."""
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from itertools import groupby, pairwise
+from typing import TYPE_CHECKING, Any, Final
 
-from wavetrail.insight import laps
-from wavetrail.insight.diagram import tone
+from wavetrail.insight.diagram_trail import children, tone
 from wavetrail.insight.text import safe
 
 if TYPE_CHECKING:
-    from wavetrail.record.models import Snapshot
+    from wavetrail.insight.walk import Visit
+    from wavetrail.record.models import Loop, Snapshot
+
+FOLD_FROM: Final = 3
+"""How many like laps it takes to fold, besides the loop's first and last, which never do."""
 
 
-def waves(snapshot: Snapshot, stays: Sequence[laps.Stay]) -> list[dict[str, Any]]:
-    steps = defaultdict(list)
-    for at, step in enumerate(snapshot.steps):
-        steps[step.wave].append(at)
-    listed: dict[int, dict[str, Any]] = {wave: {"number": wave, "steps": steps[wave]} for wave in sorted(steps)}
-    for stay in stays:  # Inner loops come later, so a wave ends up marked with its innermost lap.
-        loop = {"head": safe(stay.loop.head), "tone": tone([stay.loop])}
-        for lap in stay.laps:
-            for at in lap.steps:
-                wave = snapshot.steps[at].wave
-                starts = wave == snapshot.steps[lap.steps[0]].wave
-                listed[wave]["lap"] = {**loop, "number": lap.number, "starts": starts}
-    return [*listed.values()]
+def waves(snapshot: Snapshot, visits: Sequence[Visit]) -> list[dict[str, Any]]:
+    """Each has a `number` and `steps`, and may have a `lap`, `folds` that start at it, and waves `inside` steps."""
+    return _waves(None, snapshot.loops, children(visits))
+
+
+def _waves(parent: Visit | None, stays: list[Loop], inner: dict[Visit | None, list[Visit]]) -> list[dict[str, Any]]:
+    by_wave = defaultdict(list)
+    for visit in inner[parent]:
+        by_wave[visit.step.wave].append(visit)
+    numbers = sorted(by_wave)
+    columns = [by_wave[number] for number in numbers]
+    views: list[dict[str, Any]] = [{"number": n, "steps": [visit.index for visit in by_wave[n]]} for n in numbers]
+    for view, column in zip(views, columns, strict=True):
+        if inside := {str(v.index): _waves(v, v.step.loops, inner) for v in column if v.step.steps}:
+            view["inside"] = inside
+    if not (columns and stays):
+        return views
+
+    shapes = {loop.head: (at, set(loop.nodes)) for at, loop in enumerate(columns[0][0].graph.loops)}
+    looks = [_look(column) for column in columns]
+    # Inner loops come later, so a wave ends up marked with its innermost lap, and outer folds are listed first.
+    for stay in sorted((s for s in stays if s.head in shapes), key=lambda stay: shapes[stay.head][0]):
+        end = len(numbers) if stay.last_wave is None else bisect_right(numbers, stay.last_wave)
+        laps = [range(*ends) for ends in pairwise([*(bisect_left(numbers, wave) for wave in stay.waves), end])]
+        loop, members = {"head": safe(stay.head), "tone": tone([stay])}, shapes[stay.head][1]
+        for number, lap in enumerate(laps, 1):
+            for at in lap:
+                if any(visit.step.node in members for visit in columns[at]):
+                    views[at]["lap"] = {**loop, "number": number, "starts": at == lap.start}
+        for look, like in groupby(enumerate(laps[1:-1], 2), key=lambda lap: looks[lap[1].start : lap[1].stop]):
+            (number, lap), *rest = like
+            if len(rest) + 1 >= FOLD_FROM and look and None not in look:
+                fold = {**loop, "from": number, "laps": len(rest) + 1, "period": len(lap)}
+                views[lap.start].setdefault("folds", []).append(fold)
+    return views
+
+
+def _look(column: list[Visit]) -> frozenset[str] | None:
+    """What makes two waves alike. A wave in which anything went wrong has none, so that it is never hidden."""
+    if any(visit.step.status != "ok" or visit.step.errors or visit.step.degraded for visit in column):
+        return None
+    return frozenset(visit.step.node for visit in column)

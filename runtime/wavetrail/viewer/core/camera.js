@@ -2,13 +2,16 @@
 
 const READABLE_SCALE = 0.62;
 
-/** Moves `scene`, which is `size.width` by `size.height`, inside `frame`. */
-function createCamera(frame, scene, size) {
-  let [x, y, scale] = [0, 0, 1];
-  let moved = false;
+/** Moves `scene`, which is `size.width` by `size.height`, inside `frame`. `memory` keeps the user's view. */
+function createCamera(frame, scene, size, memory = {}) {
+  let [x, y, scale] = memory.view ?? [0, 0, 1];
+  let moved = Boolean(memory.view);
   let subject = null;
 
-  const apply = () => scene.setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
+  function apply() {
+    scene.setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
+    memory.view = moved ? [x, y, scale] : null;
+  }
 
   function fit(smallest) {
     const { width, height } = frame.getBoundingClientRect();
@@ -62,10 +65,13 @@ function createCamera(frame, scene, size) {
     apply();
   });
 
-  new ResizeObserver(() => {
-    if (!moved) fit(READABLE_SCALE);
-    follow(subject);
-  }).observe(frame);
+  /** The frame or the scene has a new size. */
+  function resized(box = subject) {
+    if (moved) apply();
+    else fit(READABLE_SCALE);
+    follow(box);
+  }
+  new ResizeObserver(() => resized()).observe(frame);
 
-  return { zoom, follow, fit: () => fit(0.01) };
+  return { zoom, follow, resized, fit: () => fit(0.01) };
 }

@@ -1,0 +1,216 @@
+"""What a run did at each node, edge and loop of its graph, and of the subgraphs in it. It has no geometry.
+
+A subgraph that ran several times has one trail with the counts added up. If its node made a different graph
+each time, the trail's graph is the union of them. Steps are named by their `index` in `insight.walk`.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from wavetrail.insight.text import count
+from wavetrail.insight.walk import Visit, walk
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Edge, Loop, Shape, Snapshot
+
+_ENDINGS = {"max_laps": "hit max_laps", "fuse": "blew the fuse", None: "unfinished"}
+_WORST_FIRST = ("error", "paused", "cancelled", "running", "degraded", "ok")
+
+
+class Passage(NamedTuple):
+    """One time through a graph: the run itself, or one step of a subgraph."""
+
+    graph: Shape
+    visits: Sequence[Visit] = ()
+    stays: Sequence[Loop] = ()
+
+
+@dataclass(slots=True)
+class NodeTrail:
+    name: str
+    kind: str = "node"
+    visits: list[Visit] = field(default_factory=list)
+    inside: Trail | None = None
+    blamed: bool = False
+    """The run failed here, which it can although the steps passed, as when a condition raises."""
+
+    @property
+    def status(self) -> str | None:
+        """The worst of its steps'."""
+        seen = {"degraded" if v.step.degraded and v.step.status == "ok" else v.step.status for v in self.visits}
+        return "error" if self.blamed else next((status for status in _WORST_FIRST if status in seen), None)
+
+    @property
+    def failures(self) -> list[int]:
+        return [visit.index for visit in self.visits if visit.step.status == "error"]
+
+    @property
+    def items(self) -> int:
+        return sum(visit.step.item is not None for visit in self.visits)
+
+    @property
+    def runs(self) -> int:
+        """How often it was triggered. The items of a fan-out are one run."""
+        return len({(visit.parent, visit.step.wave) for visit in self.visits})
+
+    @property
+    def note(self) -> str:
+        """`200 items · 2 failed`, for a fan-out."""
+        if not (items := self.items):
+            return ""
+        return count(items, "item") + (f" · {len(failed):,} failed" if (failed := self.failures) else "")
+
+
+@dataclass(slots=True)
+class EdgeTrail:
+    edge: Edge
+    count: int = 0
+    refused: int = 0
+    """How often it asked for a new lap that a guard then refused. These are not in `count`."""
+    first: int | None = None
+    """The step after which it first fired."""
+
+    @property
+    def times(self) -> str:
+        """`×3`, or `×3 · 1 refused`. An edge that was simply taken once needs no words."""
+        taken = [f"×{self.count:,}"] if self.count > 1 or (self.count and self.refused) else []
+        return " · ".join(taken + ([f"{self.refused:,} refused"] if self.refused else []))
+
+
+@dataclass(slots=True)
+class LoopTrail:
+    head: str
+    nodes: list[str]
+    stays: list[Loop] = field(default_factory=list)
+
+    @property
+    def caption(self) -> str:
+        """`3 laps · converged`, or for a loop that was entered twice, `2× · 7 laps · exited`."""
+        if not self.stays:
+            return "not entered"
+        endings = Counter(_ENDINGS.get(stay.reason, str(stay.reason)) for stay in self.stays)
+        entered = [f"{len(self.stays):,}×"] if len(self.stays) > 1 else []
+        return " · ".join([*entered, count(sum(stay.laps for stay in self.stays), "lap"), ", ".join(endings)])
+
+
+@dataclass(slots=True)
+class Trail:
+    nodes: dict[str, NodeTrail]
+    """The graph's nodes, and any that only an edge or a step names, as in a watched workflow."""
+    edges: list[EdgeTrail]
+    """In the graph's order."""
+    loops: list[LoopTrail]
+    entries: list[str]
+
+
+def tone(stays: Sequence[Loop]) -> str:
+    """`warning` if a guard had to stop the loop, `idle` if it never ran, and otherwise `calm`."""
+    if not stays:
+        return "idle"
+    return "warning" if any(map(_stopped, stays)) else "calm"
+
+
+def children(visits: Sequence[Visit]) -> dict[Visit | None, list[Visit]]:
+    """The steps directly inside each subgraph's step, and the run's own under None."""
+    found = defaultdict(list)
+    for visit in visits:
+        found[visit.parent].append(visit)
+    return found
+
+
+def trail(snapshot: Snapshot, visits: Sequence[Visit] | None = None) -> Trail:
+    inner = children(walk(snapshot) if visits is None else visits)
+    found = _trail([Passage(snapshot.graph, inner[None], snapshot.loops)], inner)
+    if snapshot.error and snapshot.error.node in found.nodes:
+        found.nodes[snapshot.error.node].blamed = True
+    return found
+
+
+def untrodden(shape: Shape) -> Trail:
+    """The trail of a graph that has not run."""
+    return _trail([Passage(shape)], {})
+
+
+def _trail(passages: list[Passage], inner: dict[Visit | None, list[Visit]]) -> Trail:
+    nodes: dict[str, NodeTrail] = {}
+    edges: dict[tuple[Edge, int], EdgeTrail] = {}
+    loops: dict[str, LoopTrail] = {}
+    entries: dict[str, None] = {}
+    nested: dict[str, list[Passage]] = defaultdict(list)
+    known: dict[int, list[EdgeTrail]] = {}
+    for passage in passages:
+        graph = passage.graph
+        if id(graph) not in known:
+            twins: Counter[Edge] = Counter()  # Two edges may look alike, and still be two.
+            known[id(graph)] = []
+            for node in graph.nodes:
+                nodes.setdefault(node.name, NodeTrail(node.name, node.kind))
+                if node.graph:
+                    nested[node.name].append(Passage(node.graph))
+            for edge in graph.edges:
+                twins[edge] += 1
+                known[id(graph)].append(edges.setdefault((edge, twins[edge]), EdgeTrail(edge)))
+                for name in (edge.source, edge.target):
+                    if name is not None:
+                        nodes.setdefault(name, NodeTrail(name))
+            for loop in graph.loops:
+                loops.setdefault(loop.head, LoopTrail(loop.head, loop.nodes))
+            entries |= dict.fromkeys(graph.entries)
+        for visit in passage.visits:
+            step = visit.step
+            if step.node not in nodes:
+                nodes[step.node] = NodeTrail(step.node)
+            nodes[step.node].visits.append(visit)
+            if step.steps or step.graph:
+                nested[step.node].append(Passage(graph.inside(step), inner[visit], step.loops))
+        for stay in passage.stays:
+            if stay.head in loops:
+                loops[stay.head].stays.append(stay)
+        _count_edges(passage, known[id(graph)])
+    for name, within in nested.items():
+        nodes[name].kind, nodes[name].inside = "subgraph", _trail(within, inner)
+    return Trail(nodes, [*edges.values()], [*loops.values()], [name for name in entries if name in nodes])
+
+
+def _count_edges(passage: Passage, edges: list[EdgeTrail]) -> None:
+    # By wave, since the items of a fan-out are many steps whose edges fire once.
+    fired: dict[int, dict[int, int]] = defaultdict(dict)
+    last_steps = {}
+    for visit in passage.visits:
+        last_steps[visit.step.wave] = visit.index
+        for at in visit.step.edges:
+            fired[at].setdefault(visit.step.wave, visit.index)
+    stops = defaultdict(list)
+    for stay in filter(_stopped, passage.stays):
+        stops[stay.head].append(stay)
+    members = {loop.head: loop.nodes for loop in passage.graph.loops}
+
+    for at, tally in enumerate(edges):
+        edge, refused = tally.edge, 0
+        if edge.kind == "exit_to":  # No step takes it: the loop does, when it is stopped.
+            left = [s for s in stops[edge.source] if s.exit_to == edge.target and s.reason != "fuse"]
+            firsts = [last_steps.get(stay.last_wave or 0) for stay in left]
+        else:
+            firsts = [*fired[at].values()]
+            if edge.target in stops and edge.source in members.get(edge.target, ()):
+                waves = sorted(fired[at])
+                refused = sum(_fired_in_last_lap(waves, stay) for stay in stops[edge.target])
+        tally.count += len(firsts) - refused
+        tally.refused += refused
+        if tally.first is None and firsts:
+            tally.first = firsts[0]
+
+
+def _fired_in_last_lap(waves: list[int], stay: Loop) -> int:
+    if not stay.waves or stay.last_wave is None:
+        return 0
+    return bisect_right(waves, stay.last_wave) - bisect_right(waves, stay.waves[-1] - 1)
+
+
+def _stopped(stay: Loop) -> bool:
+    return stay.reason not in ("exited", None)

@@ -1,0 +1,194 @@
+// Draws what `insight.diagram.diagram` gives, with pan, zoom and folding, for any panel.
+//
+//   const picture = drawDiagram(diagram, {
+//     label: "Both paths",
+//     edge: (edge) => ({ class: "only-a", when: "past", label: "40%", title: "…", width: 3 }),
+//     node: (node) => ({ class: "only-a", when: "never", badge: "12", title: "…", onclick }),
+//     loop: (loop) => ({ tone: "calm", label: "8 exited" }),
+//     tools: [aLegend],
+//   });
+//   return picture.element;
+//
+// Every option and mark may be left out. `when` is "past" (bold), "later" (pale), "never" (dashed) or, for a
+// node, "now". A class may set `--stroke` on an edge and `--mark` on a node.
+//
+// `diagram.edges[i]` is the graph's edge i. A subgraph or a stack of siblings has a diagram `inside`, whose
+// parts are marked by the same functions; a part's `scope` names the subgraphs around it, and is empty at the
+// top. A stack lists its `members`, and its one drawn edge lists the indexes `merged` into it.
+
+const boxCentre = (box) => ({ x: box.x + box.width / 2, y: box.y + box.height / 2 });
+const boxRect = (selector, { x, y, width, height }, rx) => svg(selector, { x, y, width, height, rx });
+
+/**
+ * Returns `{element, camera, parts, setOpen(keys, open)}`. `parts.nodes` and `parts.edges` list what is drawn
+ * now, as `{view, element}`, and `options.drawn()` is called when folding has changed them.
+ * `options.memory` is an object in which the folds and the camera outlive the drawing.
+ */
+function drawDiagram(diagram, options = {}) {
+  const memory = options.memory ?? {};
+  const opened = (memory.opened ??= new Set());
+  const parts = { nodes: [], edges: [] };
+  const size = {};
+  const scene = svg("g.scene");
+  const frame = svg("svg.diagram", { role: "group", "aria-label": options.label ?? "The graph" }, scene);
+  const camera = createCamera(frame, scene, size, memory);
+
+  function level(placed, origin) {
+    const edges = placed.edges.map((edge) => {
+      const element = diagramEdge(edge, options.edge?.(edge.view) ?? {});
+      parts.edges.push({ view: edge.view, element });
+      return element;
+    });
+    const nodes = placed.nodes.map(({ view, box, inside }) => {
+      const toggle = () => setOpen([view.key], !inside, view);
+      const element = diagramNode(view, box, Boolean(inside), toggle, options.node?.(view) ?? {});
+      const at = { ...box, x: origin.x + box.x, y: origin.y + box.y };
+      parts.nodes.push({ view, element, box: at });
+      if (!inside) return element;
+      const [x, y] = [box.x + (box.width - inside.width) / 2, box.y + FRAME_HEAD];
+      const within = level(inside, { x: origin.x + x, y: origin.y + y });
+      return [element, svg("g", { transform: `translate(${x} ${y})` }, within)];
+    });
+    const loops = placed.loops.map((loop) => ({ ...loop, marks: options.loop?.(loop.view) ?? {} }));
+    const faint = (edge) => edge.dataset.when === "never";
+    return [
+      loops.map(({ view, box, marks }) =>
+        svg("g.loop", { "data-tone": marks.tone ?? view.tone }, boxRect("rect", box, 14)),
+      ),
+      edges.sort((a, b) => faint(b) - faint(a)),
+      placed.terminals.map(diagramTerminal),
+      loops.map(diagramLoopLabel),
+      nodes,
+    ];
+  }
+
+  function draw() {
+    const placed = unfoldDiagram(diagram, opened);
+    Object.assign(parts, { nodes: [], edges: [] });
+    Object.assign(size, { width: placed.width, height: placed.height });
+    fill(scene, level(placed, { x: 0, y: 0 }));
+  }
+
+  /** Returns whether anything changed. `clicked` is the node whose button asked for it. */
+  function setOpen(keys, open, clicked) {
+    if (keys.every((key) => opened.has(key) === open)) return false;
+    for (const key of keys) opened[open ? "add" : "delete"](key);
+    draw();
+    options.drawn?.();
+    const part = parts.nodes.find(({ view }) => view === clicked);
+    camera.resized(part?.box);
+    part?.element.querySelector(".fold").focus({ preventScroll: true });
+    return true;
+  }
+
+  const keysIn = ({ nodes }) => nodes.flatMap((node) => (node.inside ? [node.key, ...keysIn(node.inside)] : []));
+  const foldable = keysIn(diagram);
+  const toggleAll = () => setOpen(foldable, !foldable.every((key) => opened.has(key)));
+  const zoom = h(
+    ".zoom",
+    foldable.length > 0 && iconButton("layers", "Unfold or fold everything", toggleAll),
+    iconButton("minus", "Zoom out", () => camera.zoom(1 / 1.3)),
+    iconButton("plus", "Zoom in", () => camera.zoom(1.3)),
+    iconButton("fit", "Fit the whole graph", camera.fit),
+  );
+  draw();
+  return { element: h(".path", frame, h(".path-tools", options.tools, zoom)), camera, parts, setOpen };
+}
+
+/** `diagramLegend([["past", "taken"]])`. The first of each pair is a `when`, and a class as well. */
+function diagramLegend(entries) {
+  const entry = ([kind, text]) => h("span", h("i", { "data-when": kind, class: kind }), text);
+  return h(".legend", entries.map(entry));
+}
+
+function withClasses(element, classes = "") {
+  element.classList.add(...classes.split(" ").filter(Boolean));
+  return element;
+}
+
+function diagramEdge({ view, path, arrow, label }, marks) {
+  const text = marks.label ?? view.label?.text;
+  const when = marks.when ?? (view.count || view.refused ? "past" : "never");
+  const element = svg(
+    "g.edge",
+    { "data-kind": view.kind, "data-count": view.count, "data-refused": view.refused || null, "data-when": when },
+    svg("title", marks.title ?? view.title),
+    svg("path.edge-line", { d: path, style: marks.width ? { strokeWidth: marks.width } : null }),
+    svg("path.edge-arrow", { d: arrow }),
+    text ? svg("text", label, text) : null,
+  );
+  return withClasses(element, marks.class);
+}
+
+function diagramLoopLabel({ view, label, marks }) {
+  const text = marks.label ?? view.label.text;
+  if (!text) return null;
+  const width = marks.label ? text.length * 6.7 + 18 : label.width;
+  const box = { ...label, x: label.x + (label.width - width) / 2, width };
+  const attributes = { "data-tone": marks.tone ?? view.tone };
+  return svg("g.loop-label", attributes, boxRect("rect", box, box.height / 2), svg("text", boxCentre(box), text));
+}
+
+function diagramTerminal({ view, box }) {
+  const { x, y } = boxCentre(box);
+  const ring = view.kind === "end" && svg("circle.ring", { cx: x, cy: y, r: box.width / 2 - 1 });
+  return svg("g.terminal", { "data-reached": `${view.reached}` }, ring, svg("circle", { cx: x, cy: y, r: 4 }));
+}
+
+/** Attributes that make an SVG group a button. */
+function pressable(run) {
+  const onclick = (event) => {
+    event.stopPropagation();
+    run();
+  };
+  return { role: "button", tabindex: 0, onclick, onkeydown: (event) => event.key === "Enter" && onclick(event) };
+}
+
+function diagramOutline(view, box) {
+  if (view.kind !== "router") return boxRect("rect.node-box", box, 8);
+  const { x, y, width, height } = box;
+  const [point, half] = [12, height / 2];
+  const d = `M${x},${y + half}l${point},${-half}h${width - 2 * point}l${point},${half}l${-point},${half}H${x + point}Z`;
+  return svg("path.node-box", { d });
+}
+
+function diagramNode(view, box, open, toggle, marks) {
+  const { x, y } = boxCentre(open ? { ...box, height: FRAME_HEAD } : box);
+  const note = !open && view.note;
+  const sheet = (by) => boxRect("rect.node-sheet", { ...box, x: box.x + by, y: box.y + by }, 8);
+  const fold = { x: box.x + box.width - 15, y };
+  const middle = view.inside && !open ? x - 9 : x;
+  const element = svg(
+    "g.node",
+    {
+      "data-kind": view.kind,
+      "data-status": view.status,
+      "data-open": open,
+      "data-when": marks.when ?? (view.steps.length ? "past" : "never"),
+      "aria-label": view.name,
+      ...(marks.onclick && pressable(marks.onclick)),
+    },
+    svg("title", marks.title ?? view.title),
+    view.stacked && !open ? [sheet(7), sheet(3.5)] : null,
+    diagramOutline(view, box),
+    svg("text.node-name", { x: middle, y: note ? y - 7 : y }, view.text),
+    note ? svg("text.node-note", { x: middle, y: y + 10 }, note) : null,
+    view.inside &&
+      svg(
+        "g.fold",
+        { ...pressable(toggle), "aria-label": `${open ? "Fold" : "Unfold"} ${view.name}` },
+        boxRect("rect", { x: fold.x - 9, y: y - 9, width: 18, height: 18 }, 5),
+        svg("path", { d: `M${fold.x - 4},${y}h8${open ? "" : "m-4,-4v8"}` }),
+      ),
+    diagramBadge(marks.badge ?? view.badge, box),
+  );
+  return withClasses(element, marks.class);
+}
+
+/** It sits bottom left, since arrowheads land on top, or on the right when they go round a loop. */
+function diagramBadge(text, box) {
+  if (!text) return null;
+  const [x, y, width] = [box.x + 2, box.y + box.height - 1, Math.max(17, `${text}`.length * 6.5 + 9)];
+  const pill = boxRect("rect", { x: x - width / 2, y: y - 8.5, width, height: 17 }, 8.5);
+  return svg("g.badge", pill, svg("text", { x, y }, text));
+}

@@ -1,0 +1,89 @@
+// Makes room in a diagram for the nodes that are unfolded, with no new layout and so with no server.
+//
+// The plane is stretched along each axis where such a node lies. Stretching only moves things apart and keeps
+// their order, so nothing comes to overlap and the picture stays recognisable.
+
+const FRAME_HEAD = 34;
+const FRAME_MARGIN = 16;
+const SHORT_EDGE = 90;
+
+/** A function that moves coordinates so that each `{from, length, needs}` spans at least what it needs. */
+function stretcher(spans) {
+  const gaps = [];
+  const move = (at) => gaps.reduce((sum, gap) => sum + gap.extra * clamp((at - gap.from) / gap.length, 0, 1), at);
+  for (const span of spans) {
+    const extra = span.needs - (move(span.from + span.length) - move(span.from));
+    if (extra > 0) gaps.push({ ...span, extra });
+  }
+  return move;
+}
+
+/** Where each part goes when the nodes whose keys are in `opened` show their insides. Each has its `view`. */
+function unfoldDiagram(diagram, opened) {
+  const sized = [...diagram.nodes, ...diagram.terminals].map((view) => {
+    if (!view.inside || !opened.has(view.key)) return { view, width: view.box.width, height: view.box.height };
+    const inside = unfoldDiagram(view.inside, opened);
+    const width = Math.max(view.box.width + 24, inside.width + 2 * FRAME_MARGIN);
+    return { view, inside, width, height: inside.height + FRAME_HEAD + FRAME_MARGIN };
+  });
+  const open = sized.filter((part) => part.inside);
+  const along = (at, size) =>
+    stretcher(open.map((part) => ({ from: part.view.box[at], length: part.view.box[size], needs: part[size] })));
+  const [moveX, moveY] = [along("x", "width"), along("y", "height")];
+  const stretched = ({ x, y, width, height }) => ({
+    x: moveX(x),
+    y: moveY(y),
+    width: moveX(x + width) - moveX(x),
+    height: moveY(y + height) - moveY(y),
+  });
+  const placed = sized.map(({ view, inside, width, height }) => {
+    const { x, y } = boxCentre(stretched(view.box));
+    return { view, inside, box: { x: x - width / 2, y: y - height / 2, width, height } };
+  });
+
+  const loops = diagram.loops.map((view) => {
+    const [box, label] = [stretched(view.box), view.label.box];
+    const onRight = boxCentre(label).x > boxCentre(view.box).x;
+    const x = label.x + box.x - view.box.x + (onRight ? box.width - view.box.width : 0);
+    return { view, box, label: { ...label, x, y: label.y + box.y + box.height - view.box.y - view.box.height } };
+  });
+  return {
+    width: moveX(diagram.width),
+    height: moveY(diagram.height),
+    nodes: placed.slice(0, diagram.nodes.length),
+    terminals: placed.slice(diagram.nodes.length),
+    edges: diagram.edges.filter((view) => view.path).map((view) => stretchEdge(view, placed, moveX, moveY)),
+    loops,
+  };
+}
+
+/** An edge's ends stay on their nodes, its middle follows the plane, and its label follows its middle. */
+function stretchEdge(view, placed, moveX, moveY) {
+  const pointsOf = (path) => path.match(/[-\d.]+,[-\d.]+/g).map((pair) => pair.split(",").map(Number));
+  const [line, head] = [pointsOf(view.path), pointsOf(view.arrow)];
+  const shiftOn = ({ view: { box: old }, box }, [x, y]) => [
+    box.x - old.x + (box.width - old.width) * clamp((x - old.x) / old.width, 0, 1),
+    box.y - old.y + (box.height - old.height) * clamp((y - old.y) / old.height, 0, 1),
+  ];
+  const [first, last] = [shiftOn(placed[view.ends[0]], line[0]), shiftOn(placed[view.ends[1]], head[0])];
+  const short = Math.abs(line[0][1] - head[0][1]) < SHORT_EDGE;
+  const shifts = line.map(([x, y], at) => {
+    if (at < 2 || at >= line.length - 2) return at < 2 ? first : last;
+    const share = at / (line.length - 1);
+    return short ? first.map((from, axis) => from + (last[axis] - from) * share) : [moveX(x) - x, moveY(y) - y];
+  });
+  const moved = line.map(([x, y], at) => [x + shifts[at][0], y + shifts[at][1]]);
+
+  const middle = (values) => {
+    const [a, b] = [values[(values.length - 1) >> 1], values[values.length >> 1]];
+    return [(a[0] + b[0]) / 2, (a[1] + b[1]) / 2];
+  };
+  const [[midX, midY], [byX, byY]] = [middle(line), middle(shifts)];
+  const { x, y } = view.label ? boxCentre(view.label.box) : { x: midX, y: midY };
+  return {
+    view,
+    path: `M${moved[0]}C${moved.slice(1).join(" ")}`,
+    arrow: `M${head.map(([x, y]) => [x + last[0], y + last[1]]).join(" ")}Z`,
+    label: { x: x + byX, y: y + byY },
+  };
+}
