@@ -165,7 +165,7 @@ def test_a_nested_counter_and_a_token_meter_are_not_progress():
 
 def test_one_tool_call_repeated_under_new_ids_is_idle():
     finding = only(record(chat(lambda n: tool_call(n, {"id": "u1"})), {"messages": []}), "idle_loop")
-    assert "only `messages` changed, gaining the same entries" in finding.what
+    assert 'kept repeating the call `get(id="u1")`, adding the same entries to `messages`' in finding.what
 
 
 def test_a_stopped_stall_suggests_exit_to_until_it_has_one():

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal
 
+from wavetrail.insight.repeats import gist
 from wavetrail.insight.text import safe
 from wavetrail.record import patches
 
@@ -22,10 +23,9 @@ if TYPE_CHECKING:
     from wavetrail.record.models import Loop, LoopShape, Op, Snapshot
 
 Move = Literal["counted", "repeated", "grew", "changed"]
-"""A counter ticked; a list gained the same entries as in the lap before; it gained others; anything else."""
+"""A counter ticked; a list gained the same entries as in the lap before, or beside such a list, a value got
+only a new id; a list gained other entries; anything else."""
 
-_ID_KEYS = frozenset({"id", "call_id", "tool_call_id", "tool_use_id"})
-_ARGUMENT_KEYS = frozenset({"args", "arguments", "input"})
 _METER_WORDS = ("token", "cost", "elapsed")
 
 
@@ -38,6 +38,8 @@ class Lap:
     """The fields that the lap did not leave as it found them."""
     marks: dict[str, str]
     """A digest of each field after the lap. Within a stay, equal digests mean equal values."""
+    repeats: dict[str, list[Any]]
+    """The entries that a list gained again, without their ids."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,12 +121,13 @@ def _laps(laps: list[list[int]], watched: list[str], fields: _Fields) -> Iterato
     for number, (steps, (start, stop)) in enumerate(zip(laps, pairwise(bounds), strict=True), 1):
         moves: dict[str, Move] = {}
         gained_before, gained = gained, {}
+        rewritten: dict[str, tuple[Any, Any]] = {}
         for field in watched:
             ops = fields.ops(field, start, stop)
             if not ops:
                 continue
             if all(op["op"] == "add" and op["path"].count("/") > 1 for op in ops):
-                gained[field] = [(op["path"], _without_ids(op["value"])) for op in ops]
+                gained[field] = [(op["path"], gist(op["value"])) for op in ops]
                 moves[field] = "repeated" if gained[field] == gained_before.get(field) else "grew"
                 marks[field] = f"grew in lap {number}"
                 continue
@@ -133,7 +136,11 @@ def _laps(laps: list[list[int]], watched: list[str], fields: _Fields) -> Iterato
             if mark != _digest(old):
                 moves[field] = "counted" if _counts(ops, old) else "changed"
                 marks[field] = mark
-        yield Lap(number, steps, moves, dict(marks))
+                rewritten[field] = old.get(field), new.get(field)
+        repeats = {field: [entry for _, entry in gained[field]] for field in gained if moves[field] == "repeated"}
+        if repeats:  # An agent may also keep its pending call, id and all, in a field of its own.
+            moves |= {field: "repeated" for field, (old, new) in rewritten.items() if gist(old) == gist(new)}
+        yield Lap(number, steps, moves, dict(marks), repeats)
 
 
 class _Fields:
@@ -180,19 +187,3 @@ def _counts(ops: list[Op], state: dict[str, Any]) -> bool:
             return False
         state = patches.apply(state, [op])
     return True
-
-
-def _without_ids(value: Any) -> Any:
-    """An entry without the ids that messages and tool calls get afresh each time.
-
-    An id is the content, and stays, if it is a number, if it is all there is, or among a call's arguments.
-    """
-    if isinstance(value, list):
-        return [_without_ids(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: item if key in _ARGUMENT_KEYS else _without_ids(item)
-        for key, item in value.items()
-        if not (key in _ID_KEYS and isinstance(item, str))
-    } or value

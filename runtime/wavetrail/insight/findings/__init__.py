@@ -1,17 +1,24 @@
 """What went wrong in a run, worked out from its snapshot alone. A healthy run has no findings.
 
-A fault that happens again, in every lap or every stay in an inner loop, is reported once.
+A fault that happens again, in every lap, every stay in an inner loop or every run of a subgraph, is reported
+once. Where a record lacks what a check needs, such as the fields read, that check is silent.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from wavetrail.insight import laps
+from wavetrail.insight.findings.barriers import barrier_findings
+from wavetrail.insight.findings.degraded import degraded_findings
 from wavetrail.insight.findings.edges import edge_findings
 from wavetrail.insight.findings.finding import Finding
 from wavetrail.insight.findings.loops import loop_findings
+from wavetrail.insight.findings.parallel import parallel_findings
+from wavetrail.insight.scopes import scopes
+from wavetrail.insight.text import safe
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot
@@ -20,6 +27,23 @@ __all__ = ["Finding", "findings"]
 
 
 def findings(snapshot: Snapshot, stays: Sequence[laps.Stay] | None = None) -> list[Finding]:
-    """The run's findings, causes before their effects. Pass `laps.stays(snapshot)` if it is at hand."""
-    stays = laps.stays(snapshot) if stays is None else stays
-    return [*edge_findings(snapshot), *loop_findings(stays)]
+    """The run's findings, and then its subgraphs'. Pass `laps.stays(snapshot)` if it is at hand."""
+    whole_ns = (snapshot.end_ns or snapshot.start_ns) - snapshot.start_ns
+    own = [*_in_one_graph(snapshot, laps.stays(snapshot) if stays is None else stays, whole_ns)]
+    inner: dict[object, Finding] = {}
+    for scope in scopes(snapshot)[1:]:
+        within = scope.owner.nodes if scope.owner else ()
+        for finding in _in_one_graph(scope.run, laps.stays(scope.run), whole_ns):
+            what = f"Inside {safe(' / '.join(within))}: {finding.what}"
+            step = None if finding.step is None else scope.indexes[finding.step]
+            inner.setdefault((within, finding.kind, finding.nodes), replace(finding, what=what, step=step))
+    return [*own, *inner.values()]
+
+
+def _in_one_graph(run: Snapshot, stays: Sequence[laps.Stay], whole_ns: int) -> Iterator[Finding]:
+    """Why the path went as it did, causes first, then what made the result doubtful, then what made it slow."""
+    yield from edge_findings(run)
+    yield from loop_findings(stays)
+    yield from parallel_findings(run)
+    yield from degraded_findings(run)
+    yield from barrier_findings(run, whole_ns)

@@ -5,7 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["stalled_loop", "idle_loop", "lap_limit", "stale_exit", "dead_end", "overlap"]
+Kind = Literal[
+    "stalled_loop",
+    "idle_loop",
+    "lap_limit",
+    "stale_exit",
+    "dead_end",
+    "overlap",
+    "sibling_read",
+    "lost_write",
+    "degraded",
+    "barrier_wait",
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +29,7 @@ class Finding:
     fix: str
     """One sentence on what to do, with the line to add."""
     step: int | None = None
-    """The position of the step that shows it best."""
+    """The step that shows it best, by its `Visit.index`. For the run's own steps, that is their position."""
     nodes: tuple[str, ...] = ()
 
     @property

@@ -12,6 +12,7 @@ from itertools import groupby
 from wavetrail.convergence import Unchanged
 from wavetrail.insight.findings.finding import Finding, Kind
 from wavetrail.insight.laps import Lap, Stay
+from wavetrail.insight.repeats import repetition
 from wavetrail.insight.text import count, listed, quoted, safe
 
 _PATIENCE = 2
@@ -47,6 +48,8 @@ def _stopped_stall(stay: Stay) -> Finding | None:
     loop = stay.loop
     if loop.reason == "oscillating":
         cause = f"{_moving(stay.laps[-2:]) or 'the state'} kept going in circles"
+    elif loop.reason == "converged" and stay.laps[-1].repeats:
+        cause = f"it kept {_repeating(stay.laps[-1])}"
     elif loop.reason == "converged":
         still = [field for field in stay.writes if field not in stay.laps[-1].moves]
         cause = f"{listed(still)} had stopped changing" if still else "it had stopped making progress"
@@ -79,16 +82,16 @@ def _idle_loop(stay: Stay) -> Finding | None:
         return None
     idle = _longest_stretch(stay, lambda lap: {*lap.moves.values()} <= {"counted", "repeated"})
     moves = {field: move for lap in idle for field, move in lap.moves.items()}
-    counters = [field for field, move in moves.items() if move == "counted"]
-    lists = [field for field, move in moves.items() if move == "repeated"]
+    if repeating := [lap for lap in idle if lap.repeats]:
+        lap = repeating[0]
+        option = f"converge=Repeating({quoted(next(iter(lap.repeats)))})"
+        fix = _stop_or_wait(stay, option, recovered=_recovered(stay, idle))
+        return _finding(stay, "idle_loop", f"{_went_round(stay, idle)} kept {_repeating(lap)}.", fix, lap)
     # A loop that writes nothing but the number that it is counting up to is a `for` loop.
-    counts_to_its_end = stay.loop.reason == "exited" or set(counters) & set(stay.condition_reads)
-    if not moves or (not lists and set(stay.writes) <= set(counters) and counts_to_its_end):
+    counts_to_its_end = stay.loop.reason == "exited" or set(moves) & set(stay.condition_reads)
+    if not moves or (set(stay.writes) <= set(moves) and counts_to_its_end):
         return None
     what = f"{_went_round(stay, idle)} only {listed([*moves])} changed"
-    if lists:
-        subject = f"with {listed(lists)} gaining" if len(moves) > 1 else "gaining"
-        what += f", {subject} the same entries each time"
     ignore = ", ".join(map(quoted, moves))
     fix = _stop_or_wait(stay, f"converge=Unchanged(ignore=[{ignore}])", recovered=_recovered(stay, idle))
     return _finding(stay, "idle_loop", f"{what}.", fix, idle[0])
@@ -151,6 +154,11 @@ def _first_circle(stay: Stay) -> list[Lap]:
 def _moving(laps: list[Lap]) -> str:
     fields = (field for lap in laps for field, move in lap.moves.items() if move == "changed")
     return listed([*dict.fromkeys(fields)])
+
+
+def _repeating(lap: Lap) -> str:
+    entries = [entry for gained in lap.repeats.values() for entry in gained]
+    return f"repeating {repetition(entries)}, adding the same entries to {listed([*lap.repeats])} each time"
 
 
 def _went_round(stay: Stay, wasted: list[Lap]) -> str:

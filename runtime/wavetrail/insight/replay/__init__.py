@@ -13,8 +13,10 @@ from wavetrail.insight import laps
 from wavetrail.insight.diagram import diagram
 from wavetrail.insight.replay.alerts import alerts
 from wavetrail.insight.replay.steps import elapsed, field_views, step_view
+from wavetrail.insight.replay.timeline import timeline
 from wavetrail.insight.replay.waves import waves
 from wavetrail.insight.text import safe
+from wavetrail.insight.timing import timing
 from wavetrail.insight.walk import by_index, walk
 
 if TYPE_CHECKING:
@@ -24,7 +26,8 @@ if TYPE_CHECKING:
 def replay(snapshot: Snapshot) -> dict[str, Any]:
     """The viewer's whole input. `opening` is the step to show first."""
     visits, stays = walk(snapshot), laps.stays(snapshot)
-    in_order, at_top = waves(snapshot, visits), alerts(snapshot, stays)
+    times = timing(snapshot, visits)
+    in_order, at_top = waves(snapshot, visits), alerts(snapshot, stays, times)
     columns = {wave["number"]: column for column, wave in enumerate(in_order)}
     last = len(snapshot.steps) - 1 if snapshot.steps else None
     return {
@@ -40,6 +43,7 @@ def replay(snapshot: Snapshot) -> dict[str, Any]:
         "diagram": diagram(snapshot, visits),
         "waves": in_order,
         "steps": [step_view(visit, columns[visit.top.step.wave]) for visit in by_index(visits)],
+        "timeline": timeline(times),
         "opening": next((alert["step"] for alert in at_top if alert["step"] is not None), last),
     }
 

@@ -1,4 +1,4 @@
-"""What the viewer puts at the top: why a run ended early, and its findings."""
+"""What the viewer puts at the top: why a run ended early, its findings, and a branch that was slow."""
 
 from __future__ import annotations
 
@@ -10,21 +10,27 @@ from wavetrail.insight.findings import findings
 from wavetrail.insight.text import failure
 
 if TYPE_CHECKING:
+    from wavetrail.insight.timing import Timing
     from wavetrail.record.models import Snapshot
 
 
-def alerts(snapshot: Snapshot, stays: Sequence[laps.Stay]) -> list[dict[str, Any]]:
-    """Why the run ended early, if it did, and then its findings."""
-    found = [
+def alerts(snapshot: Snapshot, stays: Sequence[laps.Stay], times: Timing) -> list[dict[str, Any]]:
+    """Why the run ended early, if it did, and then its findings. `stage` is the tab that shows one best."""
+    found: list[dict[str, Any]] = [
         {
             "tone": "warning",
             "label": finding.kind.replace("_", " ").capitalize(),
             "message": finding.what,
             "fix": finding.fix,
             "step": finding.step,
+            **({"stage": "Timeline"} if finding.kind == "barrier_wait" else {}),
         }
         for finding in findings(snapshot, stays)
     ]
+    # A slow node may be as fast as it can be, so this is a pointer and no finding.
+    if not any("stage" in alert for alert in found) and (slow := times.slow_branch()):
+        pointer = {"tone": "calm", "label": "Slow branch", "stage": "Timeline"}
+        found.append({**pointer, "message": slow[1], "step": slow[0].visit.index})
     if snapshot.error:
         message = failure(snapshot.error.type, snapshot.error.message)
     elif snapshot.status in ("failed", "crashed", "cancelled"):

@@ -1,0 +1,50 @@
+"""The finding that waiting for unrelated nodes made a run much longer than it needed to be.
+
+A wait that cost nothing, because the run had to wait for the slow node anyway, is not reported.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from wavetrail.insight.findings.finding import Finding
+from wavetrail.insight.text import duration, safe
+from wavetrail.insight.timing.schedule import Slot, schedule
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Snapshot
+
+_LEAST_NS = 50_000_000
+"""Less than this is within the jitter of a busy machine."""
+_LEAST_SHARE = 0.2
+
+
+def barrier_findings(run: Snapshot, whole_ns: int) -> Iterator[Finding]:
+    """`whole_ns` is the duration of the whole run, of which `run` may be a subgraph."""
+    if len({(step.node, step.wave) for step in run.steps}) == len({step.wave for step in run.steps}):
+        return
+    times = schedule(run)
+    whole_ns, lost = max(whole_ns, times.end - times.start), times.avoidable
+    if lost < max(_LEAST_NS, _LEAST_SHARE * whole_ns):
+        return
+    waits: dict[tuple[str, str], list[Slot]] = defaultdict(list)
+    for slot in times.critical_path():
+        if slot.barrier and slot.held_by:
+            waits[run.steps[slot.position].node, run.steps[slot.held_by.position].node].append(slot)
+    if not waits:
+        return
+    (waiter, slow), slots = max(waits.items(), key=lambda entry: sum(slot.barrier for slot in entry[1]))
+    if run.source == "wavetrail":
+        fix = f"Declare `reads=` and `writes=` on {safe(waiter)} and {safe(slow)}, so that {safe(waiter)} starts early."
+    else:
+        fix = f"Make the branch with {safe(waiter)} one node or subgraph, so that it keeps its own pace."
+    yield Finding(
+        "barrier_wait",
+        f"{safe(waiter)} waited {duration(sum(slot.barrier for slot in slots))} for {safe(slow)}, which it does not "
+        f"depend on, and such waits cost {duration(lost)} of the run's {duration(whole_ns)}.",
+        fix,
+        max(slots, key=lambda slot: slot.barrier).position,
+        (waiter, slow),
+    )

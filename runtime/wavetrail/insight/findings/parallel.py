@@ -1,0 +1,118 @@
+"""Findings about parallel steps that share a field. Steps are parallel if neither led to the other."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from wavetrail.insight.causes import Turn, turns_by_wave
+from wavetrail.insight.findings.finding import Finding
+from wavetrail.insight.text import listed, quoted, safe
+from wavetrail.record import patches
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Snapshot
+
+
+def parallel_findings(run: Snapshot) -> Iterator[Finding]:
+    waves = turns_by_wave(run.steps)
+    if all(len(wave) == 1 for wave in waves):
+        return
+    lineage = _Lineage(waves)
+    if run.source != "wavetrail":  # The engine fails such a run, and its error says all this.
+        yield from _lost_writes(run, waves, lineage)
+    missed: dict[str, tuple[Turn, Turn, dict[str, None]]] = {}
+    for reader, writer, field in _missed_writes(run, waves, lineage):
+        _, first_writer, fields = missed.setdefault(reader.node, (reader, writer, {}))
+        if first_writer.node == writer.node:
+            fields[field] = None
+    for reader, writer, fields in missed.values():
+        yield _sibling_read(run, reader, writer, [*fields])
+
+
+class _Lineage:
+    """Sets of turns are the bits of an integer."""
+
+    def __init__(self, waves: list[list[Turn]]) -> None:
+        self._numbers: dict[Turn, int] = {}
+        self._lines: dict[Turn, int] = {}
+        for number, turn in enumerate(turn for wave in waves for turn in wave):
+            line = 1 << number
+            for cause in turn.causes:
+                line |= self._lines[cause]
+            self._numbers[turn], self._lines[turn] = number, line
+
+    def parallel(self, earlier: Turn, later: Turn) -> bool:
+        return not self._lines[later] >> self._numbers[earlier] & 1
+
+
+def _missed_writes(run: Snapshot, waves: list[list[Turn]], lineage: _Lineage) -> Iterator[tuple[Turn, Turn, str]]:
+    """A reader, a writer and a field that changed in the reader's wave, or got its first value in a later one.
+
+    A change in a later wave to a field that a step had already set is no miss: the reader had what it came for.
+    """
+    pollers = {node for loop in run.graph.loops if loop.poll_interval is not None for node in loop.nodes}
+    too_early: dict[str, dict[str, Turn]] = defaultdict(dict)
+    written: set[str] = set()
+    for wave in waves:
+        writers: dict[str, dict[Turn, None]] = defaultdict(dict)
+        for turn in wave:
+            for at in turn.steps:
+                for field in patches.fields(run.steps[at].patch):
+                    writers[field][turn] = None
+        for field, turns in writers.items():
+            writer = next(iter(turns))
+            for reader in too_early.pop(field, {}).values():
+                if lineage.parallel(reader, writer):
+                    yield reader, writer, field
+        written.update(writers)
+        for reader in (turn for turn in wave if turn.node not in pollers):
+            for field in _reads(run, reader):
+                if rival := next((turn for turn in writers.get(field, ()) if turn is not reader), None):
+                    yield reader, rival, field
+                elif field not in written and field not in run.input:
+                    too_early[field][reader.node] = reader
+
+
+def _reads(run: Snapshot, turn: Turn) -> list[str]:
+    """Reading a field in order to add to it through its reducer is what a fan-out is for, and is left out."""
+    steps = [run.steps[at] for at in turn.steps]
+    own = {field for step in steps for field in step.writes}
+    tested = (field for step in steps for field in step.condition_reads if field not in own)
+    read = (field for step in steps for field in step.reads if not (field in own and field in run.graph.reducers))
+    return [*dict.fromkeys([*read, *tested])]
+
+
+def _sibling_read(run: Snapshot, reader: Turn, writer: Turn, fields: list[str]) -> Finding:
+    when = "was writing in the same wave" if reader.wave == writer.wave else f"wrote only in wave {writer.wave:,}"
+    fix = f"If it needs the new value, run it afterwards with `add_edge({quoted(writer.node)}, {quoted(reader.node)})`"
+    if shared := [field for field in fields if field in run.steps[reader.steps[0]].writes]:
+        fix += f", or give {listed(shared)} a reducer so that both updates count"
+    return Finding(
+        "sibling_read",
+        f"In wave {reader.wave:,}, {safe(reader.node)} read {listed(fields)}, which the parallel node "
+        f"{safe(writer.node)} {when}, so it did not see the new value.",
+        f"{fix}.",
+        reader.steps[0],
+        (reader.node, writer.node),
+    )
+
+
+def _lost_writes(run: Snapshot, waves: list[list[Turn]], lineage: _Lineage) -> Iterator[Finding]:
+    settled = set(run.graph.reducers)
+    last: dict[str, Turn] = {}
+    for turn, at in ((turn, at) for wave in waves for turn in wave for at in turn.steps):
+        for op in run.steps[at].patch:
+            field, *inside = patches.split(op["path"])
+            rival, last[field] = last.get(field), turn
+            if rival and not inside and field not in settled and lineage.parallel(rival, turn):
+                settled.add(field)
+                yield Finding(
+                    "lost_write",
+                    f"In wave {turn.wave:,}, {safe(turn.node)} overwrote the value that the parallel node "
+                    f"{safe(rival.node)} had written to {listed([field])}.",
+                    f"Give {listed([field])} a reducer, let each node write its own field, or put them in sequence.",
+                    at,
+                    (turn.node, rival.node),
+                )

@@ -1,0 +1,52 @@
+"""The viewer's timeline. Times are microseconds from the start of the run, and empty parts are left out."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from wavetrail.insight.text import safe
+
+if TYPE_CHECKING:
+    from wavetrail.insight.timing import Bar, NodeTime, Timing
+    from wavetrail.insight.timing.calls import Call
+
+
+def timeline(times: Timing) -> dict[str, Any] | None:
+    """None for a run with no steps or no times."""
+    if not times.bars or not times.duration:
+        return None
+    rows = {node.nodes: row for row, node in enumerate(times.nodes)}
+    return {
+        "duration": times.duration / 1000,
+        "queued": times.queued / 1000,
+        "between": times.between / 1000,
+        "tokens": [*times.tokens],
+        "nodes": [_node(node) for node in times.nodes],
+        "bars": [_bar(bar, rows[bar.visit.nodes], times.origin) for bar in times.bars],
+    }
+
+
+def _node(node: NodeTime) -> dict[str, Any]:
+    times = {"critical": node.critical / 1000, "running": node.running / 1000, "waiting": node.waiting / 1000}
+    return {"title": node.title, "tokens": [*node.tokens], **times}
+
+
+def _bar(bar: Bar, row: int, origin: int) -> dict[str, Any]:
+    view: dict[str, Any] = {"step": bar.visit.index, "node": row, "start": bar.start // 1000, "end": bar.end // 1000}
+    if bar.critical:
+        view["critical"] = True
+    if bar.queue:
+        view["queue"] = bar.queue // 1000
+    if bar.barrier and bar.held_by:
+        until = bar.held_by.end
+        view["barrier"] = {"start": (until - bar.barrier) // 1000, "end": until // 1000, "for": bar.held_by.visit.index}
+    if bar.calls:
+        view |= {"tokens": [*bar.tokens], "spans": [_span(call, origin) for call in bar.calls]}
+    return view
+
+
+def _span(call: Call, origin: int) -> dict[str, Any]:
+    span = call.span
+    times = {"start": (span.start_ns - origin) // 1000, "end": (span.end_ns - origin) // 1000}
+    parts = {"depth": call.depth, "tokens": any(call.tokens) and [*call.tokens], "failed": span.error is not None}
+    return {"name": safe(span.name), **times} | {name: part for name, part in parts.items() if part}

@@ -1,0 +1,53 @@
+"""The spans inside a step as a tree, and the tokens that they used.
+
+An agent's span often repeats the usage of the model calls below it, and two instrumentations may each
+report one call. So a span counts only for what it reports beyond the spans inside it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Span
+
+
+class Tokens(NamedTuple):
+    input: int = 0
+    output: int = 0
+
+    @classmethod
+    def sum(cls, parts: Iterable[Tokens]) -> Tokens:
+        return cls(*map(sum, zip(*parts, strict=True)))
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    span: Span
+    depth: int
+    tokens: Tokens
+    """Its own, without those of the spans inside it."""
+
+
+def calls(spans: Iterable[Span]) -> list[Call]:
+    """The spans in order of their start, each followed by those inside it."""
+    by_id = {span.span_id: span for span in spans}
+    children: dict[str | None, list[Span]] = defaultdict(list)
+    for span in sorted(by_id.values(), key=lambda span: span.start_ns):
+        children[span.parent_id if span.parent_id in by_id else None].append(span)
+    order, due = [], [(span, 0) for span in reversed(children[None])]
+    while due:
+        span, depth = due.pop()
+        order.append((span, depth))
+        due += [(child, depth + 1) for child in reversed(children[span.span_id])]
+
+    found, totals = [], dict[str, Tokens]()
+    for span, depth in reversed(order):
+        below = Tokens.sum(totals[child.span_id] for child in children[span.span_id])
+        own = Tokens(max((span.input_tokens or 0) - below.input, 0), max((span.output_tokens or 0) - below.output, 0))
+        totals[span.span_id] = Tokens.sum([own, below])
+        found.append(Call(span, depth, own))
+    return found[::-1]
