@@ -69,7 +69,9 @@ def deciding(found: Comparison, row: Row) -> list[Difference]:
     if any(row.a.graph.edges[at].kind == "route" for at in row.a.step.edges):
         fields += [*row.a.step.reads, *row.b.step.reads]
     a, b = ({field: visit.after.get(field, ABSENT) for field in fields} for visit in (row.a, row.b))
-    return matter(Values((found.a, found.b)).of_states(a, b))
+    differing = dict.fromkeys(one.field for one in matter(Values((found.a, found.b)).of_states(a, b)))
+    # Whole fields, since a condition may well have looked at the length of a list and at none of its items.
+    return [Difference(field, safe(field), a[field], b[field]) for field in differing]
 
 
 def label(visit: Visit) -> str:
@@ -94,6 +96,8 @@ def sides(difference: Difference, width: int) -> list[str | None]:
         same = next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
         if (start := same - width // 4) > 0:
             a, b = f"…{a[start:]}", f"…{b[start:]}"
+    if isinstance(a, list) and isinstance(b, list):
+        return [clip(f"{count(len(items), 'item')}: {short(items, width)}", width) for items in (a, b)]
     return [None if value is ABSENT else short(value, width) for value in (a, b)]
 
 
