@@ -1,4 +1,4 @@
-"""A graph's shape as a Mermaid flowchart.
+"""A graph's shape, or the path that a run took through it, as a Mermaid flowchart.
 
 Nodes get generated ids, and users' text appears only inside quotes with its punctuation written as
 entity codes, so no name or label can be read as Mermaid, Markdown or HTML.
@@ -7,48 +7,82 @@ entity codes, so no name or label can be read as Mermaid, Markdown or HTML.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from wavetrail.insight.diagram_trail import LoopTrail, NodeTrail, Trail, tone, trail, untrodden
 from wavetrail.insight.text import safe
 
 if TYPE_CHECKING:
-    from wavetrail.record.models import Shape
+    from wavetrail.record.models import Shape, Snapshot
 
 # Markdown reads underscores at the edge of a word, and a list marker at the start of a label.
-_MARKUP = re.compile(r"[^\w .,'=-]|(?<![^\W_])_|_(?![^\W_])|^[ -]|(?<=\d)\.(?= )|(?<=www)\.|(?<=direction) ")
+_MARKUP = re.compile(r"[^\w .,'=·×-]|(?<![^\W_])_|_(?![^\W_])|^[ -]|(?<=\d)\.(?= )|(?<=www)\.|(?<=direction) ")
+
+_STYLES = {
+    "ran": "fill:#ebefff,stroke:#3d5be0,color:#1a1f2b",
+    "skipped": "fill:none,stroke:#b4bbc7,stroke-dasharray:4 3,color:#747d8e",
+    "troubled": "fill:#fff8e9,stroke:#9a5b00,color:#1a1f2b",
+    "failed": "fill:#fef0f0,stroke:#c42f3b,color:#c42f3b",
+}
+_CLASSES = {None: "skipped", "ok": "ran", "running": "ran", "error": "failed"}
 
 
 def to_mermaid(shape: Shape) -> str:
     """Routers are diamonds, conditional edges are dotted, and a subgraph is a box around its own nodes."""
-    return "\n".join(["flowchart TD", *_indented(_statements(shape, "n"))]) + "\n"
+    return _chart(_statements(untrodden(shape), "n", ran=False))
 
 
-def _statements(shape: Shape, prefix: str) -> Iterator[str]:
-    ids: dict[str | None, str] = {node.name: f"{prefix}{at}" for at, node in enumerate(shape.nodes)}
+def run_to_mermaid(snapshot: Snapshot) -> str:
+    """Edges taken are thick, with their counts, and the others dotted. A loop's head says how the loop ended."""
+    styles = [f"classDef {name} {style}" for name, style in _STYLES.items()]
+    return _chart([*_statements(trail(snapshot), "n", ran=True), *styles])
+
+
+def _chart(statements: Iterable[str]) -> str:
+    return "\n".join(["flowchart TD", *_indented(statements)]) + "\n"
+
+
+def _statements(found: Trail, prefix: str, *, ran: bool) -> Iterator[str]:
+    ids: dict[str | None, str] = {name: f"{prefix}{at}" for at, name in enumerate(found.nodes)}
     start, ids[None] = f"{prefix}Start", f"{prefix}End"
-    if shape.entries:
+    loops = {loop.head: loop for loop in found.loops if loop.stays}
+    if found.entries:
         yield f'{start}(["START"])'
-    for node in shape.nodes:
-        if node.graph is not None:
-            yield f"subgraph {ids[node.name]}[{_text(node.name)}]"
-            yield from _indented(_statements(node.graph, f"{ids[node.name]}_"))
+    for name, node in found.nodes.items():
+        label = _text(" · ".join([name, *_facts(node, loops.get(name))]))
+        if node.inside is not None:
+            yield f"subgraph {ids[name]}[{label}]"
+            yield from _indented(_statements(node.inside, f"{ids[name]}_", ran=ran))
             yield "end"
-        elif node.kind == "router":
-            yield f"{ids[node.name]}{{{_text(node.name)}}}"
         else:
-            yield f"{ids[node.name]}[{_text(node.name)}]"
-    if any(edge.target is None for edge in shape.edges):
+            yield f"{ids[name]}{{{label}}}" if node.kind == "router" else f"{ids[name]}[{label}]"
+        if ran:
+            stopped = name in loops and tone(loops[name].stays) == "warning" and node.status == "ok"
+            yield f"class {ids[name]} {'troubled' if stopped else _CLASSES.get(node.status, 'troubled')}"
+    if any(tally.edge.target is None for tally in found.edges):
         yield f'{ids[None]}(["END"])'
-    for entry in shape.entries:
-        yield f"{start} --> {ids[entry]}"
-    for edge in shape.edges:
-        arrow = "-->" if edge.kind == "always" else "-.->"
-        label = edge.label or ("loop stopped" if edge.kind == "exit_to" else "")
+    for entry in found.entries:
+        yield f"{start} {_arrow(ran=ran, solid=not ran or bool(found.nodes[entry].visits))} {ids[entry]}"
+    for tally in found.edges:
+        edge = tally.edge
+        arrow = _arrow(ran=ran, solid=tally.count > 0 if ran else edge.kind == "always")
+        label = " · ".join(
+            filter(None, [edge.label or ("loop stopped" if edge.kind == "exit_to" else ""), tally.times])
+        )
         yield f"{ids[edge.source]} {arrow}{f'|{_text(label)}|' if label else ''} {ids[edge.target]}"
 
 
-def _indented(lines: Iterator[str]) -> Iterator[str]:
+def _facts(node: NodeTrail, loop: LoopTrail | None) -> Iterator[str]:
+    status = {"error": "failed", "ok": None}.get(node.status or "ok", node.status)
+    return filter(None, [node.note, loop.caption if loop else None, None if node.note and node.failures else status])
+
+
+def _arrow(*, ran: bool, solid: bool) -> str:
+    return ("==>" if ran else "-->") if solid else "-.->"
+
+
+def _indented(lines: Iterable[str]) -> Iterator[str]:
     return (f"    {line}" for line in lines)
 
 

@@ -21,7 +21,8 @@ const boxRect = (selector, { x, y, width, height }, rx) => svg(selector, { x, y,
 
 /**
  * Returns `{element, camera, parts, setOpen(keys, open)}`. `parts.nodes` and `parts.edges` list what is drawn
- * now, as `{view, element}`, and `options.drawn()` is called when folding has changed them.
+ * now, as `{view, element}`, and `options.drawn()` is called when folding has changed them. It may return the
+ * box to keep in view.
  * `options.memory` is an object in which the folds and the camera outlive the drawing.
  */
 function drawDiagram(diagram, options = {}) {
@@ -74,9 +75,9 @@ function drawDiagram(diagram, options = {}) {
     if (keys.every((key) => opened.has(key) === open)) return false;
     for (const key of keys) opened[open ? "add" : "delete"](key);
     draw();
-    options.drawn?.();
+    const subject = options.drawn?.();
     const part = parts.nodes.find(({ view }) => view === clicked);
-    camera.resized(part?.box);
+    camera.resized(part?.box ?? subject);
     part?.element.querySelector(".fold").focus({ preventScroll: true });
     return true;
   }

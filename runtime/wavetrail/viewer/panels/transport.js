@@ -1,6 +1,46 @@
-// Play, the scrubber and the keys. All of it happens in the browser.
+// Play, the scrubber and the keys. All of it happens in the browser. Inside a subgraph they move through its
+// own waves, and go on with the graph around it at either end.
 
 const PACE_MS = 800;
+const SPEEDS = [1, 4, 16];
+
+/** The ways to move from the selected step. Each gives a step, or undefined if there is none that way. */
+function movesFrom(state) {
+  const { steps } = state.replay;
+  const order = stepOrder(state.replay);
+  function byWave(by, step = state.step) {
+    const { waves, column } = order.placeOf(step);
+    const { parent } = steps[step];
+    if (waves[column + by]) return waves[column + by].steps[0];
+    if (parent == null || by < 0) return parent;
+    return byWave(by, parent);
+  }
+  return {
+    byWave,
+    byStep: (by) => order.all[order.rank[state.step] + by],
+    toWave: (column) => order.placeOf(state.step).waves.at(column).steps[0],
+    into: () => order.wavesIn(state.step)?.[0].steps[0],
+    out: () => steps[state.step].parent,
+  };
+}
+
+function listenForKeys(keys, signal) {
+  const onKey = (event) => {
+    const [target] = event.composedPath();
+    const typing = target.matches?.("input:not([type=range]), select, textarea");
+    const pressing = event.key === " " && target.matches?.("button, summary");
+    const action = keys[(event.shiftKey ? "Shift+" : "") + event.key];
+    if (typing || pressing || event.altKey || event.ctrlKey || event.metaKey || !action) return;
+    event.preventDefault();
+    action();
+  };
+  addEventListener("keydown", onKey, { signal });
+}
+
+function hint(names, text) {
+  const keys = names.map((name) => h("kbd", name));
+  return h("span", keys, text);
+}
 
 panel({
   slot: "foot",
@@ -8,73 +48,75 @@ panel({
   when: ({ replay }) => replay.steps.length > 0,
   mount(app) {
     const { state, signal } = app;
-    const { steps, waves } = state.replay;
-    const last = waves.length - 1;
-    const column = () => steps[state.step].column;
-    const toWave = (index) => app.select(waves[clamp(index, 0, last)].steps[0]);
-    const byWave = (by) => () => waves[column() + by] && toWave(column() + by);
-    const byStep = (by) => () => app.select(clamp(state.step + by, 0, steps.length - 1));
-    const toggle = () => {
-      const rewind = !state.playing && column() === last;
-      app.set({ playing: !state.playing && last > 0, step: rewind ? waves[0].steps[0] : state.step });
-    };
+    const order = stepOrder(state.replay);
+    const { byWave, byStep, toWave, into, out } = movesFrom(state);
+    const go = (move, by) => () => app.select(move(by) ?? state.step);
 
+    function toggle() {
+      if (state.playing) return app.set({ playing: false });
+      if (byWave(1) == null) app.select(order.all[0]);
+      app.set({ playing: byWave(1) != null });
+    }
+    function advance() {
+      const step = byWave(1) ?? state.step;
+      app.set({ step, playing: byWave(1, step) != null });
+    }
     const play = h("button.play", { onclick: toggle });
+    const faster = () => app.set({ speed: SPEEDS[(SPEEDS.indexOf(state.speed ?? 1) + 1) % SPEEDS.length] });
+    const pace = h("button.pace", { onclick: faster, title: "Speed", "aria-label": "Speed" });
     let timer;
-    app.watch(["playing"], ({ playing }) => {
+    app.watch(["playing", "speed"], ({ playing, speed = 1 }) => {
       fill(play, icon(playing ? "pause" : "play")).setAttribute("aria-label", playing ? "Pause" : "Play");
+      fill(pace, `${speed}×`);
       clearInterval(timer);
-      const advance = () => app.set({ step: waves[column() + 1].steps[0], playing: column() + 1 < last });
-      if (playing) timer = setInterval(advance, PACE_MS);
+      if (playing) timer = setInterval(advance, PACE_MS / speed);
     });
     signal.addEventListener("abort", () => clearInterval(timer));
 
-    const oninput = () => toWave(scrubber.valueAsNumber);
-    const scrubber = h("input.scrubber", { type: "range", min: 0, max: last, "aria-label": "Wave", oninput });
-    const total = waves[last].number.toLocaleString("en");
-    const position = h("span.position", { style: { minWidth: `${total.length * 2 + 9}ch` } });
-    app.watch(["step"], () => {
-      scrubber.value = column();
-      scrubber.style.setProperty("--done", `${(100 * column()) / (last || 1)}%`);
-      fill(position, "Wave ", h("b", waves[column()].number.toLocaleString("en")), ` of ${total}`);
+    const oninput = () => app.select(toWave(scrubber.valueAsNumber));
+    const scrubber = h("input.scrubber", { type: "range", min: 0, "aria-label": "Wave", oninput });
+    const [position, crumbs] = [h("span.position"), h("nav.crumbs", { "aria-label": "Subgraphs around this step" })];
+    const crumb = (step) => {
+      const { node } = state.replay.steps[step];
+      return [h("button.clip", { title: `Step out to ${node}`, onclick: () => app.select(step) }, node), icon("forward")];
+    };
+    app.watch(["step"], ({ step }) => {
+      const { waves, column } = order.placeOf(step);
+      const total = waves.at(-1).number.toLocaleString("en");
+      Object.assign(scrubber, { max: waves.length - 1, value: column });
+      scrubber.style.setProperty("--done", `${(100 * column) / (waves.length - 1 || 1)}%`);
+      position.style.minWidth = `${total.length * 2 + 9}ch`;
+      fill(position, "Wave ", h("b", waves[column].number.toLocaleString("en")), ` of ${total}`);
+      fill(crumbs, order.lineage(step).slice(0, -1).map(crumb));
     });
 
     const keys = {
-      ArrowLeft: byWave(-1),
-      ArrowRight: byWave(1),
-      ArrowUp: byStep(-1),
-      ArrowDown: byStep(1),
-      Home: () => toWave(0),
-      End: () => toWave(last),
+      ArrowLeft: go(byWave, -1),
+      ArrowRight: go(byWave, 1),
+      ArrowUp: go(byStep, -1),
+      ArrowDown: go(byStep, 1),
+      "Shift+ArrowUp": go(out),
+      "Shift+ArrowDown": go(into),
+      Home: go(toWave, 0),
+      End: go(toWave, -1),
       " ": toggle,
     };
-    const onKey = (event) => {
-      const [target] = event.composedPath();
-      const typing = target.matches?.("input:not([type=range]), select, textarea");
-      const pressing = event.key === " " && target.matches?.("button");
-      if (typing || pressing || event.altKey || event.ctrlKey || event.metaKey || !keys[event.key]) return;
-      event.preventDefault();
-      keys[event.key]();
-    };
-    addEventListener("keydown", onKey, { signal });
+    listenForKeys(keys, signal);
 
-    const hint = (names, text) =>
-      h(
-        "span",
-        names.map((name) => h("kbd", name)),
-        text,
-      );
+    const nested = state.replay.waves.some((wave) => wave.inside);
     return h(
       ".transport",
       h(
         ".buttons",
-        iconButton("back", "Previous wave", byWave(-1)),
+        iconButton("back", "Previous wave", keys.ArrowLeft),
         play,
-        iconButton("forward", "Next wave", byWave(1)),
+        iconButton("forward", "Next wave", keys.ArrowRight),
+        pace,
       ),
+      crumbs,
       position,
       scrubber,
-      h(".hints", hint(["←", "→"], "waves"), hint(["↑", "↓"], "steps")),
+      h(".hints", hint(["←", "→"], "waves"), hint(["↑", "↓"], "steps"), nested && hint(["⇧", "↑"], "out")),
     );
   },
 });

@@ -1,44 +1,104 @@
-// The run from left to right: a column for each wave, under a bracket for each lap.
+// The run from left to right: a column for each wave, under a bracket for each lap. Laps that repeat share one
+// column. Inside a subgraph, the columns are that subgraph's own waves.
 
 const ROWS = 3;
 
-function stepChip(app, index) {
-  const { node, status } = app.state.replay.steps[index];
-  const attributes = {
-    "aria-current": index === app.state.step && "step",
-    "data-status": status,
-    title: node,
-  };
-  return h("button.wave-step.clip", { ...attributes, onclick: () => app.select(index) }, node);
+/** What to draw for `waves`: `{wave}` for a wave's index, and `{fold, start, from, laps}` for folded laps. */
+function columnsOf(waves, now, unfolded) {
+  const columns = [];
+  function add(start, end, entered) {
+    for (let at = start; at < end; ) {
+      const fits = (fold) => !unfolded.has(fold) && !entered.includes(fold) && at + fold.laps * fold.period <= end;
+      const fold = waves[at].folds?.find(fits);
+      if (!fold) {
+        columns.push({ wave: at++ });
+        continue;
+      }
+      const startOf = (lap) => at + lap * fold.period;
+      const between = (first, last) => {
+        if (last - first > 1) columns.push({ fold, start: startOf(first), from: fold.from + first, laps: last - first });
+        else add(startOf(first), startOf(last), [...entered, fold]);
+      };
+      // The selected lap is always laid open, between what is left of the fold on either side.
+      const lap = Math.floor((now - at) / fold.period);
+      const cuts = lap >= 0 && lap < fold.laps ? [0, lap, lap + 1, fold.laps] : [0, fold.laps];
+      cuts.slice(1).forEach((cut, index) => between(cuts[index], cut));
+      at = startOf(fold.laps);
+    }
+  }
+  add(0, waves.length, []);
+  return columns;
 }
 
-/** A wide wave shows the steps from the selected one on, and counts the others. */
-function chipsOf(app, { steps }) {
+function stepChip(app, index) {
+  const { node, status, item } = app.state.replay.steps[index];
+  const inside = stepOrder(app.state.replay).wavesIn(index);
+  const attributes = { "aria-current": index === app.state.step && "step", "data-status": status, title: node };
+  const chip = h(
+    "button.wave-step",
+    { ...attributes, onclick: () => app.select(index) },
+    h("span.clip", node),
+    item != null && h("span.wave-item", `#${item}`),
+  );
+  return h(".wave-row", chip, inside && iconButton("into", `Step into ${node}`, () => app.select(inside[0].steps[0])));
+}
+
+/** A wide wave shows the steps from the selected one on, or else from its first failure, and counts the others. */
+function chipsOf(app, wave, list) {
+  const { steps } = wave;
   if (steps.length <= ROWS) return steps.map((index) => stepChip(app, index));
-  const from = clamp(steps.indexOf(app.state.step), 0, steps.length - ROWS + 1);
-  const shown = steps.slice(from, from + ROWS - 1);
-  const onclick = () => app.select(steps[(from + shown.length) % steps.length]);
+  const selected = steps.indexOf(app.state.step);
+  const failed = steps.findIndex((index) => app.state.replay.steps[index].status === "error");
+  const from = clamp(selected < 0 ? failed : selected, 0, steps.length - ROWS + 1);
+  const more = `+${(steps.length - ROWS + 1).toLocaleString("en")} more`;
   return [
-    shown.map((index) => stepChip(app, index)),
-    h("button.more", { onclick }, `+${steps.length - shown.length} more`),
+    steps.slice(from, from + ROWS - 1).map((index) => stepChip(app, index)),
+    h("button.more", { onclick: (event) => list.open(wave, event.currentTarget) }, more),
   ];
 }
 
-function column(app, index) {
-  const { waves, steps } = app.state.replay;
-  const wave = waves[index];
-  const now = steps[app.state.step].column;
+/** Every step of a wide wave, failures first, in a list that floats above its column. */
+function waveList(app) {
+  const element = h(".wave-list", { popover: "auto" });
+  let rows;
+  app.watch(["step"], () => rows?.redraw());
+  function open(wave, button) {
+    const { steps } = app.state.replay;
+    const failed = wave.steps.filter((index) => steps[index].status === "error");
+    const all = [...failed, ...wave.steps.filter((index) => steps[index].status !== "error")];
+    rows = windowed({ length: all.length, size: 25, render: (at) => stepChip(app, all[at]) });
+    rows.element.style.height = `${Math.min(all.length, 11) * 25}px`;
+    const facts = [`Wave ${wave.number}`, count(all.length, "step"), failed.length && `${failed.length} failed`];
+    fill(element, h("p", facts.filter(Boolean).join(" · ")), rows.element);
+    const { left, top } = button.closest(".wave").getBoundingClientRect();
+    Object.assign(element.style, { left: `${clamp(left, 8, innerWidth - 268)}px`, bottom: `${innerHeight - top}px` });
+    element.showPopover();
+  }
+  return { element, open };
+}
+
+function waveColumn(app, wave, when, list) {
   const { lap } = wave;
   return h(
     ".wave",
-    { "data-when": index === now ? "now" : index < now ? "past" : "later" },
+    { "data-when": when },
     h(
       ".wave-head",
       { "data-tone": lap?.tone, "data-lap-starts": lap?.starts, title: lap && `The loop at ${lap.head}` },
       h("span", wave.number),
       lap?.starts && h("span.wave-lap", `lap ${lap.number}`),
     ),
-    chipsOf(app, wave),
+    chipsOf(app, wave, list),
+  );
+}
+
+function foldColumn({ fold, from, laps }, when, onclick) {
+  const title = `${count(laps, "lap")} of the loop at ${fold.head} took the same path. Click to unfold them.`;
+  return h(
+    ".wave",
+    { "data-when": when },
+    h(".wave-head", { "data-tone": fold.tone, "data-lap-starts": true }, h("span.wave-lap", `laps ${from}–${from + laps - 1}`)),
+    h("button.wave-fold", { "data-tone": fold.tone, title, onclick }, `${laps.toLocaleString("en")} alike`),
   );
 }
 
@@ -47,22 +107,42 @@ panel({
   order: 20,
   when: ({ replay }) => replay.steps.length > 0,
   mount(app) {
-    const { waves, steps, diagram } = app.state.replay;
-    const longest = diagram.nodes.reduce((most, node) => Math.max(most, node.box.width), 0);
-    const rows = waves.reduce((most, wave) => clamp(wave.steps.length, most, ROWS), 1);
-    const heading = 56 + 14 * `${waves.at(-1).number}`.length; // Room for a wave's number beside its lap's.
-    const size = clamp(Math.round(longest * 0.86), heading, 150);
-    const strip = windowed({
-      length: waves.length,
-      size,
-      horizontal: true,
-      render: (index) => column(app, index),
-    });
+    const { waves, steps } = app.state.replay;
+    const order = stepOrder(app.state.replay);
+    const widest = (most, step, index) => {
+      const item = step.item == null ? 0 : `#${step.item} `.length;
+      const wide = step.node.match(/[\u2e80-\uffff]/g)?.length ?? 0;
+      return Math.max(most, (step.node.length + wide + item) * 6.7 + (order.wavesIn(index) ? 46 : 24));
+    };
+    const heading = 60 + 14 * `${waves.at(-1).number}`.length; // Room for a wave's number beside its lap's.
+    const size = clamp(Math.ceil(steps.reduce(widest, 0)), heading, 160);
+    const rowsOf = (index) => order.placeOf(index).waves[order.placeOf(index).column].steps.length;
+    const rows = order.all.reduce((most, index) => clamp(rowsOf(index), most, ROWS), 1);
+
+    const [unfolded, list] = [new Set(), waveList(app)];
+    let [place, columns] = [null, []];
+    function render(index) {
+      const column = columns[index];
+      const at = column.wave ?? column.start;
+      const when = at === place.column ? "now" : at < place.column ? "past" : "later";
+      if (!column.fold) return waveColumn(app, place.waves[at], when, list);
+      return foldColumn(column, when, () => draw(unfolded.add(column.fold)));
+    }
+    const strip = windowed({ length: 0, size, horizontal: true, render });
     strip.element.style.height = `${42 + rows * 25}px`;
-    app.watch(["step"], ({ step }) => {
-      strip.reveal(steps[step].column);
-      strip.redraw();
-    });
-    return h(".waves", strip.element);
+    const refold = h("button.more.refold", { onclick: () => follow(unfolded.clear()) }, "Fold laps");
+
+    function draw() {
+      place = order.placeOf(app.state.step);
+      columns = columnsOf(place.waves, place.column, unfolded);
+      refold.hidden = unfolded.size === 0;
+      strip.redraw(columns.length);
+    }
+    function follow() {
+      draw();
+      strip.reveal(columns.findIndex((column) => column.wave === place.column));
+    }
+    app.watch(["step"], follow);
+    return h(".waves", strip.element, refold, list.element);
   },
 });
