@@ -14,6 +14,7 @@ from wavetrail.insight.text import quoted, safe
 from wavetrail.record import patches
 
 if TYPE_CHECKING:
+    from wavetrail.insight.walk import Visit
     from wavetrail.record.models import Op
 
 ChangeKind = Literal["added", "removed", "changed", "appended"]
@@ -30,6 +31,12 @@ class Change:
     """The value that was changed or removed."""
     new: Any = None
     """The value that was added or changed to. For `appended`, the list of new items."""
+    whole: bool = False
+    """Whether it sets or removes the field itself, and not a part of it."""
+
+
+def changes_of(visit: Visit) -> list[Change]:
+    return changes(visit.step.patch, visit.before)
 
 
 def changes(patch: Sequence[Op], before: dict[str, Any]) -> list[Change]:
@@ -58,13 +65,13 @@ def _change(op: Op, keys: tuple[str, ...], state: dict[str, Any]) -> tuple[Chang
     in_list = isinstance(parent, list)
     if op["op"] == "add" and in_list and last == "-":
         return Change(field, _path(state, keys[:-1]), "appended", new=[op["value"]]), True
-    path = _path(state, keys)
+    path, whole = _path(state, keys), len(keys) == 1
     if op["op"] == "add" and (in_list or last not in parent):
-        return Change(field, path, "added", new=op["value"]), in_list
+        return Change(field, path, "added", new=op["value"], whole=whole), in_list
     old = patches.lookup(state, op["path"])
     if op["op"] == "remove":
-        return Change(field, path, "removed", old=old), in_list
-    return Change(field, path, "changed", old, op["value"]), False
+        return Change(field, path, "removed", old=old, whole=whole), in_list
+    return Change(field, path, "changed", old, op["value"], whole), False
 
 
 def _path(state: dict[str, Any], keys: tuple[str, ...]) -> str:

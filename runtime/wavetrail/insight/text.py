@@ -31,6 +31,8 @@ _CLASS_NAMES = {
 
 def safe(text: str, *, lines: bool = False) -> str:
     """`text` with whatever a terminal would act on spelled as an escape. `lines` keeps line breaks."""
+    if text.isprintable():
+        return text
     if lines:
         return "\n".join(safe(line.expandtabs(4)) for line in text.replace("\r\n", "\n").split("\n"))
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
@@ -43,6 +45,8 @@ def clip(text: str, width: int) -> str:
 
 def short(value: Any, width: int = 80) -> str:
     """A recorded value on one line of at most `width` characters."""
+    if value is None or isinstance(value, int | float):
+        return clip(repr(value), width)
     text = ""
     for piece in _pieces(value, width):
         text += piece
@@ -51,10 +55,17 @@ def short(value: Any, width: int = 80) -> str:
     return clip(text, width)
 
 
+def gist(value: Any, width: int = 40) -> str:
+    """`short`, but a list is told by its length: the start of a history says little about it."""
+    return count(len(value), "item") if isinstance(value, list) and len(value) > 1 else short(value, width)
+
+
 def long(value: Any, width: int = 88) -> str:
     """A whole recorded value, broken into lines where it is wider than `width`. Text has no quotes."""
     if isinstance(value, str):
         return safe(value, lines=True)
+    if value is None or isinstance(value, int | float):
+        return repr(value)
     return "\n".join(_lines(value, width, indent="", label="", comma=""))
 
 
@@ -124,11 +135,11 @@ def _read(value: Any) -> _Container | str:
             return _Container("{", map(_labelled_pair, pairs), "}")
         case {"$type": "object"}:
             fields = ((f"{safe(key)}=", item) for key, item in value.items() if not key.startswith("$"))
-            return _Container(f"{_class_name(value)}(", fields, ")")
+            return _Container(f"{class_name(value)}(", fields, ")")
         case {"$type": "live"}:
-            return f"<{_class_name(value)}>"
+            return f"<{class_name(value)}>"
         case {"$type": "enum", "$value": name}:
-            return f"{_class_name(value)}.{safe(str(name))}"
+            return f"{class_name(value)}.{safe(str(name))}"
         case {"$type": "int" | "float" | "complex" | "numpy", "$value": str() | int() | float() as number}:
             return safe(str(number))
         case {"$type": "timedelta", "$value": [days, seconds, microseconds]}:
@@ -153,7 +164,7 @@ def _labelled_pair(pair: Any) -> tuple[str, Any]:
     return "", pair
 
 
-def _class_name(value: dict[str, Any]) -> str:
+def class_name(value: dict[str, Any]) -> str:
     return safe(re.split("[:.]", str(value.get("$class", "object")))[-1])
 
 

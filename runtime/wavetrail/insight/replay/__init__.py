@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any
 from wavetrail.insight import laps
 from wavetrail.insight.diagram import diagram
 from wavetrail.insight.replay.alerts import alerts
-from wavetrail.insight.replay.steps import elapsed, field_views, step_view
+from wavetrail.insight.replay.fields import field_histories
+from wavetrail.insight.replay.grids import grid_views
+from wavetrail.insight.replay.steps import elapsed, field_views, step_views
 from wavetrail.insight.replay.timeline import timeline
 from wavetrail.insight.replay.waves import waves
 from wavetrail.insight.text import safe
 from wavetrail.insight.timing import timing
-from wavetrail.insight.walk import by_index, walk
+from wavetrail.insight.walk import walk
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot, Summary
@@ -36,13 +38,13 @@ def replay(snapshot: Snapshot) -> dict[str, Any]:
             "trace_id": safe(snapshot.trace_id),
             "duration": elapsed(snapshot),
             "tags": field_views(snapshot.tags),
-            "input": field_views(snapshot.input),
-            "state": field_views(snapshot.state),
         },
         "alerts": at_top,
         "diagram": diagram(snapshot, visits),
         "waves": in_order,
-        "steps": [step_view(visit, columns[visit.top.step.wave]) for visit in by_index(visits)],
+        **step_views(snapshot, visits, columns),
+        "fields": field_histories(snapshot, visits),
+        "grids": grid_views(snapshot, visits, stays),
         "timeline": timeline(times),
         "opening": next((alert["step"] for alert in at_top if alert["step"] is not None), last),
     }

@@ -2,64 +2,132 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.insight.changes import Change, changes
-from wavetrail.insight.text import duration, long, safe, short
+from wavetrail.insight.changes import Change, changes_of
+from wavetrail.insight.replay.states import state_tree, tree_patch, value_text
+from wavetrail.insight.steps import chose, exits, span_tree, tested, usage, wave_starts
+from wavetrail.insight.text import duration, gist, safe
+from wavetrail.insight.walk import by_index
+from wavetrail.insight.words import edits
 
 if TYPE_CHECKING:
     from wavetrail.insight.walk import Visit
-    from wavetrail.record.models import Error, Step, Summary
+    from wavetrail.record.models import Error, Shape, Snapshot, Span, Step, Summary
 
-_WIDTH = 48
-"""About how many characters of a value fit across the viewer's inspector."""
+_LONGEST_BRIEF = 18
+"""Values this short are shown whole, side by side."""
 
 
-def step_view(visit: Visit, column: int) -> dict[str, Any]:
+def step_views(snapshot: Snapshot, visits: Sequence[Visit], columns: dict[int, int]) -> dict[str, Any]:
+    """`steps`, the `input` that their patches apply to, and the lists of `exits` that they share."""
+    seen = wave_starts(visits)
+    graphs = {id(visit.graph): visit.graph for visit in visits}
+    shared: list[list[dict[str, Any]]] = []
+    places = {key: _share_exits(graph, shared) for key, graph in graphs.items()}
+    looped = {key: {node for loop in graph.loops for node in loop.nodes} for key, graph in graphs.items()}
+    views = []
+    for visit in by_index(visits):
+        step, graph = visit.step, id(visit.graph)
+        view = _step(visit, seen[visit.index]) | {"column": columns[visit.top.step.wave]}
+        if step.node in looped[graph]:
+            view["lap"] = step.lap
+        if chose(step) and step.node in places[graph]:
+            view["exits"] = places[graph][step.node]
+        if visit.parent:
+            view |= {"name": visit.name, "parent": visit.parent.index}
+        views.append(view)
+    for visit in visits:
+        if visit.parent:
+            views[visit.parent.index].setdefault("inner", []).append(visit.index)
+    return {"steps": views, "input": state_tree(snapshot.input), "exits": shared}
+
+
+def _share_exits(graph: Shape, shared: list[list[dict[str, Any]]]) -> dict[str, int]:
+    """Adds each node's exits to `shared`, and returns where they are."""
+    places = {}
+    for node, edges in exits(graph).items():
+        places[node] = len(shared)
+        shared.append(
+            [
+                {"edge": at, "target": edge.target and safe(edge.target), "condition": safe(edge.label)}
+                for at, edge in edges
+            ]
+        )
+    return places
+
+
+def _step(visit: Visit, seen: dict[str, Any]) -> dict[str, Any]:
     step = visit.step
-    in_loop = any(step.node in loop.nodes for loop in visit.graph.loops)
-    made = changes(step.patch, visit.before)
+    made = changes_of(visit)
     changed = {change.field for change in made}
     # A step whose wave never finished has an update, but no patch.
     pending = [{"path": name, "kind": "not yet applied", "new": text} for name, text in field_views(step.update or {})]
+    values = tested(visit, seen)
     parts = {
-        "lap": step.lap if in_loop else None,
         "duration": elapsed(step),
+        "queued": step.queued_ns and duration(step.queued_ns),
         "attempts": step.attempts if step.attempts > 1 else None,
+        "degraded": step.degraded,
         "errors": [_error(error) for error in step.errors],
         "changes": [_change(change) for change in made] + pending,
+        "patch": tree_patch(step.patch),
+        "input": step.input is not None and state_tree(step.input),
         "rewrote": [safe(f) for f in step.writes if f not in changed and step.status == "ok" and not pending],
         "reads": [safe(field) for field in step.reads],
+        "tested": [[safe(name), gist(values[name]) if name in values else None] for name in step.condition_reads],
         "edges": step.edges,
+        "spans": step.spans and [_span(span, depth, step) for depth, span in span_tree(step)],
     }
-    always = {"node": safe(step.node), "wave": step.wave, "column": column, "status": step.status}
-    if visit.parent:
-        always |= {"name": visit.name, "parent": visit.parent.index}
-    return always | {name: part for name, part in parts.items() if part}
+    view = {"node": safe(step.node), "wave": step.wave, "status": step.status}
+    if step.item is not None:
+        view["item"] = step.item
+    return view | {name: part for name, part in parts.items() if part}
 
 
-def _change(change: Change) -> dict[str, str]:
-    view = {"path": change.path, "kind": str(change.kind)}
-    values = {"old": change.old, "new": change.new}
+def _change(change: Change) -> dict[str, Any]:
+    """`field` is left out where it is the path, and `edits` stands in for `old` and `new` in a revised text."""
+    view: dict[str, Any] = {"path": change.path, "kind": change.kind}
+    if change.path != change.field:
+        view["field"] = safe(change.field)
     if change.kind == "appended":
-        return view | {"new": "\n".join(_text(item) for item in change.new)}
-    if change.kind != "changed":
-        del values["old" if change.kind == "added" else "new"]
-    return view | {side: _text(value) for side, value in values.items()}
+        return view | {"new": "\n".join(map(value_text, change.new))}
+    if change.kind == "added":
+        return view | {"new": value_text(change.new)}
+    if change.kind == "removed":
+        return view | {"old": value_text(change.old)}
+    old, new = value_text(change.old), value_text(change.new)
+    comparable = type(change.old) is type(change.new) and isinstance(change.new, str | list | dict)
+    if comparable and min(len(old), len(new)) > _LONGEST_BRIEF and (revised := edits(old, new)):
+        return view | {"edits": [[*edit] for edit in revised]}
+    return view | {"old": old, "new": new}
 
 
-def _text(value: Any) -> str:
-    """Prose goes without quotes. Short strings keep them, so that `"1"` and `""` are seen as they are."""
-    return short(value, 400) if isinstance(value, str) and len(value) <= 16 else long(value, _WIDTH)
+def _span(span: Span, depth: int, step: Step) -> dict[str, Any]:
+    """`bar` is where it starts and how long it is, in percent of the step."""
+    whole = max((step.end_ns or span.end_ns) - step.start_ns, 1)
+    start, end = (min(max(100 * (at - step.start_ns) / whole, 0), 100) for at in (span.start_ns, span.end_ns))
+    return {
+        "name": safe(span.name),
+        "kind": span.kind,
+        "depth": depth,
+        "duration": elapsed(span),
+        "bar": [round(start, 1), round(end - start, 1)],
+        "model": span.model and safe(span.model),
+        "usage": usage(span),
+        "error": span.error and safe(span.error, lines=True),
+        "attributes": field_views(span.attributes),
+    }
 
 
 def field_views(values: dict[str, Any]) -> list[list[str]]:
-    return [[safe(name), _text(value)] for name, value in values.items()]
+    return [[safe(name), value_text(value)] for name, value in values.items()]
 
 
 def _error(error: Error) -> dict[str, str]:
     return {name: safe(error[name], lines=True) for name in ("type", "message", "traceback")}
 
 
-def elapsed(part: Step | Summary) -> str | None:
+def elapsed(part: Step | Span | Summary) -> str | None:
     return duration(part.end_ns - part.start_ns) if part.end_ns else None

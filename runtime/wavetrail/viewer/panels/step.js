@@ -1,50 +1,130 @@
-// What the selected step did: its errors, its changes to the state, and where it sent the run.
+// What the selected step did: its errors, its changes to the state, where it sent the run, and its spans.
 
-function errorBlock(error, title) {
+const DEGRADED = {
+  fallback: "The node gave no result, so its fallback's was used.",
+  default: "The router chose none of its routes, so its default was taken.",
+};
+const CONTEXT = 90;
+
+/** The error that ended the step is open. Those that it got past show their tracebacks on request. */
+function errorBlock(error, title, fatal) {
+  const traceback = error.traceback && h("pre.code.traceback", longText(error.traceback, 30, 3000));
   return h(
     ".error",
+    { "data-tone": fatal ? "error" : "warning" },
     h("p.error-title", title),
     h("p.error-message", h("b", `${error.type}: `), longText(error.message)),
-    error.traceback ? h("pre.code.traceback", longText(error.traceback, 30, 3000)) : null,
+    traceback ? (fatal ? traceback : h("details", h("summary.more", "Traceback"), traceback)) : null,
   );
+}
+
+function failures({ errors = [], attempts, status }) {
+  const block = ([index, error]) => {
+    const title = attempts ? `Attempt ${index + 1} of ${attempts} failed` : "Failed here";
+    return errorBlock(error, title, status === "error" && index === errors.length - 1);
+  };
+  return errors.length > 0 && h(".section", folded([...errors.entries()].reverse(), block, 3));
 }
 
 function side(kind, sign, text) {
   return text != null && h(`.value.${kind}`, h("span.sign", sign), h("span.text", longText(text)));
 }
 
-function changeCard(change) {
-  const brief = [change.old, change.new].every(
-    (text) => text == null || (text.length <= 18 && !text.includes("\n")),
-  );
-  const name = h("code.change-path", change.path);
-  if (!brief) {
-    const head = h(".change-head", name, h("span.change-kind", change.kind));
-    return h(".change", head, side("old", "−", change.old), side("new", "+", change.new));
-  }
-  const [before, after] = [
-    change.old != null && h("del", change.old),
-    change.new != null && h("ins", change.new),
-  ];
-  const kind = before && after ? null : h("span.change-kind", change.kind);
-  return h(".change", h(".change-head", name, kind, h("span.brief", before, before && after && "→", after)));
+/** Text that stayed, with all but the ends that touch an edit folded away. */
+function unchanged(text, afterEdit, beforeEdit) {
+  const [head, tail] = [afterEdit ? CONTEXT : 0, beforeEdit ? CONTEXT : 0];
+  if (text.length < head + tail + 2 * CONTEXT) return text;
+  const letters = [...text];
+  const hidden = letters.length - head - tail;
+  const open = () => fill(element, text);
+  const gap = h("button.gap", { onclick: open }, `⋯ ${count(hidden, "character")} ⋯`);
+  const element = h("span", letters.slice(0, head).join(""), gap, letters.slice(head + hidden).join(""));
+  return element;
 }
 
-function nextRow(edge, taken) {
+/** One text, with what was taken out and put in marked in place. */
+function revision(edits) {
+  const marked = (tag, text) => text !== "" && h(tag, longText(text));
+  const edit = ([at, [same, old, fresh]]) =>
+    h("span", unchanged(same, at > 0, old + fresh !== ""), marked("del", old), marked("ins", fresh));
+  return h(".value.revised", h("span.text", folded([...edits.entries()], edit, 40)));
+}
+
+function changeCard(app, change) {
+  const name = fieldLink(app, change.field ?? change.path, ".change-path", change.path);
+  const kind = h("span.change-kind", change.kind);
+  if (change.edits) return h(".change", h(".change-head", name, kind), revision(change.edits));
+  if ([change.old, change.new].some((text) => text?.length > 18 || text?.includes("\n"))) {
+    return h(".change", h(".change-head", name, kind), side("old", "−", change.old), side("new", "+", change.new));
+  }
+  const [before, after] = [change.old != null && h("del", change.old), change.new != null && h("ins", change.new)];
+  const both = before && after;
+  return h(".change", h(".change-head", name, !both && kind, h("span.brief", before, both && "→", after)));
+}
+
+/** Says so if a later step overwrote what this one wrote. */
+function overwritten(app, index) {
+  const fields = new Set(app.state.replay.steps[index].changes?.map((change) => change.field ?? change.path));
+  const note = ({ name, writes }) =>
+    writes
+      .filter((write) => write.step === index && write.lost)
+      .map(({ by }) =>
+        h(
+          "p.step-note",
+          { "data-tone": "warning" },
+          [fieldLink(app, name), " was overwritten by ", stepLink(app, by), " before any step read it."],
+        ),
+      );
+  return app.state.replay.fields.filter((field) => field.lost && fields.has(field.name)).map(note);
+}
+
+function nextRow(exit, taken) {
   return h(
     ".next",
     { "data-taken": `${taken}`, title: taken ? "Taken" : "Not taken" },
     icon(taken ? "check" : "cross"),
-    h("code.next-target", edge.target ?? "END"),
-    h("code.next-condition", edge.condition),
+    h("code.next-target", exit.target ?? "END"),
+    h("code.next-condition", exit.condition),
   );
 }
 
-const chips = (fields) =>
-  h(
-    ".chips",
-    folded(fields, (field) => h("code.chip", field), 16),
+function next(app, step) {
+  const taken = (exit) => step.edges?.includes(exit.edge) ?? false;
+  const exits = app.state.replay.exits[step.exits].toSorted((a, b) => taken(b) - taken(a));
+  const value = ([field, text]) => h("code.chip", fieldLink(app, field), text !== null && ` = ${text}`);
+  return section(
+    "Next",
+    folded(exits, (exit) => nextRow(exit, taken(exit)), 8),
+    step.tested && h(".chips.tested", h("span.muted", "Decided by"), folded(step.tested, value, 8)),
   );
+}
+
+function chips(app, fields) {
+  return h(".chips", folded(fields, (field) => fieldLink(app, field, ".chip"), 16));
+}
+
+function spanRow(span) {
+  const [left, width] = span.bar.map((percent) => `${percent}%`);
+  const facts = [span.model, span.usage && `tokens ${span.usage}`].filter(Boolean).join(" · ");
+  const name = h("code.clip", { title: span.name }, span.name);
+  const head = [
+    h("span.span-name", span.kind !== "other" && h("span.span-kind", span.kind), name),
+    h("span.span-track", h("i", { style: { left, width } })),
+    h("span.span-time", span.duration),
+    facts !== "" && h("span.span-facts", facts),
+    span.error && h("span.span-error", longText(span.error, 3, 200)),
+  ];
+  const marks = { "data-kind": span.kind, style: { paddingLeft: `${Math.min(span.depth, 6) * 12}px` } };
+  if (!span.attributes.length) return h(".span", marks, head);
+  return h("details", h("summary.span", { ...marks, title: "Show its attributes" }, head), pairRows(span.attributes));
+}
+
+function innerRow(app, index) {
+  const step = app.state.replay.steps[index];
+  const fields = [...new Set(step.changes?.map((change) => change.field ?? change.path))].join(", ");
+  const status = step.status !== "ok" && h("span.pill", { "data-status": step.status }, step.status);
+  return h(".inner-step", stepLink(app, index), status, h("code.clip.muted", fields), h("span.muted", step.duration));
+}
 
 /** In a wave of several steps, moves between them. */
 function siblings(app, indices) {
@@ -58,33 +138,41 @@ function siblings(app, indices) {
   );
 }
 
-function describe(app, step) {
-  const { diagram, waves } = app.state.replay;
-  const together = waves[step.column].steps;
-  const facts = [`wave ${step.wave}`, step.lap && `lap ${step.lap}`, `step ${app.state.step}`, step.duration];
-  const errors = step.errors ?? [];
-  const attempt = (index) =>
-    step.attempts > 1 ? `Attempt ${index + 1} of ${step.attempts} failed` : "Failed here";
-  const leaving = diagram.edges.filter((edge) => edge.source === step.node && edge.kind !== "exit_to");
-  const unchanged = step.status === "ok" ? "The state did not change." : "Nothing was written to the state.";
+function heading(app, index) {
+  const { replay } = app.state;
+  const step = replay.steps[index];
+  const peers = step.parent == null ? replay.waves[step.column].steps : replay.steps[step.parent].inner;
+  const together = peers.filter((at) => replay.steps[at].wave === step.wave && replay.steps[at].parent === step.parent);
+  const facts = [
+    stepPlace(replay, index),
+    step.duration,
+    step.queued && `queued ${step.queued}`,
+    step.attempts && count(step.attempts, "attempt"),
+  ];
+  return h(
+    ".step-head",
+    h("h2.clip", { title: step.node }, stepTitle(step)),
+    step.status !== "ok" && h("span.pill", { "data-status": step.status }, step.status),
+    step.degraded && h("span.pill", { "data-tone": "warning" }, "degraded"),
+    together.length > 1 && siblings(app, together),
+    h("p.step-facts", step.parent != null && ["in ", stepLink(app, step.parent), " · "], facts.filter(Boolean).join(" · ")),
+  );
+}
+
+function describe(app, index) {
+  const step = app.state.replay.steps[index];
+  const nothing = step.status === "ok" ? "The state did not change." : "Nothing was written to the state.";
+  const changes = step.changes ? folded(step.changes, (one) => changeCard(app, one), 20) : h("p.muted", nothing);
   return [
-    h(
-      ".step-head",
-      h("h2.clip", { title: step.node }, step.node),
-      step.status !== "ok" && h("span.pill", { "data-status": step.status }, step.status),
-      together.length > 1 && siblings(app, together),
-      h("p.step-facts", facts.filter(Boolean).join(" · ")),
-    ),
-    errors.map((error, index) => errorBlock(error, attempt(index))).reverse(),
-    section("Changes", step.changes ? folded(step.changes, changeCard, 20) : h("p.muted", unchanged)),
-    step.rewrote && section("Written again, unchanged", chips(step.rewrote)),
-    step.status === "ok" &&
-      leaving.length > 0 &&
-      section(
-        "Next",
-        folded(leaving, (edge) => nextRow(edge, step.edges?.includes(edge.index) ?? false), 8),
-      ),
-    step.reads && section("Read", chips(step.reads)),
+    heading(app, index),
+    step.degraded && h("p.step-note", { "data-tone": "warning" }, DEGRADED[step.degraded]),
+    failures(step),
+    section("Changes", changes, overwritten(app, index)),
+    step.rewrote && section("Written again, unchanged", chips(app, step.rewrote)),
+    step.exits != null && next(app, step),
+    step.reads && section("Read", chips(app, step.reads)),
+    step.inner && section("Steps inside", folded(step.inner, (at) => innerRow(app, at), 12)),
+    step.spans && section("Spans inside", folded(step.spans, spanRow, 20)),
   ];
 }
 
@@ -94,8 +182,8 @@ panel({
   title: "Step",
   mount(app) {
     const element = h(".sheet.step");
-    app.watch(["step"], ({ replay, step }) => {
-      fill(element, step === null ? h("p.muted", "No node has run.") : describe(app, replay.steps[step]));
+    app.watch(["step"], ({ step }) => {
+      fill(element, step === null ? h("p.muted", "No node has run.") : describe(app, step));
       element.scrollTop = 0;
     });
     return element;

@@ -1,0 +1,118 @@
+"""Who wrote each field of the state, who read what they wrote, and who overwrote it.
+
+A subgraph's step holds the sum of its inner steps' patches, so a write is credited to the innermost step that
+made it. A step reads the state as its wave began, so it is never a reader of its siblings' writes.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, groupby
+from typing import TYPE_CHECKING, Literal
+
+from wavetrail.insight.changes import Change, changes_of
+
+if TYPE_CHECKING:
+    from wavetrail.insight.walk import Visit
+    from wavetrail.record.models import Snapshot
+
+WriteKind = Literal["input", "set", "replaced", "merged", "appended", "edited", "removed", "unchanged"]
+
+
+@dataclass(slots=True, eq=False)
+class Write:
+    visit: Visit | None
+    """None for the value that the run was given."""
+    kind: WriteKind
+    changes: list[Change]
+    readers: list[Visit] = field(default_factory=list)
+    """The steps that read the field as this write left it."""
+    overwritten_by: Visit | None = None
+    unread: bool = False
+    """It was overwritten before any step had read it. Never set if the run does not record reads."""
+
+    @property
+    def lost(self) -> bool:
+        """Whether another node overwrote it unread, which is seldom meant."""
+        by = self.overwritten_by
+        return self.unread and self.visit is not None and by is not None and by.nodes != self.visit.nodes
+
+
+def histories(snapshot: Snapshot, visits: Sequence[Visit]) -> dict[str, list[Write]]:
+    """Every field's writes in order, with the fields in the order that they appeared."""
+    inside: dict[Visit | None, list[Visit]] = defaultdict(list)
+    for visit in visits:
+        inside[visit.parent].append(visit)
+    found = {
+        name: [Write(None, "input", [Change(name, name, "added", new=value)])] for name, value in snapshot.input.items()
+    }
+
+    def scan(parent: Visit | None, seen: dict[str, Write]) -> dict[str, Write]:
+        """Records the steps inside `parent`, which begin by seeing `seen`. Returns their last writes."""
+        last: dict[str, Write] = {}
+        for _, wave in groupby(inside[parent], lambda visit: visit.step.wave):
+            written: dict[str, Write] = {}
+            for visit in wave:
+                inner = scan(visit, dict(seen)) if visit.step.steps else {}
+                own = {name: write for name, write in _writes(visit).items() if name not in inner}
+                for name, write in own.items():
+                    found.setdefault(name, []).append(write)
+                read = [seen.get(name) for name in visit.step.reads if not visit.step.steps]
+                tested = [own.get(name) or inner.get(name) or seen.get(name) for name in visit.step.condition_reads]
+                for source in filter(None, {*read, *tested}):
+                    source.readers.append(visit)
+                written |= inner | own
+            seen |= written
+            last |= written
+        return last
+
+    scan(None, {name: writes[0] for name, writes in found.items()})
+    knows_reads = any(visit.step.reads or visit.step.condition_reads for visit in visits)
+    for writes in found.values():
+        _mark_overwritten(writes, knows_reads)
+    return found
+
+
+def _writes(visit: Visit) -> dict[str, Write]:
+    step = visit.step
+    applied = step.status == "ok" and step.update is None
+    made: dict[str, list[Change]] = {name: [] for name in step.writes if applied}
+    for change in changes_of(visit):
+        made.setdefault(change.field, []).append(change)
+    return {name: Write(visit, _kind(part, name in visit.graph.reducers), part) for name, part in made.items()}
+
+
+def _kind(made: list[Change], reduced: bool) -> WriteKind:
+    if not made:
+        return "unchanged"
+    whole = next((change for change in made if change.whole), None)
+    if whole is None:
+        return "appended" if all(change.kind == "appended" for change in made) else "edited"
+    if whole.kind == "changed":
+        # A reducer that sums or joins keeps the old value in the new one. One that drops a whole list does not.
+        return "merged" if reduced and not isinstance(whole.old, list | dict) else "replaced"
+    return "set" if whole.kind == "added" else "removed"
+
+
+def _mark_overwritten(writes: list[Write], knows_reads: bool) -> None:
+    reads_before = [0, *accumulate(len(write.readers) for write in writes)]
+    standing: dict[int, None] = {}
+    sole: dict[str, int] = {}
+    """The writes that made a single change inside the field, by its place."""
+    for at, write in enumerate(writes):
+        if write.kind in ("replaced", "removed"):
+            gone, sole = [*standing], {}
+        else:
+            places = [change.path for change in write.changes if change.kind == "changed" and not change.whole]
+            gone = [sole.pop(place) for place in places if place in sole]
+        for earlier in gone:
+            del standing[earlier]
+            writes[earlier].overwritten_by = write.visit
+            writes[earlier].unread = knows_reads and reads_before[at] == reads_before[earlier]
+        if any(change.kind != "removed" for change in write.changes):
+            standing[at] = None
+            # A list's items shift, so only a key names the same place from one write to the next.
+            if len(write.changes) == 1 and not write.changes[0].path.rstrip("]")[-1:].isdecimal():
+                sole[write.changes[0].path] = at

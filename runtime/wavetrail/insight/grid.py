@@ -1,0 +1,70 @@
+"""A loop as a table of laps by fields: what moved in each lap, to what value, and by which step."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from wavetrail.insight import laps
+from wavetrail.record import patches
+
+if TYPE_CHECKING:
+    from wavetrail.insight.walk import Visit
+    from wavetrail.record.models import Snapshot
+
+
+class Cell(NamedTuple):
+    move: laps.Move | Literal["same", "untouched"]
+    """`same` if the lap wrote the field and left it as it was, and `untouched` if it did not write it."""
+    writer: Visit | None
+    """The lap's last step to change it, else to write it. None if no step of the loop did."""
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    number: int
+    visits: list[Visit]
+    cells: list[Cell]
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """The state as the lap ended."""
+        return self.visits[-1].after
+
+
+@dataclass(frozen=True, slots=True)
+class Grid:
+    stay: laps.Stay
+    fields: list[str]
+    """Those that the loop's conditions read come first."""
+    rows: list[Row]
+
+
+def grids(snapshot: Snapshot, visits: Sequence[Visit], stays: Sequence[laps.Stay]) -> Iterator[Grid]:
+    """A grid for each of the run's own `stays`, and then for those inside its subgraphs."""
+    inside: dict[Visit | None, list[Visit]] = defaultdict(list)
+    for visit in visits:
+        inside[visit.parent].append(visit)
+    for parent, own in inside.items():
+        found = stays
+        if parent:
+            step = parent.step
+            parts = {"graph": own[0].graph, "input": own[0].before, "steps": step.steps, "loops": step.loops}
+            found = laps.stays(snapshot.model_copy(update=parts))
+        yield from (_grid(stay, own) for stay in found)
+
+
+def _grid(stay: laps.Stay, visits: Sequence[Visit]) -> Grid:
+    fields = [*dict.fromkeys([*stay.condition_reads, *stay.writes, *(name for lap in stay.laps for name in lap.moves)])]
+    rows = []
+    for lap in stay.laps:
+        steps = [visits[at] for at in lap.steps]
+        writers = {name: visit for visit in steps for name in visit.step.writes}
+        writers |= {name: visit for visit in steps for name in patches.fields(visit.step.patch)}
+        cells = [
+            Cell(lap.moves.get(name, "same" if name in writers else "untouched"), writers.get(name)) for name in fields
+        ]
+        rows.append(Row(lap.number, steps, cells))
+    return Grid(stay, fields, rows)

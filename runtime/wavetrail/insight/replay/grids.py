@@ -1,0 +1,45 @@
+"""The laps-by-fields grids for the viewer. A lap lists only the cells that it wrote or that moved."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from wavetrail.insight.grid import Grid, Row, grids
+from wavetrail.insight.text import gist, safe
+
+if TYPE_CHECKING:
+    from wavetrail.insight.laps import Stay
+    from wavetrail.insight.walk import Visit
+    from wavetrail.record.models import Snapshot
+
+
+def grid_views(snapshot: Snapshot, visits: Sequence[Visit], stays: Sequence[Stay]) -> list[dict[str, Any]]:
+    return [*map(_grid, grids(snapshot, visits, stays))]
+
+
+def _grid(grid: Grid) -> dict[str, Any]:
+    first = grid.rows[0].visits[0]
+    return {
+        "title": " / ".join([*map(safe, first.nodes[:-1]), grid.stay.title]),
+        "reason": grid.stay.loop.reason,
+        "fields": [
+            {"name": safe(name), "tested": name in grid.stay.condition_reads, "before": _value(first.before, name)}
+            for name in grid.fields
+        ],
+        "laps": [_lap(row, grid.fields) for row in grid.rows],
+    }
+
+
+def _lap(row: Row, fields: list[str]) -> dict[str, Any]:
+    """A cell is `[column, move, step, value]`, with no value if it stayed the same."""
+    cells = [
+        [column, move, writer and writer.index, None if move == "same" else _value(row.state, fields[column])]
+        for column, (move, writer) in enumerate(row.cells)
+        if move != "untouched"
+    ]
+    return {"number": row.number, "steps": [visit.index for visit in row.visits], "cells": cells}
+
+
+def _value(state: dict[str, Any], name: str) -> str:
+    return gist(state[name], 60) if name in state else "not set"

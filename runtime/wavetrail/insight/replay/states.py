@@ -1,0 +1,47 @@
+"""States for the viewer, which rebuilds the one around any step from the input and the patches.
+
+A tree has the shape of the recorded value, so that a patch's path fits it, with text for leaves. A list is a
+list, and anything with keys is `{"entries": [[key, tree], ...]}`, since a browser reorders an object's keys.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from wavetrail.insight.text import class_name, long, safe, short
+from wavetrail.record import patches
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Op
+
+_WITH_PARTS = ("object", "dict", "tuple", "set", "frozenset", "deque")
+_WIDTH = 48
+"""About how many characters of a value fit across the viewer's inspector."""
+
+
+def value_text(value: Any) -> str:
+    """Prose goes without quotes. Short strings keep them, so that `"1"` and `""` are seen as they are."""
+    return short(value, 400) if isinstance(value, str) and len(value) <= 16 else long(value, _WIDTH)
+
+
+def state_tree(state: dict[str, Any]) -> dict[str, Any]:
+    return {"entries": [[safe(key), _tree(value)] for key, value in state.items()]}
+
+
+def tree_patch(patch: Sequence[Op]) -> list[list[Any]]:
+    """Each operation as `[op, keys, tree]`."""
+    return [[op["op"], [*map(safe, patches.split(op["path"]))], _tree(op.get("value"))] for op in patch]
+
+
+def _tree(value: Any) -> Any:
+    if isinstance(value, list):
+        return [*map(_tree, value)]
+    if not isinstance(value, dict):
+        return value_text(value)
+    if "$type" not in value:
+        return state_tree(value)
+    if value["$type"] not in _WITH_PARTS:
+        return value_text(value)
+    parts = {key: part for key, part in value.items() if key not in ("$type", "$class")}
+    return state_tree(parts) | {"type": class_name(value) if "$class" in value else value["$type"]}

@@ -1,0 +1,80 @@
+"""What one step did besides changing the state: the ways out that it had, what decided them, and its spans."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from wavetrail.errors import WavetrailError
+from wavetrail.insight.text import count
+from wavetrail.record import patches
+
+if TYPE_CHECKING:
+    from wavetrail.insight.walk import Visit
+    from wavetrail.record.models import Edge, Shape, Span, Step
+
+
+def named(visits: Sequence[Visit], name: str) -> Visit:
+    """The step that users call `4` or `4.1`."""
+    for visit in visits:
+        if visit.name == name.removeprefix("#"):
+            return visit
+    own = sum(visit.parent is None for visit in visits)
+    hint = ", numbered from 0. Step 1 inside the subgraph of step 4 is 4.1." if own else "."
+    raise WavetrailError(f"There is no step {name!r}. The run has {count(own, 'step')}{hint}")
+
+
+def exits(graph: Shape) -> dict[str, list[tuple[int, Edge]]]:
+    """The edges that each node's steps choose from, with their positions in the graph."""
+    found = defaultdict(list)
+    for position, edge in enumerate(graph.edges):
+        if edge.kind != "exit_to":
+            found[edge.source].append((position, edge))
+    return found
+
+
+def chose(step: Step) -> bool:
+    """Whether the step's conditions were tested. A fan-out tests them once, and not for each item."""
+    return bool(step.edges) or (step.status == "ok" and step.item is None and step.update is None)
+
+
+def wave_starts(visits: Sequence[Visit]) -> dict[int, dict[str, Any]]:
+    """The state that each step's node saw, by its index: `before`, without the updates of its siblings."""
+    first: dict[tuple[Visit | None, int], dict[str, Any]] = {}
+    return {visit.index: first.setdefault((visit.parent, visit.step.wave), visit.before) for visit in visits}
+
+
+def tested(visit: Visit, seen: dict[str, Any]) -> dict[str, Any]:
+    """The values that the step's conditions read, given the state that its node saw.
+
+    A field that a reducer also fed with a sibling's update is left out, since the record has only their sum.
+    """
+    values = {}
+    for name in visit.step.condition_reads:
+        wrote = name in visit.step.writes or name in patches.fields(visit.step.patch)
+        mixed = wrote and name in visit.graph.reducers and visit.before.get(name) is not seen.get(name)
+        state = visit.after if wrote else seen
+        if name in state and not mixed:
+            values[name] = state[name]
+    return values
+
+
+def span_tree(step: Step) -> Iterator[tuple[int, Span]]:
+    """The spans inside a step with their depths, each before those inside it, and otherwise as they began."""
+    ids = {span.span_id for span in step.spans}
+    latest_first = sorted(step.spans, key=lambda span: span.start_ns)[::-1]
+    inside = defaultdict(list)
+    for span in latest_first:
+        inside[span.parent_id].append(span)
+    waiting = [(0, span) for span in latest_first if span.parent_id not in ids]
+    while waiting:
+        depth, span = waiting.pop()
+        yield depth, span
+        waiting += [(depth + 1, child) for child in inside.pop(span.span_id, ())]
+
+
+def usage(span: Span) -> str:
+    """`1,200 in · 85 out`, or nothing for a span without tokens."""
+    sides = {"in": span.input_tokens, "out": span.output_tokens}
+    return " · ".join(f"{tokens:,} {side}" for side, tokens in sides.items() if tokens is not None)

@@ -1,0 +1,142 @@
+// Who wrote each field, with what was overwritten struck out; and search across the whole run.
+
+const ROW = 54;
+const VERBS = {
+  input: "",
+  set: "set it",
+  replaced: "replaced it",
+  merged: "merged into it",
+  appended: "appended",
+  edited: "edited it",
+  removed: "removed it",
+  unchanged: "wrote the same value",
+};
+
+/** A row about a step, or about the input if `index` is null. Clicking it shows that in the inspector. */
+function entry(app, index, attributes, top, bottom) {
+  const { replay } = app.state;
+  const given = index === null;
+  const onclick = () => {
+    if (!given) app.select(index);
+    app.set({ inspector: given ? "Run" : app.state.inspector === "State" ? "State" : "Step" });
+  };
+  return h(
+    ".entry",
+    { ...attributes, onclick, "aria-current": !given && index === app.state.step && "step" },
+    h(
+      ".entry-top",
+      h("button.entry-node.clip", given ? "input" : stepTitle(replay.steps[index])),
+      top,
+      h("span.entry-place.clip", given ? "" : stepPlace(replay, index)),
+    ),
+    h(".entry-bottom", bottom),
+  );
+}
+
+/** What a write put in the field, on one line. A revised text is shown from its first edit. */
+function written(replay, name, write) {
+  if (write.step === null) return treeLine(new Map(replay.input.entries).get(name), 200);
+  const changes = replay.steps[write.step].changes?.filter((change) => (change.field ?? change.path) === name);
+  const line = (change) => {
+    const skip = Math.max(0, (change.edits?.[0][0].length ?? 0) - 30);
+    const text = (skip ? "…" : "") + (sideOf(change, "new") ?? "removed").slice(skip, skip + 200).toWellFormed();
+    return change.path === name ? text : `${change.path.slice(name.length)} ${text}`;
+  };
+  return changes?.slice(0, 5).map(line).join(", ");
+}
+
+function fate(app, { by, lost, readers = [] }) {
+  const names = [...new Set(readers.map((at) => app.state.replay.steps[at].node))];
+  const others = names.length > 2 ? ` +${names.length - 2}` : "";
+  if (lost) return h("span.entry-fate.clip", "overwritten unread by ", stepLink(app, by));
+  return h(
+    "span.entry-fate.clip",
+    { title: names.length > 0 && `Read by ${names.join(", ")}` },
+    names.length > 0 && `read by ${names.slice(0, 2).join(", ")}${others}`,
+    by != null && [names.length > 0 && " · ", "overwritten by ", stepLink(app, by)],
+  );
+}
+
+function history(app, { name, writes }) {
+  const render = (at) => {
+    const write = writes[at];
+    const marks = { "data-overwritten": write.by != null, "data-lost": write.lost };
+    const value = h("code.entry-value.clip", written(app.state.replay, name, write));
+    return entry(app, write.step, marks, h("span.entry-verb", VERBS[write.kind]), [value, fate(app, write)]);
+  };
+  const made = writes.filter((write) => write.step !== null);
+  const nodes = new Set(made.map((write) => app.state.replay.steps[write.step].node));
+  const summary = made.length ? `${count(made.length, "write")} by ${count(nodes.size, "node")}` : "never written";
+  return { title: [h("code.clip", name), h("span.muted", summary)], items: writes, render };
+}
+
+function results(app, query) {
+  const hits = searchReplay(app.state.replay, query);
+  const render = (at) => {
+    const { step, place, before, match, after } = hits[at];
+    const text = h("code.entry-value.clip", before, match !== "" && h("mark", match), after);
+    return entry(app, step, {}, h("code.entry-verb.clip", place), text);
+  };
+  const summary = hits.length ? count(hits.length, "result") : "Nothing in this run matches.";
+  return { title: h("span.muted", summary), items: hits, render };
+}
+
+/** The field that was asked for, else one that lost a value, else one that the selected step changed. */
+function chosen({ replay, field, step }) {
+  const change = replay.steps[step]?.changes?.[0];
+  const named = (name) => replay.fields.find((one) => one.name === name);
+  return named(field) ?? replay.fields.find((one) => one.lost) ?? named(change?.field ?? change?.path) ?? replay.fields[0];
+}
+
+panel({
+  slot: "stage",
+  order: 40,
+  title: "Fields",
+  mount(app) {
+    const { fields } = app.state.replay;
+    let shown, current;
+    const fieldRow = (at) => {
+      const { name, lost, writes } = fields[at];
+      return h(
+        "button.fields-item",
+        { title: name, "aria-current": name === current && "true", onclick: () => app.set({ field: name, query: "" }) },
+        h("code.clip", name),
+        lost > 0 && h("span.dot", { "data-tone": "warning", title: "A value was overwritten before it was read" }),
+        h("span.fields-count", writes.filter((write) => write.step !== null).length.toLocaleString("en")),
+      );
+    };
+    const names = windowed({ length: fields.length, size: 28, render: fieldRow });
+    const rows = windowed({ length: 0, size: ROW, render: (at) => shown.render(at) });
+    const title = h(".fields-title");
+    const search = h("input.input", {
+      type: "search",
+      placeholder: "Search the run",
+      "aria-label": "Search the run",
+      oninput: () => app.set({ query: search.value }),
+    });
+    const selected = () => shown.items.findIndex((item) => item.step === app.state.step);
+
+    app.watch(["field", "query"], ({ field: asked, query = "" }) => {
+      const field = query ? null : chosen(app.state);
+      if (search.value !== query) search.value = query;
+      current = field?.name;
+      const none = { title: h("span.muted", "The state has no fields."), items: [] };
+      shown = query ? results(app, query) : field ? history(app, field) : none;
+      if (field && asked != null && asked !== current) {
+        [current, shown] = [null, { title: [h("code.clip", asked), h("span.muted", "never set")], items: [] }];
+      }
+      fill(title, shown.title);
+      names.redraw();
+      rows.redraw(shown.items.length);
+      rows.reveal(Math.max(selected(), 0));
+      if (current != null) names.reveal(fields.indexOf(field));
+    });
+    app.watch(["step"], () => {
+      rows.redraw();
+      if (selected() >= 0) rows.reveal(selected());
+    });
+    // The next run may not have this field.
+    app.signal.addEventListener("abort", () => app.state.replay?.fields !== fields && app.set({ field: null }));
+    return h(".fields", h(".fields-side", search, names.element), h(".fields-main", title, rows.element));
+  },
+});
