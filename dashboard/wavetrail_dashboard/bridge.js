@@ -1,42 +1,143 @@
 
-// Joins the viewer to Streamlit, and keeps the URL naming the run and the step. It follows the viewer's script.
+// Joins the viewer to the server (answers.py): serves its requests, keeps the list and a running run up to
+// date, and keeps the URL naming the run and the step. It follows the viewer's script.
 
-const mounted = new WeakMap();
+const POLL_MS = 1000;
+const NO_ANSWER = "The dashboard's server does not answer. Start it again with `wavetrail dashboard`.";
 
-function connect(parent) {
-  const link = { text: null, turn: 0 };
-  let timer;
-  const writeUrl = ({ source, step }) => {
-    const { run, file } = source ?? {};
-    const named = run ? { run } : file ? { file } : null;
-    const query = named ? `?${new URLSearchParams(step === null ? named : { ...named, step })}` : "";
-    history.replaceState(history.state, "", location.pathname + query);
-  };
-  link.viewer = mountViewer(parent, {
-    request: (message) => link.send("request", message),
-    moved(state) {
-      // Browsers limit how often the URL may change, and a held key or a drag would pass that.
-      clearTimeout(timer);
-      timer = setTimeout(writeUrl, 120, state);
-    },
-  });
-  mounted.set(parent, link);
-  return link;
+async function post(question, query, body) {
+  const url = `/wavetrail/${question}?${new URLSearchParams(query)}`;
+  const response = await fetch(url, { method: "POST", body }).catch(() => null);
+  if (response?.ok) return response;
+  throw new Error(response?.status === 422 ? await response.json() : NO_ANSWER);
 }
 
-export default function ({ parentElement, data, setTriggerValue }) {
-  const first = !mounted.has(parentElement);
-  const link = mounted.get(parentElement) ?? connect(parentElement);
-  link.send = setTriggerValue;
-  if (data.turn === link.turn) return;
+const ask = async (...question) => (await post(...question)).json();
 
-  const { state } = link.viewer;
-  const sameSource = JSON.stringify(data.source) === JSON.stringify(state.source);
-  const replay = sameSource && data.replay === link.text ? state.replay : JSON.parse(data.replay);
-  const named = Number.parseInt(new URLSearchParams(location.search).get("step"), 10);
-  const step = first ? named : sameSource ? state.step : null;
-  // With no run open the page asks again by itself, which must not take away a message that is being read.
-  const notice = data.notice ?? (replay ? null : state.notice);
-  Object.assign(link, { text: data.replay, turn: data.turn });
-  link.viewer.show({ replay, step, notice, library: data.library, source: data.source });
+/** Gives a function that fetches the list's news, and returns the same object for as long as there is none. */
+function followLibrary() {
+  const rows = new Map();
+  let seen = { epoch: "", tick: 0 };
+  let library = null;
+  return async (extra) => {
+    const { epoch, tick, rows: changed, ...about } = await ask("runs", { ...seen, ...extra });
+    const same = epoch === seen.epoch;
+    if (same && (tick < seen.tick || !changed.length)) return library;
+    if (!same) rows.clear();
+    seen = { epoch, tick };
+    for (const row of changed) rows.set(row.id, row);
+    return (library = { ...about, runs: [...rows.values()].sort((a, b) => b.order - a.order) });
+  };
+}
+
+function writeUrl({ source, step, compare, replay, following }) {
+  // A run that is being followed has no step of its own, so that a reload goes on following it.
+  const pinned = following && replay?.run.status === "running" ? null : step;
+  const parts = Object.entries({ ...source, step: pinned, compare }).filter(([, value]) => value != null);
+  const query = source && !source.upload ? `?${new URLSearchParams(parts)}` : "";
+  history.replaceState(history.state, "", location.pathname + query);
+}
+
+async function connect(parent) {
+  const readLibrary = followLibrary();
+  const turns = {};
+  let [revision, uploaded, urlTimer] = [];
+
+  /** Asks, and gives null if the same question was asked again meanwhile, or another run was opened. */
+  async function latest(question, query, body) {
+    const [turn, source] = [(turns[question] = {}), state.source];
+    const answer = await ask(question, query, body);
+    return turns[question] === turn && (question === "open" || source === state.source) ? answer : null;
+  }
+
+  async function open(source, { file, step, ...rest } = {}) {
+    const answer = await latest("open", source, file);
+    if (!answer) return;
+    [revision, uploaded] = [answer.revision, file];
+    const cleared = { notice: null, compare: null, comparison: null, across: null };
+    viewer.show({ replay: answer.replay, source: answer.source, step, ...cleared, ...rest });
+  }
+
+  async function compare(id) {
+    turns.compare = null;
+    const stopped = { compare: null, comparison: null };
+    viewer.set((id ? await latest("compare", { ...state.source, with: id }, uploaded) : stopped) ?? {});
+  }
+
+  const serve = {
+    run: ({ id }) => open({ run: id }),
+    file: ({ path }) => open({ file: path }),
+    upload: ({ file }) => open({ upload: file.name }, { file }),
+    compare: ({ id }) => compare(id),
+    refresh: async () => viewer.set({ library: await readLibrary({ fresh: 1 }) }),
+    async across({ ids }) {
+      const across = await latest("across", state.source, JSON.stringify(ids));
+      if (across) viewer.set({ across });
+    },
+    async download({ format }) {
+      const download = `${state.replay.run.id}.${format}`;
+      const response = await post("download", { ...state.source, format }, uploaded);
+      const href = URL.createObjectURL(await response.blob());
+      h("a", { href, download }).click();
+      setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    },
+  };
+
+  const report = (error) => viewer.set({ notice: error.message });
+  const viewer = mountViewer(parent, {
+    request: (message) => serve[message.kind](message).catch(report),
+    moved() {
+      // Browsers limit how often the URL may change, and a held key or a drag would pass that.
+      clearTimeout(urlTimer);
+      urlTimer = setTimeout(writeUrl, 120, state);
+    },
+  });
+  const { state } = viewer;
+
+  /** Takes in what the open run has done since it was read. The list tells of a run that was resumed. */
+  async function catchUp() {
+    const { source, replay, library } = state;
+    if (!replay) return library.runs.some((run) => !run.reason) && !state.notice && !state.busy && open({});
+    const listed = library.runs.find((run) => run.id === source.run);
+    const { status, steps } = replay.run;
+    const behind = listed && !listed.reason && (listed.status !== status || listed.steps !== steps);
+    if (source.upload || !(behind || status === "running")) return;
+    const answer = await ask("open", { ...source, revision });
+    if (!answer || state.source !== source || !viewer.update(answer.replay)) return;
+    revision = answer.revision;
+    if (state.compare && !state.busy) await compare(state.compare);
+  }
+
+  async function poll() {
+    const began = performance.now();
+    try {
+      if (!document.hidden) {
+        viewer.set({ library: await readLibrary() });
+        await catchUp();
+      }
+      viewer.set({ trouble: null });
+    } catch (error) {
+      viewer.set({ trouble: error.message });
+    }
+    // A large run is asked for less often, so that the page stays free for the user.
+    const rest = Math.max(POLL_MS, 3 * (performance.now() - began));
+    setTimeout(poll, state.library.pending && !state.trouble && !document.hidden ? 50 : rest);
+  }
+
+  const url = Object.fromEntries(new URLSearchParams(location.search));
+  const named = "run" in url ? { run: url.run } : "file" in url ? { file: url.file } : {};
+  const unlisted = (error) => (report(error), { location: "", runs: [], pending: 0 });
+  viewer.set({ library: await readLibrary({ fresh: 1 }).catch(unlisted) });
+  const first = { step: Number.parseInt(url.step, 10), compare: url.compare, notice: state.notice };
+  await open(named, first).catch(report);
+  if (!state.replay) viewer.show({ replay: null });
+  else if (url.compare) await compare(url.compare).then(() => viewer.set({ stage: "Compare" }), (error) => viewer.set({ notice: error.message, compare: null }));
+  poll();
+}
+
+const connected = new WeakSet();
+
+export default function ({ parentElement }) {
+  if (!connected.has(parentElement)) connect(parentElement);
+  connected.add(parentElement);
 }

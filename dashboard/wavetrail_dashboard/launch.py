@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import errno
 import importlib.util
+import os
+import re
 import signal
 import socket
 import threading
@@ -18,29 +20,32 @@ from wavetrail.errors import WavetrailError
 from wavetrail_dashboard.sources import Source, Sources
 
 DEFAULT_PORT: Final = 8501
+DEFAULT_JAEGER: Final = "http://localhost:16686"
 _ADDRESS: Final = "127.0.0.1"
 
 
-def serve(path: Path | None, *, port: int | None, browser: bool, run: str | None = None) -> int:
+def serve(
+    path: Path | None, *, port: int | None, browser: bool, run: str | None = None, jaeger: str | None = None
+) -> int:
     """Print the dashboard's URL, and serve it until Ctrl-C or SIGTERM. Returns the exit status.
 
     `path` is a store's folder or a snapshot file, and None is the configured store. `run` is the run to
-    open first. Port 0 is any free one.
+    open first. Port 0 is any free one. `jaeger` is where traces are linked to; it is never contacted.
     """
     if not all(importlib.util.find_spec(name) for name in ("streamlit", "pygraphviz")):
         raise WavetrailError('The dashboard needs its extra: pip install "wavetrail[dashboard]"')
-    sources = _sources(path)
+    sources, jaeger = _sources(path), _jaeger(jaeger)
     query = f"?{urlencode({'run': stores.find(sources.store, run)})}" if run else ""
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with _listen(port) as listener, contextlib.suppress(KeyboardInterrupt):
-            from wavetrail_dashboard import server
+            from wavetrail_dashboard import answers, server
 
             url = f"http://{_ADDRESS}:{listener.getsockname()[1]}/{query}"
             print(f"Dashboard: {url}  (Ctrl-C stops it)", flush=True)
             if browser:  # On a thread, because some browsers do not return until they are closed.
                 threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
-            server.run(listener, sources)
+            server.run(listener, answers.Answers(sources, jaeger))
     finally:
         signal.signal(signal.SIGTERM, previous)
     return 0
@@ -51,8 +56,17 @@ def _sources(path: Path | None) -> Sources:
         return Sources(stores.open_store(path))
     home = Source("file", str(path.absolute()))
     sources = Sources(stores.open_store(), home)
-    sources.open(home)  # A file that is no snapshot is reported in the terminal, before a browser opens.
+    sources.snapshot(sources.find(home))  # A bad file is reported in the terminal, before a browser opens.
     return sources
+
+
+def _jaeger(given: str | None) -> str:
+    url = given or os.environ.get("WAVETRAIL_JAEGER") or DEFAULT_JAEGER
+    if not re.fullmatch(r"https?://[^\s/?#][^\s?#]*", url):
+        raise WavetrailError(
+            f"--jaeger (or WAVETRAIL_JAEGER) is {url!r}. Give the address of Jaeger's UI, such as {DEFAULT_JAEGER}."
+        )
+    return url.rstrip("/")
 
 
 def _listen(port: int | None) -> socket.socket:

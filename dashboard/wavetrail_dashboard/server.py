@@ -16,10 +16,9 @@ from starlette.websockets import WebSocketClose
 from streamlit.web import bootstrap
 
 from wavetrail_dashboard import page
-from wavetrail_dashboard.sources import Sources
+from wavetrail_dashboard.answers import Answers
 
 _HOSTS: Final = ["127.0.0.1", "localhost"]
-_MESSAGE_MB: Final = 1000
 
 # These win over the user's own Streamlit settings, which are meant for their own apps.
 _OPTIONS: Final = {
@@ -35,8 +34,6 @@ _OPTIONS: Final = {
     "server.enableCORS": True,
     "server.fileWatcherType": "none",
     "server.headless": True,
-    "server.maxMessageSize": _MESSAGE_MB,
-    "server.maxWidgetStateSize": _MESSAGE_MB,
 }
 
 # Inline scripts and blobs are how Streamlit starts and loads a component. No other origin is allowed at all.
@@ -67,20 +64,19 @@ class SameOrigin:
         await app(scope, receive, send_with_policy)
 
 
-def run(listener: socket.socket, sources: Sources) -> None:
+def run(listener: socket.socket, answers: Answers) -> None:
     """Serve on `listener`. A signal that stops the server is raised again once it has shut down."""
 
     def main() -> None:
-        page.show(sources)
+        page.show()
 
     guards = [Middleware(TrustedHostMiddleware, allowed_hosts=_HOSTS), Middleware(SameOrigin)]
-    app = st.App(main, middleware=guards)
+    app = st.App(main, routes=answers.routes(), middleware=guards)
     bootstrap.load_config_options({**_OPTIONS, "server.port": listener.getsockname()[1]})
     config = uvicorn.Config(
         app,
         log_level="warning",
         timeout_graceful_shutdown=2,
-        ws_max_size=2 * page.UPLOAD_LIMIT,  # An upload travels as Base64.
         ws_per_message_deflate=False,
     )
     uvicorn.Server(config).run(sockets=[listener])

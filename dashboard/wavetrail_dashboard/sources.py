@@ -1,19 +1,19 @@
-"""Where the page's runs come from: the store, a file, or an upload. Free of Streamlit."""
+"""Where the page's runs come from: the store, a file, or an upload. Free of Streamlit and of HTTP."""
 
 from __future__ import annotations
 
-import json
+import logging
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from wavetrail import stores
-from wavetrail.errors import RecordError
-from wavetrail.insight.replay import heading, replay
-from wavetrail.insight.text import safe
-from wavetrail.record.reading import check_size, parse
+from wavetrail.errors import RecordError, WavetrailError
+from wavetrail.record.models import Snapshot
+from wavetrail.record.reading import as_utf8, check_size, parse
 
 
 class Source(NamedTuple):
@@ -23,59 +23,85 @@ class Source(NamedTuple):
     content: bytes = b""
 
 
-class Opened(NamedTuple):
+class Version(NamedTuple):
+    """A source at one moment. Whatever is derived from it may be cached under it."""
+
     source: Source
-    replay: str
-    """`insight.replay`'s view, as JSON."""
+    revision: Hashable
 
 
 class Sources:
-    """Shared by every browser tab. A replay is derived once for as long as its source stays the same."""
+    """Shared by every browser tab. A snapshot is parsed once for as long as its source stays the same."""
 
     def __init__(self, store: stores.Store, home: Source | None = None) -> None:
         self.store = store
         self._home = home
-        self._replay = lru_cache(maxsize=8)(self._derive)
+        self.snapshot = lru_cache(maxsize=4)(self._parse)
 
-    def runs(self) -> list[dict[str, Any]]:
-        """A row for each run in the store, newest first."""
-        return [
-            {"id": run.id, "name": safe(run.id), "status": "unreadable", "reason": safe(run.reason)}
-            if isinstance(run, stores.Unreadable)
-            else heading(run)
-            for run in self.store.summaries()
-        ]
-
-    def open(self, source: Source) -> Opened:
-        """Raises `RecordError` if `source` holds no run."""
-        try:
-            if source.kind == "run":
-                source = Source("run", stores.find(self.store, source.name))
-            return Opened(source, self._replay(source, self._revision(source)))
-        except (OSError, ValueError) as error:  # A path with a NUL in it is a ValueError.
-            reason = getattr(error, "strerror", None) or error
-            raise RecordError(f"Cannot read {source.name}: {reason}. Check the path.") from error
-
-    def default(self, runs: list[dict[str, Any]]) -> Source | None:
-        """The file that the dashboard was started on, else the newest of `runs` that can be read."""
-        return self._home or next((Source("run", run["id"]) for run in runs if "reason" not in run), None)
-
-    def _revision(self, source: Source) -> Hashable:
-        if source.kind != "file":
-            return self.store.revision(source.name) if source.kind == "run" else None
-        path = _path(source)
-        status = path.stat()
-        if not path.is_file():  # Reading a pipe or a device might never end.
+    def find(self, source: Source) -> Version:
+        """Raises `RecordError` if there is nothing by that name."""
+        if source.kind == "upload":
+            return Version(source, None)
+        if source.kind == "run":
+            run_id = stores.find(self.store, source.name)
+            return Version(Source("run", run_id), self.store.revision(run_id))
+        with _reading(source):
+            status = _path(source).stat()
+        if not _path(source).is_file():  # Reading a pipe or a device might never end.
             raise RecordError(f"{source.name} is not a file. Give the path of a snapshot's JSON file.")
         check_size(status.st_size, source.name)
-        return status.st_mtime_ns, status.st_size
+        return Version(source, (status.st_mtime_ns, status.st_size))
 
-    def _derive(self, source: Source, _revision: Hashable) -> str:
+    def default(self) -> Version | None:
+        """The file that the dashboard was started on, else the newest run that can be read."""
+        if self._home:
+            return self.find(self._home)
+        for run in self.store.summaries():
+            with suppress(RecordError):
+                self.snapshot(version := Version(Source("run", run.id), self.store.revision(run.id)))
+                return version
+        return None
+
+    def json(self, source: Source) -> bytes:
+        """The snapshot as it was written, in UTF-8, with any fields that this Wavetrail does not know."""
+        return as_utf8(self._read(source))
+
+    def _read(self, source: Source) -> bytes:
         if source.kind == "run":
-            snapshot = parse(self.store.read(source.name), f"Run {source.name} in {self.store.location}")
-        else:
-            snapshot = parse(_path(source).read_bytes() if source.kind == "file" else source.content, source.name)
-        return json.dumps(replay(snapshot), ensure_ascii=False, separators=(",", ":"))
+            return self.store.read(source.name)
+        with _reading(source):
+            return _path(source).read_bytes() if source.kind == "file" else source.content
+
+    def _parse(self, version: Version) -> Snapshot:
+        source = version.source
+        return stored(self.store, source.name) if source.kind == "run" else parse(self._read(source), source.name)
+
+
+def stored(store: stores.Store, run_id: str) -> Snapshot:
+    return parse(store.read(run_id), f"Run {run_id} in {store.location}")
+
+
+@contextmanager
+def explained(what: str) -> Iterator[None]:
+    """Turns a fault of Wavetrail's own into a message, so that one odd snapshot takes nothing else down."""
+    try:
+        yield
+    except WavetrailError:
+        raise
+    except Exception as error:
+        logging.getLogger(__name__).exception("Cannot show %r", what)
+        raise WavetrailError(
+            f"Wavetrail cannot show {what} ({error!r}). Please report it, with the traceback in the terminal."
+        ) from error
+
+
+@contextmanager
+def _reading(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:  # A path with a NUL in it is a ValueError.
+        reason = getattr(error, "strerror", None) or error
+        raise RecordError(f"Cannot read {source.name}: {reason}. Check the path.") from error
 
 
 def _path(source: Source) -> Path:

@@ -93,3 +93,8 @@ def test_without_streamlit_one_line_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "streamlit", None)
     with pytest.raises(WavetrailError, match=r"\A.*wavetrail\[dashboard\].*\Z"):
         launch.serve(None, port=0, browser=False)
+
+
+def test_a_jaeger_address_that_is_no_web_address_is_refused(tmp_path):
+    with pytest.raises(WavetrailError, match="address of Jaeger's UI"):
+        launch.serve(tmp_path, port=0, browser=False, jaeger="localhost:16686")

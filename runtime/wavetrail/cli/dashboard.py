@@ -14,19 +14,26 @@ from wavetrail.cli.options import chosen_store, no_browser_option, port_option, 
 @click.argument("path", required=False, type=click.Path(exists=True, path_type=Path))
 @port_option
 @no_browser_option
+@click.option(
+    "--jaeger",
+    metavar="URL",
+    help="The Jaeger UI that runs link to.  [default: $WAVETRAIL_JAEGER, else http://localhost:16686]",
+)
 @store_option
-def dashboard(path: Path | None, port: int | None, no_browser: bool) -> None:
+def dashboard(path: Path | None, port: int | None, no_browser: bool, jaeger: str | None) -> None:
     """Replay runs in the browser.
 
     PATH is a store folder or one snapshot file. The page is served on this machine only.
     """
-    serve_dashboard(path, port=port, browser=not no_browser)
+    serve_dashboard(path, port=port, browser=not no_browser, jaeger=jaeger)
 
 
-def serve_dashboard(path: Path | None, *, port: int | None, browser: bool, run: str | None = None) -> None:
+def serve_dashboard(
+    path: Path | None, *, port: int | None, browser: bool, run: str | None = None, jaeger: str | None = None
+) -> None:
     """Serve `path`, or else the chosen store, and exit when the server does."""
     from wavetrail_dashboard.launch import serve
 
     if store := chosen_store():
         settings.update(store=store)
-    click.get_current_context().exit(serve(path, port=port, browser=browser, run=run))
+    click.get_current_context().exit(serve(path, port=port, browser=browser, run=run, jaeger=jaeger))

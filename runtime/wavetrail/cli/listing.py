@@ -1,19 +1,22 @@
-"""`wavetrail list`: the runs in a store, from their summaries alone."""
+"""`wavetrail list`: the runs in a store, from their summaries alone unless findings are asked for."""
 
 from __future__ import annotations
 
 import json
 import re
+from copy import copy
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import click
 
 from wavetrail.cli.options import chosen_store, command_line, store_option
+from wavetrail.errors import RecordError
 from wavetrail.insight.text import count, safe, tag
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Summary
+    from wavetrail.run import Run
 
 # The same as `models.RunStatus`, which would cost every command an import of pydantic.
 STATUSES = ("completed", "stopped", "failed", "running", "paused", "cancelled", "crashed")
@@ -41,10 +44,19 @@ def _parse_tags(ctx: click.Context, _: click.Parameter, pairs: tuple[str, ...]) 
     return pairs
 
 
+def _parse_finding(ctx: click.Context, option: click.Parameter, kind: str | None) -> str | None:
+    if kind is None:
+        return None
+    from wavetrail.insight.findings.finding import Kind
+
+    return str(click.Choice(["any", *get_args(Kind)]).convert(kind, option, ctx))
+
+
 @click.command("list")
 @click.option("--name", metavar="NAME", help="Only runs of the graph with this name.")
 @click.option("--status", type=click.Choice(STATUSES), metavar="STATUS", help=f"{', '.join(STATUSES)}.")
 @click.option("--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=_parse_tags, help="May be repeated.")
+@click.option("--finding", metavar="KIND", callback=_parse_finding, help="A kind such as idle_loop, or any.")
 @click.option("--since", metavar="WHEN", callback=_parse_since, help="An age (30m, 2h, 7d) or an ISO date.")
 @click.option(
     "-n",
@@ -59,6 +71,7 @@ def list_runs(
     name: str | None,
     status: str | None,
     tags: tuple[str, ...],
+    finding: str | None,
     since: datetime | None,
     limit: int | None,
     as_json: bool,
@@ -70,7 +83,7 @@ def list_runs(
     store = open_store(chosen_store())
     stored = store.summaries()
     chosen = runs(name=name, status=status, since=since, store=chosen_store())
-    matching = [run.summary for run in chosen if _has_tags(run.summary, tags)]
+    matching = [run.summary for run in chosen if _has_tags(run.summary, tags) and _has_finding(run, finding)]
     if as_json:
         click.echo(json.dumps([run.model_dump() for run in matching[:limit]], indent=2))
     elif matching:
@@ -85,6 +98,15 @@ def list_runs(
     for run in stored:
         if isinstance(run, Unreadable):
             click.echo(safe(f"Skipped: {run.reason}"), err=True)
+
+
+def _has_finding(run: Run, kind: str | None) -> bool:
+    try:
+        # A copy, or every snapshot in the store would stay in memory.
+        return kind is None or any(kind in ("any", finding.kind) for finding in copy(run).findings)
+    except RecordError as error:  # A file can be cut short after its summary.
+        click.echo(safe(f"Skipped: {error}"), err=True)
+        return False
 
 
 def _has_tags(run: Summary, wanted: tuple[str, ...]) -> bool:

@@ -18,9 +18,26 @@ function panel(definition) {
   PANELS.sort((a, b) => a.order - b.order);
 }
 
+/** Where to be when following a run: at its latest step, and once it has ended, wherever it would open. */
+function newest(replay) {
+  return replay.run.status === "running" && replay.run.steps ? replay.run.steps - 1 : replay.opening;
+}
+
+/** Where a step of one replay is in a later one. Steps inside subgraphs, and unfinished ones, move as a run grows. */
+function sameStep(earlier, index, later) {
+  const identity = ({ steps }, step) =>
+    JSON.stringify([step.node, step.wave, step.item, steps[step.parent] && identity({ steps }, steps[step.parent])]);
+  const was = earlier.steps[index];
+  if (!was) return later.opening;
+  const same = (step) => step?.node === was.node && step.wave === was.wave && identity(later, step) === identity(earlier, was);
+  const found = same(later.steps[index]) ? index : later.steps.findIndex(same);
+  return found < 0 ? later.opening : found;
+}
+
 /**
  * `host` may have `request(message)`, to ask for other data, and `moved(state)`, to hear of the selection.
- * Returns `{show({replay, step, library, source, notice}), destroy()}`, where all but `replay` are optional.
+ * `request` may return a promise, and the page is dimmed until that settles, unless the message is `quiet`.
+ * Returns `{show({replay, step, ...state}), update(replay), set(state), state, destroy()}`.
  */
 function mountViewer(parent, host = {}) {
   const store = createStore({ replay: null, step: null, playing: false, busy: false, theme: null });
@@ -28,6 +45,9 @@ function mountViewer(parent, host = {}) {
   const main = h("main.main");
   const side = h("aside.side");
   const root = h(".viewer", host.request && side, main);
+  let waiting = 0;
+  let pressed = false;
+  let placed = null; // The step that the viewer chose by itself. Any other is the user's choice.
 
   /** What a panel is given. Whatever it watches or listens to ends with `signal`. */
   function appFor(signal) {
@@ -37,9 +57,11 @@ function mountViewer(parent, host = {}) {
       set: store.set,
       watch: (keys, run) => store.watch(keys, run, signal),
       select: (step) => store.set({ step, playing: false }),
-      request(message) {
-        store.set({ busy: message.kind !== "refresh" });
-        host.request(message);
+      async request(message) {
+        if (message.quiet) return host.request(message);
+        store.set({ busy: ++waiting > 0 });
+        await host.request(message);
+        store.set({ busy: --waiting > 0 });
       },
     };
   }
@@ -84,7 +106,11 @@ function mountViewer(parent, host = {}) {
     const { watch } = appFor(life.signal);
     if (host.request) fill(side, stack("side", life.signal));
     remount(["replay"], life.signal, drawMain);
-    watch(["source", "step"], (state) => host.moved?.(state));
+    watch(["step"], ({ step }) => step === placed || store.set({ following: false }));
+    watch(["source", "step", "compare", "following", "replay"], (state) => host.moved?.(state));
+    for (const type of ["pointerdown", "pointerup", "pointercancel", "pointermove"])
+      addEventListener(type, (event) => (pressed = event.buttons > 0), { signal: life.signal, capture: true });
+    watch(["following"], ({ following, replay }) => following && replay && store.set({ step: (placed = newest(replay)) }));
     watch(["busy"], ({ busy }) => root.setAttribute("aria-busy", busy));
     watch(["theme"], ({ theme }) => (root.style.colorScheme = theme ?? ""));
     parent.append(root);
@@ -94,9 +120,23 @@ function mountViewer(parent, host = {}) {
     show({ replay, step, ...rest }) {
       const chosen = replay?.steps[step] ? step : (replay?.opening ?? null);
       const playing = store.state.playing && replay === store.state.replay;
-      store.set({ ...rest, replay, step: chosen, playing, busy: false });
+      const following = replay?.run.status === "running" && chosen !== step;
+      placed = following ? newest(replay) : chosen;
+      store.set({ ...rest, replay, step: placed, playing, following });
       if (!root.parentNode) start();
     },
+    /**
+     * Shows a later replay of the open run, and keeps the user's place in it. Returns false, having done
+     * nothing, in the middle of something that a redraw would break: a drag, a click, playing or a menu.
+     */
+    update(replay) {
+      const { following, playing, step, replay: earlier } = store.state;
+      if (pressed || playing || main.querySelector(":popover-open, select:focus")) return false;
+      placed = following ? newest(replay) : sameStep(earlier, step, replay);
+      carryOver(main, () => store.set({ replay, step: placed }));
+      return true;
+    },
+    set: store.set,
     state: store.state,
     destroy() {
       life.abort();

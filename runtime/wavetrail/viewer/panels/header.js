@@ -1,32 +1,62 @@
-// The run's name, how it ended, and its size.
+// The run's name, how it ended and its size, and the ways to take it elsewhere.
+
+function live(app) {
+  const element = h("span.live");
+  const follow = h("button.link", { onclick: () => app.set({ following: true }) }, "Follow the latest step");
+  app.watch(["following"], ({ following }) => fill(element, following ? "Following live" : follow));
+  return element;
+}
+
+function traceLink({ library, replay }) {
+  // An id of zeros is what OpenTelemetry gives when it is switched off.
+  if (!library?.jaeger || !/^(?!0+$)[0-9a-f]+$/.test(replay.run.trace_id)) return null;
+  const href = `${library.jaeger}/trace/${replay.run.trace_id}`;
+  const title = "Open this run's trace in Jaeger, if it was exported there";
+  return h("a.head-action", { href, title, target: "_blank", rel: "noreferrer" }, "Jaeger", icon("outside"));
+}
+
+function downloads(app) {
+  const item = (format, name, purpose) => {
+    const onclick = () => {
+      menu.hidePopover();
+      app.request({ kind: "download", format });
+    };
+    return h("button", { onclick }, h("b", name), h("span.muted", purpose));
+  };
+  const menu = h(
+    ".head-menu",
+    { popover: "auto" },
+    item("json", "Snapshot (JSON)", "The whole record, to open or load again"),
+    item("html", "Replay (HTML)", "One file for a bug report; needs no server"),
+  );
+  const button = h("button.head-action", icon("download"), "Download");
+  button.popoverTargetElement = menu;
+  return [button, menu];
+}
 
 panel({
   slot: "head",
   order: 10,
   mount(app) {
-    const { run, waves, steps } = app.state.replay;
-    const facts = [
-      count(waves.length, "wave"),
-      count(steps.length, "step"),
-      run.duration,
-      clock(run.start_ms),
-    ];
+    const { library, source, replay } = app.state;
+    const { run, waves } = replay;
+    const facts = [count(waves.length, "wave"), count(run.steps, "step"), run.duration, clock(run.start_ms)];
     const switchTheme = () => {
       const dark = app.state.theme
         ? app.state.theme === "dark"
         : matchMedia("(prefers-color-scheme: dark)").matches;
       app.set({ theme: dark ? "light" : "dark" });
     };
+    const name = source?.upload ?? source?.file ?? run.id;
     return h(
       "header.head",
       h("h1.clip", { title: run.name }, run.name),
       h("span.pill", { "data-status": run.status }, h("span.dot"), run.status),
       h("span.head-facts.clip", facts.filter(Boolean).join("  ·  ")),
-      h(
-        "code.head-id.clip",
-        { title: "The run's id" },
-        app.state.source?.upload ?? app.state.source?.file ?? run.id,
-      ),
+      run.status === "running" && source?.run && live(app),
+      h("code.head-id.clip", { title: name }, name),
+      traceLink(app.state),
+      library && downloads(app),
       iconButton("theme", "Switch between light and dark", switchTheme),
     );
   },

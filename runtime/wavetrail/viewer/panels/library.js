@@ -1,92 +1,125 @@
-// The runs in the store, and the ways to open a snapshot from elsewhere.
+// The runs in the store, and the filters that narrow them down.
 
 const ROW = 50;
+const MOST_CHOICES = 200;
 
 function runRow(app, run) {
   const current = app.state.source?.run === run.id;
   const onclick = () => app.request({ kind: "run", id: run.id });
-  const title = run.reason ?? `${run.id} · ${count(run.steps, "step")}`;
+  const findings = run.findings.map(spaced);
+  const about = [`${run.id} · ${count(run.steps ?? 0, "step")}`, run.tags.join("  "), findings.join(", ")];
+  const title = run.reason ?? [run.name, ...about].filter(Boolean).join("\n");
   return h(
     "button.run",
     { "aria-current": current && "true", "data-status": run.status, title, onclick },
     h("span.dot"),
     h("span.run-name.clip", run.name),
+    findings.length > 0 &&
+      h("span.run-findings", { "aria-label": findings.join(", ") }, icon("warning"), findings.length),
     h("span.run-meta.clip", h("span.run-status", run.status), ` · ${run.reason ?? clock(run.start_ms)}`),
   );
 }
 
-function upload(app, file) {
-  if (!file) return;
-  // The bytes go as they are: the server knows how to read a file with a BOM or in UTF-16.
-  const reader = new FileReader();
-  reader.onload = () => {
-    app.request({ kind: "upload", name: file.name, base64: reader.result.split(",")[1] ?? "" });
+const refine = (app, changes) => app.set({ filter: { ...app.state.filter, ...changes } });
+
+/** A menu of the values that the runs have, the commonest first, each with its count. */
+function choice(app, key, label, valuesOf, spell = (value) => value) {
+  const select = h("select.input", { "aria-label": label, onchange: () => refine(app, { [key]: select.value }) });
+  const draw = ({ library, filter }) => {
+    const chosen = filter?.[key] ?? "";
+    const counts = new Map();
+    for (const value of library.runs.flatMap(valuesOf)) counts.set(value, (counts.get(value) ?? 0) + 1);
+    const shown = new Map([...counts].sort((a, b) => b[1] - a[1]).slice(0, MOST_CHOICES));
+    if (chosen) shown.set(chosen, counts.get(chosen) ?? 0);
+    const option = ([value, runs]) => h("option", { value }, `${spell(value)} (${runs.toLocaleString("en")})`);
+    fill(select, h("option", { value: "" }, "Any"), [...shown].map(option)).value = chosen;
   };
-  reader.onerror = () => app.set({ notice: `Cannot read ${file.name}. Choose a snapshot's JSON file.` });
-  const limit = app.state.library.upload_limit;
-  if (file.size <= limit) reader.readAsDataURL(file);
-  else
-    app.set({ notice: `${file.name} is over ${limit / 1e6} MB, too large to upload. Open it by its path.` });
+  app.watch(["filter"], draw);
+  // New options would move under the pointer of someone who has the menu open.
+  app.watch(["library"], (state) => select.matches(":focus") || draw(state));
+  select.addEventListener("blur", () => draw(app.state));
+  return h("label", label, select);
 }
 
-function opener(app) {
-  const onchange = () => {
-    upload(app, file.files[0]);
-    file.value = "";
-  };
-  const file = h("input", { type: "file", accept: ".json,application/json", hidden: true, onchange });
-  const path = h("input.input", { placeholder: "or type its path", "aria-label": "Path of a snapshot" });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    if (path.value.trim()) app.request({ kind: "file", path: path.value.trim() });
-    path.blur();
-  };
-  const choose = h(
-    "button.button",
-    { type: "button", onclick: () => file.click() },
-    icon("upload"),
-    "Open a snapshot",
+function typedFilter(app, key, attributes) {
+  const input = h("input.input", { ...attributes, oninput: () => refine(app, { [key]: input.value }) });
+  app.watch(["filter"], ({ filter }) => {
+    if (input.value !== (filter?.[key] ?? "")) input.value = filter?.[key] ?? "";
+  });
+  return input;
+}
+
+function filters(app) {
+  const more = h(
+    ".filter-more",
+    { hidden: true },
+    choice(app, "status", "Status", (run) => run.status),
+    choice(app, "finding", "Finding", (run) => run.findings, spaced),
+    choice(app, "tag", "Tag", (run) => run.tags),
+    h("label", "From", typedFilter(app, "since", { type: "date" })),
+    h("label", "To", typedFilter(app, "until", { type: "date" })),
   );
-  return h("form.opener", { onsubmit }, file, choose, path);
+  const toggle = iconButton("filter", "More filters", () => app.set({ filtering: more.hidden }));
+  app.watch(["filtering"], ({ filtering }) => {
+    more.hidden = !filtering;
+    toggle.setAttribute("aria-expanded", !more.hidden);
+  });
+  const look = h("button.look", { onclick: () => refine(app, { look: !app.state.filter?.look }) });
+  const clear = h("button.link", { onclick: () => app.set({ filter: {} }) }, "Clear");
+  app.watch(["library", "filter"], ({ library, filter = {} }) => {
+    const number = library.runs.filter(needsALook).length;
+    fill(look, icon("warning"), `${number.toLocaleString("en")} ${number === 1 ? "needs" : "need"} a look`);
+    look.setAttribute("aria-pressed", Boolean(filter.look));
+    look.hidden = !number && !filter.look;
+    clear.hidden = !Object.values(filter).some(Boolean);
+  });
+  const text = typedFilter(app, "text", { placeholder: "Name, id or tag", "aria-label": "Filter the runs" });
+  return h(".filters", h(".filter-row", text, toggle), more, h(".filter-row", look, clear));
+}
+
+function progress({ library, trouble }, shown) {
+  if (trouble) return h("span", { "data-tone": "error", title: trouble }, "Not updating: ", trouble);
+  if (library.pending) return `Checking ${count(library.pending, "run")} for findings…`;
+  return library.runs.length && !shown.length ? "No run matches." : null;
 }
 
 panel({
   slot: "side",
   order: 10,
   mount(app) {
-    const { signal, state } = app;
-    const refresh = () => app.request({ kind: "refresh" });
-    const list = windowed({
-      length: 0,
-      size: ROW,
-      render: (index) => runRow(app, state.library.runs[index]),
-    });
-    const total = h("span.faint");
-    app.watch(["library", "source"], ({ library }) => {
-      fill(total, library.runs.length.toLocaleString("en"));
-      total.title = library.location;
-      list.redraw(library.runs.length);
-    });
-    list.reveal(
-      Math.max(
-        0,
-        state.library.runs.findIndex((run) => run.id === state.source?.run),
-      ),
-    );
+    let shown = [];
+    const list = windowed({ length: 0, size: ROW, render: (index) => runRow(app, shown[index]) });
+    const [total, note] = [h("span.faint.library-total"), h(".library-note")];
 
-    const onDrop = (event) => {
-      if (!event.dataTransfer.files.length) return;
-      event.preventDefault();
-      upload(app, event.dataTransfer.files[0]);
+    // A row that is replaced between a press and its release gets no click.
+    let held = false;
+    const draw = () => {
+      if (held) return;
+      const { library, filter } = app.state;
+      shown = filterRuns(library.runs, filter);
+      const numbers = new Set([shown.length, library.runs.length].map((runs) => runs.toLocaleString("en")));
+      fill(total, [...numbers].join(" of ")).title = library.location;
+      fill(note, progress(app.state, shown));
+      carryOver(list.element, () => list.redraw(shown.length));
     };
-    addEventListener("dragover", (event) => event.preventDefault(), { signal });
-    addEventListener("drop", onDrop, { signal });
+    const release = () => held && setTimeout(() => ((held = false), draw()));
+    list.element.addEventListener("pointerdown", () => (held = true));
+    for (const type of ["pointerup", "pointercancel"]) addEventListener(type, release, { signal: app.signal });
+    app.watch(["library", "source", "filter", "trouble"], draw);
+    app.watch(["filter"], () => list.reveal(0));
+    app.watch(["source"], ({ source }) => {
+      const index = shown.findIndex((run) => run.id === source?.run);
+      if (index >= 0) list.reveal(index);
+    });
+
+    const refresh = () => app.request({ kind: "refresh", quiet: true });
     return h(
       ".library",
       h(".brand", h("span.logo", icon("logo")), "Wavetrail"),
       h(".library-head", h("h3", "Runs"), total, iconButton("refresh", "Look for new runs", refresh)),
+      filters(app),
+      note,
       list.element,
-      opener(app),
     );
   },
 });

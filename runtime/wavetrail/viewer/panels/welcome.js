@@ -22,8 +22,6 @@ panel({
         h("p", "To replay a snapshot from elsewhere, drop its JSON file on this page."),
       );
     });
-    const poll = setInterval(() => app.state.library.runs.length || app.request({ kind: "refresh" }), 2000);
-    app.signal.addEventListener("abort", () => clearInterval(poll));
     return element;
   },
 });

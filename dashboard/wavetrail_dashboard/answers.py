@@ -1,0 +1,106 @@
+"""What the page asks the server for, as routes beside Streamlit's own.
+
+They are not Streamlit reruns, because a rerun replaces the one before it: a poll would swallow a click.
+The server keeps nothing for a tab. A question names its run with `run`, `file` or `upload` in the query,
+and an upload's bytes are the body. All are POSTs, so that browsers always say which site is asking.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
+from typing import Any, Final
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from wavetrail.errors import WavetrailError
+from wavetrail.insight.across import across
+from wavetrail.insight.replay import replay
+from wavetrail.insight.text import safe
+from wavetrail_dashboard.library import Library
+from wavetrail_dashboard.sources import Source, Sources, Version, explained
+
+UPLOAD_LIMIT: Final = 100_000_000
+
+Query = Mapping[str, str]
+
+
+class Answers:
+    def __init__(self, sources: Sources, jaeger: str) -> None:
+        self._sources = sources
+        self._library = Library(sources.store)
+        self._about = {"location": safe(sources.store.location), "upload_limit": UPLOAD_LIMIT, "jaeger": jaeger}
+        self._opened = lru_cache(maxsize=8)(self._derive)
+
+    def routes(self) -> list[Route]:
+        answers = (self.runs, self.open, self.compare, self.across, self.download)
+        return [Route(f"/wavetrail/{one.__name__}", partial(_respond, one), methods=["POST"]) for one in answers]
+
+    def runs(self, query: Query, _body: bytes) -> bytes:
+        news = self._library.news(query.get("epoch", ""), int(query.get("tick", 0)), fresh="fresh" in query)
+        return _json({**self._about, **news})
+
+    def open(self, query: Query, body: bytes) -> bytes:
+        """A run's replay. Null if there are no runs, or if the asker already has this `revision`."""
+        version = self._named(query, body) if query else self._sources.default()
+        if version is None or _stamp(version) == query.get("revision"):
+            return _json(None)
+        return self._opened(version)
+
+    def compare(self, query: Query, body: bytes) -> bytes:
+        from wavetrail.insight.replay.comparison import comparison
+
+        versions = self._named(query, body), self._sources.find(Source("run", query["with"]))
+        view = comparison(*map(self._sources.snapshot, versions))
+        return _json({"compare": versions[1].source.name, "comparison": view})
+
+    def across(self, query: Query, body: bytes) -> bytes:
+        """The body lists the ids of the runs to add up, and the stored run that is named gives the graph."""
+        graph = self._sources.snapshot(self._named(query, b"")).graph
+        return _json(across(graph, self._library.digests(set(json.loads(body)))))
+
+    def download(self, query: Query, body: bytes) -> bytes:
+        version = self._named(query, body)
+        snapshot = self._sources.snapshot(version)  # Also for JSON: no other kind of file may be fetched.
+        if query["format"] == "json":
+            return self._sources.json(version.source)
+        from wavetrail.viewer.export import to_html
+
+        return to_html(snapshot).encode()
+
+    def _named(self, query: Query, body: bytes) -> Version:
+        for kind in ("run", "file", "upload"):
+            if kind in query:
+                return self._sources.find(Source(kind, query[kind], body))
+        raise WavetrailError("No run is named. Give `run`, `file` or `upload` in the query.")
+
+    def _derive(self, version: Version) -> bytes:
+        source, view = version.source, replay(self._sources.snapshot(version))
+        return _json({"source": {source.kind: source.name}, "revision": _stamp(version), "replay": view})
+
+
+async def _respond(answer: Callable[[Query, bytes], bytes], request: Request) -> Response:
+    try:
+        body = bytearray()
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > UPLOAD_LIMIT:
+                raise WavetrailError(f"An upload may have {UPLOAD_LIMIT // 10**6} MB. Open the file by its path.")
+        with explained("this run"):
+            content = await run_in_threadpool(answer, request.query_params, bytes(body))
+    except WavetrailError as error:
+        return Response(_json(safe(str(error), lines=True)), 422, media_type="application/json")
+    return Response(content, media_type="application/octet-stream")
+
+
+def _stamp(version: Version) -> str:
+    return ascii(version.revision)
+
+
+def _json(value: Any) -> bytes:
+    # A file's name may hold a lone surrogate, whose backslash escape is also JSON's.
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")

@@ -1,0 +1,123 @@
+"""The list of a store's runs, kept up to date a little at a time. It uses only the `Store` protocol.
+
+Summaries are cheap and come first. Findings need whole snapshots, so each call reads some more of those,
+and what it learns is kept until the run's revision changes. Nothing is done while no page asks.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+import uuid
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass
+from typing import Any, Final
+
+from wavetrail.errors import WavetrailError
+from wavetrail.insight.across import Digest, digest
+from wavetrail.insight.replay import heading
+from wavetrail.insight.text import safe, tag
+from wavetrail.record.models import Summary
+from wavetrail.stores import Store, Unreadable
+from wavetrail_dashboard.sources import explained, stored
+
+_READING_SECONDS: Final = 0.2
+_REST: Final = 8
+"""A store is left alone for this many times as long as its last listing took."""
+
+
+@dataclass(slots=True)
+class _Entry:
+    summary: Summary | Unreadable
+    changed: int
+    """The tick at which its row last changed."""
+    learnt: Digest | Unreadable | None = None
+    revision: Hashable = None
+    """The revision that `learnt` is of."""
+    due: bool = True
+
+
+class Library:
+    """Shared by every browser tab, each of which is sent only the rows that it has not seen."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lock = threading.Lock()
+        self._entries: dict[str, _Entry] = {}
+        self._epoch = uuid.uuid4().hex
+        self._tick = 0
+        self._next_listing = 0.0
+
+    def news(self, epoch: str = "", tick: int = 0, *, fresh: bool = False) -> dict[str, Any]:
+        """The rows that changed since the answer that gave `epoch` and `tick`, or with a new epoch, all rows.
+
+        `pending` counts the runs whose findings are not known yet. `fresh` lists the store even if it is resting.
+        """
+        with self._lock:
+            self._tick += 1
+            if fresh or time.monotonic() >= self._next_listing:
+                self._list()
+            if epoch == self._epoch:
+                self._read_some()
+            else:
+                tick = 0
+            return {
+                "epoch": self._epoch,
+                "tick": self._tick,
+                "rows": [_row(entry) for entry in self._entries.values() if entry.changed > tick],
+                "pending": sum(entry.due and entry.learnt is None for entry in self._entries.values()),
+            }
+
+    def digests(self, ids: Collection[str]) -> dict[str, Digest]:
+        """What is known so far of these runs, newest first."""
+        entries = self._entries.items()  # A listing replaces the dict and never edits it, so this needs no lock.
+        return {run: entry.learnt for run, entry in entries if run in ids and isinstance(entry.learnt, Digest)}
+
+    def _list(self) -> None:
+        began, entries = time.monotonic(), {}
+        for summary in self._store.summaries():
+            entry = entries[summary.id] = self._entries.get(summary.id) or _Entry(summary, self._tick)
+            if entry.summary != summary:
+                entry.summary, entry.changed = summary, self._tick
+            entry.due = isinstance(summary, Summary) and (
+                entry.due or entry.learnt is None or entry.revision != self._store.revision(summary.id)
+            )
+        if self._entries.keys() - entries.keys():  # Runs are seldom deleted, so every tab just starts again.
+            self._epoch = uuid.uuid4().hex
+        self._entries = entries
+        self._next_listing = time.monotonic() + _REST * (time.monotonic() - began)
+
+    def _read_some(self) -> None:
+        deadline = time.monotonic() + _READING_SECONDS
+        due = [entry for entry in self._entries.values() if entry.due]
+        # Unread runs go first, or a long run that keeps changing would hold them up for ever.
+        for entry in sorted(due, key=lambda entry: entry.learnt is not None):
+            run_id = entry.summary.id
+            entry.revision = self._store.revision(run_id)
+            try:
+                with explained(run_id):
+                    entry.learnt = digest(stored(self._store, run_id))
+            except WavetrailError as error:  # A file can be cut short after its summary.
+                entry.learnt = Unreadable(run_id, str(error))
+            entry.due, entry.changed = False, self._tick
+            if time.monotonic() > deadline:
+                break
+
+
+def _row(entry: _Entry) -> dict[str, Any]:
+    run, learnt = entry.summary, entry.learnt
+    if isinstance(run, Unreadable):
+        return _unreadable(run)
+    if isinstance(learnt, Unreadable):
+        return _unreadable(learnt)
+    return {
+        **heading(run),
+        "order": run.start_ns // 1000,  # Nanoseconds are too many digits for a browser's numbers.
+        "tags": [tag(key, value) for key, value in run.tags.items()],
+        "findings": learnt.findings if learnt else [],
+    }
+
+
+def _unreadable(run: Unreadable) -> dict[str, Any]:
+    row = {"id": run.id, "name": safe(run.id), "status": "unreadable", "reason": safe(run.reason)}
+    return {**row, "order": -1, "tags": [], "findings": []}

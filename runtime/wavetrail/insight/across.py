@@ -1,0 +1,123 @@
+"""What many runs of one graph have in common: how often each edge is taken, and how each loop ends.
+
+Each run is first boiled down to a `Digest`, which is small enough to keep for every run in a store. Edges
+and loops are matched by their nodes' names, so runs still add up after the graph has been edited.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from statistics import median_low
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from wavetrail.insight.findings import findings
+from wavetrail.insight.text import safe
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Shape, Snapshot
+
+
+class EdgeKey(NamedTuple):
+    source: str
+    target: str | None
+    kind: str
+    nth: int
+    """Tells apart edges that join the same two nodes, such as two routes of one router."""
+
+
+class Digest(NamedTuple):
+    status: str
+    findings: tuple[str, ...]
+    """The kinds of its findings, each once."""
+    edges: dict[EdgeKey, int]
+    """How often each of the graph's edges fired, in the graph's order."""
+    nodes: frozenset[str]
+    """The nodes that ran."""
+    stays: tuple[tuple[str, str | None, int], ...]
+    """The head, the ending and the laps of each stay in a loop."""
+
+
+def digest(snapshot: Snapshot) -> Digest:
+    keys = _edge_keys(snapshot.graph)
+    # A set, since the items of a fan-out are many steps whose edges fire once.
+    fired = Counter(at for at, _ in {(at, step.wave) for step in snapshot.steps for at in step.edges})
+    # No step takes an `exit_to` edge: the loop does, when it is stopped.
+    exits = Counter((stay.head, stay.exit_to) for stay in snapshot.loops if stay.exit_to)
+    return Digest(
+        snapshot.status,
+        tuple(dict.fromkeys(finding.kind for finding in findings(snapshot))),
+        {
+            key: exits[key.source, key.target or ""] if key.kind == "exit_to" else fired[at]
+            for at, key in enumerate(keys)
+        },
+        frozenset(step.node for step in snapshot.steps),
+        tuple((stay.head, stay.reason, stay.laps) for stay in snapshot.loops),
+    )
+
+
+def across(graph: Shape, runs: Mapping[str, Digest]) -> dict[str, Any]:
+    """`runs`, by id and newest first, added up as plain JSON. Each `example` is the newest run of its kind.
+
+    The first `edges` are those of `graph`, in order. Those that only other runs took follow.
+    """
+    statuses, kinds, nodes = defaultdict(list), defaultdict(list), Counter[str]()
+    takers: dict[EdgeKey, list[str]] = defaultdict(list, {key: [] for key in _edge_keys(graph)})
+    times = Counter[EdgeKey]()
+    stays: dict[str, list[tuple[str, str | None, int]]] = defaultdict(list, {loop.head: [] for loop in graph.loops})
+    for run_id, run in runs.items():
+        statuses[run.status].append(run_id)
+        nodes.update(run.nodes)
+        for kind in run.findings:
+            kinds[kind].append(run_id)
+        for key, fired in run.edges.items():
+            if fired:
+                takers[key].append(run_id)
+                times[key] += fired
+        for head, reason, laps in run.stays:
+            stays[head].append((run_id, reason, laps))
+    return {
+        "runs": len(runs),
+        "statuses": _shares(statuses),
+        "findings": _shares(kinds),
+        "nodes": [{"name": safe(name), "runs": number} for name, number in sorted(nodes.items())],
+        "edges": [
+            {
+                "source": safe(key.source),
+                "target": None if key.target is None else safe(key.target),
+                "runs": len(ids),
+                "times": times[key],
+                "example": ids[0] if ids else None,
+            }
+            for key, ids in takers.items()
+        ],
+        "loops": [_loop(head, its_stays) for head, its_stays in stays.items()],
+    }
+
+
+def _edge_keys(graph: Shape) -> list[EdgeKey]:
+    seen, keys = Counter[tuple[str, str | None, str]](), []
+    for edge in graph.edges:
+        ends = edge.source, edge.target, edge.kind
+        keys.append(EdgeKey(*ends, seen[ends]))
+        seen[ends] += 1
+    return keys
+
+
+def _loop(head: str, stays: Sequence[tuple[str, str | None, int]]) -> dict[str, Any]:
+    endings = defaultdict(list)
+    for run_id, reason, _ in stays:
+        endings[reason or "unfinished"].append(run_id)
+    laps = [number for _, _, number in stays] or [0]
+    return {
+        "head": safe(head),
+        "stays": len(stays),
+        "median_laps": median_low(laps),
+        "most_laps": max(laps),
+        "endings": _shares(endings),
+    }
+
+
+def _shares(groups: Mapping[str, list[str]]) -> list[dict[str, Any]]:
+    largest_first = sorted(groups.items(), key=lambda group: -len(group[1]))
+    return [{"name": name, "count": len(ids), "example": ids[0]} for name, ids in largest_first]

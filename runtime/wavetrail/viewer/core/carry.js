@@ -1,0 +1,46 @@
+// Carries what the user has set up across a redraw: scroll positions, typed text, the focus and open details.
+
+/** Calls `redraw`, which replaces what is in `root`. Elements are matched by their tags, classes and order. */
+function carryOver(root, redraw) {
+  const focused = root.getRootNode().activeElement;
+  const saved = new Map();
+  for (const [key, element] of keyedElements(root)) {
+    const { scrollTop, scrollLeft, open, selectionStart, selectionEnd } = element;
+    const typed = element.matches("input:is(:not([type]), [type=text], [type=search])") && element.value;
+    const focus = element === focused;
+    if (scrollTop || scrollLeft || open || typed || focus)
+      saved.set(key, { scrollTop, scrollLeft, open, typed, selectionStart, selectionEnd, focus });
+  }
+  redraw();
+  for (const [key, element] of keyedElements(root)) {
+    const was = saved.get(key);
+    if (!was) continue;
+    if (was.typed && element.value !== was.typed) {
+      element.value = was.typed;
+      element.dispatchEvent(new Event("input"));
+    }
+    if (was.typed) element.setSelectionRange(was.selectionStart, was.selectionEnd);
+    if (was.open) element.open = true;
+    if (was.focus) element.focus({ preventScroll: true });
+    // A windowed list has its length, and has revealed its selection, only once it has been laid out.
+    if (was.scrollTop || was.scrollLeft) afterLayout(element, () => element.scrollTo(was.scrollLeft, was.scrollTop));
+  }
+}
+
+function keyedElements(root) {
+  const seen = new Map();
+  return Array.from(root.querySelectorAll(":not(svg *)"), (element) => {
+    const kind = `${element.tagName}.${element.getAttribute("class")}`;
+    seen.set(kind, (seen.get(kind) ?? 0) + 1);
+    return [`${kind} ${seen.get(kind)}`, element];
+  });
+}
+
+/** Observers are called in the order that they were made, so this follows a panel's own, before the paint. */
+function afterLayout(element, run) {
+  const observer = new ResizeObserver(() => {
+    observer.disconnect();
+    run();
+  });
+  observer.observe(element);
+}

@@ -1,0 +1,118 @@
+// Many runs of one graph: how often each edge is taken, and how each loop ends. It follows the list's filters.
+
+const ASK_EVERY_MS = 1000;
+const ENDING_TONES = { exited: "calm", unfinished: "idle", fuse: "error" };
+const views = new WeakMap(); // By source, so that the pan and the folds outlive a live update.
+
+/** Never rounds a rare thing down to 0%, nor a common one up to 100%. */
+function percent(part, whole) {
+  const rounded = Math.round((100 * part) / (whole || 1));
+  return rounded === 0 && part > 0 ? "<1%" : rounded === 100 && part < whole ? ">99%" : `${rounded}%`;
+}
+
+function frequencies(diagram, across, memory) {
+  const ran = new Map(across.nodes.map(({ name, runs }) => [name, runs]));
+  const outOf = (runs) => `${runs.toLocaleString("en")} of ${count(across.runs, "run")}`;
+  const unknown = { when: "later", label: "", badge: "", title: "Only the run's own graph is added up" };
+  return drawDiagram(diagram, {
+    memory,
+    label: "How often each edge is taken",
+    edge(view) {
+      if (view.scope?.length) return unknown;
+      const merged = (view.merged ?? [view.index]).map((index) => across.edges[index]).filter(Boolean);
+      const [edge] = merged.sort((a, b) => b.runs - a.runs);
+      if (!edge) return { when: "past", label: "" };
+      return {
+        when: edge.runs ? "past" : "never",
+        width: edge.runs && 1.2 + (2.4 * edge.runs) / across.runs,
+        label: edge.runs === across.runs && view.kind === "always" ? "" : percent(edge.runs, across.runs),
+        title: [`${ends(edge)}: ${outOf(edge.runs)}`, view.condition].filter(Boolean).join("\n"),
+      };
+    },
+    node(view) {
+      if (view.scope?.length) return unknown;
+      const runs = Math.max(...(view.members ?? [view.name]).map((name) => ran.get(name) ?? 0));
+      return { when: runs ? "past" : "never", badge: "", title: `${view.name}: ${outOf(runs)}` };
+    },
+    loop(view) {
+      const loop = !view.scope?.length && across.loops.find(({ head }) => head === view.head);
+      if (!loop?.stays) return { tone: "idle", label: "" };
+      const exited = loop.endings.find(({ name }) => name === "exited")?.count ?? 0;
+      return { tone: exited < loop.stays ? "warning" : "calm", label: `${percent(exited, loop.stays)} exited` };
+    },
+  }).element;
+}
+
+const ends = (edge) => `${edge.source} → ${edge.target ?? "END"}`;
+
+function shareRow(app, { name, count: part, example }, whole, attributes) {
+  const onclick = () => app.request({ kind: "run", id: example });
+  return h(
+    "button.share",
+    { ...attributes, disabled: !example, title: example ? `${name}\nOpen the newest such run` : name, onclick },
+    h("span.clip", name),
+    h("span.faint", part.toLocaleString("en")),
+    h("span", percent(part, whole)),
+    h("span.share-bar", h("i", { style: { width: `${(100 * part) / (whole || 1)}%` } })),
+  );
+}
+
+function tallies(app, across) {
+  const { runs, statuses, findings, loops, edges } = across;
+  const loop = ({ head, stays, median_laps: median, most_laps: most, endings }) =>
+    h(
+      ".across-loop",
+      h("code.clip", { title: head }, head),
+      h("p.muted", stays ? `${count(median, "lap")} as a rule, ${most.toLocaleString("en")} at most` : "never entered"),
+      endings.map((one) => shareRow(app, one, stays, { "data-tone": ENDING_TONES[one.name] ?? "warning" })),
+    );
+  const finding = (one) => shareRow(app, { ...one, name: spaced(one.name) }, runs, { "data-tone": "warning" });
+  const edge = (one) => shareRow(app, { ...one, name: ends(one), count: one.runs }, runs, { "data-tone": "calm" });
+  const sometimes = edges.filter((one) => one.runs < runs).sort((a, b) => b.runs - a.runs);
+  return [
+    section(count(runs, "run"), statuses.map((one) => shareRow(app, one, runs, { "data-status": one.name }))),
+    loops.length > 0 && section("How loops end", folded(loops, loop, 6)),
+    findings.length > 0 && section("Findings", findings.map(finding)),
+    sometimes.length > 0 && section("Edges not always taken", folded(sometimes, edge, 8)),
+  ];
+}
+
+panel({
+  slot: "stage",
+  order: 60,
+  title: "Across runs",
+  when: ({ library, source }) => Boolean(library && !source.upload),
+  mount(app) {
+    const { state, signal } = app;
+    const { run, diagram } = state.replay;
+    if (!views.has(state.source)) views.set(state.source, {});
+    const [picture, sheet, note] = [h(".across-picture"), h(".sheet"), h("p.muted")];
+    const namesakes = () => state.library.runs.filter(({ name, reason }) => name === run.name && !reason);
+
+    let stale = false;
+    const ask = () => {
+      stale = false;
+      const all = namesakes();
+      const ids = filterRuns(all, state.filter).map(({ id }) => id);
+      const left = all.length - ids.length;
+      note.hidden = !left;
+      fill(note, `The list's filters leave out ${count(left, "run")}.`);
+      app.request({ kind: "across", ids, quiet: true });
+    };
+    app.watch(["library"], () => (stale = true));
+    app.watch(["filter"], ask);
+    const timer = setInterval(() => stale && ask(), ASK_EVERY_MS);
+    signal.addEventListener("abort", () => clearInterval(timer));
+
+    let drawn;
+    app.watch(["across"], ({ across, library, source }) => {
+      const text = JSON.stringify(across);
+      if (!across || text === drawn) return;
+      drawn = text;
+      const none = library.pending ? "Reading the runs…" : "There are no stored runs of this graph to add up.";
+      fill(picture, across.runs ? frequencies(diagram, across, views.get(source)) : h("p.muted", none));
+      fill(sheet, note, across.runs > 0 && tallies(app, across));
+    });
+    return h(".across-runs", picture, sheet);
+  },
+});
