@@ -102,7 +102,7 @@ def _sibling_read(run: Snapshot, reader: Turn, writer: Turn, fields: list[str]) 
 def _lost_writes(run: Snapshot, waves: list[list[Turn]], lineage: _Lineage) -> Iterator[Finding]:
     settled = set(run.graph.reducers)
     last: dict[str, Turn] = {}
-    for turn, at in ((turn, at) for wave in waves for turn in wave for at in turn.steps):
+    for turn, at in ((each, at) for wave in waves for each in wave for at in each.steps):
         for op in run.steps[at].patch:
             field, *inside = patches.split(op["path"])
             rival, last[field] = last.get(field), turn

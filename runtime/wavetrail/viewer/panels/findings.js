@@ -5,18 +5,29 @@ function prose(text) {
   return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
 }
 
-function alertRow(app, { tone, label, message, fix, step }) {
+/** With `brief`, the fix waits behind a button, so that many findings leave room for the run. */
+function alertRow(app, { tone, label, message, fix, step, stage }, brief = false) {
   const target = app.state.replay?.steps[step];
   const link = target && [h("span.clip", target.node), ` · wave ${target.wave}`, icon("forward")];
+  const advice = fix && h("p.alert-fix", { hidden: brief }, prose(fix));
+  function toggle({ currentTarget }) {
+    advice.hidden = !advice.hidden;
+    currentTarget.setAttribute("aria-expanded", !advice.hidden);
+  }
+  function open() {
+    app.select(step);
+    if (stage) app.set({ stage });
+  }
   return h(
     ".alert",
     { "data-tone": tone },
-    h("span.alert-label", icon(tone), label),
+    h("span.alert-label", icon(tone === "calm" ? "clock" : tone), label),
     h(
       ".alert-text",
-      fix ? [h("p", prose(message)), h("p.alert-fix", prose(fix))] : longText(message, 3, 400),
+      fix ? [h("p", prose(message)), advice] : longText(message, 3, 400),
     ),
-    link && h("button.link", { onclick: () => app.select(step) }, link),
+    fix && brief && h("button.alert-toggle", { "aria-expanded": "false", onclick: toggle }, "Fix"),
+    link && h("button.link", { onclick: open }, link),
   );
 }
 
@@ -38,9 +49,10 @@ panel({
   slot: "alerts",
   order: 20,
   when: ({ replay }) => replay !== null,
-  mount: (app) =>
-    h(
-      ".findings",
-      folded(app.state.replay.alerts, (one) => alertRow(app, one), 3),
-    ),
+  mount(app) {
+    const { alerts } = app.state.replay;
+    const many = alerts.length > 2;
+    const row = (one) => alertRow(app, one, many && one !== alerts[0]);
+    return h(".findings", { "data-many": many }, folded(alerts, row, alerts.length > 4 ? 3 : 4));
+  },
 });

@@ -1,0 +1,234 @@
+// Where the time went: a lane for each node with its totals, or a row for each step and each span inside it.
+// A lane is a few SVG paths however many steps it has, and only the rows in view are drawn.
+
+const ROW = 24;
+const UNITS = 1000;
+const THINNEST = 4;
+
+/** Microseconds, to two or three figures, as the command line writes them. */
+function lasting(micros) {
+  if (micros < 999.5) return `${Math.round(micros)} µs`;
+  if (micros < 9950) return `${(micros / 1e3).toFixed(1)} ms`;
+  if (micros < 999_500) return `${Math.round(micros / 1e3)} ms`;
+  if (micros < 59_950_000) return `${Number((micros / 1e6).toPrecision(3))} s`;
+  const minutes = Math.floor(Math.round(micros / 1e6) / 60);
+  if (minutes >= 60) return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+  return `${minutes} min ${Math.round(micros / 1e6) % 60} s`;
+}
+
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const tokenText = (tokens) => (tokens?.some(Boolean) ? tokens.map(compact.format).join(" → ") : "");
+const across = (view, time) => ((time - view.from) / view.length) * UNITS;
+
+/** One path with a box for each stretch of time in view. */
+function boxes(name, view, stretches, top, height) {
+  const drawn = new Set();
+  for (const { start, end } of stretches) {
+    if (end < view.from || start > view.from + view.length) continue;
+    const left = Math.round(clamp(across(view, start), 0, UNITS - THINNEST));
+    const right = Math.round(clamp(across(view, end), left + THINNEST, UNITS));
+    drawn.add(`M${left} ${top}H${right}v${height}H${left}z`);
+  }
+  return drawn.size > 0 && svg(`path.${name}`, { d: [...drawn].join("") });
+}
+
+function lane(view, ...paths) {
+  const rules = view.ticks.map((tick) => `M${across(view, tick)} 0v${ROW}`).join("");
+  const frame = { viewBox: `0 0 ${UNITS} ${ROW}`, preserveAspectRatio: "none" };
+  return svg("svg.time-lane", frame, svg("path.time-rules", { d: rules }), paths);
+}
+
+function stepLane(view, bars, chosen) {
+  const seen = ({ start, end }) => ((end - start) / view.length) * UNITS >= 1;
+  const barriers = bars.flatMap((bar) => bar.barrier ?? []).filter(seen);
+  const queues = bars.map((bar) => ({ start: bar.start - (bar.queue ?? 0), end: bar.start })).filter(seen);
+  const only = (test) => bars.filter(test);
+  return lane(
+    view,
+    boxes("time-barrier", view, barriers, 10, 4),
+    boxes("time-queue", view, queues, 10, 4),
+    boxes("time-aside", view, only((bar) => !bar.critical), 6, 12),
+    boxes("time-critical", view, only((bar) => bar.critical), 6, 12),
+    boxes("time-failed", view, only((bar) => view.steps[bar.step].status === "error"), 6, 12),
+    boxes("time-chosen", view, only((bar) => bar.step === chosen), 4, 16),
+  );
+}
+
+/** The part of the run in view, with round times to mark on it. */
+function viewOf({ timeline, steps }, from, length) {
+  const power = 10 ** Math.floor(Math.log10(length / 4));
+  const gap = power * [1, 2, 5, 10].find((factor) => length / (power * factor) <= 4.5);
+  from = clamp(from, 0, timeline.duration - length);
+  const ticks = [];
+  for (let tick = Math.ceil(from / gap) * gap; tick < from + length * 0.88; tick += gap) ticks.push(tick);
+  return { from, length, ticks, steps };
+}
+
+function tickText(view, tick) {
+  const [unit, size] = view.from + view.length < 1e6 ? ["ms", 1e3] : ["s", 1e6];
+  return tick ? `${Number((tick / size).toFixed(6)).toLocaleString("en", { maximumFractionDigits: 6 })} ${unit}` : "0";
+}
+
+function story({ steps }, bar) {
+  const lines = [`${steps[bar.step].node}, wave ${steps[bar.step].wave}: ${lasting(bar.end - bar.start)}`];
+  const { barrier, queue } = bar;
+  if (barrier) lines.push(`Waited ${lasting(barrier.end - barrier.start)} for ${steps[barrier.for].node}`);
+  if (queue) lines.push(`Queued for ${lasting(queue)}`);
+  return lines.join("\n");
+}
+
+const cell = (text, ...rest) => h("span.time-cell", text, rest);
+const waitCell = (micros) => h("span.time-cell.time-waited", micros >= 1000 ? lasting(micros) : "");
+const tokenCell = (tokens) => h("span.time-cell.time-tokens", { title: tokens?.join(" in, ").concat(" out") }, tokenText(tokens));
+const nameCell = (text, depth = 0) => h("span.time-name.clip", { title: text, style: { paddingLeft: `${Math.min(depth, 4) * 10}px` } }, text);
+
+/** Each view has column titles and rows. A row has the `bars` that it stands for, and draws its cells. */
+const VIEWS = {
+  "By node"({ timeline }) {
+    const share = (micros) => `${Math.round((micros / timeline.duration) * 100)}%`;
+    const rows = timeline.nodes.map((node) => {
+      const bars = [];
+      const cells = (view, chosen) => [
+        nameCell(bars.length > 1 ? `${node.title} ×${bars.length.toLocaleString("en")}` : node.title),
+        stepLane(view, bars, chosen),
+        cell(lasting(node.running)),
+        h("span.time-cell.time-share", node.critical ? share(node.critical) : ""),
+        waitCell(node.waiting),
+        tokenCell(node.tokens),
+      ];
+      return { bars, cells };
+    });
+    for (const bar of timeline.bars) rows[bar.node].bars.push(bar);
+    return { rows, titles: ["Node", "Time", "Of run"] };
+  },
+
+  "By step"({ timeline, steps }) {
+    const depthOf = (index) => (steps[index].parent == null ? 0 : depthOf(steps[index].parent) + 1);
+    const stepRow = (bar) => (view) => [
+      nameCell(steps[bar.step].node, depthOf(bar.step)),
+      stepLane(view, [bar]),
+      cell(lasting(bar.end - bar.start)),
+      cell(`${steps[bar.step].wave}`),
+      waitCell((bar.queue ?? 0) + (bar.barrier ? bar.barrier.end - bar.barrier.start : 0)),
+      tokenCell(),
+    ];
+    const spanRow = (bar, span) => (view) => [
+      nameCell(span.name, depthOf(bar.step) + 1 + (span.depth ?? 0)),
+      lane(view, boxes(span.failed ? "time-failed" : "time-span", view, [span], 9, 6)),
+      cell(lasting(span.end - span.start)),
+      cell(""),
+      waitCell(0),
+      tokenCell(span.tokens),
+    ];
+    const rows = timeline.bars.flatMap((bar) => [
+      { bars: [bar], cells: stepRow(bar) },
+      ...(bar.spans ?? []).map((span) => ({ bars: [bar], cells: spanRow(bar, span), inner: true })),
+    ]);
+    return { rows, titles: ["Step", "Time", "Wave"] };
+  },
+};
+
+function summary({ duration, between, queued, tokens, bars }) {
+  const large = (micros) => micros >= duration / 20;
+  const facts = [
+    large(queued) && `${lasting(queued)} queued`,
+    large(between) && `${lasting(between)} between steps`,
+    tokens.some(Boolean) && `${tokens[0].toLocaleString("en")} tokens in, ${tokens[1].toLocaleString("en")} out`,
+  ];
+  const key = (name, text) => h("span.time-key", h(`i.${name}`), text);
+  return h(
+    ".time-summary",
+    h("span", h("strong", lasting(duration)), facts.filter(Boolean).map((fact) => ` · ${fact}`)),
+    key("time-critical", "critical path"),
+    bars.some((bar) => bar.barrier) && key("time-barrier", "barrier wait"),
+    bars.some((bar) => bar.queue) && key("time-queue", "queue"),
+  );
+}
+
+function mountTimeline(app) {
+  const { replay } = app.state;
+  const { timeline } = replay;
+  const head = h(".time-row.time-head");
+  const modes = h(".time-modes");
+  let rows = [];
+  let titles, view;
+
+  /** The row's step that is nearest to the pointer, or its longest if the pointer is not over the lane. */
+  function barAt({ bars }, event) {
+    const box = event.target.closest(".time-lane")?.getBoundingClientRect();
+    const time = box && view.from + ((event.clientX - box.left) / box.width) * view.length;
+    const from = (bar) => bar.barrier?.start ?? bar.start - (bar.queue ?? 0);
+    const distance = (bar) => (box ? Math.max(from(bar) - time, time - bar.end) : bar.start - bar.end);
+    return bars.reduce((best, bar) => (distance(bar) < distance(best) ? bar : best));
+  }
+
+  const holdsChosen = (row) => !row.inner && row.bars.some((bar) => bar.step === app.state.step);
+  function render(index) {
+    const row = rows[index];
+    const attributes = {
+      "aria-current": holdsChosen(row) && "true",
+      onclick: (event) => app.select(barAt(row, event).step),
+      onpointermove: (event) => (event.currentTarget.title = story(replay, barAt(row, event))),
+    };
+    return h(`button.time-row${row.inner ? ".time-inner" : ""}`, attributes, row.cells(view, app.state.step));
+  }
+  const list = windowed({ length: 0, size: ROW, render });
+
+  function look(from, length) {
+    app.set({ timeWindow: { run: replay.run.id, from, length: length < timeline.duration ? length : null } });
+  }
+  const chosenBar = () => timeline.bars.find((bar) => bar.step === app.state.step);
+  function zoom(factor, about = chosenBar()?.start ?? view.from) {
+    const length = Math.max(view.length * factor, 20);
+    look(about - (about - view.from) * (length / view.length), length);
+  }
+  function onwheel(event) {
+    const box = head.querySelector(".time-axis").getBoundingClientRect();
+    const pinch = event.ctrlKey || event.metaKey;
+    if (!pinch && Math.abs(event.deltaX) <= Math.abs(event.deltaY)) return;
+    event.preventDefault();
+    const about = view.from + clamp((event.clientX - box.left) / box.width, 0, 1) * view.length;
+    if (pinch) zoom(Math.exp(event.deltaY / 200), about);
+    else look(view.from + (event.deltaX / box.width) * view.length, view.length);
+  }
+
+  function draw({ timeWindow }) {
+    const zoomed = timeWindow?.run === replay.run.id && timeWindow.length;
+    view = zoomed ? viewOf(replay, timeWindow.from, timeWindow.length) : viewOf(replay, 0, timeline.duration);
+    const tick = (time) => h("span", { style: { left: `${across(view, time) / 10}%` } }, tickText(view, time));
+    const [first, ...rest] = titles;
+    const optional = [h("span.time-cell.time-waited", "Waited"), h("span.time-cell.time-tokens", "Tokens")];
+    fill(head, h("span", first), h(".time-axis", view.ticks.map(tick)), rest.map((title) => cell(title)), optional);
+    list.redraw(rows.length);
+  }
+
+  function follow() {
+    const bar = chosenBar();
+    if (bar && (bar.end < view.from || bar.start > view.from + view.length)) look(bar.start - view.length / 2, view.length);
+    list.redraw();
+    list.reveal(Math.max(rows.findIndex(holdsChosen), 0));
+  }
+
+  app.watch(["timeView"], ({ timeView = "By node" }) => {
+    const mode = (name) => h("button", { "aria-pressed": `${name === timeView}`, onclick: () => app.set({ timeView: name }) }, name);
+    fill(modes, Object.keys(VIEWS).map(mode));
+    ({ rows, titles } = VIEWS[timeView](replay));
+  });
+  app.watch(["timeView", "timeWindow"], draw);
+  app.watch(["timeView", "step"], follow);
+
+  const tools = h(
+    ".time-tools",
+    modes,
+    iconButton("minus", "Zoom out", () => zoom(3)),
+    iconButton("plus", "Zoom in", () => zoom(1 / 3)),
+    iconButton("fit", "Show the whole run", () => look(0, timeline.duration)),
+  );
+  const columns = {
+    "data-tokens": timeline.tokens.some(Boolean),
+    "data-waits": timeline.nodes.some((node) => node.waiting >= 1000),
+  };
+  return h(".timeline", { ...columns, onwheel }, h(".time-top", summary(timeline), tools), head, list.element);
+}
+
+panel({ slot: "stage", order: 20, title: "Timeline", when: ({ replay }) => Boolean(replay.timeline), mount: mountTimeline });
