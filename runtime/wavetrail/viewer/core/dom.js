@@ -79,3 +79,8 @@ function clamp(value, low, high) {
 function section(title, ...children) {
   return h("section.section", h("h3", title), children);
 }
+
+/** A sentence, with what it has in backticks set as code. */
+function prose(text) {
+  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+}
