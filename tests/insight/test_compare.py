@@ -46,7 +46,7 @@ def test_laps_meet_their_own_number_and_the_runs_meet_again_after_the_loop():
     assert [row.kind for row in found.rows] == ["same", "same", "same", "route", "only_a", "only_a", "same"]
     assert story.headline(found) == "The paths part at `review` in lap 2: A went to `write`, and B went to `publish`."
     assert [(d.path, d.a, d.b) for d in story.deciding(found, found.rows[3])] == [("ok", False, True)]
-    assert list(story.context(found)) == ["The loop at `write`: 3 laps (exited) in A, 2 laps (exited) in B."]
+    assert list(story.context(found)) == ["The loop at `write`: in A, 3 laps, exited; in B, 2 laps, exited."]
 
 
 def test_a_longer_inner_loop_does_not_shift_the_next_outer_lap():

@@ -44,6 +44,7 @@ class Row:
 class Comparison:
     a: Snapshot
     b: Snapshot
+    values: Values
     rows: list[Row]
     input: list[Difference]
     state: list[Difference]
@@ -68,7 +69,7 @@ def compare(a: Snapshot, b: Snapshot, *, ignore: Collection[str] = ()) -> Compar
     first_path = next((at for at, row in enumerate(rows) if row.parts), None)
     first_value = next((at for at, row in enumerate(rows) if matter(row.differences)), None)
     states = values.of_states(a.input, b.input), values.of_states(a.state, b.state)
-    return Comparison(a, b, rows, *states, _innermost(rows, first_path), first_value)
+    return Comparison(a, b, values, rows, *states, _innermost(rows, first_path), first_value)
 
 
 def matter(differences: list[Difference]) -> list[Difference]:

@@ -1,67 +1,106 @@
 """Both paths on one diagram: the union of two graphs, and how often each run used each part of it.
 
-Nodes are matched by name and edges by their ends, so the graphs need not be the same. A subgraph is one node.
+Nodes are matched by name and edges by their ends, at every depth, so the graphs need not be the same.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from wavetrail.insight.diagram import diagram
+from wavetrail.insight.diagram import View, diagram
+from wavetrail.insight.diagram_trail import Trail, tone, trail, untrodden
 from wavetrail.insight.text import count, safe
-from wavetrail.record.models import Edge, Node, Shape, Step
+from wavetrail.record.models import Edge, LoopShape, Node, Shape, Step
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot
 
 _Ends = tuple[str, str | None]
+_Trails = list[Trail]
+"""A's and B's."""
 
 
-def overlay(a: Snapshot, b: Snapshot) -> dict[str, Any]:
-    """A `diagram` whose nodes and edges also have `side`: `a`, `b`, `both` or `neither`."""
-    runs = [Counter(step.node for step in run.steps) for run in (a, b)]
-    taken = [_taken(run) for run in (a, b)]
-    edges = {(edge.source, edge.target): edge for edge in [*a.graph.edges, *b.graph.edges]}
-    kinds = {node.name: node.kind for node in [*a.graph.nodes, *b.graph.nodes]}
-    names = dict.fromkeys([*kinds, *runs[0], *runs[1]])
-    union = Shape(
-        nodes=[Node(name=name, kind="router" if kinds.get(name) == "router" else "node") for name in names],
-        edges=[Edge(source=e[0], target=e[1], label=_label(taken[0][e], taken[1][e])) for e in edges],
-        entries=list(dict.fromkeys([*a.graph.entries, *b.graph.entries])),
-        loops=list({loop.head: loop for loop in [*b.graph.loops, *a.graph.loops]}.values()),
-    )
+def overlay(a: Snapshot, b: Snapshot) -> View:
+    """A `diagram` whose nodes and edges also have `side` (`a`, `b`, `both` or `neither`), and loops a `caption`."""
+    trails = [trail(a), trail(b)]
+    union, taken = _union(trails), _taken(trails[0]) + _taken(trails[1])
     # One made-up step for each edge that was taken, so that the layout keeps the paths straight.
-    steps = [Step(node=e[0], wave=1, edges=[at]) for at, e in enumerate(edges) if taken[0][e] or taken[1][e]]
+    steps = [Step(node=e.source, wave=1, edges=[at]) for at, e in enumerate(union.edges) if taken[e.source, e.target]]
     drawn = diagram(a.model_copy(update={"graph": union, "steps": steps, "loops": [], "error": None}))
-
-    shown = {safe(name): name for name in names}
-    failed = {step.node for run in (a, b) for step in run.steps if step.status == "error"}
-    for node in drawn["nodes"]:
-        name = shown.get(node["name"], "")
-        node.update(_use(node["name"], runs[0][name], runs[1][name], "step"), steps=[], failed=name in failed)
-    for view, (ends, edge) in zip(drawn["edges"], edges.items(), strict=False):
-        title = safe(f"{edge.source} → {edge.target or 'END'}{f' ({edge.label})' if edge.label else ''}")
-        view.update(_use(title, taken[0][ends], taken[1][ends], "time"))
-    for view, entry in zip(drawn["edges"][len(edges) :], [e for e in union.entries if e in names], strict=False):
-        view.update(_use("The start", int(entry in a.graph.entries), int(entry in b.graph.entries), "time"))
-    return drawn | {"loops": []}  # The frames would tell of neither run. The counts on the edges tell of both.
+    _mark(drawn, union, trails)
+    return drawn
 
 
-def _taken(run: Snapshot) -> Counter[_Ends]:
-    edges = run.graph.edges
-    # A set, since the items of a fan-out are many steps whose edges fire once.
-    fired = {(edges[at].source, edges[at].target, step.wave) for step in run.steps for at in step.edges}
-    exits: list[_Ends] = [(stay.head, stay.exit_to) for stay in run.loops if stay.exit_to]
-    return Counter([*(edge[:2] for edge in fired), *exits])
+def _union(trails: _Trails) -> Shape:
+    a, b = map(_taken, trails)
+    nodes = {name: node for one in trails for name, node in one.nodes.items()}
+    return Shape(
+        nodes=[
+            Node(name=name, kind="subgraph", graph=_union(inside))
+            if any(one.nodes for one in inside)
+            else Node(name=name, kind="router" if nodes[name].kind == "router" else "node")
+            for name, inside in ((name, _inside(trails, name)) for name in nodes)
+        ],
+        edges=[Edge(source=ends[0], target=ends[1], label=_times(a[ends], b[ends])) for ends in {**a, **b}],
+        entries=list(dict.fromkeys(name for one in trails for name in one.entries)),
+        loops=[*{p.head: LoopShape(head=p.head, nodes=p.nodes) for one in trails for p in one.loops}.values()],
+    )
 
 
-def _label(a: int, b: int) -> str:
+def _mark(drawn: View, union: Shape, trails: _Trails) -> None:
+    nodes = {safe(node.name): node for node in union.nodes}
+
+    def mark_node(view: View) -> None:
+        names = [nodes[member].name for member in view.get("members", [view["name"]])]
+        ran = [[one.nodes[name] for name in names if name in one.nodes] for one in trails]
+        failed = [side for side, own in zip("AB", ran, strict=True) if any(node.status == "error" for node in own)]
+        view.update(_use(view["name"], [sum(len(node.visits) for node in own) for own in ran], "step"))
+        view.update(steps=[], status="error" if failed else None, badge=f"{' '.join(failed)} !" if failed else "")
+        if "members" in view:
+            view["note"] = count(len(names), "node")
+            for member in view["inside"]["nodes"]:
+                mark_node(member)
+        elif graph := nodes[view["name"]].graph:
+            _mark(view["inside"], graph, _inside(trails, names[0]))
+
+    for view in drawn["nodes"]:
+        mark_node(view)
+    taken = [_taken(one) for one in trails]
+    for view in drawn["edges"]:
+        if view["kind"] == "entry":
+            entered = drawn["nodes"][view["ends"][1]]
+            names = {nodes[member].name for member in entered.get("members", [entered["name"]])}
+            view.update(_use("The start", [len(names.intersection(one.entries)) for one in trails], "time"))
+            continue
+        edges = [union.edges[at] for at in view.get("merged", [view["index"]])]
+        name = count(len(edges), "edge") if len(edges) > 1 else f"{view['source']} → {view['target'] or 'END'}"
+        view.update(_use(name, [sum(own[e.source, e.target] for e in edges) for own in taken], "time"))
+    for view in drawn["loops"]:
+        stays = [[s for loop in one.loops if safe(loop.head) == view["head"] for s in loop.stays] for one in trails]
+        a, b = (sum(stay.laps for stay in own) for own in stays)
+        view.update(tone=tone([*stays[0], *stays[1]]), caption=count(a, "lap") if a == b else f"laps A {a:,}, B {b:,}")
+
+
+def _inside(trails: _Trails, name: str) -> _Trails:
+    return [(name in one.nodes and one.nodes[name].inside) or untrodden(Shape()) for one in trails]
+
+
+def _taken(found: Trail) -> Counter[_Ends]:
+    """Every edge, with 0 for those not taken."""
+    taken: Counter[_Ends] = Counter()
+    for tally in found.edges:
+        taken[tally.edge.source, tally.edge.target] += tally.count
+    return taken
+
+
+def _times(a: int, b: int) -> str:
     if a == b:
         return f"×{a:,}" if a > 1 else ""
     return " ".join(f"{side}×{times:,}" for side, times in (("A", a), ("B", b)) if times)
 
 
-def _use(name: str, a: int, b: int, noun: str) -> dict[str, Any]:
+def _use(name: str, counts: list[int], noun: str) -> View:
+    a, b = counts
     side = "both" if a and b else "a" if a else "b" if b else "neither"
     return {"side": side, "title": f"{name}: {count(a, noun)} in A, {b:,} in B"}

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from wavetrail.insight.compare import Comparison, Row, matter, targets
-from wavetrail.insight.compare.values import ABSENT, Difference, Values
+from wavetrail.insight.compare.values import ABSENT, Difference
+from wavetrail.insight.diagram_trail import LoopTrail
 from wavetrail.insight.text import clip, count, failure, listed, safe, short
 
 if TYPE_CHECKING:
     from wavetrail.insight.walk import Visit
     from wavetrail.record.models import Shape, Snapshot
 
-_ENDINGS = {"max_laps": "hit max_laps", "fuse": "blew the fuse", None: "unfinished"}
+_WIDEST_LIST = 120
 
 
 def headline(found: Comparison) -> str:
@@ -40,8 +41,8 @@ def context(found: Comparison) -> Iterator[str]:
         yield f"The values first differ earlier, at {_place(row)}, in {_fields(row.differences)}."
     yield from _graphs(found.a.graph, found.b.graph)
     for head in dict.fromkeys(loop.head for loop in [*found.a.loops, *found.b.loops]):
-        if (in_a := laps(found.a, head)) != (in_b := laps(found.b, head)):
-            yield f"The loop at `{safe(head)}`: {in_a} in A, {in_b} in B."
+        if (in_a := _laps(found.a, head)) != (in_b := _laps(found.b, head)):
+            yield f"The loop at `{safe(head)}`: in A, {in_a}; in B, {in_b}."
     for side, run in (("A", found.a), ("B", found.b)):
         if run.error and not (found.divergence is not None and found.rows[found.divergence].kind == "outcome"):
             yield f"{side} ended with {_error(run.error.type, run.error.message)}"
@@ -68,10 +69,11 @@ def deciding(found: Comparison, row: Row) -> list[Difference]:
     fields = [field for step in (row.a.step, row.b.step) for field in step.condition_reads]
     if any(row.a.graph.edges[at].kind == "route" for at in row.a.step.edges):
         fields += [*row.a.step.reads, *row.b.step.reads]
-    a, b = ({field: visit.after.get(field, ABSENT) for field in fields} for visit in (row.a, row.b))
-    differing = dict.fromkeys(one.field for one in matter(Values((found.a, found.b)).of_states(a, b)))
     # Whole fields, since a condition may well have looked at the length of a list and at none of its items.
-    return [Difference(field, safe(field), a[field], b[field]) for field in differing]
+    read = [
+        Difference(f, safe(f), row.a.after.get(f, ABSENT), row.b.after.get(f, ABSENT)) for f in dict.fromkeys(fields)
+    ]
+    return [one for one in read if found.values.differ(one.field, one.a, one.b)]
 
 
 def label(visit: Visit) -> str:
@@ -83,12 +85,6 @@ def lap(visit: Visit) -> int | None:
     return visit.step.lap if any(visit.step.node in loop.nodes for loop in visit.graph.loops) else None
 
 
-def laps(run: Snapshot, head: str) -> str:
-    stays = [loop for loop in run.loops if loop.head == head]
-    endings = dict.fromkeys(_ENDINGS.get(stay.reason, str(stay.reason)) for stay in stays)
-    return f"{count(sum(stay.laps for stay in stays), 'lap')} ({', '.join(endings)})" if stays else "no laps"
-
-
 def sides(difference: Difference, width: int) -> list[str | None]:
     """Both values on a line each. Long texts begin near where they differ, or they would look the same."""
     a, b = difference.a, difference.b
@@ -97,8 +93,14 @@ def sides(difference: Difference, width: int) -> list[str | None]:
         if (start := same - width // 4) > 0:
             a, b = f"…{a[start:]}", f"…{b[start:]}"
     if isinstance(a, list) and isinstance(b, list):
-        return [clip(f"{count(len(items), 'item')}: {short(items, width)}", width) for items in (a, b)]
+        return [
+            clip(f"{count(len(items), 'item')}: {short(items, width)}", min(width, _WIDEST_LIST)) for items in (a, b)
+        ]
     return [None if value is ABSENT else short(value, width) for value in (a, b)]
+
+
+def _laps(run: Snapshot, head: str) -> str:
+    return LoopTrail(head, [], [stay for stay in run.loops if stay.head == head]).caption.replace(" · ", ", ")
 
 
 def _place(row: Row) -> str:

@@ -50,6 +50,10 @@ class Values:
             for found in self._within(field, safe(field), field, a.get(field, ABSENT), b.get(field, ABSENT))
         ]
 
+    def differ(self, field: str, a: Any, b: Any) -> bool:
+        """Whether two values differ in more than noise. It stops at the first such place."""
+        return any(not found.noise for found in self._within(field, "", field, a, b))
+
     def of_steps(self, a: Visit, b: Visit) -> list[Difference]:
         if a.step.update is not None or b.step.update is not None:  # Its wave never ended, so it has no patch.
             both = a.step.update is not None and b.step.update is not None

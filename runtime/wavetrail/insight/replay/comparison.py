@@ -8,6 +8,7 @@ from wavetrail.insight.compare import Comparison, Row, compare, story
 from wavetrail.insight.compare.overlay import overlay
 from wavetrail.insight.replay import heading
 from wavetrail.insight.text import duration, safe
+from wavetrail.insight.words import edits
 
 if TYPE_CHECKING:
     from wavetrail.insight.compare.values import Difference
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
 
 _MOST_IN_A_STEP = 12
 _MOST_IN_A_STATE = 200
-_WIDTH = 400
+_WIDTH = 600
+_SHORTEST_MARKED = 18
+"""Shorter values are taken in at a glance, and need no marks on the words that differ."""
 
 
 def comparison(a: Snapshot, b: Snapshot) -> dict[str, Any]:
@@ -39,7 +42,7 @@ def comparison(a: Snapshot, b: Snapshot) -> dict[str, Any]:
 def _row(found: Comparison, row: Row) -> dict[str, Any]:
     parts = {
         "label": story.label(row.visit),
-        "node": safe(row.visit.top.step.node),
+        "key": "\n".join(map(safe, row.visit.nodes)),
         "kind": row.kind,
         "a": row.a and _step(row.a),
         "b": row.b and _step(row.b),
@@ -62,5 +65,15 @@ def _differences(differences: list[Difference], most: int) -> dict[str, Any] | N
     if not differences:
         return None
     shown = sorted(differences, key=lambda difference: difference.noise)[:most]
-    views = [{"path": one.path, "sides": story.sides(one, _WIDTH), "noise": one.noise} for one in shown]
+    views = [_difference(one) for one in shown]
     return {"shown": views, "more": len(differences) - len(shown)}
+
+
+def _difference(difference: Difference) -> dict[str, Any]:
+    """It has both `sides`, or the `edits` that lead from A's text to B's."""
+    a, b = story.sides(difference, _WIDTH)
+    view = {"path": difference.path, "noise": difference.noise}
+    prose = isinstance(difference.a, str) and isinstance(difference.b, str) and not difference.noise
+    if prose and a and b and min(len(a), len(b)) > _SHORTEST_MARKED and (revised := edits(a, b)):
+        return view | {"edits": [[*edit] for edit in revised]}
+    return view | {"sides": [a, b]}

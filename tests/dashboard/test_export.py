@@ -1,0 +1,73 @@
+"""The HTML replay, opened from a file with no server."""
+
+import contextlib
+
+import pytest
+from playwright.sync_api import expect
+
+from wavetrail import Graph
+from wavetrail.viewer.export import to_html
+
+MARKUP = "</script></title><!--<script><img src=x onerror=\"document.title='ran'\">{data}\u2028"
+
+
+@pytest.fixture
+def opened(browser, tmp_path):
+    """Opens a run's export. The test fails if the page throws, logs an error or asks for anything but itself."""
+    path, faults = tmp_path / "replay.html", []
+    with contextlib.closing(browser.new_context(offline=True)) as context:
+        page = context.new_page()
+        page.on("request", lambda request: request.url.startswith(path.as_uri()) or faults.append(request.url))
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+
+        def open_run(run, fragment=""):
+            path.write_text(to_html(run.snapshot), "utf-8")
+            page.goto(path.as_uri() + fragment)
+            return page
+
+        yield open_run
+    assert faults == []
+
+
+def looping(name, node, value):
+    graph = (
+        Graph(name)
+        .add_node(node, lambda s: {value: value, "n": s["n"] + 1})
+        .add_node("check", lambda s: None)
+        .add_edge(node, "check")
+        .add_edge("check", node, cond=lambda s: s["n"] < 3)
+    )
+    return graph.run({"n": 0}, store="memory", tags={"note": value})
+
+
+def every_tab(page):
+    for name in page.locator(".tabs").get_by_role("tab").all_inner_texts():
+        page.locator(".tabs").get_by_role("tab", name=name, exact=True).click()
+        yield name
+
+
+def test_it_has_every_panel_that_needs_no_other_run(opened):
+    page = opened(looping("report", "write", "text"))
+    expect(page.locator(".node")).to_have_count(2)
+    tabs = set(every_tab(page))
+    assert tabs >= {"Path", "Timeline", "Laps", "Fields", "Step", "Run"}
+    assert not tabs & {"Compare", "Across runs"}
+
+
+def test_the_address_names_the_step(opened):
+    page = opened(looping("report", "write", "text"), "#step=2")
+    expect(page.locator(".step h2")).to_have_text("write")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator(".step h2")).to_have_text("check")
+    page.wait_for_url("**#step=3")
+
+
+def test_users_text_stays_text(opened):
+    page = opened(looping(MARKUP, MARKUP, MARKUP), "#step=0")
+    shown = MARKUP.replace("\u2028", "\\u2028")
+    expect(page.locator("h1")).to_have_text(shown)
+    expect(page.locator(".step h2")).to_have_text(shown)
+    for _ in every_tab(page):
+        assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
+    assert page.title().startswith(shown)
