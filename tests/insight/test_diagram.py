@@ -83,7 +83,7 @@ def test_an_inner_loop_lies_inside_its_outer_loop():
 
 def test_names_are_never_read_as_dot_and_never_overlap():
     names = ['a" -> "b', "}; x [image=x.png]", "<<b>b</b>>", "\\N\\G", "node", "b0", "", "起草", "x" * 500]
-    picture = drawn(names, [(names[0], name, "route", name) for name in names[1:]])
+    picture = drawn(names, [(names[at // 2], name, "route", name) for at, name in enumerate(names[1:])])
     assert [node["name"] for node in picture["nodes"]] == names
     boxes = [node["box"] for node in picture["nodes"]]
     assert all(apart(a, b) for a, b in itertools.combinations(boxes, 2))

@@ -154,13 +154,15 @@ def _stack(pile: list[NodeTrail], scope: list[str]) -> View:
     names = [member["name"] for member in members]
     ran = sum(bool(node.visits) for node in pile)
     failed = sum(member.get("status") == "error" for member in members)
-    shared = commonprefix(names).rstrip("0123456789")
+    shared = commonprefix(names).rstrip("0123456789")  # noqa: RUF071 - names, not paths
     note = count(len(pile), "node") + (f" · {ran:,} ran" if 0 < ran < len(pile) else "")
     note += f" · {failed:,} failed" if failed else ""
     visits = sorted((visit for node in pile for visit in node.visits), key=lambda visit: visit.index)
     view = _node(NodeTrail(f"{shared if len(shared) > 1 else names[0]}…", "stack", visits, blamed=failed > 0), scope)
     if not failed:
         view.pop("badge", None)
+    if ran == 1:  # As behind a router with many routes, where the one that ran is what matters.
+        view["text"] = next(member["text"] for member in members if member["steps"])
     key, title = members[0]["key"] + "\n\n", f"{names[0]} to {names[-1]}: {note}"
     return view | {
         "key": key,

@@ -93,7 +93,8 @@ function drawDiagram(diagram, options = {}) {
     iconButton("fit", "Fit the whole graph", camera.fit),
   );
   draw();
-  return { element: h(".path", frame, h(".path-tools", options.tools, zoom)), camera, parts, setOpen };
+  const element = h(".path", frame, h(".path-key", options.tools), h(".path-tools", zoom));
+  return { element, camera, parts, setOpen };
 }
 
 /** `diagramLegend([["past", "taken"]])`. The first of each pair is a `when`, and a class as well. */

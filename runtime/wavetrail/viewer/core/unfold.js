@@ -6,6 +6,7 @@
 const FRAME_HEAD = 34;
 const FRAME_MARGIN = 16;
 const SHORT_EDGE = 90;
+const BEND = 14;
 
 /** A function that moves coordinates so that each `{from, length, needs}` spans at least what it needs. */
 function stretcher(spans) {
@@ -37,7 +38,8 @@ function unfoldDiagram(diagram, opened) {
     height: moveY(y + height) - moveY(y),
   });
   const placed = sized.map(({ view, inside, width, height }) => {
-    const { x, y } = boxCentre(stretched(view.box));
+    const centre = boxCentre(view.box);
+    const { x, y } = inside ? boxCentre(stretched(view.box)) : { x: moveX(centre.x), y: moveY(centre.y) };
     return { view, inside, box: { x: x - width / 2, y: y - height / 2, width, height } };
   });
 
@@ -70,20 +72,36 @@ function stretchEdge(view, placed, moveX, moveY) {
   const shifts = line.map(([x, y], at) => {
     if (at < 2 || at >= line.length - 2) return at < 2 ? first : last;
     const share = at / (line.length - 1);
-    return short ? first.map((from, axis) => from + (last[axis] - from) * share) : [moveX(x) - x, moveY(y) - y];
+    return [short ? first[0] + (last[0] - first[0]) * share : moveX(x) - x, moveY(y) - y];
   });
   const moved = line.map(([x, y], at) => [x + shifts[at][0], y + shifts[at][1]]);
+  let arrow = head.map(([x, y]) => [x + last[0], y + last[1]]);
+
+  // A node beside an unfolded one is reached by a straight line down its own column, clear of the frame.
+  /** Bends the curve's end towards the node's column, and returns which way the node lies from there, or 0. */
+  function detour(end, [, oldY], [x, y], [tip, control]) {
+    const [old, rim] = [placed[end].view.box, moveY(oldY)];
+    const onSide = oldY > old.y + 2 && oldY < old.y + old.height - 2;
+    if (onSide || Math.abs(rim - y) < BEND) return 0;
+    const way = Math.sign(y - rim);
+    [moved[tip], moved[control]] = [[x, rim], [x, rim - way * BEND]];
+    return way;
+  }
+  const [start, [tipX, tipY]] = [moved[0], arrow[0]];
+  detour(view.ends[0], line[0], start, [0, 1]);
+  const way = detour(view.ends[1], head[0], arrow[0], [line.length - 1, line.length - 2]);
+  if (way) arrow = [arrow[0], ...[-4, 4].map((side) => [tipX + side, tipY - way * 8.6])];
 
   const middle = (values) => {
     const [a, b] = [values[(values.length - 1) >> 1], values[values.length >> 1]];
     return [(a[0] + b[0]) / 2, (a[1] + b[1]) / 2];
   };
-  const [[midX, midY], [byX, byY]] = [middle(line), middle(shifts)];
+  const [[midX, midY], [toX, toY]] = [middle(line), middle(moved)];
   const { x, y } = view.label ? boxCentre(view.label.box) : { x: midX, y: midY };
   return {
     view,
-    path: `M${moved[0]}C${moved.slice(1).join(" ")}`,
-    arrow: `M${head.map(([x, y]) => [x + last[0], y + last[1]]).join(" ")}Z`,
-    label: { x: x + byX, y: y + byY },
+    path: `M${start}L${moved[0]}C${moved.slice(1).join(" ")}${way ? `V${tipY - way * 8}` : ""}`,
+    arrow: `M${arrow.join(" ")}Z`,
+    label: { x: x + toX - midX, y: y + toY - midY },
   };
 }
