@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 import pytest
 
+from tests.support.spans import collected
 from wavetrail import Graph, load, runs, settings
 from wavetrail.stores import open_store
 
@@ -23,7 +24,8 @@ def served(monkeypatch):
 
     monkeypatch.setattr(settings, "_configured", settings.Settings())
     monkeypatch.setattr("wavetrail_dashboard.launch.serve", serve)
-    return calls
+    with collected():  # Or the demo would install a tracer provider for all later tests.
+        yield calls
 
 
 def test_the_version_is_the_packages(wavetrail):

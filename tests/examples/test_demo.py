@@ -1,12 +1,17 @@
 import pytest
 
+from tests.support.spans import collected
 from wavetrail.examples.demo import demo_runs
 from wavetrail.examples.research import Tools, graph
 from wavetrail.examples.stand_ins import stand_in_model
 
 
 def test_one_run_passes_one_converges_and_one_fails():
-    passes, stalls, fails = demo_runs()
+    with collected():
+        passes, stalls, fails = demo_runs()
+
+    [call] = passes.steps[0].spans
+    assert (call.name, call.model, call.output_tokens) == ("stand-in model", "stand-in", 5)
 
     assert (passes.status, passes.findings) == ("completed", [])
     assert passes["briefing"].endswith("between zero and the current backoff.")

@@ -26,10 +26,12 @@ def demo(open_dashboard: bool | None, port: int | None, no_browser: bool) -> Non
     One run passes, one converges without passing, and one fails. The model is a scripted stand-in, so no
     key or network is needed.
     """
+    from wavetrail import configure
     from wavetrail.cli.views import demo as view
     from wavetrail.cli.views.terminal import Terminal
     from wavetrail.examples.demo import demo_runs
 
+    configure()  # installs a tracer provider, without which the stand-ins' spans go nowhere
     terminal = Terminal()
     view.print_introduction(terminal)
     runs = []

@@ -1,11 +1,14 @@
 """Stand-ins for a language model and a search engine, so that the demo needs no key and no network.
 
 Neither is real. They wait a moment, as a real call would, and then answer from the scripts below. The same
-prompt always gets the same reply.
+prompt always gets the same reply. Each call is a span, as with an instrumented client, and the model's
+"tokens" are words.
 """
 
 import time
 from dataclasses import dataclass, field
+
+from opentelemetry import trace
 
 
 @dataclass(frozen=True)
@@ -78,16 +81,22 @@ SEARCH_SECONDS = {"docs": 0.06, "papers": 0.19, "forums": 0.11, "archive": 0.14}
 
 
 def stand_in_model(prompt: str) -> str:
-    reply = _reply(prompt, _script_for(prompt))
-    time.sleep(0.04 + len(reply) / 2500)
+    with trace.get_tracer(__name__).start_as_current_span("stand-in model") as span:
+        reply = _reply(prompt, _script_for(prompt))
+        time.sleep(0.04 + len(reply) / 2500)
+        span.set_attribute("gen_ai.request.model", "stand-in")
+        span.set_attribute("gen_ai.usage.input_tokens", len(prompt.split()))
+        span.set_attribute("gen_ai.usage.output_tokens", len(reply.split()))
     return reply
 
 
 def stand_in_search(source: str, query: str) -> list[str]:
-    time.sleep(SEARCH_SECONDS[source])
-    passages = _script_for(query).passages[source]
-    if passages is None:
-        raise ConnectionError(f"the {source} index answered 503 Service Unavailable")
+    with trace.get_tracer(__name__).start_as_current_span("stand-in search") as span:
+        span.set_attribute("gen_ai.tool.name", f"search_{source}")
+        time.sleep(SEARCH_SECONDS[source])
+        passages = _script_for(query).passages[source]
+        if passages is None:
+            raise ConnectionError(f"the {source} index answered 503 Service Unavailable")
     return passages
 
 

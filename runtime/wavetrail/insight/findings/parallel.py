@@ -85,7 +85,7 @@ def _reads(run: Snapshot, turn: Turn) -> list[str]:
 
 
 def _sibling_read(run: Snapshot, reader: Turn, writer: Turn, fields: list[str]) -> Finding:
-    when = "was writing in the same wave" if reader.wave == writer.wave else f"wrote only in wave {writer.wave:,}"
+    when = "was writing" if reader.wave == writer.wave else f"wrote only in wave {writer.wave:,}"
     fix = f"If it needs the new value, run it afterwards with `add_edge({quoted(writer.node)}, {quoted(reader.node)})`"
     if shared := [field for field in fields if field in run.steps[reader.steps[0]].writes]:
         fix += f", or give {listed(shared)} a reducer so that both updates count"

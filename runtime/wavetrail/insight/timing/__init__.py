@@ -86,7 +86,7 @@ class Timing:
         return Tokens.sum(node.tokens for node in self.nodes)
 
     def share(self, ns: int) -> str:
-        return f"{ns / max(self.duration, 1):.0%}"
+        return f"{round(100 * ns / max(self.duration, 1)) or '<1'}%"
 
     def slow_branch(self) -> tuple[Bar, str] | None:
         """The step that ran on alone, after the rest of its wave, for a large part of the run, and a sentence."""

@@ -56,8 +56,8 @@ function stepLane(view, bars, chosen) {
 
 /** The part of the run in view, with round times to mark on it. */
 function viewOf({ timeline, steps }, from, length) {
-  const power = 10 ** Math.floor(Math.log10(length / 4));
-  const gap = power * [1, 2, 5, 10].find((factor) => length / (power * factor) <= 4.5);
+  const power = 10 ** Math.floor(Math.log10(length / 6));
+  const gap = power * [1, 2, 5, 10].find((factor) => length / (power * factor) <= 6);
   from = clamp(from, 0, timeline.duration - length);
   const ticks = [];
   for (let tick = Math.ceil(from / gap) * gap; tick < from + length * 0.88; tick += gap) ticks.push(tick);
@@ -77,15 +77,18 @@ function story({ steps }, bar) {
   return lines.join("\n");
 }
 
-const cell = (text, ...rest) => h("span.time-cell", text, rest);
+const cell = (text) => h("span.time-cell", text);
 const waitCell = (micros) => h("span.time-cell.time-waited", micros >= 1000 ? lasting(micros) : "");
-const tokenCell = (tokens) => h("span.time-cell.time-tokens", { title: tokens?.join(" in, ").concat(" out") }, tokenText(tokens));
-const nameCell = (text, depth = 0) => h("span.time-name.clip", { title: text, style: { paddingLeft: `${Math.min(depth, 4) * 10}px` } }, text);
+const tokenCell = (tokens) => h("span.time-cell.time-tokens", tokenText(tokens));
+
+function nameCell(text, depth = 0) {
+  return h("span.time-name.clip", { title: text, style: { paddingLeft: `${Math.min(depth, 4) * 10}px` } }, text);
+}
 
 /** Each view has column titles and rows. A row has the `bars` that it stands for, and draws its cells. */
 const VIEWS = {
   "By node"({ timeline }) {
-    const share = (micros) => `${Math.round((micros / timeline.duration) * 100)}%`;
+    const share = (micros) => `${Math.round((micros / timeline.duration) * 100) || "<1"}%`;
     const rows = timeline.nodes.map((node) => {
       const bars = [];
       const cells = (view, chosen) => [
@@ -128,20 +131,25 @@ const VIEWS = {
   },
 };
 
-function summary({ duration, between, queued, tokens, bars }) {
+function summary({ duration, between, queued, tokens }) {
   const large = (micros) => micros >= duration / 20;
   const facts = [
     large(queued) && `${lasting(queued)} queued`,
     large(between) && `${lasting(between)} between steps`,
     tokens.some(Boolean) && `${tokens[0].toLocaleString("en")} tokens in, ${tokens[1].toLocaleString("en")} out`,
   ];
+  return h(".time-summary", h("strong", lasting(duration)), facts.filter(Boolean).map((fact) => ` · ${fact}`));
+}
+
+function legend({ bars }) {
   const key = (name, text) => h("span.time-key", h(`i.${name}`), text);
   return h(
-    ".time-summary",
-    h("span", h("strong", lasting(duration)), facts.filter(Boolean).map((fact) => ` · ${fact}`)),
+    ".time-legend",
     key("time-critical", "critical path"),
+    bars.some((bar) => !bar.critical) && key("time-aside", "off the path"),
     bars.some((bar) => bar.barrier) && key("time-barrier", "barrier wait"),
     bars.some((bar) => bar.queue) && key("time-queue", "queue"),
+    bars.some((bar) => bar.tokens?.some(Boolean)) && h("span", "tokens in → out"),
   );
 }
 
@@ -204,13 +212,15 @@ function mountTimeline(app) {
 
   function follow() {
     const bar = chosenBar();
-    if (bar && (bar.end < view.from || bar.start > view.from + view.length)) look(bar.start - view.length / 2, view.length);
+    const outside = bar && (bar.end < view.from || bar.start > view.from + view.length);
+    if (outside) look(bar.start - view.length / 2, view.length);
     list.redraw();
     list.reveal(Math.max(rows.findIndex(holdsChosen), 0));
   }
 
   app.watch(["timeView"], ({ timeView = "By node" }) => {
-    const mode = (name) => h("button", { "aria-pressed": `${name === timeView}`, onclick: () => app.set({ timeView: name }) }, name);
+    const mode = (name) =>
+      h("button", { "aria-pressed": `${name === timeView}`, onclick: () => app.set({ timeView: name }) }, name);
     fill(modes, Object.keys(VIEWS).map(mode));
     ({ rows, titles } = VIEWS[timeView](replay));
   });
@@ -228,7 +238,14 @@ function mountTimeline(app) {
     "data-tokens": timeline.tokens.some(Boolean),
     "data-waits": timeline.nodes.some((node) => node.waiting >= 1000),
   };
-  return h(".timeline", { ...columns, onwheel }, h(".time-top", summary(timeline), tools), head, list.element);
+  const top = h(".time-top", summary(timeline), tools);
+  return h(".timeline", { ...columns, onwheel }, top, head, list.element, legend(timeline));
 }
 
-panel({ slot: "stage", order: 20, title: "Timeline", when: ({ replay }) => Boolean(replay.timeline), mount: mountTimeline });
+panel({
+  slot: "stage",
+  order: 20,
+  title: "Timeline",
+  when: ({ replay }) => Boolean(replay.timeline),
+  mount: mountTimeline,
+});

@@ -1,0 +1,94 @@
+"""Where a run's time and tokens went, in a terminal: a lane for each node, and then the longest waits."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from wavetrail.cli.views.terminal import Terminal, joined, padded, status, styled
+from wavetrail.insight.text import count, duration
+from wavetrail.insight.timing import NodeTime, Timing, timing
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+    from wavetrail.record.models import Snapshot
+
+_MOST_NODES = 30
+_MOST_WAITS = 5
+_SHORTEST_WAIT_NS = 1_000_000
+_MARKS = {
+    "critical path": ("█", "blue"),
+    "off the path": ("▒", "dim"),
+    "barrier wait": ("─", "yellow"),
+    "queue": ("·", "yellow"),
+}
+
+
+def print_timing(terminal: Terminal, run: Snapshot, *, full: bool) -> None:
+    times = timing(run)
+    terminal.line(styled(run.name, "bold"), "  ", status(run.status), "  ", duration(times.duration))
+    if not times.bars or not times.duration:
+        terminal.line("No step of this run has a time on record.")
+        return
+    longest = sorted(times.nodes, key=lambda node: (-node.critical, -node.running))
+    kept = {node.nodes for node in (longest if full else longest[:_MOST_NODES])}
+    _print_nodes(terminal, times, [node for node in times.nodes if node.nodes in kept])
+    if left_out := len(times.nodes) - len(kept):
+        terminal.line(styled(f"⋯ {count(left_out, 'quicker node')} (--full shows them)", "dim"))
+    terminal.line()
+    terminal.paragraph("", *(joined(styled(*mark), styled(f" {name}  ", "dim")) for name, mark in _MARKS.items()))
+    _print_totals(terminal, times)
+    _print_waits(terminal, times, full=full)
+
+
+def _print_nodes(terminal: Terminal, times: Timing, nodes: list[NodeTime]) -> None:
+    columns = {
+        "Steps": [f"{len(node.bars):,}" for node in nodes],
+        "Time": [duration(node.running) for node in nodes],
+        "Of run": [times.share(node.critical) if node.critical else "" for node in nodes],
+        "Waited": [duration(node.waiting) if node.waiting >= _SHORTEST_WAIT_NS else "" for node in nodes],
+        "Tokens": ["{:,} → {:,}".format(*node.tokens) if any(node.tokens) else "" for node in nodes],
+    }
+    filled = [[title, *cells] for title, cells in columns.items() if any(cells)]
+    aligned = [[cell.rjust(max(map(len, column))) for cell in column] for column in filled]
+    titles, *figures = ("  ".join(row) for row in zip(*aligned, strict=True))
+    names = min(max(4, *(styled(node.title).cell_len for node in nodes)), terminal.width // 4)
+    width = max(min(terminal.width - names - len(titles) - 4, 60), 0)
+    terminal.heading(f"{'Node':<{names}}  {titles}")
+    for node, row in zip(nodes, figures, strict=True):
+        terminal.line(padded(styled(node.title), names), f"  {row}  ", _lane(node, times.duration, width))
+
+
+def _lane(node: NodeTime, whole: int, width: int) -> Text:
+    """Later stretches are drawn over earlier ones."""
+    stretches = [("barrier wait", b.held_by.end - b.barrier, b.held_by.end) for b in node.bars if b.held_by]
+    stretches += [("queue", bar.start - bar.queue, bar.start) for bar in node.bars]
+    stretches = [stretch for stretch in stretches if (stretch[2] - stretch[1]) * width >= whole]
+    stretches += [("off the path", bar.start, bar.end) for bar in node.bars if not bar.critical]
+    stretches += [("critical path", bar.start, bar.end) for bar in node.bars if bar.critical]
+    cells: dict[int, str] = {}
+    for name, start, end in stretches:
+        first = min(round(start * width / whole), width - 1)
+        cells |= dict.fromkeys(range(first, max(round(end * width / whole), first + 1)), name)
+    return joined(*(styled(*_MARKS[cells[at]]) if at in cells else " " for at in range(width)))
+
+
+def _print_totals(terminal: Terminal, times: Timing) -> None:
+    parts = {"in nodes": sum(n.critical for n in times.nodes), "queued": times.queued, "between steps": times.between}
+    spent = ", ".join(f"{duration(ns)} {where}" for where, ns in parts.items() if ns)
+    terminal.line()
+    terminal.paragraph(styled("Critical path  ", "bold"), spent)
+    if any(times.tokens):
+        terminal.paragraph(styled("Tokens         ", "bold"), "{:,} in, {:,} out".format(*times.tokens))
+    if slow := times.slow_branch():
+        terminal.paragraph(styled("Slow branch    ", "bold"), slow[1])
+
+
+def _print_waits(terminal: Terminal, times: Timing, *, full: bool) -> None:
+    waits = [(bar.barrier, bar, f"for {bar.held_by.visit.step.node}") for bar in times.bars if bar.held_by]
+    waits += [(bar.queue, bar, "in a queue") for bar in times.bars]
+    waits = sorted((wait for wait in waits if wait[0] >= _SHORTEST_WAIT_NS), key=lambda wait: -wait[0])
+    if waits:
+        terminal.heading("Longest waits")
+    for ns, bar, where in waits if full else waits[:_MOST_WAITS]:
+        terminal.line(f"  {bar.visit.step.node} waited {duration(ns)} {where}", styled(f"  #{bar.visit.name}", "dim"))
