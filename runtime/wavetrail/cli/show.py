@@ -25,8 +25,8 @@ def show(ref: str, step: str | None, field: str | None, full: bool, as_time: boo
 
     RUN is an id, the start of one, a trace id, a snapshot file, or `last`, which is the default.
     """
-    if step is not None and field is not None:
-        raise click.UsageError("Give --step or --field, not both.")
+    if (step is not None) + (field is not None) + as_time > 1:
+        raise click.UsageError("Give only one of --step, --field and --time.")
 
     from wavetrail import load
 
@@ -41,7 +41,7 @@ def show(ref: str, step: str | None, field: str | None, full: bool, as_time: boo
     else:
         from wavetrail.cli.views.run import print_run
         from wavetrail.cli.views.terminal import Terminal
-    from wavetrail.cli.views.timing import print_timing
+        from wavetrail.cli.views.timing import print_timing
 
         (print_timing if as_time else print_run)(Terminal(), snapshot, full=full)
 
