@@ -20,7 +20,9 @@ from starlette.routing import Route
 from wavetrail.errors import WavetrailError
 from wavetrail.insight.across import across
 from wavetrail.insight.replay import replay
+from wavetrail.insight.replay.comparison import comparison
 from wavetrail.insight.text import safe
+from wavetrail.viewer.export import to_html
 from wavetrail_dashboard.library import Library
 from wavetrail_dashboard.sources import Source, Sources, Version, explained
 
@@ -46,14 +48,12 @@ class Answers:
 
     def open(self, query: Query, body: bytes) -> bytes:
         """A run's replay. Null if there are no runs, or if the asker already has this `revision`."""
-        version = self._named(query, body) if query else self._sources.default()
+        version = self._named(query, body) if query else self._sources.default(self._library.ids())
         if version is None or _stamp(version) == query.get("revision"):
             return _json(None)
         return self._opened(version)
 
     def compare(self, query: Query, body: bytes) -> bytes:
-        from wavetrail.insight.replay.comparison import comparison
-
         versions = self._named(query, body), self._sources.find(Source("run", query["with"]))
         view = comparison(*map(self._sources.snapshot, versions))
         return _json({"compare": versions[1].source.name, "comparison": view})
@@ -68,8 +68,6 @@ class Answers:
         snapshot = self._sources.snapshot(version)  # Also for JSON: no other kind of file may be fetched.
         if query["format"] == "json":
             return self._sources.json(version.source)
-        from wavetrail.viewer.export import to_html
-
         return to_html(snapshot).encode()
 
     def _named(self, query: Query, body: bytes) -> Version:

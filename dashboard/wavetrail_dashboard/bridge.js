@@ -131,7 +131,11 @@ async function connect(parent) {
   const first = { step: Number.parseInt(url.step, 10), compare: url.compare, notice: state.notice };
   await open(named, first).catch(report);
   if (!state.replay) viewer.show({ replay: null });
-  else if (url.compare) await compare(url.compare).then(() => viewer.set({ stage: "Compare" }), (error) => viewer.set({ notice: error.message, compare: null }));
+  else if (url.compare)
+    await compare(url.compare).then(
+      () => viewer.set({ stage: "Compare" }),
+      (error) => viewer.set({ notice: error.message, compare: null }),
+    );
   poll();
 }
 

@@ -68,6 +68,10 @@ class Library:
                 "pending": sum(entry.due and entry.learnt is None for entry in self._entries.values()),
             }
 
+    def ids(self) -> list[str]:
+        """The runs in the last listing, newest first."""
+        return list(self._entries)
+
     def digests(self, ids: Collection[str]) -> dict[str, Digest]:
         """What is known so far of these runs, newest first."""
         entries = self._entries.items()  # A listing replaces the dict and never edits it, so this needs no lock.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -52,13 +52,13 @@ class Sources:
         check_size(status.st_size, source.name)
         return Version(source, (status.st_mtime_ns, status.st_size))
 
-    def default(self) -> Version | None:
-        """The file that the dashboard was started on, else the newest run that can be read."""
+    def default(self, run_ids: Iterable[str]) -> Version | None:
+        """The file that the dashboard was started on, else the first of `run_ids` that can be read."""
         if self._home:
             return self.find(self._home)
-        for run in self.store.summaries():
+        for run_id in run_ids:
             with suppress(RecordError):
-                self.snapshot(version := Version(Source("run", run.id), self.store.revision(run.id)))
+                self.snapshot(version := Version(Source("run", run_id), self.store.revision(run_id)))
                 return version
         return None
 

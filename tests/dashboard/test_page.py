@@ -41,6 +41,8 @@ def test_it_opens_on_the_last_run_with_the_path_taken(page, visit):
 def test_keys_scrubber_and_clicks_move_through_the_run_with_no_round_trip(page, visit):
     sent = []
     page.on("websocket", lambda socket: socket.on("framesent", lambda frame: sent.append(frame)))
+    # The list's poll goes on whatever the user does.
+    page.on("request", lambda request: re.search("/wavetrail/(?!runs)", request.url) and sent.append(request.url))
     visit("passed", "&step=0")
     expect(selected(page)).to_have_text("plan")
     assert sent

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from statistics import median_low
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from wavetrail.insight.diagram_trail import trail
 from wavetrail.insight.findings import findings
 from wavetrail.insight.text import safe
 
@@ -39,18 +40,11 @@ class Digest(NamedTuple):
 
 
 def digest(snapshot: Snapshot) -> Digest:
-    keys = _edge_keys(snapshot.graph)
-    # A set, since the items of a fan-out are many steps whose edges fire once.
-    fired = Counter(at for at, _ in {(at, step.wave) for step in snapshot.steps for at in step.edges})
-    # No step takes an `exit_to` edge: the loop does, when it is stopped.
-    exits = Counter((stay.head, stay.exit_to) for stay in snapshot.loops if stay.exit_to)
+    counts = [edge.count for edge in trail(snapshot).edges]
     return Digest(
         snapshot.status,
         tuple(dict.fromkeys(finding.kind for finding in findings(snapshot))),
-        {
-            key: exits[key.source, key.target or ""] if key.kind == "exit_to" else fired[at]
-            for at, key in enumerate(keys)
-        },
+        dict(zip(_edge_keys(snapshot.graph), counts, strict=True)),
         frozenset(step.node for step in snapshot.steps),
         tuple((stay.head, stay.reason, stay.laps) for stay in snapshot.loops),
     )

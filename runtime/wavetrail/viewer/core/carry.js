@@ -1,15 +1,19 @@
 // Carries what the user has set up across a redraw: scroll positions, typed text, the focus and open details.
 
-/** Calls `redraw`, which replaces what is in `root`. Elements are matched by their tags, classes and order. */
-function carryOver(root, redraw) {
+/**
+ * Calls `redraw`, which replaces what is in `root`. Elements are matched by their tags, classes and order.
+ * With `scroll: false`, lists are left to show the selection.
+ */
+function carryOver(root, redraw, { scroll = true } = {}) {
   const focused = root.getRootNode().activeElement;
   const saved = new Map();
   for (const [key, element] of keyedElements(root)) {
     const { scrollTop, scrollLeft, open, selectionStart, selectionEnd } = element;
     const typed = element.matches("input:is(:not([type]), [type=text], [type=search])") && element.value;
     const focus = element === focused;
-    if (scrollTop || scrollLeft || open || typed || focus)
-      saved.set(key, { scrollTop, scrollLeft, open, typed, selectionStart, selectionEnd, focus });
+    const scrolled = element.matches(".windowed") ? scroll : scrollTop || scrollLeft;
+    if (scrolled || open || typed || focus)
+      saved.set(key, { scrolled, scrollTop, scrollLeft, open, typed, selectionStart, selectionEnd, focus });
   }
   redraw();
   for (const [key, element] of keyedElements(root)) {
@@ -23,7 +27,7 @@ function carryOver(root, redraw) {
     if (was.open) element.open = true;
     if (was.focus) element.focus({ preventScroll: true });
     // A windowed list has its length, and has revealed its selection, only once it has been laid out.
-    if (was.scrollTop || was.scrollLeft) afterLayout(element, () => element.scrollTo(was.scrollLeft, was.scrollTop));
+    if (was.scrolled) afterLayout(element, () => element.scrollTo(was.scrollLeft, was.scrollTop));
   }
 }
 

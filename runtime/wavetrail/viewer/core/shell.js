@@ -29,7 +29,8 @@ function sameStep(earlier, index, later) {
     JSON.stringify([step.node, step.wave, step.item, steps[step.parent] && identity({ steps }, steps[step.parent])]);
   const was = earlier.steps[index];
   if (!was) return later.opening;
-  const same = (step) => step?.node === was.node && step.wave === was.wave && identity(later, step) === identity(earlier, was);
+  const wanted = identity(earlier, was);
+  const same = (step) => step?.wave === was.wave && identity(later, step) === wanted;
   const found = same(later.steps[index]) ? index : later.steps.findIndex(same);
   return found < 0 ? later.opening : found;
 }
@@ -110,7 +111,9 @@ function mountViewer(parent, host = {}) {
     watch(["source", "step", "compare", "following", "replay"], (state) => host.moved?.(state));
     for (const type of ["pointerdown", "pointerup", "pointercancel", "pointermove"])
       addEventListener(type, (event) => (pressed = event.buttons > 0), { signal: life.signal, capture: true });
-    watch(["following"], ({ following, replay }) => following && replay && store.set({ step: (placed = newest(replay)) }));
+    watch(["following"], ({ following, replay }) => {
+      if (following) store.set({ step: (placed = newest(replay)) });
+    });
     watch(["busy"], ({ busy }) => root.setAttribute("aria-busy", busy));
     watch(["theme"], ({ theme }) => (root.style.colorScheme = theme ?? ""));
     parent.append(root);
@@ -133,7 +136,7 @@ function mountViewer(parent, host = {}) {
       const { following, playing, step, replay: earlier } = store.state;
       if (pressed || playing || main.querySelector(":popover-open, select:focus")) return false;
       placed = following ? newest(replay) : sameStep(earlier, step, replay);
-      carryOver(main, () => store.set({ replay, step: placed }));
+      carryOver(main, () => store.set({ replay, step: placed }), { scroll: !following });
       return true;
     },
     set: store.set,

@@ -10,6 +10,9 @@ function percent(part, whole) {
   return rounded === 0 && part > 0 ? "<1%" : rounded === 100 && part < whole ? ">99%" : `${rounded}%`;
 }
 
+/** The layout has left room for a label of about this length. */
+const shortened = (text) => ([...text].length > 16 ? `${[...text].slice(0, 15).join("")}…` : text);
+
 function frequencies(diagram, across, memory) {
   const ran = new Map(across.nodes.map(({ name, runs }) => [name, runs]));
   const outOf = (runs) => `${runs.toLocaleString("en")} of ${count(across.runs, "run")}`;
@@ -17,15 +20,17 @@ function frequencies(diagram, across, memory) {
   return drawDiagram(diagram, {
     memory,
     label: "How often each edge is taken",
+    tools: diagramLegend([["past", "share of runs"], ["never", "never taken"]]),
     edge(view) {
       if (view.scope?.length) return unknown;
       const merged = (view.merged ?? [view.index]).map((index) => across.edges[index]).filter(Boolean);
       const [edge] = merged.sort((a, b) => b.runs - a.runs);
       if (!edge) return { when: "past", label: "" };
+      const share = percent(edge.runs, across.runs);
       return {
         when: edge.runs ? "past" : "never",
         width: edge.runs && 1.2 + (2.4 * edge.runs) / across.runs,
-        label: edge.runs === across.runs && view.kind === "always" ? "" : percent(edge.runs, across.runs),
+        label: view.condition ? `${share} · ${shortened(view.condition)}` : edge.runs < across.runs ? share : "",
         title: [`${ends(edge)}: ${outOf(edge.runs)}`, view.condition].filter(Boolean).join("\n"),
       };
     },
@@ -63,7 +68,7 @@ function tallies(app, across) {
     h(
       ".across-loop",
       h("code.clip", { title: head }, head),
-      h("p.muted", stays ? `${count(median, "lap")} as a rule, ${most.toLocaleString("en")} at most` : "never entered"),
+      h("p.muted", stays ? `median ${count(median, "lap")}, most ${most.toLocaleString("en")}` : "never entered"),
       endings.map((one) => shareRow(app, one, stays, { "data-tone": ENDING_TONES[one.name] ?? "warning" })),
     );
   const finding = (one) => shareRow(app, { ...one, name: spaced(one.name) }, runs, { "data-tone": "warning" });
