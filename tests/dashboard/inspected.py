@@ -8,8 +8,14 @@ from wavetrail import Graph, viewer
 from wavetrail.insight.replay import replay
 
 DRAFTS = [
-    ("The Moon pulls on the sea, so the water rises twice a day.", "月球的引力造成潮汐，海水每天上涨两次，渔民据此安排出海。"),
-    ("The Moon pulls on the ocean, so the water rises twice a day.", "月球的引力造成潮汐，海水每天涨落两次，渔民据此安排出海。"),
+    (
+        "The Moon pulls on the sea, so the water rises twice a day.",
+        "月球的引力造成潮汐，海水每天上涨两次，渔民据此安排出海。",
+    ),
+    (
+        "The Moon pulls on the ocean, so the water rises twice a day.",
+        "月球的引力造成潮汐，海水每天涨落两次，渔民据此安排出海。",
+    ),
 ]
 
 

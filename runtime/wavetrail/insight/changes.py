@@ -31,8 +31,16 @@ class Change:
     """The value that was changed or removed."""
     new: Any = None
     """The value that was added or changed to. For `appended`, the list of new items."""
-    whole: bool = False
-    """Whether it sets or removes the field itself, and not a part of it."""
+
+    @property
+    def whole(self) -> bool:
+        """Whether it sets or removes the field itself, and not a part of it."""
+        return self.kind != "appended" and self.path == safe(self.field)
+
+    def to_json(self) -> dict[str, Any]:
+        old = {"old": self.old} if self.kind in ("changed", "removed") else {}
+        new = {} if self.kind == "removed" else {"new": self.new}
+        return {"field": self.field, "path": self.path, "kind": self.kind, **old, **new}
 
 
 def changes_of(visit: Visit) -> list[Change]:
@@ -65,13 +73,13 @@ def _change(op: Op, keys: tuple[str, ...], state: dict[str, Any]) -> tuple[Chang
     in_list = isinstance(parent, list)
     if op["op"] == "add" and in_list and last == "-":
         return Change(field, _path(state, keys[:-1]), "appended", new=[op["value"]]), True
-    path, whole = _path(state, keys), len(keys) == 1
+    path = _path(state, keys)
     if op["op"] == "add" and (in_list or last not in parent):
-        return Change(field, path, "added", new=op["value"], whole=whole), in_list
+        return Change(field, path, "added", new=op["value"]), in_list
     old = patches.lookup(state, op["path"])
     if op["op"] == "remove":
-        return Change(field, path, "removed", old=old, whole=whole), in_list
-    return Change(field, path, "changed", old, op["value"], whole), False
+        return Change(field, path, "removed", old=old), in_list
+    return Change(field, path, "changed", old, op["value"]), False
 
 
 def _path(state: dict[str, Any], keys: tuple[str, ...]) -> str:

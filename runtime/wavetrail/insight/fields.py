@@ -6,19 +6,25 @@ made it. A step reads the state as its wave began, so it is never a reader of it
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from itertools import accumulate, groupby
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+from wavetrail.errors import WavetrailError
 from wavetrail.insight.changes import Change, changes_of
+from wavetrail.insight.text import listed, safe
+from wavetrail.insight.walk import Visit, walk
 
 if TYPE_CHECKING:
-    from wavetrail.insight.walk import Visit
     from wavetrail.record.models import Snapshot
 
 WriteKind = Literal["input", "set", "replaced", "merged", "appended", "edited", "removed", "unchanged"]
+
+_LIST_ITEM = re.compile(r"\[\d+\]")
 
 
 @dataclass(slots=True, eq=False)
@@ -39,6 +45,25 @@ class Write:
         by = self.overwritten_by
         return self.unread and self.visit is not None and by is not None and by.nodes != self.visit.nodes
 
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "step": self.visit and self.visit.name,
+            "node": self.visit and self.visit.step.node,
+            "kind": self.kind,
+            "changes": [change.to_json() for change in self.changes],
+            "read_by": [reader.name for reader in self.readers],
+            "overwritten_by": self.overwritten_by and self.overwritten_by.name,
+            "unread": self.unread,
+        }
+
+
+def history(snapshot: Snapshot, name: str) -> list[Write]:
+    found = histories(snapshot, walk(snapshot))
+    if name not in found:
+        nearest = get_close_matches(name, found, n=len(found) or 1, cutoff=0)
+        raise WavetrailError(f"The run has no field {name!r}. It has {listed(nearest, most=12) or 'none'}.")
+    return found[name]
+
 
 def histories(snapshot: Snapshot, visits: Sequence[Visit]) -> dict[str, list[Write]]:
     """Every field's writes in order, with the fields in the order that they appeared."""
@@ -46,7 +71,8 @@ def histories(snapshot: Snapshot, visits: Sequence[Visit]) -> dict[str, list[Wri
     for visit in visits:
         inside[visit.parent].append(visit)
     found = {
-        name: [Write(None, "input", [Change(name, name, "added", new=value)])] for name, value in snapshot.input.items()
+        name: [Write(None, "input", [Change(name, safe(name), "added", new=value)])]
+        for name, value in snapshot.input.items()
     }
 
     def scan(parent: Visit | None, seen: dict[str, Write]) -> dict[str, Write]:
@@ -114,5 +140,5 @@ def _mark_overwritten(writes: list[Write], knows_reads: bool) -> None:
         if any(change.kind != "removed" for change in write.changes):
             standing[at] = None
             # A list's items shift, so only a key names the same place from one write to the next.
-            if len(write.changes) == 1 and not write.changes[0].path.rstrip("]")[-1:].isdecimal():
+            if len(write.changes) == 1 and not _LIST_ITEM.search(write.changes[0].path):
                 sole[write.changes[0].path] = at

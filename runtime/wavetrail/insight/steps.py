@@ -1,21 +1,55 @@
-"""What one step did besides changing the state: the ways out that it had, what decided them, and its spans."""
+"""What one step did: its changes, the ways out that it had, what decided them, and its spans."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.errors import WavetrailError
+from wavetrail.insight.changes import Change, changes_of
 from wavetrail.insight.text import count
+from wavetrail.insight.walk import Visit, walk
 from wavetrail.record import patches
 
 if TYPE_CHECKING:
-    from wavetrail.insight.walk import Visit
-    from wavetrail.record.models import Edge, Shape, Span, Step
+    from wavetrail.record.models import Edge, Shape, Snapshot, Span, Step
 
 
-def named(visits: Sequence[Visit], name: str) -> Visit:
+@dataclass(frozen=True, slots=True)
+class Account:
+    """All that is known of one step."""
+
+    visit: Visit
+    changes: list[Change]
+    exits: list[tuple[Edge, bool]]
+    """Each edge that it could take, and whether it did."""
+    tested: dict[str, Any]
+    inner: list[Visit]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "step": self.visit.name,
+            **self.visit.step.model_dump(),
+            "changes": [change.to_json() for change in self.changes],
+            "exits": [{**edge.model_dump(), "taken": taken} for edge, taken in self.exits],
+            "tested": self.tested,
+            "state_before": self.visit.before,
+            "state_after": self.visit.after,
+        }
+
+
+def account(snapshot: Snapshot, name: str) -> Account:
+    visits = walk(snapshot)
+    visit = _named(visits, name)
+    step = visit.step
+    ways = [(edge, at in step.edges) for at, edge in exits(visit.graph)[step.node] if chose(step)]
+    inner = [other for other in visits if other.parent is visit]
+    return Account(visit, changes_of(visit), ways, tested(visit, wave_starts(visits)[visit.index]), inner)
+
+
+def _named(visits: Sequence[Visit], name: str) -> Visit:
     """The step that users call `4` or `4.1`."""
     for visit in visits:
         if visit.name == name.removeprefix("#"):

@@ -57,7 +57,7 @@ def short(value: Any, width: int = 80) -> str:
 
 def gist(value: Any, width: int = 40) -> str:
     """`short`, but a list is told by its length: the start of a history says little about it."""
-    return count(len(value), "item") if isinstance(value, list) and len(value) > 1 else short(value, width)
+    return count(len(value), "item") if isinstance(value, list) and value else short(value, width)
 
 
 def long(value: Any, width: int = 88) -> str:

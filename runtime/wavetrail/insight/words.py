@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 # Thai and Lao, Myanmar, Khmer, kana, and the Han blocks.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
@@ -44,11 +44,26 @@ def edits(old: str, new: str) -> list[Edit] | None:
         taken, put = old[old_end:start], new[new_end : new_at[block.b]]
         if block.size and same and _is_chance(old[start:stop], taken, put):
             continue
+        if taken[:1] == put[:1] == " ":
+            same, taken, put = same + " ", taken[1:], put[1:]
         if same or taken or put:
             found.append(Edit(same, taken, put))
         same, old_end, new_end = old[start:stop], stop, new_at[block.b + block.size]
     kept = sum(len(edit.same) for edit in found)
     return found if kept and kept >= _LEAST_KEPT * min(len(old), len(new)) else None
+
+
+def from_the_difference(old: Any, new: Any, context: int = 16) -> tuple[Any, Any]:
+    """Two texts from `context` characters before they part, since drafts cut after one line often look alike."""
+    if not (isinstance(old, str) and isinstance(new, str)):
+        return old, new
+    from rapidfuzz.distance import Prefix
+
+    same = Prefix.similarity(old, new)
+    if same <= context:
+        return old, new
+    start = max(same - context, old.find(" ", same - context, same) + 1)
+    return f"…{old[start:]}", f"…{new[start:]}"
 
 
 def _is_chance(match: str, taken: str, put: str) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
 from typing import Any
 
 from rich.cells import cell_len
@@ -12,12 +11,11 @@ from rich.text import Text
 from wavetrail.cli.views.terminal import Terminal, joined, padded, styled
 from wavetrail.insight.changes import Change
 from wavetrail.insight.text import count, long, short
+from wavetrail.insight.words import from_the_difference
 
 _MOST_CHANGES = 10
 _MOST_ITEMS = 3
 _WIDEST_PATH = 28
-_CONTEXT = 16
-"""How many unchanged characters lead up to the first difference in a text."""
 _SIGNS = {
     "added": ("+", "green"),
     "appended": ("+", "green"),
@@ -59,20 +57,9 @@ def _brief(change: Change, room: int) -> Iterator[Text]:
             if cell_len(f"{old} → {new}") <= room:
                 yield joined(styled(f"{old} → ", "dim"), new)
             else:
-                old, new = (short(value, room - 2) for value in _from_the_difference(change.old, change.new))
+                old, new = (short(value, room - 2) for value in from_the_difference(change.old, change.new))
                 yield styled(f"  {old}", "dim")
                 yield joined(styled("→ ", "dim"), new)
-
-
-def _from_the_difference(old: Any, new: Any) -> tuple[Any, Any]:
-    """Two drafts often open alike, and would look the same if both were cut after their first line."""
-    if not (isinstance(old, str) and isinstance(new, str)):
-        return old, new
-    same = next((at for at, (a, b) in enumerate(zip_longest(old, new)) if a != b), 0)
-    if same <= _CONTEXT:
-        return old, new
-    start = max(same - _CONTEXT, old.find(" ", same - _CONTEXT, same) + 1)
-    return f"…{old[start:]}", f"…{new[start:]}"
 
 
 def _whole(change: Change, room: int) -> Iterator[Text]:

@@ -60,6 +60,10 @@ def _print_error(terminal: Terminal, run: Snapshot, error: Error, *, full: bool)
     terminal.heading(f"Error in {place}" if place else "Error", "red")
     for line in failure(error.type, error.message).splitlines():
         terminal.paragraph("  ", styled(line, "red"))
+    print_traceback(terminal, error, full=full)
+
+
+def print_traceback(terminal: Terminal, error: Error, *, full: bool) -> None:
     lines = safe(error.traceback, lines=True).splitlines()
     if not full and len(lines) > _TRACEBACK_LINES:
         left_out = len(lines) - _TRACEBACK_LINES

@@ -14,10 +14,12 @@ from typing import TYPE_CHECKING, Any
 from wavetrail.cli.views.changes import print_changes
 from wavetrail.cli.views.terminal import Terminal, joined, sentence, styled, took
 from wavetrail.insight.changes import Change, changes
-from wavetrail.insight.text import count, listed
+from wavetrail.insight.text import count, duration, listed
 from wavetrail.record import patches
 
 if TYPE_CHECKING:
+    from rich.text import Text
+
     from wavetrail.insight.laps import Stay
     from wavetrail.record.models import Shape, Snapshot, Step
 
@@ -88,20 +90,26 @@ def _print_fold(terminal: Terminal, steps: list[Step]) -> None:
     terminal.paragraph(styled("   ⋯  ", "dim"), sentence(summary), styled(" (--full shows them)", "dim"))
 
 
-def _print_title(terminal: Terminal, gutter: str, position: int, step: Step, shape: Shape) -> None:
-    name = step.node if step.item is None else f"{step.node}[{step.item}]"
+def step_title(step: Step, name: str, *place: str) -> Text:
+    """A step's node, the name that `--step` takes, and what is notable about how it ran."""
     facts = [
-        f"#{position}",
+        f"#{name}",
+        *place,
         took(step),
+        f"queued {duration(step.queued_ns)}" if step.queued_ns else "",
         count(step.attempts, "attempt") if step.attempts > 1 else "",
         f"used its {step.degraded}" if step.degraded else "",
         step.status if step.status not in ("ok", "error") else "",
     ]
-    title = joined(
-        styled(f"{gutter:>4}  ", "dim"),
-        styled(name, "bold red" if step.status == "error" else "bold"),
+    node = step.node if step.item is None else f"{step.node}[{step.item}]"
+    return joined(
+        styled(node, "bold red" if step.status == "error" else "bold"),
         styled("  " + " · ".join(filter(None, facts)), "dim"),
     )
+
+
+def _print_title(terminal: Terminal, gutter: str, position: int, step: Step, shape: Shape) -> None:
+    title = joined(styled(f"{gutter:>4}  ", "dim"), step_title(step, str(position)))
     # An edge that is always taken is no news.
     for edge in (shape.edges[at] for at in step.edges):
         if edge.kind in ("condition", "route"):

@@ -7,11 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from wavetrail.insight.grid import Grid, Row, grids
 from wavetrail.insight.text import gist, safe
+from wavetrail.insight.words import from_the_difference
 
 if TYPE_CHECKING:
     from wavetrail.insight.laps import Stay
     from wavetrail.insight.walk import Visit
     from wavetrail.record.models import Snapshot
+
+_FITS = 16
+"""About how many characters a cell shows."""
 
 
 def grid_views(snapshot: Snapshot, visits: Sequence[Visit], stays: Sequence[Stay]) -> list[dict[str, Any]]:
@@ -34,11 +38,18 @@ def _grid(grid: Grid) -> dict[str, Any]:
 def _lap(row: Row, fields: list[str]) -> dict[str, Any]:
     """A cell is `[column, move, step, value]`, with no value if it stayed the same."""
     cells = [
-        [column, move, writer and writer.index, None if move == "same" else _value(row.state, fields[column])]
+        [column, move, writer and writer.index, None if move == "same" else _moved_to(row, fields[column])]
         for column, (move, writer) in enumerate(row.cells)
         if move != "untouched"
     ]
     return {"number": row.number, "steps": [visit.index for visit in row.visits], "cells": cells}
+
+
+def _moved_to(row: Row, name: str) -> str:
+    old, new = row.visits[0].before.get(name), row.state.get(name)
+    if isinstance(new, str) and len(new) > _FITS:
+        return gist(from_the_difference(old, new, context=4)[1], 60)
+    return _value(row.state, name)
 
 
 def _value(state: dict[str, Any], name: str) -> str:

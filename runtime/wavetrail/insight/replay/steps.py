@@ -27,7 +27,7 @@ def step_views(snapshot: Snapshot, visits: Sequence[Visit], columns: dict[int, i
     shared: list[list[dict[str, Any]]] = []
     places = {key: _share_exits(graph, shared) for key, graph in graphs.items()}
     looped = {key: {node for loop in graph.loops for node in loop.nodes} for key, graph in graphs.items()}
-    views = []
+    views: list[dict[str, Any]] = []
     for visit in by_index(visits):
         step, graph = visit.step, id(visit.graph)
         view = _step(visit, seen[visit.index]) | {"column": columns[visit.top.step.wave]}
@@ -78,7 +78,7 @@ def _step(visit: Visit, seen: dict[str, Any]) -> dict[str, Any]:
         "reads": [safe(field) for field in step.reads],
         "tested": [[safe(name), gist(values[name]) if name in values else None] for name in step.condition_reads],
         "edges": step.edges,
-        "spans": step.spans and [_span(span, depth, step) for depth, span in span_tree(step)],
+        "spans": [_span(span, depth, step) for depth, span in span_tree(step)] if step.spans else None,
     }
     view = {"node": safe(step.node), "wave": step.wave, "status": step.status}
     if step.item is not None:

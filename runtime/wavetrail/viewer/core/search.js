@@ -16,8 +16,8 @@ function* textsOf(step) {
 
 function* leavesOf(tree, path) {
   if (typeof tree === "string") return yield [path, tree, true];
-  for (const [at, [label, part]] of partsOf(tree).entries()) {
-    yield* leavesOf(part, !path ? label : label === `${at}` ? `${path}[${at}]` : `${path}.${label}`);
+  for (const [label, part] of partsOf(tree)) {
+    yield* leavesOf(part, !path ? label : typeof label === "number" ? `${path}[${label}]` : `${path}.${label}`);
   }
 }
 

@@ -80,9 +80,9 @@ function stateBefore(replay, index) {
   return patchedTree(input ?? stateBefore(replay, parent), patchesOf(earlier));
 }
 
-/** A tree's `[label, tree]` parts, without the wrapper that a tuple or a set is recorded in. */
+/** A tree's `[key or position, tree]` parts, without the wrapper that a tuple or a set is recorded in. */
 function partsOf(tree) {
-  if (Array.isArray(tree)) return tree.map((part, at) => [`${at}`, part]);
+  if (Array.isArray(tree)) return [...tree.entries()];
   const entries = new Map(tree.entries);
   return tree.type && entries.has("$value") ? partsOf(entries.get("$value")) : [...entries];
 }
@@ -92,9 +92,9 @@ function treeLine(tree, room = 90) {
   if (typeof tree === "string") return tree.slice(0, room).toWellFormed();
   const [opening, closing] = Array.isArray(tree) ? "[]" : tree.type ? [`${tree.type}(`, ")"] : "{}";
   const words = [];
-  for (const [at, [label, part]] of partsOf(tree).entries()) {
+  for (const [label, part] of partsOf(tree)) {
     if (room <= 0) return `${opening}${[...words, "…"].join(", ")}${closing}`;
-    words.push((label === `${at}` ? "" : `${label}: `) + treeLine(part, room - 4));
+    words.push((typeof label === "number" ? "" : `${label}: `) + treeLine(part, room - 4));
     room -= words.at(-1).length + 2;
   }
   return opening + words.join(", ") + closing;
@@ -107,7 +107,7 @@ function treeLine(tree, room = 90) {
 function stateRows(app, state, { changed = new Set(), opened = new Set() } = {}) {
   function row([label, tree], way) {
     const path = JSON.stringify([...way, label]);
-    const name = way.length ? h("code.field-name", label) : fieldLink(app, label, ".field-name");
+    const name = way.length ? h("code.field-name", `${label}`) : fieldLink(app, label, ".field-name");
     const marks = { "data-changed": !way.length && changed.has(label) };
     const parts = typeof tree === "string" ? [] : partsOf(tree);
     if (!parts.length) {

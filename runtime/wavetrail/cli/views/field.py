@@ -1,0 +1,51 @@
+"""A field's history in a terminal. The middle of a long one is folded, but never a value that was lost."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from wavetrail.cli.views.changes import print_changes
+from wavetrail.cli.views.terminal import Terminal, sentence, styled
+from wavetrail.insight.text import count, listed
+
+if TYPE_CHECKING:
+    from wavetrail.insight.fields import Write
+    from wavetrail.insight.walk import Visit
+
+_ENDS = 10
+
+
+def print_field(terminal: Terminal, name: str, writes: Sequence[Write], *, full: bool) -> None:
+    writers = [write.visit.nodes for write in writes if write.visit]
+    summary = f"{count(len(writers), 'write')} by {count(len(set(writers)), 'node')}" if writers else "never written"
+    terminal.line(styled(name, "bold"), styled(f"  {summary}", "dim"))
+    terminal.line()
+    middle = set() if full else {write for write in writes[_ENDS:-_ENDS] if not write.lost}
+    for folded, stretch in groupby(writes, middle.__contains__):
+        if folded:
+            terminal.line(styled(f"⋯ {count(len([*stretch]), 'more write')} (--full shows them)", "dim"))
+            continue
+        for write in stretch:
+            _print_write(terminal, write, full=full)
+
+
+def _print_write(terminal: Terminal, write: Write, *, full: bool) -> None:
+    if visit := write.visit:
+        terminal.line(styled(_title(visit), "bold"), styled(f" · wave {visit.step.wave:,} · {write.kind}", "dim"))
+    else:
+        terminal.line(styled("input", "bold"))
+    print_changes(terminal, write.changes, indent=2, full=full)
+    if write.readers:
+        readers = listed([*dict.fromkeys(reader.step.node for reader in write.readers)])
+        terminal.paragraph(styled("    read by ", "dim"), sentence(readers))
+    if write.overwritten_by:
+        note = f"overwritten by {_title(write.overwritten_by)}"
+        terminal.line(
+            styled(f"  ! {note} before any step read it", "yellow") if write.lost else styled(f"    {note}", "dim")
+        )
+
+
+def _title(visit: Visit) -> str:
+    return f"{' / '.join(visit.nodes)} #{visit.name}"

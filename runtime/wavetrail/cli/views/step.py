@@ -1,0 +1,118 @@
+"""One step in a terminal, in depth. A revised text is marked as `git diff --word-diff` does, so it reads in a pipe."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+from wavetrail.cli.views.changes import print_changes
+from wavetrail.cli.views.run import print_traceback
+from wavetrail.cli.views.steps import step_title
+from wavetrail.cli.views.terminal import Terminal, joined, styled
+from wavetrail.insight.changes import Change
+from wavetrail.insight.steps import Account, span_tree, usage
+from wavetrail.insight.text import duration, failure, gist, safe
+from wavetrail.insight.words import Edit, edits
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+    from wavetrail.record.models import Step
+
+_CONTEXT = 60
+_LONGEST_BRIEF = 24
+
+
+def print_step(terminal: Terminal, account: Account, *, full: bool) -> None:
+    visit, step = account.visit, account.visit.step
+    lap = f"lap {step.lap:,}" if any(step.node in loop.nodes for loop in visit.graph.loops) else ""
+    inside = f"in {' / '.join(visit.nodes[:-1])}" if visit.parent else ""
+    terminal.paragraph("", step_title(step, visit.name, inside, f"wave {step.wave:,}", lap))
+    _print_changes(terminal, account, full=full)
+    _print_state(terminal, "Returned, but its wave did not finish", step.update, full=full)
+    if step.reads:
+        terminal.heading("Read")
+        terminal.paragraph("  ", ", ".join(step.reads))
+    _print_exits(terminal, account)
+    if account.inner:
+        terminal.heading("Steps inside")
+    for inner in account.inner:
+        terminal.line("  ", step_title(inner.step, inner.name))
+    _print_spans(terminal, step, full=full)
+    _print_state(terminal, "State before", visit.before, full=full)
+    _print_state(terminal, "State after", visit.after if account.changes else None, full=full)
+    for attempt, error in enumerate(step.errors, 1):
+        terminal.heading(f"Attempt {attempt} of {step.attempts} failed" if step.attempts > 1 else "Error", "red")
+        for line in failure(error.type, error.message).splitlines():
+            terminal.paragraph("  ", styled(line, "red"))
+        print_traceback(terminal, error, full=full)
+
+
+def _print_changes(terminal: Terminal, account: Account, *, full: bool) -> None:
+    terminal.heading("Changes")
+    for revised, alike in groupby(account.changes, _edits):
+        if revised is None:
+            print_changes(terminal, [*alike], indent=2, full=full)
+            continue
+        for change in alike:
+            terminal.line("  ", styled("~ ", "yellow"), change.path)
+            for line in _marked_lines(revised, full=full):
+                terminal.paragraph("    ", line)
+    step, changed = account.visit.step, {change.field for change in account.changes}
+    same = [name for name in step.writes if name not in changed and step.status == "ok" and step.update is None]
+    if same or not changed:
+        terminal.paragraph("  ", styled(f"= written again, unchanged: {', '.join(same)}" if same else "= none", "dim"))
+
+
+def _edits(change: Change) -> list[Edit] | None:
+    texts = [safe(side, lines=True) for side in (change.old, change.new) if isinstance(side, str)]
+    return edits(*texts) if len(texts) == 2 and min(map(len, texts)) > _LONGEST_BRIEF else None
+
+
+def _marked_lines(revised: list[Edit], *, full: bool) -> Iterator[Text]:
+    line = joined()
+    for same, old, new in revised:
+        if not full and len(same) > 3 * _CONTEXT:
+            same = f"{same[:_CONTEXT]} ⋯ {same[-_CONTEXT:]}"
+        for text, style in [(same, ""), (old and f"[-{old}-]", "red"), (new and f"{{+{new}+}}", "green")]:
+            *ended, rest = text.split("\n")
+            for part in ended:
+                yield line.append_text(styled(part, style))
+                line = joined()
+            line.append_text(styled(rest, style))
+    yield line
+
+
+def _print_exits(terminal: Terminal, account: Account) -> None:
+    if account.exits:
+        terminal.heading("Next")
+    for edge, taken in account.exits:
+        way = styled(f"✓ {edge.target or 'END'}", "blue") if taken else styled(f"✗ {edge.target or 'END'}", "dim")
+        terminal.line("  ", way, styled(f"  {edge.label}", "dim"))
+    if account.tested:
+        values = ", ".join(f"{name} = {gist(value)}" for name, value in account.tested.items())
+        terminal.paragraph(styled("  decided by ", "dim"), values)
+
+
+def _print_spans(terminal: Terminal, step: Step, *, full: bool) -> None:
+    if step.spans:
+        terminal.heading("Spans inside")
+    for depth, span in span_tree(step):
+        indent = 2 * depth + 2
+        tokens = usage(span)
+        facts = [duration(span.end_ns - span.start_ns), span.model, tokens and f"tokens {tokens}"]
+        error = styled(f"  ✗ {span.error}" if span.error else "", "red")
+        terminal.paragraph(" " * indent, span.name, styled("  " + " · ".join(filter(None, facts)), "dim"), error)
+        if full:
+            print_changes(terminal, _as_changes(span.attributes), indent=indent, full=True, signs=False)
+
+
+def _print_state(terminal: Terminal, title: str, state: dict[str, Any] | None, *, full: bool) -> None:
+    if state:
+        terminal.heading(title)
+        print_changes(terminal, _as_changes(state), indent=0, full=full, signs=False)
+
+
+def _as_changes(values: dict[str, Any]) -> list[Change]:
+    return [Change(name, name, "added", new=value) for name, value in values.items()]
