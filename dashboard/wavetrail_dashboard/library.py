@@ -54,13 +54,12 @@ class Library:
         `pending` counts the runs whose findings are not known yet. `fresh` lists the store even if it is resting.
         """
         with self._lock:
-            self._tick += 1
             if fresh or time.monotonic() >= self._next_listing:
                 self._list()
-            if epoch == self._epoch:
-                self._read_some()
-            else:
-                tick = 0
+        if epoch == self._epoch:
+            self._read_some()
+        with self._lock:
+            tick = tick if epoch == self._epoch else 0
             return {
                 "epoch": self._epoch,
                 "tick": self._tick,
@@ -78,6 +77,7 @@ class Library:
         return {run: entry.learnt for run, entry in entries if run in ids and isinstance(entry.learnt, Digest)}
 
     def _list(self) -> None:
+        self._tick += 1
         began, entries = time.monotonic(), {}
         for summary in self._store.summaries():
             entry = entries[summary.id] = self._entries.get(summary.id) or _Entry(summary, self._tick)
@@ -96,14 +96,18 @@ class Library:
         due = [entry for entry in self._entries.values() if entry.due]
         # Unread runs go first, or a long run that keeps changing would hold them up for ever.
         for entry in sorted(due, key=lambda entry: entry.learnt is not None):
+            # Outside the lock, so that a long run does not keep another tab waiting for its list.
             run_id = entry.summary.id
-            entry.revision = self._store.revision(run_id)
+            learnt: Digest | Unreadable
+            revision = self._store.revision(run_id)
             try:
                 with explained(run_id):
-                    entry.learnt = digest(stored(self._store, run_id))
+                    learnt = digest(stored(self._store, run_id))
             except WavetrailError as error:  # A file can be cut short after its summary.
-                entry.learnt = Unreadable(run_id, str(error))
-            entry.due, entry.changed = False, self._tick
+                learnt = Unreadable(run_id, str(error))
+            with self._lock:
+                self._tick += 1
+                entry.learnt, entry.revision, entry.due, entry.changed = learnt, revision, False, self._tick
             if time.monotonic() > deadline:
                 break
 

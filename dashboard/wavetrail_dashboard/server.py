@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import socket
 from typing import Final
 
@@ -79,4 +80,6 @@ def run(listener: socket.socket, answers: Answers) -> None:
         timeout_graceful_shutdown=2,
         ws_per_message_deflate=False,
     )
+    # A long run is millions of objects with no cycles, which the collector would otherwise go over again and again.
+    gc.set_threshold(500_000)
     uvicorn.Server(config).run(sockets=[listener])

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from wavetrail.insight.diagram_trail import trail
 from wavetrail.insight.findings import findings
 from wavetrail.insight.text import safe
+from wavetrail.insight.walk import Visit
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Shape, Snapshot
@@ -40,7 +41,9 @@ class Digest(NamedTuple):
 
 
 def digest(snapshot: Snapshot) -> Digest:
-    counts = [edge.count for edge in trail(snapshot).edges]
+    # Counting edges needs no states, and those are most of what a walk costs.
+    visits = [Visit(step, at, at, None, snapshot.graph, {}, {}) for at, step in enumerate(snapshot.steps)]
+    counts = [edge.count for edge in trail(snapshot, visits).edges]
     return Digest(
         snapshot.status,
         tuple(dict.fromkeys(finding.kind for finding in findings(snapshot))),
