@@ -128,7 +128,7 @@ def _bundles(found: Trail, place: dict[str, int], piles: list[list[NodeTrail]]) 
 def _node(node: NodeTrail, scope: list[str]) -> View:
     name, status, runs = safe(node.name), node.status, node.runs
     facts = [count(len(node.visits), "step") if runs else "did not run", "" if status == "ok" else status]
-    view = {
+    view: View = {
         "name": name,
         "scope": scope,
         "key": "\n".join([*scope, name]),

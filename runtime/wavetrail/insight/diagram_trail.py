@@ -197,7 +197,7 @@ def _count_edges(passage: Passage, edges: list[EdgeTrail]) -> None:
             firsts = [last_steps.get(stay.last_wave or 0) for stay in left]
         else:
             firsts = [*fired[at].values()]
-            if edge.target in stops and edge.source in members.get(edge.target, ()):
+            if edge.target is not None and edge.source in members.get(edge.target, ()):
                 waves = sorted(fired[at])
                 refused = sum(_fired_in_last_lap(waves, stay) for stay in stops[edge.target])
         tally.count += len(firsts) - refused

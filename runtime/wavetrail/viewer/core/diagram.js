@@ -5,7 +5,7 @@
 //     edge: (edge) => ({ class: "only-a", when: "past", label: "40%", title: "…", width: 3 }),
 //     node: (node) => ({ class: "only-a", when: "never", badge: "12", title: "…", onclick }),
 //     loop: (loop) => ({ tone: "calm", label: "8 exited" }),
-//     tools: [aLegend],
+//     key: aLegend, // In the bottom left corner. `tools` go beside the zoom buttons instead.
 //   });
 //   return picture.element;
 //
@@ -93,7 +93,7 @@ function drawDiagram(diagram, options = {}) {
     iconButton("fit", "Fit the whole graph", camera.fit),
   );
   draw();
-  const element = h(".path", frame, h(".path-key", options.tools), h(".path-tools", zoom));
+  const element = h(".path", frame, h(".path-key", options.key), h(".path-tools", options.tools, zoom));
   return { element, camera, parts, setOpen };
 }
 

@@ -29,7 +29,7 @@ panel({
       memory: remembered,
       node: (node) => node.steps.length && { onclick: () => app.select(stepFor(node, app.state.step, order)) },
       drawn: mark,
-      tools: diagramLegend([
+      key: diagramLegend([
         ["past", "taken"],
         ["later", "taken later"],
         ["never", "not taken"],
