@@ -172,4 +172,4 @@ def test_a_fault_deep_in_a_subgraph_is_reported_once_and_links_to_its_step():
     run = snapshot(graph, [step("team", wave, steps=[inner]) for wave in (1, 2)])
     finding = only(run, "idle_loop")
     assert finding.what.startswith("Inside team / write: generate ⇄ validate went round 5 times")
-    assert by_index(walk(run))[finding.step].name == "0.0.2"
+    assert by_index(walk(run))[finding.step].name == finding.step_name == "0.0.2"

@@ -64,3 +64,10 @@ def test_a_branch_is_slow_only_if_it_ran_on_alone_for_long():
     assert "crawl ran on for 900 ms" in timing(snapshot(*two_branches())).slow_branch()[1]
     assert timing(snapshot(*two_branches(scale=0.1))).slow_branch() is None
     assert timing(snapshot(shape("a b"), [step("a", 1, (0, 900)), step("b", 1, (0, 1000))])).slow_branch() is None
+
+
+def test_a_branch_that_is_a_little_slow_in_every_lap_adds_up():
+    lengths = {"quick": 10, "slow": 100}
+    steps = [step(node, n + 1, (n * 100, n * 100 + ms)) for n in range(5) for node, ms in lengths.items()]
+    _, sentence = timing(snapshot(shape("quick slow"), steps)).slow_branch()
+    assert "slow ran on for 450 ms after the rest of its 5 waves" in sentence

@@ -25,8 +25,10 @@ def show(ref: str, step: str | None, field: str | None, full: bool, as_time: boo
 
     RUN is an id, the start of one, a trace id, a snapshot file, or `last`, which is the default.
     """
-    if (step is not None) + (field is not None) + as_time > 1:
-        raise click.UsageError("Give only one of --step, --field and --time.")
+    if step is not None and field is not None:
+        raise click.UsageError("Give --step or --field, not both.")
+    if as_time and (step is not None or field is not None):
+        raise click.UsageError("--time is about the whole run. Leave out --step and --field.")
 
     from wavetrail import load
 

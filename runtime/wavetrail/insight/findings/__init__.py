@@ -32,11 +32,13 @@ def findings(snapshot: Snapshot, stays: Sequence[laps.Stay] | None = None) -> li
     own = [*_in_one_graph(snapshot, laps.stays(snapshot) if stays is None else stays, whole_ns)]
     inner: dict[object, Finding] = {}
     for scope in scopes(snapshot)[1:]:
-        within = scope.owner.nodes if scope.owner else ()
+        assert scope.owner
+        within = scope.owner.nodes
         for finding in _in_one_graph(scope.run, laps.stays(scope.run), whole_ns):
             what = f"Inside {safe(' / '.join(within))}: {finding.what}"
             step = None if finding.step is None else scope.indexes[finding.step]
-            inner.setdefault((within, finding.kind, finding.nodes), replace(finding, what=what, step=step))
+            placed = replace(finding, what=what, step=step, inner_name=f"{scope.owner.name}.{finding.step}")
+            inner.setdefault((within, finding.kind, finding.nodes), placed)
     return [*own, *inner.values()]
 
 

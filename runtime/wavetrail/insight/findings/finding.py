@@ -31,11 +31,18 @@ class Finding:
     step: int | None = None
     """The step that shows it best, by its `Visit.index`. For the run's own steps, that is their position."""
     nodes: tuple[str, ...] = ()
+    inner_name: str = ""
+    """For a step in a subgraph, its name, such as `4.1`."""
 
     @property
     def message(self) -> str:
         """What happened, then the fix."""
         return f"{self.what} {self.fix}"
+
+    @property
+    def step_name(self) -> str | None:
+        """The step as users name it, as in `wavetrail show --step 4.1`."""
+        return None if self.step is None else self.inner_name or str(self.step)
 
     def __str__(self) -> str:
         return self.message

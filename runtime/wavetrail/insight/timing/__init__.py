@@ -89,18 +89,23 @@ class Timing:
         return f"{round(100 * ns / max(self.duration, 1)) or '<1'}%"
 
     def slow_branch(self) -> tuple[Bar, str] | None:
-        """The step that ran on alone, after the rest of its wave, for a large part of the run, and a sentence."""
+        """The longest step of a node that ran on alone for a large part of the run, and a sentence on it."""
         waves: dict[tuple[Visit | None, int], list[Bar]] = defaultdict(list)
         for bar in self.bars:
             waves[bar.visit.parent, bar.visit.step.wave].append(bar)
-        lasts = (sorted(wave, key=lambda bar: bar.end)[-2:] for wave in waves.values() if len(wave) > 1)
-        leads = [(last.end - max(other.end, last.start), last) for other, last in lasts if last.critical]
-        lead, bar = max(leads, key=lambda entry: entry[0], default=(0, None))
-        if bar is None or lead < max(_SLOW_NS, _SLOW_SHARE * self.duration):
+        leads: dict[tuple[str, ...], dict[Bar, int]] = defaultdict(dict)
+        for other, last in (sorted(wave, key=lambda bar: bar.end)[-2:] for wave in waves.values() if len(wave) > 1):
+            if last.critical:
+                leads[last.visit.nodes][last] = last.end - max(other.end, last.start)
+        slowest = max(leads.values(), key=lambda own: sum(own.values()), default={})
+        lead = sum(slowest.values())
+        if lead < max(_SLOW_NS, _SLOW_SHARE * self.duration):
             return None
+        bar = max(slowest, key=slowest.__getitem__)
+        where = f"wave {bar.visit.step.wave:,}" if len(slowest) == 1 else f"its {len(slowest):,} waves"
         return bar, (
-            f"{safe(' / '.join(bar.visit.nodes))} ran on for {duration(lead)} after the rest of "
-            f"wave {bar.visit.step.wave:,} had finished, which is {self.share(lead)} of the run."
+            f"{safe(' / '.join(bar.visit.nodes))} ran on for {duration(lead)} after the rest of {where} "
+            f"had finished, which is {self.share(lead)} of the run."
         )
 
 
