@@ -73,7 +73,7 @@ def test_items_are_paired_by_position():
 def test_different_graphs_are_compared_by_name_on_one_diagram():
     a, b = drafting(3), drafting(1, polish=True)
     assert "Only B's graph has `polish`." in story.context(compare(a, b))
-    drawn = overlay(a, b)
+    drawn = overlay(compare(a, b))
     assert {node["name"]: node["side"] for node in drawn["nodes"]} == {
         "write": "both",
         "review": "both",
@@ -92,6 +92,13 @@ def test_the_divergence_is_the_step_inside_a_subgraph_that_failed():
 
     headline = story.headline(compare(run("error"), run("ok")))
     assert headline == "The paths part at `sub › q`: A failed with `KeyError: 'q'`, and B succeeded."
+
+
+def test_a_folded_subgraph_shows_that_the_paths_differ_inside_it():
+    graph = shape("sub", sub=shape("p>q"))
+    a, b = (snapshot(graph, [step("sub", 1, steps=[step(n, 1) for n in path])]) for path in ("pq", "p"))
+    [sub] = overlay(compare(a, b))["nodes"]
+    assert (sub["badge"], [node["side"] for node in sub["inside"]["nodes"]]) == ("≠", ["both", "a"])
 
 
 def test_a_difference_is_shown_where_it_was_made_and_not_where_it_is_carried():

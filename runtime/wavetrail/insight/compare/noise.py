@@ -43,7 +43,7 @@ def is_noise(name: str, a: Any, b: Any, runs: tuple[Summary, Summary]) -> bool:
 
 
 def _blanked(name: str, text: str, run: Summary) -> str:
-    if text == run.id or text == run.trace_id or (_ID_NAME.search(name) and _RANDOM.fullmatch(text)):
+    if text == run.trace_id or (_ID_NAME.search(name) and (text == run.id or _RANDOM.fullmatch(text))):
         return "\0id"
     return _TIME.sub(lambda time: "\0time" if _is_now(time[0], run) else time[0], _GENERATED.sub("\0id", text))
 

@@ -14,20 +14,21 @@ from wavetrail.insight.text import count, safe
 from wavetrail.record.models import Edge, LoopShape, Node, Shape, Step
 
 if TYPE_CHECKING:
-    from wavetrail.record.models import Snapshot
+    from wavetrail.insight.compare import Comparison
 
 _Ends = tuple[str, str | None]
 _Trails = list[Trail]
 """A's and B's."""
 
 
-def overlay(a: Snapshot, b: Snapshot) -> View:
+def overlay(found: Comparison) -> View:
     """A `diagram` whose nodes and edges also have `side` (`a`, `b`, `both` or `neither`), and loops a `caption`."""
-    trails = [trail(a), trail(b)]
+    in_b = sorted((row.b for row in found.rows if row.b), key=lambda visit: visit.index)
+    trails = [trail(found.a, [row.a for row in found.rows if row.a]), trail(found.b, in_b)]
     union, taken = _union(trails), _taken(trails[0]) + _taken(trails[1])
     # One made-up step for each edge that was taken, so that the layout keeps the paths straight.
     steps = [Step(node=e.source, wave=1, edges=[at]) for at, e in enumerate(union.edges) if taken[e.source, e.target]]
-    drawn = diagram(a.model_copy(update={"graph": union, "steps": steps, "loops": [], "error": None}))
+    drawn = diagram(found.a.model_copy(update={"graph": union, "steps": steps, "loops": [], "error": None}))
     _mark(drawn, union, trails)
     return drawn
 
@@ -63,6 +64,9 @@ def _mark(drawn: View, union: Shape, trails: _Trails) -> None:
                 mark_node(member)
         elif graph := nodes[view["name"]].graph:
             _mark(view["inside"], graph, _inside(trails, names[0]))
+        inner = view["inside"]["nodes"] if "inside" in view else []
+        if view["side"] == "both" and not failed and any(n["side"] in ("a", "b") or n["badge"] == "≠" for n in inner):
+            view["badge"] = "≠"  # Folding would hide that the paths differ in here.
 
     for view in drawn["nodes"]:
         mark_node(view)

@@ -35,7 +35,7 @@ def comparison(a: Snapshot, b: Snapshot) -> dict[str, Any]:
         "rows": [_row(found, row) for row in found.rows],
         "input": _differences(found.input, _MOST_IN_A_STATE),
         "state": _differences(found.state, _MOST_IN_A_STATE),
-        "diagram": overlay(a, b),
+        "diagram": overlay(found),
     }
 
 
