@@ -1,6 +1,6 @@
 from tests.dashboard.inspected import troubled
 from tests.support.snapshots import shape, snapshot, step
-from wavetrail.insight.steps import account, span_tree
+from wavetrail.insight.steps import account, model_use
 
 
 def test_a_condition_sees_its_own_update_and_not_a_siblings():
@@ -14,6 +14,8 @@ def test_only_the_item_that_fired_the_edges_has_exits():
     assert [[taken for _, taken in account(troubled(), name).exits] for name in "01"] == [[], [True]]
 
 
-def test_spans_nest_in_the_order_that_they_began():
-    tree = [(depth, span.name) for depth, span in span_tree(troubled().steps[1])]
-    assert tree == [(0, "agent"), (1, "chat"), (1, "lookup")]
+def test_tokens_that_an_agents_span_repeats_are_counted_once():
+    fetch = troubled().steps[1]
+    chat, agent, _ = fetch.spans
+    repeated = fetch.model_copy(update={"spans": [chat, agent.model_copy(update={"input_tokens": 1200})]})
+    assert model_use(repeated) == "1 model call · tokens 1,200 in · 85 out"

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.errors import WavetrailError
 from wavetrail.insight.changes import Change, changes_of
 from wavetrail.insight.text import count
+from wavetrail.insight.timing.calls import Tokens, calls
 from wavetrail.insight.walk import Visit, walk
 from wavetrail.record import patches
 
 if TYPE_CHECKING:
-    from wavetrail.record.models import Edge, Shape, Snapshot, Span, Step
+    from wavetrail.record.models import Edge, Shape, Snapshot, Step
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,21 +95,13 @@ def tested(visit: Visit, seen: dict[str, Any]) -> dict[str, Any]:
     return values
 
 
-def span_tree(step: Step) -> Iterator[tuple[int, Span]]:
-    """The spans inside a step with their depths, each before those inside it, and otherwise as they began."""
-    ids = {span.span_id for span in step.spans}
-    latest_first = sorted(step.spans, key=lambda span: span.start_ns)[::-1]
-    inside = defaultdict(list)
-    for span in latest_first:
-        inside[span.parent_id].append(span)
-    waiting = [(0, span) for span in latest_first if span.parent_id not in ids]
-    while waiting:
-        depth, span = waiting.pop()
-        yield depth, span
-        waiting += [(depth + 1, child) for child in inside.pop(span.span_id, ())]
+def model_use(step: Step) -> str:
+    """`2 model calls · tokens 1,200 in · 85 out`, with no token counted twice. Nothing if none were used."""
+    spent = [call.tokens for call in calls(step.spans) if any(call.tokens)]
+    return f"{count(len(spent), 'model call')} · {usage(*Tokens.sum(spent))}" if spent else ""
 
 
-def usage(span: Span) -> str:
-    """`1,200 in · 85 out`, or nothing for a span without tokens."""
-    sides = {"in": span.input_tokens, "out": span.output_tokens}
-    return " · ".join(f"{tokens:,} {side}" for side, tokens in sides.items() if tokens is not None)
+def usage(tokens_in: int | None, tokens_out: int | None) -> str:
+    """`tokens 1,200 in · 85 out`, or nothing if neither is known."""
+    sides = [f"{tokens:,} {side}" for side, tokens in [("in", tokens_in), ("out", tokens_out)] if tokens is not None]
+    return f"tokens {' · '.join(sides)}" if sides else ""

@@ -33,8 +33,7 @@ def edits(old: str, new: str) -> list[Edit] | None:
     """The edits from `old` to `new`, or None if the two have too little in common."""
     from rapidfuzz.distance import Levenshtein
 
-    token = _WORD if " " in old or " " in new or not (old + new).isascii() else _CHARACTER
-    sides = token.findall(old), token.findall(new)
+    sides = _tokens(old, new)
     old_at, new_at = ([0, *accumulate(map(len, side))] for side in sides)
     found: list[Edit] = []
     same, old_end, new_end = "", 0, 0
@@ -64,6 +63,17 @@ def from_the_difference(old: Any, new: Any, context: int = 16) -> tuple[Any, Any
         return old, new
     start = max(same - context, old.find(" ", same - context, same) + 1)
     return f"…{old[start:]}", f"…{new[start:]}"
+
+
+def _tokens(old: str, new: str) -> list[list[str]]:
+    """Both texts in pieces. The words that both open with are one piece, as are those that both end with."""
+    from rapidfuzz.distance import Postfix, Prefix
+
+    token = _WORD if " " in old or " " in new or not (old + new).isascii() else _CHARACTER
+    head = old[: max(old.rfind(" ", 0, Prefix.similarity(old, new)), 0)]
+    rests = old[len(head) :], new[len(head) :]
+    tail = "".join(old[len(old) - Postfix.similarity(*rests) :].partition(" ")[1:])
+    return [[head, *token.findall(rest.removesuffix(tail)), tail] for rest in rests]
 
 
 def _is_chance(match: str, taken: str, put: str) -> bool:

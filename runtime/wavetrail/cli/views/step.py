@@ -11,8 +11,9 @@ from wavetrail.cli.views.run import print_traceback
 from wavetrail.cli.views.steps import step_title
 from wavetrail.cli.views.terminal import Terminal, joined, styled
 from wavetrail.insight.changes import Change
-from wavetrail.insight.steps import Account, span_tree, usage
+from wavetrail.insight.steps import Account, model_use, usage
 from wavetrail.insight.text import duration, failure, gist, safe
+from wavetrail.insight.timing.calls import calls
 from wavetrail.insight.words import Edit, edits
 
 if TYPE_CHECKING:
@@ -28,7 +29,9 @@ def print_step(terminal: Terminal, account: Account, *, full: bool) -> None:
     visit, step = account.visit, account.visit.step
     lap = f"lap {step.lap:,}" if any(step.node in loop.nodes for loop in visit.graph.loops) else ""
     inside = f"in {' / '.join(visit.nodes[:-1])}" if visit.parent else ""
-    terminal.paragraph("", step_title(step, visit.name, inside, f"wave {step.wave:,}", lap))
+    terminal.paragraph(
+        "", step_title(step, visit.name, inside, f"wave {step.wave:,}", lap), styled(f"  {model_use(step)}", "dim")
+    )
     _print_changes(terminal, account, full=full)
     _print_state(terminal, "Returned, but its wave did not finish", step.update, full=full)
     if step.reads:
@@ -98,10 +101,9 @@ def _print_exits(terminal: Terminal, account: Account) -> None:
 def _print_spans(terminal: Terminal, step: Step, *, full: bool) -> None:
     if step.spans:
         terminal.heading("Spans inside")
-    for depth, span in span_tree(step):
-        indent = 2 * depth + 2
-        tokens = usage(span)
-        facts = [duration(span.end_ns - span.start_ns), span.model, tokens and f"tokens {tokens}"]
+    for call in calls(step.spans):
+        span, indent = call.span, 2 * call.depth + 2
+        facts = [duration(span.end_ns - span.start_ns), span.model, usage(span.input_tokens, span.output_tokens)]
         error = styled(f"  ✗ {span.error}" if span.error else "", "red")
         terminal.paragraph(" " * indent, span.name, styled("  " + " · ".join(filter(None, facts)), "dim"), error)
         if full:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from wavetrail.insight.changes import Change, changes_of
 from wavetrail.insight.replay.states import state_tree, tree_patch, value_text
-from wavetrail.insight.steps import chose, exits, span_tree, tested, usage, wave_starts
+from wavetrail.insight.steps import chose, exits, model_use, tested, usage, wave_starts
 from wavetrail.insight.text import duration, gist, safe
+from wavetrail.insight.timing.calls import calls
 from wavetrail.insight.walk import by_index
 from wavetrail.insight.words import edits
 
@@ -78,7 +79,8 @@ def _step(visit: Visit, seen: dict[str, Any]) -> dict[str, Any]:
         "reads": [safe(field) for field in step.reads],
         "tested": [[safe(name), gist(values[name]) if name in values else None] for name in step.condition_reads],
         "edges": step.edges,
-        "spans": [_span(span, depth, step) for depth, span in span_tree(step)] if step.spans else None,
+        "spans": [_span(call.span, call.depth, step) for call in calls(step.spans)] if step.spans else None,
+        "models": model_use(step) if step.spans else None,
     }
     view = {"node": safe(step.node), "wave": step.wave, "status": step.status}
     if step.item is not None:
@@ -115,7 +117,7 @@ def _span(span: Span, depth: int, step: Step) -> dict[str, Any]:
         "duration": elapsed(span),
         "bar": [round(start, 1), round(end - start, 1)],
         "model": span.model and safe(span.model),
-        "usage": usage(span),
+        "usage": usage(span.input_tokens, span.output_tokens),
         "error": span.error and safe(span.error, lines=True),
         "attributes": field_views(span.attributes),
     }

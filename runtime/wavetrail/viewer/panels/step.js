@@ -105,7 +105,7 @@ function chips(app, fields) {
 
 function spanRow(span) {
   const [left, width] = span.bar.map((percent) => `${percent}%`);
-  const facts = [span.model, span.usage && `tokens ${span.usage}`].filter(Boolean).join(" · ");
+  const facts = [span.model, span.usage].filter(Boolean).join(" · ");
   const name = h("code.clip", { title: span.name }, span.name);
   const head = [
     h("span.span-name", span.kind !== "other" && h("span.span-kind", span.kind), name),
@@ -156,6 +156,7 @@ function heading(app, index) {
     step.degraded && h("span.pill", { "data-tone": "warning" }, "degraded"),
     together.length > 1 && siblings(app, together),
     h("p.step-facts", step.parent != null && ["in ", stepLink(app, step.parent), " · "], facts.filter(Boolean).join(" · ")),
+    step.models && h("p.step-facts", step.models),
   );
 }
 
