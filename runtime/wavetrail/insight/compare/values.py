@@ -60,7 +60,8 @@ class Values:
             return self.of_states(a.step.update or {}, b.step.update or {}) if both else []
         left, right = _places(a), _places(b)
         places = [place for place in left | right if not patches.equal(left.get(place), right.get(place))]
-        whole, found = set(places), []
+        whole = set(places)
+        found: list[Difference] = []
         for place in places:
             if any(place[:depth] in whole for depth in range(1, len(place))) or set(place) & set(self.ignore):
                 continue
