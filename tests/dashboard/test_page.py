@@ -158,7 +158,7 @@ def test_names_values_and_errors_that_look_like_markup_stay_text(page, visit):
     expect(page.locator(".change-path")).to_have_text([MARKUP, "__proto__"])
     expect(page.locator(".change").last).to_contain_text(r"\x1b[31m")
     expect(planted).to_have_count(0)
-    page.get_by_role("tab", name="Run").click()
+    page.get_by_role("tab", name="Run", exact=True).click()
     expect(page.locator(".field-value").first).to_have_text(MARKUP)
     assert not [url for url in requests if "planted" in url]
 
