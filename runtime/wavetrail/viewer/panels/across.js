@@ -10,9 +10,6 @@ function percent(part, whole) {
   return rounded === 0 && part > 0 ? "<1%" : rounded === 100 && part < whole ? ">99%" : `${rounded}%`;
 }
 
-/** The layout has left room for a label of about this length. */
-const shortened = (text) => ([...text].length > 16 ? `${[...text].slice(0, 15).join("")}…` : text);
-
 function frequencies(diagram, across, memory) {
   const ran = new Map(across.nodes.map(({ name, runs }) => [name, runs]));
   const outOf = (runs) => `${runs.toLocaleString("en")} of ${count(across.runs, "run")}`;
@@ -30,7 +27,7 @@ function frequencies(diagram, across, memory) {
       return {
         when: edge.runs ? "past" : "never",
         width: edge.runs && 1.2 + (2.4 * edge.runs) / across.runs,
-        label: view.condition ? `${share} · ${shortened(view.condition)}` : edge.runs < across.runs ? share : "",
+        label: view.condition || edge.runs < across.runs ? share : "",
         title: [`${ends(edge)}: ${outOf(edge.runs)}`, view.condition].filter(Boolean).join("\n"),
       };
     },
