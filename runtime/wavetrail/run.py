@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from wavetrail.errors import WavetrailError
-from wavetrail.record import patches
 from wavetrail.record.decoding import decode_state
+from wavetrail.record.states import States
 from wavetrail.stores import Unreadable, find, open_store
 
 if TYPE_CHECKING:
@@ -110,8 +110,11 @@ class Run:
         steps = self.steps
         if not -len(steps) <= step < len(steps):
             raise IndexError(f"Run {self.id} has {len(steps)} steps, counted from 0, so there is no step {step}.")
-        patch = [op for each in steps[: step % len(steps) + 1] for op in each.patch]
-        return decode_state(patches.apply(self.snapshot.input, patch))
+        return decode_state(self._states.before(step % len(steps) + 1))
+
+    @cached_property
+    def _states(self) -> States:
+        return States(self.snapshot.input, self.steps)
 
     def to_json(self) -> bytes:
         """The snapshot, in UTF-8."""

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from wavetrail.insight.diagram_trail import trail
 from wavetrail.insight.findings import findings
 from wavetrail.insight.text import safe
-from wavetrail.insight.walk import Visit
+from wavetrail.insight.walk import walk
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Shape, Snapshot
@@ -42,7 +42,7 @@ class Digest(NamedTuple):
 
 def digest(snapshot: Snapshot) -> Digest:
     # Counting edges needs no states, and those are most of what a walk costs.
-    visits = [Visit(step, at, at, None, snapshot.graph, {}, {}) for at, step in enumerate(snapshot.steps)]
+    visits = [visit for visit in walk(snapshot) if visit.parent is None]
     counts = [edge.count for edge in trail(snapshot, visits).edges]
     return Digest(
         snapshot.status,

@@ -74,22 +74,27 @@ def chose(step: Step) -> bool:
     return bool(step.edges) or (step.status == "ok" and step.item is None and step.update is None)
 
 
-def wave_starts(visits: Sequence[Visit]) -> dict[int, dict[str, Any]]:
-    """The state that each step's node saw, by its index: `before`, without the updates of its siblings."""
-    first: dict[tuple[Visit | None, int], dict[str, Any]] = {}
-    return {visit.index: first.setdefault((visit.parent, visit.step.wave), visit.before) for visit in visits}
+def wave_starts(visits: Sequence[Visit]) -> dict[int, Visit]:
+    """The first step of each step's wave, by its index. The state before that is what its node saw."""
+    first: dict[tuple[Visit | None, int], Visit] = {}
+    return {visit.index: first.setdefault((visit.parent, visit.step.wave), visit) for visit in visits}
 
 
-def tested(visit: Visit, seen: dict[str, Any]) -> dict[str, Any]:
-    """The values that the step's conditions read, given the state that its node saw.
+def tested(visit: Visit, first: Visit) -> dict[str, Any]:
+    """The values that the step's conditions read, given the first step of its wave.
 
     A field that a reducer also fed with a sibling's update is left out, since the record has only their sum.
     """
     values = {}
     for name in visit.step.condition_reads:
         wrote = name in visit.step.writes or name in patches.fields(visit.step.patch)
-        mixed = wrote and name in visit.graph.reducers and visit.before.get(name) is not seen.get(name)
-        state = visit.after if wrote else seen
+        mixed = (
+            wrote
+            and name in visit.graph.reducers
+            and visit is not first
+            and visit.before.get(name) != first.before.get(name)
+        )
+        state = visit.after if wrote else first.before
         if name in state and not mixed:
             values[name] = state[name]
     return values

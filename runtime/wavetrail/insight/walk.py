@@ -8,7 +8,7 @@ from itertools import count
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.record import patches
+from wavetrail.record.states import States
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Shape, Snapshot, Step
@@ -24,8 +24,15 @@ class Visit:
     parent: Visit | None
     graph: Shape
     """The graph that its node and edges are in."""
-    before: dict[str, Any]
-    after: dict[str, Any]
+    _states: States
+
+    @property
+    def before(self) -> dict[str, Any]:
+        return self._states.before(self.position)
+
+    @property
+    def after(self) -> dict[str, Any]:
+        return self._states.before(self.position + 1)
 
     @property
     def name(self) -> str:
@@ -46,17 +53,14 @@ def walk(snapshot: Snapshot) -> list[Visit]:
     """The steps in order, each subgraph's step just before the steps inside it."""
     inner_indexes = count(len(snapshot.steps))
 
-    def visits(steps: Sequence[Step], graph: Shape, state: dict[str, Any], parent: Visit | None) -> Iterator[Visit]:
-        for position, (step, before, after) in enumerate(patches.states(state, steps)):
-            yield (
-                visit := Visit(
-                    step, next(inner_indexes) if parent else position, position, parent, graph, before, after
-                )
-            )
+    def visits(steps: Sequence[Step], graph: Shape, states: States, parent: Visit | None) -> Iterator[Visit]:
+        for position, step in enumerate(steps):
+            visit = Visit(step, next(inner_indexes) if parent else position, position, parent, graph, states)
+            yield visit
             if step.steps:
-                yield from visits(step.steps, graph.inside(step), before if step.input is None else step.input, visit)
+                yield from visits(step.steps, graph.inside(step), states.inside(position), visit)
 
-    return list(visits(snapshot.steps, snapshot.graph, snapshot.input, None))
+    return list(visits(snapshot.steps, snapshot.graph, States(snapshot.input, snapshot.steps), None))
 
 
 def by_index(visits: Iterable[Visit]) -> list[Visit]:

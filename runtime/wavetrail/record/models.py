@@ -155,10 +155,11 @@ class Step(Model):
     """What the node wrote, if the step has finished but its wave has not, so that it has no patch yet."""
     spans: list[Span] = []
     steps: list[Step] = []
-    """A subgraph's own steps. They count their own waves, and their patches apply to the state before
-    this step, or to `input` if that is set."""
-    input: dict[str, Any] | None = None
-    """The state that a subgraph began with, where it differs from the state before this step."""
+    """A subgraph's own steps. They count their own waves, and their patches apply to the state that it began
+    with, which is the state before step `base` of this step's list, patched with `opening`."""
+    base: int | None = None
+    """Null for this step's own position."""
+    opening: list[Op] = []
     loops: list[Loop] = []
     """A subgraph's own loops."""
     graph: Shape | None = None

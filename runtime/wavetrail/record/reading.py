@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import os
+from bisect import bisect_left
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Final
@@ -16,9 +17,9 @@ import orjson
 from pydantic import ValidationError
 
 from wavetrail.errors import RecordError
-from wavetrail.record import patches
 from wavetrail.record.journal import FORMAT
 from wavetrail.record.models import Shape, Snapshot, Step
+from wavetrail.record.states import States
 
 MAX_BYTES: Final = 2**30
 
@@ -41,7 +42,7 @@ def parse(data: bytes, source: str) -> Snapshot:
             document["step_count"] = len(document["steps"])
         orjson.dumps(document)  # It refuses nesting that no run writes, and that readers could not follow.
         snapshot = Snapshot.model_validate(document)
-        _check(snapshot.graph, snapshot.input, snapshot.steps, "steps")
+        _check(snapshot.graph, States(snapshot.input, snapshot.steps), snapshot.steps, "steps")
     except ValidationError as error:
         first = error.errors()[0]
         fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
@@ -84,18 +85,29 @@ def _json(data: bytes, source: str) -> Any:
         ) from None
 
 
-def _check(graph: Shape, state: dict[str, Any], steps: Sequence[Step], where: str) -> None:
+def _check(graph: Shape, states: States, steps: Sequence[Step], where: str) -> None:
     """Raise `ValueError` unless the steps refer to what exists, and their patches apply."""
+    try:
+        states.before(len(steps))
+    except LookupError as error:
+        at = bisect_left(range(len(steps)), True, key=lambda index: not _fits(states, index + 1))
+        raise ValueError(f"{where}.{at}.patch does not fit the state before it, at {error}") from None
     for index, step in enumerate(steps):
-        at = f"{where}.{index}"
-        if not all(0 <= earlier < index for earlier in step.after):
-            raise ValueError(f"{at}.after names a step that does not come before it")
+        if not all(0 <= earlier < index for earlier in step.after) or not 0 <= (step.base or 0) <= index:
+            raise ValueError(f"{where}.{index}.after or .base names a step that does not come before it")
         if not all(0 <= edge < len(graph.edges) for edge in step.edges):
-            raise ValueError(f"{at}.edges names an edge that the graph does not have")
+            raise ValueError(f"{where}.{index}.edges names an edge that the graph does not have")
         if step.steps:
-            inner = state if step.input is None else step.input
-            _check(graph.inside(step), inner, step.steps, f"{at}.steps")
-        try:
-            state = patches.apply(state, step.patch)
-        except LookupError as error:
-            raise ValueError(f"{at}.patch does not fit the state before it, at {error}") from None
+            try:
+                inside = states.inside(index)
+            except LookupError as error:
+                raise ValueError(f"{where}.{index}.opening does not fit the state, at {error}") from None
+            _check(graph.inside(step), inside, step.steps, f"{where}.{index}.steps")
+
+
+def _fits(states: States, position: int) -> bool:
+    try:
+        states.before(position)
+    except LookupError:
+        return False
+    return True

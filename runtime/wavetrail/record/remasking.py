@@ -26,7 +26,7 @@ def remask(masker: Masker, kind: bytes, entry: bytes) -> bytes:
 
 
 def _step(masker: Masker, step: dict[str, Any]) -> dict[str, Any]:
-    for op in step.get("patch", ()):
+    for op in [*step.get("patch", ()), *step.get("opening", ())]:
         op["path"] = "".join(patches.pointer(masker.key_again(key)) for key in patches.split(op["path"]))
         _parts(masker, op, "value")
     for error in step.get("errors", ()):
@@ -35,7 +35,7 @@ def _step(masker: Masker, step: dict[str, Any]) -> dict[str, Any]:
         _parts(masker, span, "name", "error", "attributes")
     for inner in step.get("steps", ()):
         _step(masker, inner)
-    _parts(masker, step, "input", "update")
+    _parts(masker, step, "update")
     return step
 
 

@@ -48,7 +48,7 @@ def _print_header(terminal: Terminal, run: Snapshot) -> None:
 
 
 def _print_finding(terminal: Terminal, finding: Finding) -> None:
-    link = "" if finding.step is None else f"  see #{finding.step}"
+    link = "" if finding.step is None else f"  see #{finding.step_name}"
     terminal.line("  ", styled(finding.kind, "yellow"), styled(link, "dim"))
     terminal.paragraph("    ", sentence(finding.what))
     terminal.paragraph(styled("    Fix: ", "dim"), sentence(finding.fix))

@@ -59,13 +59,13 @@ def _share_exits(graph: Shape, shared: list[list[dict[str, Any]]]) -> dict[str, 
     return places
 
 
-def _step(visit: Visit, seen: dict[str, Any]) -> dict[str, Any]:
+def _step(visit: Visit, first: Visit) -> dict[str, Any]:
     step = visit.step
     made = changes_of(visit)
     changed = {change.field for change in made}
     # A step whose wave never finished has an update, but no patch.
     pending = [{"path": name, "kind": "not yet applied", "new": text} for name, text in field_views(step.update or {})]
-    values = tested(visit, seen)
+    values = tested(visit, first)
     parts = {
         "duration": elapsed(step),
         "queued": step.queued_ns and duration(step.queued_ns),
@@ -74,7 +74,8 @@ def _step(visit: Visit, seen: dict[str, Any]) -> dict[str, Any]:
         "errors": [_error(error) for error in step.errors],
         "changes": [_change(change) for change in made] + pending,
         "patch": tree_patch(step.patch),
-        "input": step.input is not None and state_tree(step.input),
+        "opening": tree_patch(step.opening),
+        "back": step.base is not None and visit.position - step.base,
         "rewrote": [safe(f) for f in step.writes if f not in changed and step.status == "ok" and not pending],
         "reads": [safe(field) for field in step.reads],
         "tested": [[safe(name), gist(values[name]) if name in values else None] for name in step.condition_reads],

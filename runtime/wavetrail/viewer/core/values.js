@@ -75,9 +75,12 @@ function stateBefore(replay, index) {
     const earlier = replay.steps.slice(0, index ?? Infinity).filter((step) => step.parent == null);
     return patchedTree(replay.input, patchesOf(earlier));
   }
-  const { input, inner } = replay.steps[parent];
+  // A subgraph began with the state before the step that is `back` places earlier, patched with `opening`.
+  const { opening = [], back = 0, inner, parent: outer } = replay.steps[parent];
+  const siblings = replay.steps[outer]?.inner;
+  const base = siblings ? siblings[siblings.indexOf(parent) - back] : parent - back;
   const earlier = inner.slice(0, inner.indexOf(index)).map((at) => replay.steps[at]);
-  return patchedTree(input ?? stateBefore(replay, parent), patchesOf(earlier));
+  return patchedTree(stateBefore(replay, base), [opening, ...patchesOf(earlier)]);
 }
 
 /** A tree's `[key or position, tree]` parts, without the wrapper that a tuple or a set is recorded in. */

@@ -1,10 +1,5 @@
 // What went wrong, at the top: a request that failed, the run's error, and each finding with its fix.
 
-/** A finding's sentence, with what it has in backticks set as code. */
-function prose(text) {
-  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
-}
-
 /** With `brief`, the fix waits behind a button, so that many findings leave room for the run. */
 function alertRow(app, { tone, label, message, fix, step, stage }, brief = false) {
   const target = app.state.replay?.steps[step];

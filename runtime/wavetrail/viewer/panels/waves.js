@@ -38,7 +38,7 @@ function stepChip(app, index) {
     "button.wave-step",
     { ...attributes, onclick: () => app.select(index) },
     h("span.clip", node),
-    item != null && h("span.wave-item", `#${item}`),
+    item != null && h("span.wave-item", `[${item}]`),
   );
   return h(".wave-row", chip, inside && iconButton("into", `Step into ${node}`, () => app.select(inside[0].steps[0])));
 }
@@ -110,7 +110,7 @@ panel({
     const { waves, steps } = app.state.replay;
     const order = stepOrder(app.state.replay);
     const widest = (most, step, index) => {
-      const item = step.item == null ? 0 : `#${step.item} `.length;
+      const item = step.item == null ? 0 : `[${step.item}] `.length;
       const wide = step.node.match(/[\u2e80-\uffff]/g)?.length ?? 0;
       return Math.max(most, (step.node.length + wide + item) * 6.7 + (order.wavesIn(index) ? 46 : 24));
     };
