@@ -91,6 +91,7 @@ def listing(browser: Browser, store: Path, rounds: int) -> list[str]:
             began = time.perf_counter()
             page.locator(".library-note:empty").wait_for(state="attached", timeout=300_000)
             checks.append(lists[-1] + time.perf_counter() - began)
+            expect("runs that need a look", page.locator(".look").text_content(), "0 need a look")
         (store / "runs").rename(store / "aside/runs")
     return [f"{min(lists):.2f} s", f"{min(checks):.1f} s"]
 

@@ -41,9 +41,8 @@ class Digest(NamedTuple):
 
 
 def digest(snapshot: Snapshot) -> Digest:
-    # Counting edges needs no states, and those are most of what a walk costs.
     visits = [visit for visit in walk(snapshot) if visit.parent is None]
-    counts = [edge.count for edge in trail(snapshot, visits).edges]
+    counts = [edge.count for edge in trail(snapshot).edges]
     return Digest(
         snapshot.status,
         tuple(dict.fromkeys(finding.kind for finding in findings(snapshot))),
