@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from wavetrail.insight.diagram_trail import trail
 from wavetrail.insight.findings import findings
 from wavetrail.insight.text import safe
-from wavetrail.insight.walk import walk
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Shape, Snapshot
@@ -41,7 +40,6 @@ class Digest(NamedTuple):
 
 
 def digest(snapshot: Snapshot) -> Digest:
-    visits = [visit for visit in walk(snapshot) if visit.parent is None]
     counts = [edge.count for edge in trail(snapshot).edges]
     return Digest(
         snapshot.status,
