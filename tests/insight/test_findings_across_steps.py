@@ -167,7 +167,7 @@ def test_an_agent_is_idle_only_if_it_repeats_its_tool_call(message, seen):
 
 def test_a_fault_deep_in_a_subgraph_is_reported_once_and_links_to_its_step():
     idle = record(article(drafting("long"), cap=5)).model_dump()
-    inner = step("write", 1, steps=idle["steps"], loops=idle["loops"], input={})
+    inner = step("write", 1, steps=idle["steps"], loops=idle["loops"])
     graph = shape("team", team=shape("write", write=idle["graph"]))
     run = snapshot(graph, [step("team", wave, steps=[inner]) for wave in (1, 2)])
     finding = only(run, "idle_loop")

@@ -88,12 +88,8 @@ def tested(visit: Visit, first: Visit) -> dict[str, Any]:
     values = {}
     for name in visit.step.condition_reads:
         wrote = name in visit.step.writes or name in patches.fields(visit.step.patch)
-        mixed = (
-            wrote
-            and name in visit.graph.reducers
-            and visit is not first
-            and visit.before.get(name) != first.before.get(name)
-        )
+        fed = wrote and name in visit.graph.reducers and visit is not first
+        mixed = fed and visit.before.get(name) != first.before.get(name)
         state = visit.after if wrote else first.before
         if name in state and not mixed:
             values[name] = state[name]
