@@ -17,7 +17,7 @@ function frequencies(diagram, across, memory) {
   return drawDiagram(diagram, {
     memory,
     label: "How often each edge is taken",
-    tools: diagramLegend([["past", "share of runs"], ["never", "never taken"]]),
+    key: diagramLegend([["past", "share of runs"], ["never", "never taken"]]),
     edge(view) {
       if (view.scope?.length) return unknown;
       const merged = (view.merged ?? [view.index]).map((index) => across.edges[index]).filter(Boolean);
