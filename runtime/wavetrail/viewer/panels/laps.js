@@ -62,7 +62,9 @@ panel({
     const onchange = () => show(grids[picker.selectedIndex]);
     const picker = h("select.input", { "aria-label": "Loop", onchange }, grids.map(option));
     const key = ([move, label]) => h("span", h("i.laps-cell", { "data-move": move }), label);
-    const body = h(".laps-body");
+    // The rows scroll down in a box of their own, so `position: sticky` cannot hold their numbers in view.
+    const onscroll = () => body.style.setProperty("--scrolled", `${body.scrollLeft}px`);
+    const body = h(".laps-body", { onscroll });
     let grid, rows;
 
     function show(wanted) {
