@@ -93,10 +93,10 @@ def test_a_stack_names_the_selected_member_and_unfolds(page, show):
 def test_the_one_failure_among_thousands_of_items_is_a_click_away(page, show):
     show(wide())
     node(page, "fetch").click()
-    expect(current(page)).to_have_text("fetch#700")
+    expect(current(page)).to_have_text("fetch[700]")
     page.get_by_role("button", name="+1,998 more").click()
     listed = page.locator(".wave-list .wave-step")
-    expect(listed.first).to_have_text("fetch#700")
+    expect(listed.first).to_have_text("fetch[700]")
     assert listed.count() < 30
     listed.nth(3).click()
     expect(current(page)).to_have_text("fetch#2")
