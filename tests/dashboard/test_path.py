@@ -99,7 +99,7 @@ def test_the_one_failure_among_thousands_of_items_is_a_click_away(page, show):
     expect(listed.first).to_have_text("fetch[700]")
     assert listed.count() < 30
     listed.nth(3).click()
-    expect(current(page)).to_have_text("fetch#2")
+    expect(current(page)).to_have_text("fetch[2]")
 
 
 def test_repeated_laps_fold_around_the_selected_one(page, show):
