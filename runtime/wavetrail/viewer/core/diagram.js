@@ -111,13 +111,16 @@ function withClasses(element, classes = "") {
 function diagramEdge({ view, path, arrow, label }, marks) {
   const text = marks.label ?? view.label?.text;
   const when = marks.when ?? (view.count || view.refused ? "past" : "never");
+  // The room for the edge's own label lies to its right. Another label starts where that room does.
+  const start = () => label.x - (view.label?.text ? view.label.text.length * 3.35 : -6);
+  const place = marks.label && label ? { ...label, x: start(), style: { textAnchor: "start" } } : label;
   const element = svg(
     "g.edge",
     { "data-kind": view.kind, "data-count": view.count, "data-refused": view.refused || null, "data-when": when },
     svg("title", marks.title ?? view.title),
     svg("path.edge-line", { d: path, style: marks.width ? { strokeWidth: marks.width } : null }),
     svg("path.edge-arrow", { d: arrow }),
-    text ? svg("text", label, text) : null,
+    text ? svg("text", place, text) : null,
   );
   return withClasses(element, marks.class);
 }

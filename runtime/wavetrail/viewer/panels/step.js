@@ -162,7 +162,9 @@ function heading(app, index) {
 
 function describe(app, index) {
   const step = app.state.replay.steps[index];
-  const nothing = step.status === "ok" ? "The state did not change." : "Nothing was written to the state.";
+  const nothing =
+    { ok: "The state did not change.", running: "The step has not finished." }[step.status] ??
+    "Nothing was written to the state.";
   const changes = step.changes ? folded(step.changes, (one) => changeCard(app, one), 20) : h("p.muted", nothing);
   return [
     heading(app, index),
