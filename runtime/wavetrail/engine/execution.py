@@ -76,10 +76,10 @@ class Execution:
         finally:
             for stay, wave, reason in self._scheduler.news:
                 if reason is None:
-                    self._recorder.lap(stay.index, stay.loop.head, wave)
+                    self._recorder.top.lap(stay.index, stay.loop.head, wave)
                 else:
                     stopped = reason not in ("exited", "fuse") and stay.loop.exit
-                    self._recorder.end_loop(stay.index, reason, stay.last_wave, stopped.target if stopped else None)
+                    self._recorder.top.end_loop(stay.index, reason, stay.last_wave, stopped.target if stopped else None)
             self._scheduler.news.clear()
 
     async def _run_wave(self, tasks: list[Task]) -> None:
@@ -131,7 +131,7 @@ class Execution:
                 done.record.hold({write.field: write.value for write in done.outcome.writes}, done.end_ns)
 
     def _begin(self, task: Task) -> Step:
-        record = self._recorder.begin(task.place.node.name, task.wave, task.lap, after=sorted(task.causes))
+        record = self._recorder.top.begin(task.place.node.name, task.wave, task.lap, after=sorted(task.causes))
         return Step(task, self._plan, record, self._options.context)
 
     def _commit(self, step: Step) -> None:

@@ -16,7 +16,7 @@ from wavetrail.engine.view import View, close, fields_read
 from wavetrail.errors import WavetrailError
 from wavetrail.graph.parts import Edge
 from wavetrail.graph.plan import Plan
-from wavetrail.telemetry.recorder import StepRecord
+from wavetrail.telemetry.levels import StepRecord
 
 _running: ContextVar[Step] = ContextVar("wavetrail_step")
 

@@ -1,19 +1,25 @@
 """The lines that a run writes as it goes, and the snapshot that they add up to.
 
-Each line is one JSON object with one key:
+Each line is one JSON object. Its first key says what it is:
 
-    {"run": …}      first: the summary, the graph and the input
-    {"began": …}    a step has started, or has finished ahead of its wave
-    {"step": …}     a step with its patch; these come in the snapshot's order
-    {"loop": …}     news of a stay in a loop
+    run      first: the summary, the graph and the input
+    began    a step has started, or has finished ahead of its wave
+    step     a step with its patch; these come in the snapshot's order
+    more     parts of the step whose span id is `of`, which became known only after it had ended
+    open     a step has begun a subgraph, or has begun it afresh
+    graph    the graph, which has grown
+    loop     news of a stay in a loop
+    loops    all the stays so far, where a loop was recognised only after it had begun
 
-A snapshot is put together from the same bytes, so a step is serialised once.
+A line about the inside of a subgraph has `in`, the span id of the step that runs it. A snapshot is put
+together from the same bytes as the lines, so a step is serialised once.
 """
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 import orjson
 
@@ -24,9 +30,88 @@ FORMAT: Final = 1
 SUMMARY_END: Final = b",\n"
 """What ends the first line of a stored snapshot. Up to there, it is the run's `Summary`."""
 
+Entry: TypeAlias = tuple[bytes, bytes, bytes, bytes]
+"""A line's kind, its JSON, the span id of the subgraph's step that it is in, and that of its own step."""
 
-def line(kind: bytes, body: bytes) -> bytes:
-    return b'{"%b":%b}\n' % (kind, body)
+
+def line(kind: bytes, body: bytes, within: bytes = b"", of: bytes = b"") -> bytes:
+    if kind == b"more":
+        body += b',"of":"%b"' % of
+    return b'{"%b":%b,"in":"%b"}\n' % (kind, body, within) if within else b'{"%b":%b}\n' % (kind, body)
+
+
+def entries_in(journal: bytes) -> list[Entry]:
+    """A last line that was only partly written is left out."""
+    entries = []
+    for parsed in map(orjson.loads, journal.split(b"\n")[:-1]):
+        kind, body = next(iter(parsed.items()))
+        of = body["span_id"] if kind in ("began", "step") else parsed.get("of", "")
+        entries.append((kind.encode(), orjson.dumps(body), parsed.get("in", "").encode(), of.encode()))
+    return entries
+
+
+class _Level:
+    """The run, or a subgraph in it."""
+
+    def __init__(self, opening: bytes = b"{}") -> None:
+        self.opening = opening
+        self.graph: bytes | None = None
+        self.ended: dict[bytes, bytes] = {}
+        self.unsettled: dict[bytes, bytes] = {}
+        self.loops: dict[int, dict[str, Any]] = {}
+
+    def take_loop(self, news: dict[str, Any]) -> None:
+        loop = self.loops.setdefault(news.pop("stay"), {"head": "", "laps": 0, "reason": None, "waves": []})
+        if "wave" in news:
+            loop["waves"].append(news.pop("wave"))
+            loop["laps"] += 1
+        loop.update(news)
+
+
+class Contents:
+    """What a journal's entries add up to."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._levels: dict[bytes, _Level] = defaultdict(_Level)
+        self._more: dict[bytes, bytes] = {}
+        for kind, body, within, of in entries:
+            level = self._levels[within]
+            if kind == b"began":
+                level.unsettled[of] = body
+            elif kind == b"step":
+                level.unsettled.pop(of, None)
+                level.ended[of] = body
+            elif kind == b"loop":
+                level.take_loop(orjson.loads(body))
+            elif kind == b"more":
+                self._more[of] = body
+            elif kind == b"open":
+                self._levels[within] = _Level(body)
+            elif kind == b"graph":
+                level.graph = body
+            elif kind == b"loops":
+                level.loops = dict(enumerate(orjson.loads(body)))
+        top = self._levels[b""]
+        self.steps = self._steps(top)
+        self.loops = list(top.loops.values())
+        self.graph = top.graph
+
+    def _steps(self, level: _Level) -> list[bytes]:
+        steps = level.ended | level.unsettled
+        for of in steps.keys() & self._more.keys():
+            steps[of] = _merged(steps[of], self._more[of])
+        for of in steps.keys() & self._levels.keys():
+            inner = self._levels[of]
+            inside = {"loops": list(inner.loops.values()), "steps": list(map(orjson.Fragment, self._steps(inner)))}
+            if inner.graph:
+                inside["graph"] = orjson.Fragment(inner.graph)
+            steps[of] = _merged(_merged(steps[of], inner.opening), orjson.dumps(inside))
+        return list(steps.values())
+
+
+def _merged(one: bytes, other: bytes) -> bytes:
+    """Two JSON objects with no key in common, as one."""
+    return one if other == b"{}" else b"%b,%b" % (one[:-1], other[1:])
 
 
 def assemble(summary: Mapping[str, Any], body: Mapping[str, Any], steps: Iterable[bytes]) -> bytes:
@@ -37,28 +122,14 @@ def assemble(summary: Mapping[str, Any], body: Mapping[str, Any], steps: Iterabl
 
 
 def fold(journal: bytes, status: str) -> bytes:
-    """The snapshot of a run that has not ended. A last line that was only partly written is left out."""
-    first, *entries = map(orjson.loads, journal.split(b"\n")[:-1])
-    summary, body = first["run"]["summary"], first["run"]["body"]
-    state, steps = body["input"], []
-    unsettled: dict[str, dict[str, Any]] = {}
-    loops: dict[int, dict[str, Any]] = {}
-    for entry in entries:
-        if step := entry.get("began"):
-            unsettled[step["span_id"]] = step
-        elif step := entry.get("step"):
-            unsettled.pop(step["span_id"], None)
-            steps.append(step)
-            state = patches.apply(state, step["patch"])
-        elif news := entry.get("loop"):
-            loop = loops.setdefault(news.pop("stay"), {"laps": 0, "waves": []})
-            if "wave" in news:
-                loop["waves"].append(news.pop("wave"))
-                loop["laps"] += 1
-            loop.update(news)
-    steps += unsettled.values()
-    return assemble(
-        summary | {"status": status, "step_count": len(steps)},
-        body | {"state": state, "loops": list(loops.values())},
-        map(orjson.dumps, steps),
-    )
+    """The snapshot of a run that has not ended."""
+    entries = entries_in(journal)
+    run, contents = orjson.loads(entries[0][1]), Contents(entries)
+    steps = [orjson.loads(body) for kind, body, within, _ in entries if kind == b"step" and not within]
+    body = run["body"] | {
+        "state": patches.apply(run["body"]["input"], [op for step in steps for op in step["patch"]]),
+        "loops": contents.loops,
+    }
+    if contents.graph:
+        body["graph"] = orjson.Fragment(contents.graph)
+    return assemble(run["summary"] | {"status": status, "step_count": len(contents.steps)}, body, contents.steps)

@@ -32,7 +32,17 @@ class Mirror:
         self._encoder = encoder
         self._masked_for = encoder.masker.sought
         self.state: dict[str, Any] = {}
-        self.update([Change(field, value) for field, value in state.items()])
+        self._private: set[str] = set()
+        """The lists that no other mirror shares, and that can therefore grow in place."""
+        if state:
+            self.update([Change(field, value) for field, value in state.items()])
+
+    def fork(self) -> Mirror:
+        """A mirror that goes its own way from here."""
+        forked = Mirror(self._encoder, {})
+        forked.state, forked._masked_for = dict(self.state), self._masked_for
+        self._private.clear()
+        return forked
 
     def update(self, changes: Iterable[Change]) -> tuple[list[Op], list[str]]:
         """Take in a step's changes, and give its patch and the fields that it changes.
@@ -51,7 +61,10 @@ class Mirror:
             if value is MISSING:
                 if self.state.pop(key, MISSING) is not MISSING:
                     patch.append({"op": "remove", "path": path})
-            elif kept is not None and type(old) is list:
+            elif kept is not None and type(old) is list and len(old) == kept:
+                if key not in self._private:
+                    self._private.add(key)
+                    old = self.state[key] = old.copy()
                 added = self._encoder.encode(value[kept:], field)
                 old += added
                 patch += patches.appends(added, path)

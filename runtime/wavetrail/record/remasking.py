@@ -20,7 +20,7 @@ def remask(masker: Masker, kind: bytes, entry: bytes) -> bytes:
     if kind == b"run":
         _parts(masker, parsed["summary"], "tags")
         _parts(masker, parsed["body"], "input")
-    elif kind in (b"began", b"step"):
+    elif kind in (b"began", b"step", b"open"):
         _step(masker, parsed)
     return orjson.dumps(parsed)
 

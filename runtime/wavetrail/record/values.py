@@ -95,25 +95,17 @@ def attributes(obj: Any) -> dict[str, Any]:
     return found
 
 
-class Copier:
-    """Makes copies, and keeps their mutable containers so that edits can be looked for later."""
-
-    __slots__ = ("_made", "collections", "dicts", "opaque")
+class _Copier:
+    __slots__ = ("_made",)
 
     def __init__(self) -> None:
         self._made: dict[int, Any] = {}
-        self.dicts: list[dict[Any, Any]] = []
-        self.collections: list[Any] = []
-        self.opaque = False
-        """Whether a copy can be edited without any of those containers changing, as an array can."""
 
     def copy(self, value: Any) -> Any:
         try:
             return self._copy(value)
         except RecursionError:
             return value
-        finally:
-            self._made.clear()
 
     def _copy(self, value: Any) -> Any:
         cls = type(value)
@@ -128,7 +120,6 @@ class Copier:
         if cls is list:
             self._made[id(value)] = made = []
             made += [item if type(item) in SCALARS else self._copy(item) for item in value]
-            self.collections.append(made)
             return made
         kind = kind_of(cls)
         if kind is Kind.SHARED:
@@ -145,7 +136,6 @@ class Copier:
         for key, item in made.items():
             if type(item) not in SCALARS:
                 made[key] = self._copy(item)
-        self.dicts.append(made)
 
     def _copy_other(self, value: Any, kind: Kind) -> Any:
         if kind is Kind.TUPLE:
@@ -158,12 +148,7 @@ class Copier:
         elif kind is Kind.SEQUENCE:
             made.clear()
             made.extend([self._copy(item) for item in value])
-            self.collections.append(made)
-        elif kind is Kind.SET:
-            self.collections.append(made)
-        elif kind is Kind.BUFFER:
-            self.opaque = True
-        else:
+        elif kind is Kind.OBJECT:
             self._fill_object(made)
         return made
 
@@ -173,15 +158,13 @@ class Copier:
         if (extra := getattr(made, "__pydantic_extra__", None)) is not None:
             self._fill(extra)
         for name in field_names(type(made)) or ():
-            if name not in held:  # It is in a slot, which an object can have beside a `__dict__`.
-                self.opaque = True
-                if hasattr(made, name):
-                    object.__setattr__(made, name, self._copy(getattr(made, name)))
+            if name not in held and hasattr(made, name):  # It is in a slot, which can be beside a `__dict__`.
+                object.__setattr__(made, name, self._copy(getattr(made, name)))
 
 
 def copy(value: Any) -> Any:
     """A copy that no edit of `value` can reach."""
-    return value if type(value) in SCALARS else Copier().copy(value)
+    return value if type(value) in SCALARS else _Copier().copy(value)
 
 
 def same(a: Any, b: Any) -> bool:

@@ -23,24 +23,24 @@ _warned: set[str] = set()
 
 
 class Keeper:
-    def __init__(self, run_id: str, named: str | Path | None, masker: Masker) -> None:
-        self.entries: list[tuple[bytes, bytes]] = []
-        """The journal: the kind and the JSON of each line."""
+    def __init__(self, run_id: str, named: str | Path | None, masker: Masker, *, may_fail_the_run: bool) -> None:
+        self.entries: list[journal.Entry] = []
         self._written = 0
         self._masker = masker
         self._masked_for = masker.sought
         self._run_id = run_id
-        self._relied_on = named is not None
+        self._relied_on = may_fail_the_run and named is not None
         self._store = open_store(named or DEFAULT_FOLDER)
         self._journal: Journal | None = None
         self._broken = False
 
     def flush(self) -> None:
         outdated = self._masker.sought is not self._masked_for and self.mask_again()
-        entries = self.entries[0 if outdated else self._written :]
-        self._written = len(self.entries)
+        start = 0 if outdated else self._written
+        entries = self.entries[start:]
+        self._written = start + len(entries)
         if entries and not self._broken:
-            lines = b"".join([journal.line(kind, entry) for kind, entry in entries])
+            lines = b"".join([journal.line(*entry) for entry in entries])
             try:
                 stored = self._journal or self._begin()
                 stored.rewrite(lines) if outdated else stored.append(lines)
@@ -53,10 +53,10 @@ class Keeper:
         new = [orjson.dumps(clean(secret))[1:-1] for secret in sought[len(self._masked_for) :]]
         new += [patches.pointer(secret.decode())[1:].encode() for secret in new if b"/" in secret or b"~" in secret]
         self._masked_for = sought
-        found = {at for secret in new for at, (_, entry) in enumerate(self.entries) if secret in entry}
+        found = {at for secret in new for at, entry in enumerate(self.entries) if secret in entry[1]}
         for at in found:
-            kind, entry = self.entries[at]
-            self.entries[at] = kind, remask(self._masker, kind, entry)
+            kind, body, within, of = self.entries[at]
+            self.entries[at] = kind, remask(self._masker, kind, body), within, of
         return min(found, default=self._written) < self._written
 
     def finish(self, snapshot: bytes) -> None:
@@ -69,7 +69,7 @@ class Keeper:
                     self._journal.abandon()
             self._failed(error)
         finally:
-            self._journal = None
+            self._journal, self._broken = None, True  # Nothing more is written.
 
     def _begin(self) -> Journal:
         self._journal = self._store.begin(self._run_id)

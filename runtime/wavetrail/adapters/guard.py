@@ -1,0 +1,31 @@
+"""Keep a fault in the watching from reaching the workflow that is watched."""
+
+from __future__ import annotations
+
+from types import TracebackType
+
+from wavetrail.record.masking import Masker
+from wavetrail.telemetry import failures
+from wavetrail.telemetry.logs import logger
+
+
+class Guard:
+    """`with guard:` goes around an adapter's own code, and never around the user's. It logs its first fault."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._logged = False
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, cls: type | None, error: BaseException | None, frames: TracebackType | None) -> bool:
+        if not isinstance(error, Exception):
+            return False
+        if not self._logged:
+            self._logged = True
+            fault = failures.safe_text(f"{type(error).__name__}: {failures.message_of(error)}", Masker())
+            logger.warning(
+                "Recording a %s run failed (%s). It goes on, but its record may lack steps.", self._source, fault
+            )
+        return True

@@ -1,0 +1,49 @@
+"""Find what has changed in a state that belongs to someone else, by looking at it again."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from wavetrail.record.fingerprints import Fingerprint
+from wavetrail.record.mirror import Change
+from wavetrail.record.values import MISSING, SCALARS, Kind, attributes, kind_of
+
+
+def fields_of(state: Any) -> Mapping[str, Any] | None:
+    """The fields of a dict, a model or a dataclass. None for anything else."""
+    if isinstance(state, Mapping):
+        return state if all(type(field) is str for field in state) else None
+    return attributes(state) if kind_of(type(state)) is Kind.OBJECT else None
+
+
+class Tracker:
+    """It copies nothing, sees edits in place at any depth, and does not read again what has only been added to."""
+
+    def __init__(self, state: Mapping[str, Any]) -> None:
+        self._seen: dict[str, Any] = {}
+        self.changes(state)
+
+    def changes(self, state: Mapping[str, Any], *, whole: bool = True) -> list[Change]:
+        """What may differ since the last look. Unless the state is `whole`, fields that it lacks are left alone."""
+        seen, found = self._seen, []
+        for field, value in list(state.items()):
+            before = seen.get(field, MISSING)
+            if type(value) in SCALARS:
+                if value is not before:
+                    seen[field] = value
+                    found.append(Change(field, value))
+            elif type(before) is not Fingerprint or (added := before.growth(value)) is None or not before.intact():
+                seen[field] = Fingerprint(value)
+                found.append(Change(field, value))
+            elif added:
+                found.append(Change(field, value, len(before.top) if type(value) is list else None))
+                before.extend(added)
+        if whole:
+            for field in [field for field in seen if field not in state]:
+                del seen[field]
+                found.append(Change(field, MISSING))
+        return found
+
+    def fields(self) -> list[str]:
+        return list(self._seen)

@@ -1,0 +1,115 @@
+"""Work out a graph, its loops and their laps from the steps that are seen to run. Pure.
+
+What a framework declares is only a start: a step that follows another adds the edge between them. An edge that
+closes a cycle makes a loop of steps that have already run, so the laps are then counted again from the beginning.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from wavetrail.graph.walks import find_loops
+from wavetrail.record.scalars import clean
+
+
+@dataclass(eq=False)
+class Stay:
+    index: int
+    head: str
+    waves: list[int] = field(default_factory=list)
+    last_wave: int = 0
+    left: bool = False
+    """Whether a step outside the loop has followed from it since its last step."""
+    reason: str | None = None
+
+
+class Trail:
+    def __init__(self, declared: Mapping[str, Any]) -> None:
+        """`declared` is as much of a `record.models.Shape` as is known, as JSON."""
+        self.shape: dict[str, Any] = {part: list(declared.get(part, ())) for part in ("nodes", "edges", "entries")}
+        self.shape["reducers"] = list(declared.get("reducers", ()))
+        self.stays: list[Stay] = []
+        self.grown = self.recounted = False
+        """Whether the shape, or the stays as a whole, have changed. For the caller to clear."""
+        self._successors: dict[str, list[str]] = {node["name"]: [] for node in self.shape["nodes"]}
+        self._edges: dict[tuple[str, str | None], int] = {}
+        for index, edge in enumerate(self.shape["edges"]):
+            self._edges.setdefault((edge["source"], edge["target"]), index)
+            if edge["target"] is not None:
+                self._successors[edge["source"]].append(edge["target"])
+        self._steps: list[tuple[str, int, Collection[str]]] = []
+        self._current: dict[str, Stay] = {}
+        self._loops: dict[str, list[str]] = {}
+        self._around: dict[str, list[str]] = {}
+        self.shape["loops"] = []
+        self._find_loops()
+
+    def edge(self, source: str, target: str | None) -> int | None:
+        return self._edges.get((source, target))
+
+    def connect(self, node: str, causes: Iterable[str]) -> None:
+        """Take in that `node` is due after `causes`."""
+        known, changed = node in self._successors, False
+        if not known:
+            self._successors[node] = []
+            self.shape["nodes"].append({"name": clean(node)})
+        if not causes and not self._steps and node not in self.shape["entries"]:
+            changed = True
+            self.shape["entries"].append(clean(node))
+        for cause in causes:
+            if (cause, node) not in self._edges:
+                changed = True
+                self._edges[cause, node] = len(self.shape["edges"])
+                self._successors[cause].append(node)
+                self.shape["edges"].append({"source": clean(cause), "target": clean(node)})
+        self.grown |= changed or not known
+        if changed and known:
+            self._find_loops()
+
+    def lap_due(self, node: str, wave: int, causes: Collection[str]) -> Stay | None:
+        """The stay in which this step would start another lap, if it would."""
+        stay = self._current.get(node)
+        if stay and stay.reason is None and stay.waves[-1] < wave:
+            return stay if not causes or any(node in self._around.get(cause, ()) for cause in causes) else None
+        return None
+
+    def add(self, node: str, wave: int, causes: Collection[str]) -> tuple[int, Stay | None]:
+        """Take in a step that has been connected. Gives its lap, and the stay in which it starts one, if it does."""
+        self._steps.append((node, wave, causes))
+        return self._count(node, wave, causes)
+
+    def _count(self, node: str, wave: int, causes: Collection[str]) -> tuple[int, Stay | None]:
+        around, began, lap = self._around.get(node, ()), None, 1
+        if node in self._loops:
+            earlier = self._current.get(node)
+            if not (earlier and earlier.waves[-1] >= wave):
+                if (began := self.lap_due(node, wave, causes)) is None:
+                    began = self._current[node] = Stay(len(self.stays), node)
+                    self.stays.append(began)
+                    if earlier:
+                        earlier.left = True
+                began.waves.append(wave)
+        for cause in causes:
+            for head in self._around.get(cause, ()):
+                if head not in around and head in self._current:
+                    self._current[head].left = True
+        for head in around:
+            if stay := self._current.get(head):
+                stay.last_wave, stay.left, lap = max(stay.last_wave, wave), False, len(stay.waves)
+        return lap, began
+
+    def _find_loops(self) -> None:
+        starts = [*(name for name in self.shape["entries"] if name in self._successors), *self._successors]
+        loops = find_loops(starts, self._successors)
+        if loops == self._loops:
+            return
+        self._loops, self._around, self._current, self.stays = loops, {}, {}, []
+        self.shape["loops"] = [{"head": clean(head), "nodes": [*map(clean, nodes)]} for head, nodes in loops.items()]
+        for head, nodes in loops.items():
+            for node in nodes:
+                self._around.setdefault(node, []).append(head)
+        for step in self._steps:
+            self._count(*step)
+        self.recounted = bool(self._steps)

@@ -1,0 +1,211 @@
+"""Record the steps and laps of a run, or of a subgraph in it.
+
+Steps take their place in the order in which they end. A level that has been closed takes in nothing more, so a
+thread that was left behind cannot change the record.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import orjson
+from opentelemetry import context as otel_context
+from opentelemetry import trace
+
+from wavetrail.record.encoding import Encoder
+from wavetrail.record.mirror import Change, Mirror
+from wavetrail.record.scalars import clean
+from wavetrail.record.values import MISSING
+from wavetrail.telemetry import failures, logs
+from wavetrail.telemetry.outlets import Outlets
+from wavetrail.telemetry.scope import OWNER_KEY
+
+_LONGEST_ATTRIBUTE = 2_000
+
+
+class Level:
+    def __init__(
+        self, out: Outlets, shape: dict[str, Any], mirror: Mirror, parent: otel_context.Context, within: bytes = b""
+    ) -> None:
+        self.out = out
+        self.shape = shape
+        self.mirror = mirror
+        self.ended = 0
+        self.closed = False
+        self._parent = parent
+        self._within = within
+        self._open: dict[StepRecord, None] = {}
+
+    def write(self, kind: bytes, body: Any, of: bytes = b"") -> None:
+        if not self.closed:
+            self.out.keeper.entries.append((kind, orjson.dumps(body), self._within, of))
+
+    def begin(self, node: str, wave: int, lap: int = 1, *, after: Sequence[int] = (), **parts: Any) -> StepRecord:
+        """`after` has the positions of the steps that led to it. `parts` are more of a `record.models.Step`."""
+        return StepRecord(self, clean(node), wave, lap, after, parts)
+
+    def reshape(self, shape: dict[str, Any]) -> None:
+        """The graph has grown. Its edges must keep their positions."""
+        self.shape = shape
+        self.write(b"graph", shape)
+
+    def lap(self, stay: int, head: str, wave: int) -> None:
+        """A stay in a loop begins a lap in `wave`."""
+        self.write(b"loop", {"stay": stay, "head": clean(head), "wave": wave})
+
+    def end_loop(self, stay: int, reason: str, last_wave: int, exit_to: str | None = None) -> None:
+        self.write(
+            b"loop", {"stay": stay, "reason": reason, "last_wave": last_wave, "exit_to": exit_to and clean(exit_to)}
+        )
+
+    def close(self) -> None:
+        with self.out.lock:
+            for step in list(self._open):
+                step.end("cancelled") if step.position is None else step.settle(())
+            self.closed = True
+
+
+class StepRecord:
+    """A step from its beginning to its end."""
+
+    __slots__ = ("__weakref__", "_ending", "_inside", "_level", "_of", "entry", "position", "span", "span_id")
+
+    def __init__(self, level: Level, node: str, wave: int, lap: int, after: Sequence[int], parts: Any) -> None:
+        start_ns = time.time_ns()
+        self._level = level
+        self._inside: Level | None = None
+        self.position: int | None = None
+        """Its place among its level's steps, once it has ended."""
+        self.span = level.out.spans.open_step(node, level._parent, start_ns)
+        self.span_id = f"{self.span.get_span_context().span_id:016x}"
+        self._of = self.span_id.encode()
+        self.entry: dict[str, Any] = {
+            "node": node,
+            "wave": wave,
+            "span_id": self.span_id,
+            "status": "running",
+            "lap": lap,
+            "attempts": 1,
+            "start_ns": start_ns,
+            "after": after,
+            **parts,
+        }
+        """A `record.models.Step`, as JSON. Parts that hold no user's values may be set until it ends."""
+        level._open[self] = None
+        level.write(b"began", self.entry, self._of)
+
+    @property
+    def trace_id(self) -> str:
+        return self._level.out.spans.trace_id
+
+    def otel_context(self) -> otel_context.Context:
+        """The context in which spans are below the step, and are recorded with it."""
+        return otel_context.set_value(OWNER_KEY, self, trace.set_span_in_context(self.span, self._level._parent))
+
+    def log_ids(self) -> dict[str, Any]:
+        entry = self.entry
+        return {"trace_id": self.trace_id, "span_id": self.span_id, "node": entry["node"], "wave": entry["wave"]}
+
+    def make_current(self) -> None:
+        """Put the spans and log lines of this context below the step. The context must be the step's own."""
+        otel_context.attach(self.otel_context())
+        logs.bind(self.log_ids())
+
+    def open(self, shape: dict[str, Any], changes: Iterable[Change] = (), *, declared: bool = False) -> Level:
+        """Begin a subgraph, on its level's state as that is now, with `changes`. It replaces any earlier one.
+
+        `declared` says that the level's own shape already has the subgraph's.
+        """
+        level = self._level
+        with level.out.lock:
+            if self._inside:
+                self._inside.close()
+            mirror = level.mirror.fork()
+            inside = self._inside = Level(level.out, shape, mirror, self.otel_context(), self._of)
+            inside.closed = level.closed or self.position is not None
+            inside.write(b"open", {"base": level.ended, "opening": mirror.update(changes)[0]})
+            if not declared:
+                inside.reshape(shape)
+        return inside
+
+    def add_span(self, span: dict[str, Any]) -> None:
+        """Take in a `record.models.Span`, as JSON that has yet to be masked."""
+        masker = self._level.out.masker
+        encoder = Encoder(masker)  # Its own, since this is called on the step's thread.
+        span["attributes"] = {
+            clean(name): _shortened(encoder.encode(list(value) if type(value) is tuple else value, name))
+            for name, value in span["attributes"].items()
+        }
+        for name in ("name", "model", "error"):
+            span[name] = span[name] and clean(masker.text(span[name]))
+        self.entry.setdefault("spans", []).append(span)
+
+    def attempt_failed(self, error: BaseException) -> None:
+        self.entry.setdefault("errors", []).append(failures.describe(error, self._level.out.masker))
+
+    def hold(self, update: Mapping[str, Any], end_ns: int) -> None:
+        """The step has finished, but must wait for its wave. What it wrote is kept in case the process dies."""
+        level = self._level
+        with level.out.lock:
+            written = Mirror(level.out.encoder, {f: v for f, v in update.items() if v is not MISSING}).state
+            level.write(b"began", self.entry | {"status": "ok", "end_ns": end_ns, "update": written}, self._of)
+
+    def end(
+        self,
+        status: str,
+        changes: Iterable[Change] = (),
+        *,
+        reads: Iterable[str] = (),
+        writes: Iterable[str] | None = (),
+        condition_reads: Iterable[str] = (),
+        edges: Sequence[int] | None = (),
+        end_ns: int | None = None,
+    ) -> None:
+        """`writes` of None means the fields that changed. With `edges` of None, the span stays open for `settle`."""
+        level, entry = self._level, self.entry
+        with level.out.lock:
+            if self.position is not None:
+                return
+            if self._inside:
+                self._inside.close()
+            patch, changed = level.mirror.update(() if level.closed else changes)
+            diff = orjson.dumps(patch)
+            entry["status"] = status
+            entry["end_ns"] = end_ns or time.time_ns()
+            entry["reads"] = [*map(clean, reads)]
+            entry["writes"] = changed if writes is None else [*map(clean, writes)]
+            entry["condition_reads"] = [*map(clean, condition_reads)]
+            if edges is not None:
+                entry["edges"] = edges
+            entry["patch"] = orjson.Fragment(diff)
+            level.write(b"step", entry, self._of)
+            self.position, level.ended = level.ended, level.ended + 1
+            self._ending = diff, changed
+            if level.out.log is not None:
+                level.out.log_step(entry, diff)
+            if edges is not None:
+                self._end_span(edges)
+
+    def settle(self, edges: Sequence[int]) -> None:
+        """Give the edges of a step that ended before they were known. A later call replaces them in the record."""
+        with self._level.out.lock:
+            if edges:
+                self._level.write(b"more", {"edges": edges}, self._of)
+            if self in self._level._open:
+                self._end_span(edges)
+
+    def _end_span(self, edges: Sequence[int]) -> None:
+        level = self._level
+        del level._open[self]
+        all_edges = level.shape["edges"]
+        triggered = [target for edge in edges if (target := all_edges[edge]["target"])]
+        level.out.spans.close_step(self.span, self.entry, *self._ending, triggered)
+        del self._ending
+
+
+def _shortened(value: Any) -> Any:
+    """A model's span often repeats the whole history, which would make the record grow with its square."""
+    too_long = isinstance(value, str) and len(value) > _LONGEST_ATTRIBUTE
+    return value[:_LONGEST_ATTRIBUTE] + "…" if too_long else value

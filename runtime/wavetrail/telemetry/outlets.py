@@ -1,0 +1,58 @@
+"""Where one run's news goes: its store, its spans and its log. Every level and step of the run shares one."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from wavetrail import settings
+from wavetrail.record.encoding import Encoder
+from wavetrail.record.masking import Masker
+from wavetrail.telemetry import failures, logs
+from wavetrail.telemetry.keeping import Keeper
+from wavetrail.telemetry.spans import RunSpans
+
+_LOGGED = ("span_id", "node", "wave", "lap", "status", "reads", "writes")
+
+
+class Outlets:
+    def __init__(self, run_id: str, name: str, source: str, start_ns: int, store: str | Path | None) -> None:
+        options = settings.current()
+        self.run_id = run_id
+        self.lock = threading.RLock()
+        """Guards the encoder, the mirrors and the keeper."""
+        self.masker = Masker()
+        self.encoder = Encoder(self.masker)
+        self.keeper = Keeper(run_id, store or options.store, self.masker, may_fail_the_run=source == "wavetrail")
+        self.log = logs.event_log(options.log)
+        self._log_is_on_stderr = options.log in ("console", "json", "structlog")
+        self._with_values = options.capture != "keys"
+        self.spans = RunSpans(name, run_id, source, start_ns, with_values=self._with_values)
+
+    def warn(self, message: str, error: BaseException | None = None) -> None:
+        if error is not None:  # Its text may quote the state.
+            message += f" {type(error).__name__}" + (f": {failures.message_of(error)}" if self._with_values else "")
+        message = failures.safe_text(message, self.masker)
+        if self.log is not None:
+            self.emit("warning", message)
+        if not self._log_is_on_stderr:
+            logs.logger.warning("%s", message)
+
+    def log_step(self, step: Mapping[str, Any], diff: bytes) -> None:
+        fields = {name: step[name] for name in _LOGGED}
+        fields |= {"start": logs.timestamp(step["start_ns"]), "end": logs.timestamp(step["end_ns"])}
+        if failed := step["status"] == "error":
+            error = step["errors"][-1]
+            fields["error"] = f"{error['type']}: {error['message']}" if self._with_values else error["type"]
+        self.emit("error" if failed else "info", "step", **fields, diff=orjson.loads(self.spans.outgoing(diff)[0]))
+
+    def emit(self, level: str, event: str, **fields: Any) -> None:
+        try:
+            getattr(self.log, level)(event, run_id=self.run_id, trace_id=self.spans.trace_id, **fields)
+        except (OSError, ValueError) as error:  # A full disk or a closed stream must not end the run.
+            self.log = None
+            logs.logger.warning("The log cannot be written (%s). Run %s goes on without it.", error, self.run_id)
