@@ -21,6 +21,7 @@ def test_the_public_names_are_these():
         "WavetrailError",
         "configure",
         "current",
+        "instrument",
         "load",
         "log_ids",
         "runs",

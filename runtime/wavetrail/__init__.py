@@ -18,12 +18,14 @@ _HOMES = {
     "WavetrailError": "errors",
     "configure": "configuration",
     "current": "engine.steps",
+    "instrument": "adapters.registry",
     "load": "run",
     "log_ids": "telemetry.logs",
     "runs": "run",
 }
 
 if TYPE_CHECKING:
+    from wavetrail.adapters.registry import instrument as instrument
     from wavetrail.configuration import configure as configure
     from wavetrail.convergence import Unchanged as Unchanged
     from wavetrail.engine.graph import Graph as Graph
