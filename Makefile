@@ -4,24 +4,29 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 JAEGER := .tools/jaeger
+# Frameworks whose pins clash with the rest are tested in environments of their own.
+ENVIRONMENTS := $(patsubst tests/adapters/environments/%.txt,.tools/env-%/.installed,\
+	$(wildcard tests/adapters/environments/*.txt))
 
-.PHONY: help demo test lint bench jaeger
+.PHONY: help demo test lint bench jaeger environments
 .DELETE_ON_ERROR:
 
 help:
-	@echo "make demo    record the example's runs and open the dashboard"
-	@echo "make test    run the tests"
-	@echo "make lint    check style, types and import directions"
-	@echo "make bench   run the benchmarks"
-	@echo "make jaeger  build the Jaeger that the tests use (needs Go)"
+	@echo "make demo          record the example's runs and open the dashboard"
+	@echo "make test          run the tests"
+	@echo "make lint          check style, types and import directions"
+	@echo "make bench         run the benchmarks"
+	@echo "make jaeger        build the Jaeger that the tests use (needs Go)"
+	@echo "make environments  install the frameworks that are tested apart, in .tools"
 	@echo "demo, test and bench take options, as in: make demo ARGS='--port 9000'"
 
 demo: $(VENV)/.extra-dashboard
 	$(BIN)/wavetrail demo --open $(ARGS)
 
-# Without Jaeger its tests skip and say why, or fail if CI=true.
+# Without Jaeger or an environment, their tests skip and say why, or fail if CI=true.
 test: $(VENV)/.extra-dev
 	@$(MAKE) --no-print-directory jaeger || echo "Going on without Jaeger."
+	@$(MAKE) --no-print-directory --keep-going environments || echo "Going on without some environments."
 	$(BIN)/python -m pytest $(ARGS)
 
 lint: $(VENV)/.extra-dev
@@ -34,6 +39,15 @@ bench: $(VENV)/.extra-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 jaeger: $(JAEGER)
+
+environments: $(ENVIRONMENTS)
+
+# A half-installed environment is removed, so that its tests say that it is missing.
+.tools/env-%/.installed: tests/adapters/environments/%.txt pyproject.toml | $(VENV)/.extra-dev
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --editable . pytest pytest-timeout --requirement $< || \
+		{ rm -rf $(@D); exit 1; }
+	@touch $@
 
 # Optimisation is off, since compiling takes far longer than the tests run.
 $(JAEGER): tests/tools/jaeger/go.mod tests/tools/jaeger/go.sum

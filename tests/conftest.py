@@ -4,7 +4,15 @@ import os
 
 import pytest
 
+from tests.support.environments import Elsewhere, other_environment
 from wavetrail import settings
+
+# CrewAI reads these as it is imported, and would otherwise report to its makers. Child processes inherit them.
+os.environ.update(CREWAI_DISABLE_TELEMETRY="true", CREWAI_TRACING_ENABLED="false")
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return Elsewhere.from_parent(parent, path=module_path) if other_environment(module_path) else None
 
 
 @pytest.fixture(autouse=True)
