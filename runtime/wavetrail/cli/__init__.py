@@ -15,6 +15,7 @@ from wavetrail.cli.diff import diff
 from wavetrail.cli.export import export
 from wavetrail.cli.listing import list_runs
 from wavetrail.cli.options import store_option
+from wavetrail.cli.run import report, run
 from wavetrail.cli.show import show
 from wavetrail.errors import WavetrailError
 from wavetrail.insight.text import safe
@@ -33,13 +34,13 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, list_runs, show, diff, export, dashboard],
+    commands=[demo, run, list_runs, show, diff, export, dashboard, report],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="wavetrail", message="wavetrail %(version)s")
 @store_option
 def main() -> None:
-    """Read and replay the runs of agent workflows.
+    """Record, read and replay the runs of agent workflows.
 
     To see it work, run `wavetrail demo`.
     """

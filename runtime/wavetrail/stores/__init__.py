@@ -11,7 +11,7 @@ from wavetrail.stores.base import Journal, Store, Unreadable, no_such_run
 from wavetrail.stores.folder import FolderStore
 from wavetrail.stores.memory import MemoryStore
 
-__all__ = ["Journal", "Store", "Unreadable", "find", "open_store"]
+__all__ = ["Journal", "Store", "Unreadable", "absolute", "find", "open_store"]
 
 DEFAULT_FOLDER: Final = ".wavetrail"
 
@@ -28,6 +28,12 @@ def open_store(spec: str | Path | None = None) -> Store:
             scheme = spec.partition("://")[0]
             raise RecordError(f"There is no store for {scheme}:// addresses. Name a folder, 'memory' or 'off'.")
     return FolderStore(spec)
+
+
+def absolute(spec: str | Path | None) -> str:
+    """What names the same store from any folder."""
+    store = open_store(spec)
+    return next((name for name, named in _BY_NAME.items() if named is store), store.location)
 
 
 def find(store: Store, name: str) -> str:

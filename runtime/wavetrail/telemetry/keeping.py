@@ -6,6 +6,7 @@ without it the run goes on, after one warning.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,8 +17,11 @@ from wavetrail.record import journal, patches
 from wavetrail.record.masking import Masker
 from wavetrail.record.remasking import remask
 from wavetrail.record.scalars import clean
-from wavetrail.stores import DEFAULT_FOLDER, Journal, open_store
+from wavetrail.stores import DEFAULT_FOLDER, Journal, absolute, open_store
 from wavetrail.telemetry.logs import logger
+
+listeners: list[Callable[[str, str], None]] = []
+"""Told the id and the store of each run that begins."""
 
 _warned: set[str] = set()
 
@@ -33,6 +37,8 @@ class Keeper:
         self._store = open_store(named or DEFAULT_FOLDER)
         self._journal: Journal | None = None
         self._broken = False
+        for listener in listeners:
+            listener(run_id, absolute(named or DEFAULT_FOLDER))
 
     def flush(self) -> None:
         outdated = self._masker.sought is not self._masked_for and self.mask_again()

@@ -48,7 +48,12 @@ def tracer_provider() -> trace.TracerProvider | None:
             _own.refresh()
         except WavetrailError as error:  # A wrong variable must not fail the user's work.
             _log.warning("Spans are not exported. %s", error)
-    return _own.provider if _own.destination or shared is _own.provider else None
+    return _own.provider if _own.destination or _own.stands_in or shared is _own.provider else None
+
+
+def stand_in() -> None:
+    """From now on, Wavetrail's provider takes spans even with nowhere to export them, so that the record has them."""
+    _own.stands_in = True
 
 
 def install() -> None:
@@ -219,6 +224,7 @@ class _Own:
         self.provider: Any = None
         self.destination: Destination | None = None
         self.variables: tuple[str | None, str | None] | None = None
+        self.stands_in = False
         self._service: str | None = None
         self._outlet = _Outlet()
         self._lock = threading.Lock()
@@ -227,7 +233,7 @@ class _Own:
         with self._lock:
             try:
                 wanted, service = destination(), settings.current().service
-                if self.provider is None and (wanted or always):
+                if self.provider is None and (wanted or always or self.stands_in):
                     self._start(service)
                 if self.provider and (wanted, service) != (self.destination, self._service):
                     self._switch(wanted, service)

@@ -32,7 +32,7 @@ def print_run(terminal: Terminal, run: Snapshot, *, full: bool) -> None:
     if found:
         terminal.heading("Findings", "yellow")
         for finding in found:
-            _print_finding(terminal, finding)
+            print_finding(terminal, finding)
     if run.error:
         _print_error(terminal, run, run.error, full=full)
     terminal.line()
@@ -47,7 +47,7 @@ def _print_header(terminal: Terminal, run: Snapshot) -> None:
             terminal.paragraph(styled(f"  {label:<9}", "dim"), fact)
 
 
-def _print_finding(terminal: Terminal, finding: Finding) -> None:
+def print_finding(terminal: Terminal, finding: Finding) -> None:
     link = "" if finding.step is None else f"  see #{finding.step_name}"
     terminal.line("  ", styled(finding.kind, "yellow"), styled(link, "dim"))
     terminal.paragraph("    ", sentence(finding.what))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import io
 import sys
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from rich.console import Console
 from rich.text import Text
@@ -30,10 +30,11 @@ _STATUSES = {
 
 
 class Terminal:
-    def __init__(self) -> None:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="replace")  # a pipe on Windows cannot take arrows
-        self._console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)
+    def __init__(self, stream: TextIO | None = None) -> None:
+        stream = stream or sys.stdout
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # a pipe on Windows cannot take arrows
+        self._console = Console(file=stream, width=None if stream.isatty() else _PIPE_WIDTH)
         self.width = max(self._console.width, 40)
 
     def line(self, *parts: Text | str) -> None:

@@ -1,0 +1,88 @@
+"""What `wavetrail run` sets up in the program's process, and in each Python process that the program starts.
+
+Every part waits for the program to import what it concerns, so a process that runs no workflow loads no framework, no
+OpenTelemetry and hardly any of Wavetrail. Each process notes the runs that it begins in one file, for the first
+process to list when it ends.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from types import ModuleType
+
+from wrapt import register_post_import_hook
+
+_NOTES, _FIRST_PROCESS = "WAVETRAIL_RUN_NOTES", "WAVETRAIL_RUN_PID"
+_environment = dict(os.environ)  # The program may change its own.
+
+_ADAPTERS = {
+    # The module to wait for: its adapter, and a module that only the real framework has.
+    "langgraph.pregel": ("langgraph", "langgraph.pregel"),
+    "workflows": ("llamaindex", "workflows.context.context"),
+    "crewai": ("crewai", "crewai.flow"),
+    "autogen_agentchat.teams": ("autogen", "autogen_agentchat.teams"),
+}
+
+
+def variables(notes: str) -> dict[str, str]:
+    """What the program that replaces this process needs in its environment. `notes` is an empty file."""
+    return {_NOTES: notes, _FIRST_PROCESS: str(os.getpid())}
+
+
+def start() -> None:
+    for module, (adapter, proof) in _ADAPTERS.items():
+        register_post_import_hook(partial(_instrument, adapter, proof), module)
+    register_post_import_hook("wavetrail.telemetry.stand_in:install", "opentelemetry.trace")
+    register_post_import_hook(lambda provider: provider.stand_in(), "wavetrail.telemetry.provider")
+    register_post_import_hook(lambda keeping: keeping.listeners.append(_note), "wavetrail.telemetry.keeping")
+    atexit.register(_report)  # The first to be registered runs last, after the program's own exit handlers.
+
+
+def take_notes() -> list[tuple[str, str]]:
+    """Each run's id and store, oldest first. The file is deleted."""
+    with open(_environment[_NOTES], "rb") as file:
+        words = os.fsdecode(file.read()).split("\0")
+    os.unlink(_environment[_NOTES])
+    return list(zip(words[0::2], words[1::2], strict=False))
+
+
+def _report() -> None:
+    """A new process lists the runs: imports here would meet the program's modules, and undo Ctrl-C's exit status."""
+    if _environment.get(_FIRST_PROCESS) != str(os.getpid()):
+        return
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError, AttributeError):  # The program may have closed it, or put anything there.
+            stream.flush()
+    with suppress(OSError, KeyboardInterrupt):  # The program has ended, and nothing may now look like its failure.
+        command = [sys.executable, "-P", "-m", "wavetrail", "report"]
+        os.waitpid(os.posix_spawn(sys.executable, command, _environment), 0)
+
+
+def _note(run_id: str, store: str) -> None:
+    with suppress(OSError):  # A process may outlive the first one, and so the file.
+        file = os.open(_environment.get(_NOTES, ""), os.O_WRONLY | os.O_APPEND)
+        try:
+            os.write(file, os.fsencode(f"{run_id}\0{store}\0"))
+        finally:
+            os.close(file)
+
+
+def _instrument(adapter: str, proof: str, _: ModuleType) -> None:
+    if proof not in sys.modules:  # `workflows` may well be the program's own module.
+        return
+    try:
+        import_module(f"{__package__}.{adapter}").instrument_all()
+    except Exception as error:  # This runs inside the program's own import statement.
+        from wavetrail.telemetry.logs import logger
+
+        logger.warning(
+            "The %s adapter cannot start (%s: %s), so its workflows run unrecorded. Check the framework's version.",
+            adapter,
+            type(error).__name__,
+            error,
+        )
