@@ -8,10 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Final
 
 from wavetrail.graph.walks import find_loops
 from wavetrail.record.scalars import clean
+
+BETWEEN_LABELS: Final = " | "
+"""Two nodes have one edge, whichever of a router's labels led from one to the other."""
 
 
 @dataclass(eq=False)
@@ -67,6 +70,18 @@ class Trail:
         self.grown |= changed or not known
         if changed and known:
             self._find_loops()
+
+    def route(self, source: str, target: str | None, label: str) -> int:
+        """Take in that a router chose `label`, which ends its path or leads to a node that has been connected."""
+        edges, label = self.shape["edges"], clean(label)
+        index = self._edges.setdefault((source, target), len(edges))
+        if index == len(edges):
+            edges.append({"source": clean(source), "target": None})
+        known = edges[index].get("label")
+        if not known or label not in (known, *known.split(BETWEEN_LABELS)):
+            edges[index] = edges[index] | {"kind": "route", "label": known + BETWEEN_LABELS + label if known else label}
+            self.grown = True
+        return index
 
     def lap_due(self, node: str, wave: int, causes: Collection[str]) -> Stay | None:
         """The stay in which this step would start another lap, if it would."""

@@ -202,6 +202,15 @@ class WatchedStep:
             self._after = ()
             graph._recorder.flush()
 
+    def route(self, target: str | None, label: str) -> None:
+        """It is a router that chose `label`. Report that once the step of `target` has begun, or None for the end."""
+        graph, trail = self.graph, self.graph._trail
+        with graph.lock:
+            self.take(trail.route(self.node, target, label))
+            if trail.grown:
+                graph._level.reshape(trail.shape)
+                trail.grown = False
+
     def take(self, edge: int | None) -> None:
         if edge is not None and edge not in self.edges:
             self.edges.append(edge)

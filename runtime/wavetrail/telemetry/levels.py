@@ -7,7 +7,8 @@ thread that was left behind cannot change the record.
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import orjson
@@ -112,6 +113,16 @@ class StepRecord:
         """Put the spans and log lines of this context below the step. The context must be the step's own."""
         otel_context.attach(self.otel_context())
         logs.bind(self.log_ids())
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Like `make_current`, for a step that shares its context with what runs after it."""
+        token = otel_context.attach(otel_context.set_value(OWNER_KEY, self, trace.set_span_in_context(self.span)))
+        try:
+            with logs.bound(self.log_ids()):
+                yield
+        finally:
+            otel_context.detach(token)
 
     def open(self, shape: dict[str, Any], changes: Iterable[Change] = (), *, declared: bool = False) -> Level:
         """Begin a subgraph, on its level's state as that is now, with `changes`. It replaces any earlier one.

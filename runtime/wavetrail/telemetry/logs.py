@@ -9,7 +9,8 @@ from __future__ import annotations
 import logging
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -30,6 +31,16 @@ def bind(ids: Mapping[str, Any]) -> None:
     # An application that has not imported structlog has no lines of its own to add them to.
     if structlog_context := sys.modules.get("structlog.contextvars"):
         structlog_context.bind_contextvars(**ids)
+
+
+@contextmanager
+def bound(ids: Mapping[str, Any]) -> Iterator[None]:
+    """Like `bind`, for the length of a block."""
+    with ExitStack() as stack:
+        stack.callback(_ids.reset, _ids.set(ids))
+        if structlog_context := sys.modules.get("structlog.contextvars"):
+            stack.enter_context(structlog_context.bound_contextvars(**ids))
+        yield
 
 
 def log_ids(record: logging.LogRecord) -> bool:
