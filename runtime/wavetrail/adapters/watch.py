@@ -132,6 +132,17 @@ class WatchedGraph:
                 self.stop(stay, reason)
             return reason
 
+    def edge(self, source: str, target: str | None) -> int | None:
+        return self._trail.edge(source, target)
+
+    def merges(self, fields: Iterable[str]) -> None:
+        """These fields have turned out to lose no parallel write, as if they had a reducer."""
+        with self.lock:
+            shape = self._trail.shape
+            if new := {*map(clean, fields)}.difference(shape["reducers"]):
+                shape["reducers"] += sorted(new)
+                self._level.reshape(shape)
+
     def stop(self, stay: Stay, reason: str) -> None:
         stay.reason, self.stopped = reason, True
         self._level.end_loop(stay.index, reason, stay.last_wave)
@@ -210,6 +221,15 @@ class WatchedStep:
             if trail.grown:
                 graph._level.reshape(trail.shape)
                 trail.grown = False
+
+    def follow(self, causes: Sequence[WatchedStep]) -> None:
+        """More steps have turned out to lead to this one, which is still running."""
+        with self.graph.lock:
+            self._after = [*dict.fromkeys([*causes, *self._after])]
+            wave, _ = self.graph._connect(self.node, self._after, None)
+            self.wave = self.record.entry["wave"] = max(self.wave, wave)
+            for cause in causes:
+                cause.take(self.graph.edge(cause.node, self.node))
 
     def take(self, edge: int | None) -> None:
         if edge is not None and edge not in self.edges:
