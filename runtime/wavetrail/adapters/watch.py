@@ -151,7 +151,7 @@ class WatchedGraph:
         """`reason` is for the loops that were still going: `exited` if the graph came to its end."""
         self.closed = True
         for step in list(self._unsettled):
-            if reason == "exited" and not step.edges:
+            if reason == "exited" and not step.edges and not step.tells_route:
                 step.take(self._trail.edge(step.node, None))
             step.settle()
         for stay in self._trail.stays:
@@ -165,6 +165,8 @@ class WatchedStep:
     ) -> None:
         self.graph, self.record, self.node, self.wave = graph, record, node, wave
         self.edges: list[int] = []
+        self.tells_route = False
+        """If set, the step is not taken to have led to the end merely because nothing followed it."""
         self.inside: WatchedGraph | None = None
         self._after = after
 
