@@ -1,0 +1,129 @@
+"""One run of a flow, as told by the hooks, translated for a `Watch`.
+
+A turn begins when the flow's manager selects its agent, and ends when the manager adds its reply to the thread.
+So steps are in the thread's own order. All of it happens on one event loop.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from wavetrail.adapters.autogen.messages import THREAD, entry, transcript
+from wavetrail.adapters.autogen.shape import shape_of
+from wavetrail.adapters.autogen.turns import Turn
+from wavetrail.adapters.watch import Watch, WatchedStep
+from wavetrail.convergence import Detector, State
+
+_LIMITS = ("Maximum number of turns", "Maximum number of messages")
+"""How `max_turns` and `MaxMessageTermination` begin their stop reasons, which is all that tells them apart."""
+
+
+@dataclass(frozen=True)
+class Options:
+    name: str | None = None
+    tags: Mapping[str, Any] | None = None
+    detectors: tuple[Detector, ...] = ()
+
+
+class Conversation:
+    def __init__(self, flow: Any, options: Options, thread: Iterable[Any]) -> None:
+        shape = shape_of(flow._graph)
+        self.stop_reason: str | None = None
+        self.judge = _Judge(options.detectors, flow._graph.nodes) if options.detectors else None
+        self._edges = {(edge["source"], edge["target"]): at for at, edge in enumerate(shape["edges"])}
+        self._state = {THREAD: [entry(message) for message in thread]}
+        self._said: dict[str, str] = {}
+        self._turns: list[Turn] = []
+        self._arrived: dict[tuple[str, str], list[WatchedStep]] = defaultdict(list)
+        """The steps whose edges have fired, by the agent and the activation group that they wait at."""
+        self._wave = 0
+        self._failure: tuple[str, Exception] | None = None
+        """The first agent to fail, and its exception. AutoGen passes on only the text of that."""
+        self.watch = Watch(options.name or flow.name, "autogen", self._state, shape, options.tags)
+
+    def select(self, speakers: Sequence[str], groups: Mapping[str, Collection[str]]) -> None:
+        """Begin a wave. `groups` has the activation groups that made each agent ready."""
+        self._wave += 1
+        for speaker in speakers:
+            step = self.watch.top.begin(speaker, self._causes(speaker, groups), wave=self._wave)
+            self._turns.append(Turn(step))
+        for speaker in speakers:
+            for group in groups.get(speaker, ()):
+                self._arrived.pop((speaker, group), None)
+
+    def ask(self, container: Any) -> Turn | None:
+        """The turn that an agent is about to take."""
+        for turn in self._turns:
+            if turn.speaker is None and turn.step.node == container._agent.name:
+                turn.speaker = container
+                return turn
+        return None
+
+    def append(self, messages: Sequence[Any], fired: Iterable[Any], error: BaseException | None) -> None:
+        """The thread has gained `messages`, and the edges `fired` held, unless a condition raised `error`."""
+        turn = next((turn for turn in self._turns if turn.reply is messages[-1]), None)
+        if turn is None:  # It is the task, which the run began with.
+            return
+        self._turns.remove(turn)
+        step = turn.step
+        for edge in fired:
+            step.take(self._edges.get((step.node, edge.target)))
+            self._arrived[edge.target, edge.activation_group].append(step)
+        self._state[THREAD] += map(entry, messages)
+        if self.judge:
+            self._said[step.node] = transcript(messages)
+        self.end(turn, error, self._state)
+
+    def end(self, turn: Turn, error: BaseException | None, state: dict[str, Any] | None = None) -> None:
+        if isinstance(error, Exception):
+            self._failure = self._failure or (turn.step.node, error)
+        turn.end(state, error)
+
+    def stall(self, ready: Iterable[str], groups: Mapping[str, Collection[str]]) -> str | None:
+        """Between waves: why the flow should stop, if one of the `ready` agents would start a pointless lap."""
+        # A turn that is still open was missed through a fault, and what went unheard must not pass for a stall.
+        if self.judge is None or self._turns:
+            return None
+        state, top = self._said | self._state, self.watch.top
+        for speaker in dict.fromkeys(ready):
+            if reason := top.verdict(speaker, self._causes(speaker, groups), state, [self.judge], wave=self._wave + 1):
+                return f"Wavetrail stopped the loop at {speaker}: {reason}."
+        return None
+
+    def finish(self, error: BaseException | None = None) -> None:
+        if isinstance(error, GeneratorExit) and self.stop_reason is not None:
+            error = None  # Closing the stream does not stop a flow, and this one got to its end.
+        elif isinstance(error, Exception | GeneratorExit) and self._failure:
+            self.watch.top.failed, error = self._failure
+        cut_short = error is None and any(limit in (self.stop_reason or "") for limit in _LIMITS)
+        self.watch.top.stopped |= cut_short
+        for turn in self._turns:
+            turn.add_calls()
+        self.watch.finish(error, fused=cut_short)
+
+    def _causes(self, speaker: str, groups: Mapping[str, Collection[str]]) -> list[WatchedStep]:
+        arrivals = (step for group in sorted(groups.get(speaker, ())) for step in self._arrived[speaker, group])
+        return [*dict.fromkeys(arrivals)]
+
+
+class _Judge(Detector):
+    """The user's detectors, pointed at the agents' latest turns, since the thread grows even when nothing is new."""
+
+    def __init__(self, detectors: Sequence[Detector], agents: Iterable[str]) -> None:
+        self.error: Exception | None = None
+        """What a detector raised. That is the user's to see, and no fault of the recording."""
+        self._detectors, self._agents = detectors, list(agents)
+
+    @property
+    def window(self) -> int:
+        return max(detector.window for detector in self._detectors)
+
+    def reason(self, history: Sequence[State], fields: Collection[str]) -> str | None:
+        try:
+            return next(filter(None, (detector.reason(history, self._agents) for detector in self._detectors)), None)
+        except Exception as error:
+            self.error = error
+            return None

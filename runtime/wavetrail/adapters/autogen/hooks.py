@@ -1,0 +1,214 @@
+"""All the places where the adapter attaches to AutoGen.
+
+AutoGen has no callbacks, and its stream tells neither when a turn begins nor which edges held, so methods of its
+classes are wrapped, once. Each wrapper calls the original exactly once, and does nothing else for a team that is
+not being watched. A flow's manager and its agents' containers are known by the team's id, which is their key.
+"""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from contextlib import ExitStack, aclosing, contextmanager
+from contextvars import ContextVar
+from functools import cache, wraps
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from autogen_agentchat.base import TaskResult
+from autogen_agentchat.messages import StopMessage
+from autogen_agentchat.teams import DiGraphEdge, GraphFlow
+from autogen_agentchat.teams._group_chat._chat_agent_container import ChatAgentContainer
+from autogen_agentchat.teams._group_chat._events import (
+    GroupChatAgentResponse,
+    GroupChatMessage,
+    GroupChatRequestPublish,
+)
+from autogen_agentchat.teams._group_chat._graph._digraph_group_chat import GraphFlowManager
+from autogen_core import AgentId
+from opentelemetry import context as otel_context
+
+from wavetrail.adapters.autogen.conversation import Conversation, Options
+from wavetrail.adapters.autogen.messages import task_messages
+from wavetrail.adapters.autogen.turns import Turn
+from wavetrail.adapters.guard import Guard
+from wavetrail.telemetry.scope import OWNER_KEY
+
+guard = Guard("AutoGen")
+
+_watched: WeakKeyDictionary[Any, Options] = WeakKeyDictionary()
+_for_the_rest: Options | None = None
+_running: dict[str, Conversation] = {}
+_turn: ContextVar[Turn | None] = ContextVar("wavetrail_autogen_turn", default=None)
+_fired: ContextVar[list[Any] | None] = ContextVar("wavetrail_autogen_edges", default=None)
+
+
+def watch(flow: Any, options: Options) -> None:
+    _install()
+    _watched[flow] = options
+
+
+def watch_all() -> None:
+    global _for_the_rest
+    _install()
+    _for_the_rest = Options()
+
+
+@cache
+def _install() -> None:
+    _wrap(GraphFlow, "run_stream", _run_stream)
+    _wrap(GraphFlowManager, "select_speaker", _select_speaker)
+    _wrap(GraphFlowManager, "update_message_thread", _update_message_thread)
+    _wrap(GraphFlowManager, "_apply_termination_condition", _apply_termination_condition)
+    _wrap(GraphFlowManager, "_signal_termination", _signal_termination)
+    _wrap(DiGraphEdge, "check_condition", _check_condition)
+    _wrap(ChatAgentContainer, "on_message_impl", _on_message)
+    _wrap(ChatAgentContainer, "publish_message", _publish_message)
+
+
+def _wrap(cls: type, name: str, hook: Callable[..., Any]) -> None:
+    original = getattr(cls, name)
+
+    @wraps(original)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return hook(original, *args, **kwargs)
+
+    setattr(cls, name, method)
+
+
+def _run_stream(original: Any, flow: Any, /, *args: Any, **kwargs: Any) -> Any:
+    stream = original(flow, *args, **kwargs)
+    options = _watched.get(flow, _for_the_rest)
+    return stream if options is None else _watch_stream(stream, flow, options, kwargs.get("task"))
+
+
+async def _watch_stream(stream: Any, flow: Any, options: Options, task: Any) -> AsyncGenerator[Any, None]:
+    conversation = None
+    with guard:
+        if not flow._is_running:  # Otherwise AutoGen is about to refuse the call, and the run under way goes on.
+            thread = [*await _thread_so_far(flow), *task_messages(task)]
+            conversation = _running[flow._team_id] = Conversation(flow, options, thread)
+
+    def finish(error: BaseException | None = None) -> None:
+        with guard:
+            if conversation and _running.get(flow._team_id) is conversation:
+                _running.pop(flow._team_id).finish(error)
+
+    try:
+        async with aclosing(stream):
+            with ExitStack() as stack:
+                with guard:
+                    if conversation:  # The runtime starts here. Each of its own spans would else begin a trace.
+                        stack.enter_context(_unrecorded(conversation.watch.recorder.top.out.spans.context))
+                item = await anext(stream, None)
+            while item is not None:
+                if isinstance(item, TaskResult):
+                    finish()  # Now, since the caller may never ask for more.
+                yield item
+                item = await anext(stream, None)
+    except BaseException as error:
+        finish(error)
+        raise
+
+
+async def _thread_so_far(flow: Any) -> Sequence[Any]:
+    if not flow._initialized:
+        return ()
+    address = AgentId(flow._group_chat_manager_topic_type, flow._team_id)
+    return list((await flow._runtime.try_get_underlying_agent_instance(address))._message_thread)
+
+
+@contextmanager
+def _unrecorded(context: otel_context.Context | None = None) -> Iterator[None]:
+    """AutoGen opens several spans for each message that it passes. They stay in the trace but out of the record."""
+    token = otel_context.attach(otel_context.set_value(OWNER_KEY, None, context))
+    try:
+        yield
+    finally:
+        otel_context.detach(token)
+
+
+async def _select_speaker(original: Any, manager: Any, /, thread: Any) -> Any:
+    if conversation := _running.get(manager.id.key):
+        with guard:  # The original selects all who are ready, and forgets what made them so.
+            conversation.select(list(manager._ready), manager._triggered_activation_groups)
+    return await original(manager, thread)
+
+
+async def _update_message_thread(original: Any, manager: Any, /, messages: Any) -> None:
+    if (conversation := _running.get(manager.id.key)) is None:
+        await original(manager, messages)
+        return
+    fired: list[Any] = []
+    token, failure = _fired.set(fired), None
+    try:
+        await original(manager, messages)
+    except Exception as error:
+        failure = error
+        raise
+    finally:
+        _fired.reset(token)
+        with guard:
+            conversation.append(messages, fired, failure)
+
+
+def _check_condition(original: Any, edge: Any, /, message: Any) -> Any:
+    """Conditions are overheard and never asked again, since one may count its calls or cost money."""
+    held = original(edge, message)
+    if (fired := _fired.get()) is not None and held:
+        fired.append(edge)
+    return held
+
+
+async def _apply_termination_condition(original: Any, manager: Any, /, *args: Any, **kwargs: Any) -> bool:
+    if await original(manager, *args, **kwargs):
+        return True
+    conversation, reason = _running.get(manager.id.key), None
+    if conversation is None or conversation.judge is None:
+        return False
+    with guard:
+        reason = conversation.stall(manager._ready, manager._triggered_activation_groups)
+    if conversation.judge.error:
+        raise conversation.judge.error
+    if reason is None:
+        return False
+    # This is how a termination condition ends a run, so the flow can go on from here in the same way.
+    if manager._termination_condition is not None:
+        await manager._termination_condition.reset()
+    manager._current_turn = 0
+    await manager._signal_termination(StopMessage(content=reason, source="wavetrail"))
+    return True
+
+
+async def _signal_termination(original: Any, manager: Any, /, message: Any) -> None:
+    if conversation := _running.get(manager.id.key):
+        conversation.stop_reason = message.content
+    await original(manager, message)
+
+
+async def _on_message(original: Any, container: Any, /, message: Any, ctx: Any) -> Any:
+    conversation, turn = _running.get(container.id.key), None
+    if conversation and isinstance(message, GroupChatRequestPublish):
+        with guard:
+            if turn := conversation.ask(container):  # The runtime delivers each message in a task of its own.
+                _turn.set(turn)
+                turn.step.record.make_current()
+    try:
+        return await original(container, message, ctx)
+    except BaseException as error:
+        if conversation and turn:
+            with guard:
+                conversation.end(turn, error)
+        raise
+
+
+async def _publish_message(original: Any, container: Any, /, message: Any, *args: Any, **kwargs: Any) -> Any:
+    turn = _turn.get()
+    if turn is None or turn.speaker is not container:
+        return await original(container, message, *args, **kwargs)
+    with guard:
+        if isinstance(message, GroupChatMessage):
+            turn.hear(message.message)
+        elif isinstance(message, GroupChatAgentResponse):
+            turn.reply = message.response.chat_message
+    with _unrecorded():
+        return await original(container, message, *args, **kwargs)
