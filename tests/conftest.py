@@ -18,6 +18,7 @@ def pytest_pycollect_makemodule(module_path, parent):
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CREWAI_STORAGE_DIR", str(tmp_path / "crewai"))
     monkeypatch.setattr(settings, "_configured", settings.Settings())
     for name in list(os.environ):
         if name.startswith("OTEL_") or name in ("WAVETRAIL_STORE", "WAVETRAIL_LOG", "WAVETRAIL_CAPTURE"):

@@ -1,0 +1,124 @@
+"""One kickoff of a flow, as steps and their causes. All of it is called on the flow's event loop."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from typing import Any
+
+from crewai.flow.async_feedback.types import HumanFeedbackPending
+
+from wavetrail.adapters.crewai.shapes import events_of, satisfying, shape_of
+from wavetrail.adapters.tracking import fields_of
+from wavetrail.adapters.watch import Watch, WatchedStep
+from wavetrail.convergence import Detector
+from wavetrail.record.values import copy
+
+
+@dataclass(frozen=True)
+class Options:
+    name: str | None = None
+    tags: Mapping[str, Any] | None = None
+    detectors: tuple[Detector, ...] = ()
+
+
+class FlowRun:
+    def __init__(self, flow: Any, options: Options) -> None:
+        self.flow, self.over = flow, False
+        self._options = options
+        self._senders: dict[str, WatchedStep] = {}
+        """The step that last sent each event."""
+        self._heard: dict[str, dict[str, WatchedStep | None]] = defaultdict(dict)
+        """For each condition, the events that it has had since it last held."""
+        self._due: dict[str, deque[dict[str, WatchedStep]]] = defaultdict(deque)
+        """For each method, what triggered the calls that have yet to begin."""
+        self._raisers: list[tuple[BaseException, str]] = []
+        self._running = 0
+        self._overlapped = False
+
+    @cached_property
+    def _watch(self) -> Watch:
+        """Begun as late as can be, since CrewAI first puts the inputs, or what was persisted, into the state."""
+        definition, options = self.flow._definition, self._options
+        return Watch(options.name or definition.name, "crewai", self._state(), shape_of(self._methods), options.tags)
+
+    @cached_property
+    def _methods(self) -> Mapping[str, Any]:
+        return dict(self.flow._definition.methods)
+
+    def _state(self) -> Mapping[str, Any]:
+        state = self.flow.state
+        if self._overlapped:  # A method on another thread may edit it while it is being read.
+            state = copy(state)
+        fields = fields_of(state)
+        return {str(field): value for field, value in state.items()} if fields is None else fields
+
+    def hear(self, key: str, condition: Any, event: str, met: bool) -> bool:
+        """CrewAI has tried a method's condition on an event. Gives whether the method is to run.
+
+        A stalled loop is stopped here: its head is not triggered, and the flow ends as if no one were listening.
+        """
+        self._heard[key][event] = self._senders.get(event)
+        if not met:
+            return False
+        node, heard = key.removeprefix("start:"), self._heard.pop(key)
+        listens = self._methods[node].listen
+        if key != node and listens and satisfying(listens, [event]):
+            return True  # It has run as a listener to this event, so CrewAI will not start it as well.
+        # What ran before a resumed flow was paused has no step in this run.
+        causes = {event: step for event in satisfying(condition, heard) if (step := heard[event])}
+        if causes:
+            if self._stalled(node, causes):
+                return False
+            self._due[node].append(causes)
+        return True
+
+    def _stalled(self, node: str, causes: Mapping[str, WatchedStep]) -> bool:
+        detectors = self._options.detectors
+        return bool(detectors and self._watch.top.verdict(node, [*causes.values()], self._state(), detectors))
+
+    def begin(self, node: str) -> WatchedStep:
+        causes = self._due[node].popleft() if self._due[node] else {}
+        if not causes:
+            self._stalled(node, causes)  # The detectors need the state that the first lap began with.
+        step = self._watch.top.begin(node, [*dict.fromkeys(causes.values())])
+        step.tells_route = True
+        self._running += 1
+        self._overlapped |= self._running > 1
+        for event, cause in causes.items():
+            if event != cause.node:
+                cause.route(node, event)
+        return step
+
+    def end(self, step: WatchedStep, *, result: Any = None, error: BaseException | None = None) -> None:
+        if self.over:
+            return
+        self._running -= 1
+        if error is not None:
+            self._raisers.append((error, step.node))
+            paused = isinstance(error, HumanFeedbackPending)
+            step.end(self._state(), error=None if paused else error, paused=paused)
+            return
+        step.end(self._state())
+        self._senders[step.node] = step
+        if self._methods[step.node].router and result is not None:
+            label = str(result.value if isinstance(result, Enum) else result)
+            self._senders[label] = step
+            if not any(label in events_of(method) for method in self._methods.values()):
+                step.route(None, label)
+
+    def finish(self, result: Any) -> None:
+        self.over = True
+        if isinstance(result, HumanFeedbackPending):
+            self._watch.finish(questions={result.context.method_name: result.context.message})
+        elif "_watch" in vars(self):  # Else it only made a stream, which kicks off again when it is read.
+            self._watch.finish()
+
+    def fail(self, error: BaseException) -> None:
+        self.over = True
+        # CrewAI drops the errors of methods that race for an `or_`, so the last to fail need not be at fault.
+        node = self._watch.top.failed = next((node for raised, node in self._raisers if raised is error), None)
+        self._watch.finish(error, fused=node is None and isinstance(error, RecursionError))
