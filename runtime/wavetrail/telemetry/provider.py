@@ -46,7 +46,8 @@ def tracer_provider() -> trace.TracerProvider | None:
     if _own.variables != _endpoint_variables():
         try:
             _own.refresh()
-        except WavetrailError as error:  # A wrong variable must not fail the user's work.
+        # Neither a wrong variable, nor a first run in an exit handler, where the SDK cannot start, may fail the work.
+        except (WavetrailError, RuntimeError) as error:
             _log.warning("Spans are not exported. %s", error)
     return _own.provider if _own.destination or _own.stands_in or shared is _own.provider else None
 
