@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from wavetrail.adapters.tracking import Tracker
@@ -17,13 +17,9 @@ from wavetrail.convergence import Detector
 from wavetrail.record.mirror import Change
 from wavetrail.record.scalars import clean
 from wavetrail.record.values import MISSING, copy
-from wavetrail.run import Run
 from wavetrail.telemetry.failures import message_of
 from wavetrail.telemetry.levels import Level, StepRecord
 from wavetrail.telemetry.recorder import Recorder
-
-listeners: list[Callable[[Run], None]] = []
-"""Told of each watched run as it ends."""
 
 CANCELLATIONS = (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit, SystemExit)
 
@@ -65,8 +61,6 @@ class Watch:
                 recorder.finish("paused", questions)
             else:
                 recorder.finish("stopped" if top.stopped else "completed")
-        for listener in listeners:
-            listener(Run(recorder.summary, recorder.snapshot))
 
 
 class WatchedGraph:
