@@ -122,3 +122,21 @@ def test_variables_set_after_a_first_run_are_followed(jaeger):
     _, later = python(program, OTEL_SERVICE_NAME="notebook").stdout.split()
 
     assert {span.service for span in jaeger.spans(later, expect=2)} == {"notebook"}
+
+
+@pytest.mark.parametrize("pool", ["context.Pool(1)", "ProcessPoolExecutor(1, context)"])
+def test_a_worker_process_sends_its_spans_though_it_runs_no_exit_handlers(pool, jaeger):
+    program = f"""
+        import multiprocessing, wavetrail
+        from concurrent.futures import ProcessPoolExecutor
+
+        def run(_):
+            return wavetrail.Graph().add_node("only", lambda s: None).run({{}}).trace_id
+
+        context = multiprocessing.get_context("fork")
+        with {pool} as pool:
+            print(*pool.map(run, [0]))
+    """
+    trace_id = python(program, **jaeger.variables("http/protobuf")).stdout.strip()
+
+    assert len(jaeger.spans(trace_id, expect=2)) == 2

@@ -10,6 +10,7 @@ from __future__ import annotations
 import atexit
 import logging
 import os
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -55,6 +56,18 @@ def tracer_provider() -> trace.TracerProvider | None:
 def stand_in() -> None:
     """From now on, Wavetrail's provider takes spans even with nowhere to export them, so that the record has them."""
     _own.stands_in = True
+
+
+def run_ended() -> None:
+    """A `multiprocessing` child may run no exit handlers, so its spans cannot wait for those."""
+    if _own.destination and (processes := sys.modules.get("multiprocessing")) and processes.parent_process():
+        if processes.current_process().daemon:  # A pool's worker is killed without notice.
+            _own.flush()
+        elif _own.finalized_in != os.getpid():
+            from multiprocessing.util import Finalize
+
+            _own.finalized_in = os.getpid()
+            Finalize(None, _own.flush, exitpriority=0)
 
 
 def install() -> None:
@@ -158,7 +171,7 @@ class _Outlet:
         self.renamed: Resource | None = None
         self._hurried = False
         self._gave_up = False
-        self._unsent = 0
+        self.unsent = 0
 
     def hurry(self, hurried: bool = True) -> None:
         """Someone waits for the queue to empty, so the first request that fails is the last."""
@@ -170,7 +183,7 @@ class _Outlet:
         if self.renamed:
             spans = [_with_resource(span, self.renamed) for span in spans]
         unsent = sum(len(request) for request in _requests(spans) if not self._send(request))
-        self._unsent += unsent
+        self.unsent += unsent
         return SpanExportResult.FAILURE if unsent else SpanExportResult.SUCCESS
 
     def _send(self, request: list[ReadableSpan]) -> bool:
@@ -184,7 +197,7 @@ class _Outlet:
         return False
 
     def shutdown(self) -> None:
-        exporter, unsent, self.exporter, self._unsent = self.exporter, self._unsent, None, 0
+        exporter, unsent, self.exporter, self.unsent = self.exporter, self.unsent, None, 0
         if exporter:
             exporter.shutdown()
         if unsent:
@@ -226,6 +239,7 @@ class _Own:
         self.destination: Destination | None = None
         self.variables: tuple[str | None, str | None] | None = None
         self.stands_in = False
+        self.finalized_in: int | None = None
         self._service: str | None = None
         self._outlet = _Outlet()
         self._lock = threading.Lock()
@@ -242,6 +256,12 @@ class _Own:
                 # Set last, so that a run on another thread waits here instead of finding no provider.
                 self.variables = _endpoint_variables()
             return self.provider
+
+    def flush(self) -> None:
+        if not self._outlet.unsent:  # A dead backend is waited for only once.
+            self._outlet.hurry()
+            self.provider.force_flush()
+            self._outlet.hurry(False)
 
     def _start(self, service: str | None) -> None:
         from opentelemetry.sdk.trace import TracerProvider

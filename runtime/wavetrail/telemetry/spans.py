@@ -15,7 +15,7 @@ import orjson
 from opentelemetry import context, trace
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, StatusCode, TraceFlags
 
-from wavetrail.telemetry.provider import tracer_provider
+from wavetrail.telemetry.provider import run_ended, tracer_provider
 from wavetrail.telemetry.scope import SCOPE
 
 MAX_DIFF_BYTES: Final = 16_384
@@ -112,6 +112,7 @@ class RunSpans:
             if body["error"]:
                 self._mark_failed(span, body["error"])
         span.end(summary["end_ns"])
+        run_ended()
 
     def outgoing(self, diff: bytes) -> tuple[str, bool]:
         """A patch as it may leave the process, and whether it was cut to fit."""
