@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from wavetrail.record.models import Loop, LoopShape, Op, Snapshot
 
 Move = Literal["counted", "repeated", "grew", "changed"]
-"""A counter ticked; a list gained the same entries as in the lap before, or beside such a list, a value got
+"""A counter ticked; a list gained the same entries as one or two laps before, or beside such a list, a value got
 only a new id; a list gained other entries; anything else."""
 
 _METER_WORDS = ("token", "cost", "elapsed")
@@ -54,6 +54,8 @@ class Stay:
     writes: list[str]
     condition_reads: list[str]
     """The fields that its conditions and routers read."""
+    source: str
+    """What ran it."""
 
     @property
     def title(self) -> str:
@@ -111,16 +113,17 @@ def _stay(snapshot: Snapshot, loop: Loop, shape: LoopShape, laps: list[list[int]
     # What the loop only reads counts too, because a parallel branch may be changing it.
     watched = [*(writes | condition_reads | dict.fromkeys(field for step in steps for field in step.reads))]
     nodes = [*dict.fromkeys(step.node for step in steps)]
-    return Stay(loop, shape, [*_laps(laps, watched, fields)], nodes, [*writes], [*condition_reads])
+    return Stay(loop, shape, [*_laps(laps, watched, fields)], nodes, [*writes], [*condition_reads], snapshot.source)
 
 
 def _laps(laps: list[list[int]], watched: list[str], fields: _Fields) -> Iterator[Lap]:
     marks: dict[str, str] = {}
     gained: dict[str, list[Any]] = {}
+    gained_before = gained
     bounds = [*(lap[0] for lap in laps), laps[-1][-1] + 1]
     for number, (steps, (start, stop)) in enumerate(zip(laps, pairwise(bounds), strict=True), 1):
         moves: dict[str, Move] = {}
-        gained_before, gained = gained, {}
+        gained_earlier, gained_before, gained = gained_before, gained, {}
         rewritten: dict[str, tuple[Any, Any]] = {}
         for field in watched:
             ops = fields.ops(field, start, stop)
@@ -128,7 +131,8 @@ def _laps(laps: list[list[int]], watched: list[str], fields: _Fields) -> Iterato
                 continue
             if all(op["op"] == "add" and op["path"].count("/") > 1 for op in ops):
                 gained[field] = [(op["path"], gist(op["value"])) for op in ops]
-                moves[field] = "repeated" if gained[field] == gained_before.get(field) else "grew"
+                again = gained[field] in (gained_before.get(field), gained_earlier.get(field))
+                moves[field] = "repeated" if again else "grew"
                 marks[field] = f"grew in lap {number}"
                 continue
             old, new = fields.at(field, start), fields.at(field, stop)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 
 from wavetrail.convergence import Unchanged
+from wavetrail.insight.findings import advice
 from wavetrail.insight.findings.finding import Finding, Kind
 from wavetrail.insight.laps import Lap, Stay
 from wavetrail.insight.repeats import repetition
@@ -59,8 +60,8 @@ def _stopped_stall(stay: Stay) -> Finding | None:
     if loop.exit_to:
         what += f", and the run went on to {safe(loop.exit_to)}"
     fix = f"Give {safe(loop.head)} something new to work with on each lap"
-    if not loop.exit_to:
-        fix += f", or name a node to take over with {_set_loop(stay, 'exit_to=...')}"
+    if not loop.exit_to and advice.is_declared(stay):
+        fix += f", or name a node to take over with {advice.set_loop(stay, 'exit_to=...')}"
     return _finding(stay, "stalled_loop", f"{what}.", f"{fix}.")
 
 
@@ -68,12 +69,12 @@ def _unstopped_stall(stay: Stay) -> Finding | None:
     if _was_stopped_as_stalled(stay) or _polls(stay):
         return None
     if still := _longest_stretch(stay, lambda lap: not lap.moves):
-        fix = _stop_or_wait(stay, "converge=Unchanged()", recovered=_recovered(stay, still))
+        fix = _stop_or_wait(stay, "Unchanged()", recovered=_recovered(stay, still))
         subject = f"{listed(stay.writes)} did not change" if stay.writes else "nothing changed"
         return _finding(stay, "stalled_loop", f"{_went_round(stay, still)} {subject}.", fix, still[0])
     if circle := _first_circle(stay):
         what = f"{_went_round(stay, [])} {_moving(circle)} kept going in circles."
-        return _finding(stay, "stalled_loop", what, _stop_or_wait(stay, "converge=Unchanged()"), circle[0])
+        return _finding(stay, "stalled_loop", what, _stop_or_wait(stay, "Unchanged()"), circle[0])
     return None
 
 
@@ -84,7 +85,7 @@ def _idle_loop(stay: Stay) -> Finding | None:
     moves = {field: move for lap in idle for field, move in lap.moves.items()}
     if repeating := [lap for lap in idle if lap.repeats]:
         lap = repeating[0]
-        option = f"converge=Repeating({quoted(next(iter(lap.repeats)))})"
+        option = f"Repeating({quoted(next(iter(lap.repeats)))})"
         fix = _stop_or_wait(stay, option, recovered=_recovered(stay, idle))
         return _finding(stay, "idle_loop", f"{_went_round(stay, idle)} kept {_repeating(lap)}.", fix, lap)
     # A loop that writes nothing but the number that it is counting up to is a `for` loop.
@@ -93,7 +94,7 @@ def _idle_loop(stay: Stay) -> Finding | None:
         return None
     what = f"{_went_round(stay, idle)} only {listed([*moves])} changed"
     ignore = ", ".join(map(quoted, moves))
-    fix = _stop_or_wait(stay, f"converge=Unchanged(ignore=[{ignore}])", recovered=_recovered(stay, idle))
+    fix = _stop_or_wait(stay, f"Unchanged(ignore=[{ignore}])", recovered=_recovered(stay, idle))
     return _finding(stay, "idle_loop", f"{what}.", fix, idle[0])
 
 
@@ -103,14 +104,11 @@ def _lap_limit(stay: Stay) -> Finding | None:
     laps = count(loop.laps, "lap")
     if loop.reason == "fuse":
         what = f"{stay.title} blew the fuse after {laps}, before {reads} let it out."
-        fix = f"If it needs more laps, allow them with {_set_loop(stay, 'max_laps=...')} or `max_waves=`."
     elif loop.reason == "max_laps":
         what = f"{stay.title} reached its limit of {laps} before {reads} let it out."
-        fix = f"If it needs more laps, allow them with {_set_loop(stay, f'max_laps={loop.laps * 2}')}"
-        fix += "." if loop.exit_to else ", or name a node to take over with `exit_to=`."
     else:
         return None
-    return _finding(stay, "lap_limit", what, fix)
+    return _finding(stay, "lap_limit", what, f"If it needs more laps, allow them with {advice.to_go_on(stay)}.")
 
 
 def _polls(stay: Stay) -> bool:
@@ -169,13 +167,10 @@ def _went_round(stay: Stay, wasted: list[Lap]) -> str:
     return f"{start}, and from lap {wasted[0].number:,} to lap {wasted[-1].number:,}"
 
 
-def _stop_or_wait(stay: Stay, option: str, *, recovered: bool = False) -> str:
-    waiting = ", or declare `poll_interval=` if it waits on the outside world" if recovered else ""
-    return f"Stop it sooner with {_set_loop(stay, option)}{waiting}."
-
-
-def _set_loop(stay: Stay, option: str) -> str:
-    return f"`set_loop({quoted(stay.loop.head)}, {option})`"
+def _stop_or_wait(stay: Stay, detector: str, *, recovered: bool = False) -> str:
+    may_poll = recovered and advice.is_declared(stay)
+    waiting = ", or declare `poll_interval=` if it waits on the outside world" if may_poll else ""
+    return f"Stop it sooner with {advice.to_stop(stay, detector)}{waiting}."
 
 
 def _finding(stay: Stay, kind: Kind, what: str, fix: str, lap: Lap | None = None) -> Finding:

@@ -1,0 +1,31 @@
+import operator
+
+import pytest
+
+from wavetrail import Graph
+from wavetrail.insight.findings import findings
+
+
+def alternating():
+    graph = Graph(reducers={"said": operator.add}).add_node("talk", lambda s: {"said": ["ab"[len(s["said"]) % 2]]})
+    return graph.add_edge("talk", "talk").set_loop("talk", max_laps=8).run({"said": []})
+
+
+def test_a_loop_that_says_two_things_in_turn_is_idle():
+    assert [finding.kind for finding in alternating().findings] == ["idle_loop", "lap_limit"]
+
+
+@pytest.mark.parametrize(
+    ("source", "stop", "limit"),
+    [
+        ("wavetrail", 'set_loop("talk", converge=Repeating("said"))', "max_laps=16"),
+        ("langgraph", 'instrument(app, converge=Repeating("said"))', "recursion_limit"),
+        ("python", 'laps(state, converge=Repeating("said"))', "laps(state, max_laps="),
+        ("autogen", "instrument(app, converge=Unchanged())", "max_turns"),
+    ],
+)
+def test_a_fix_is_one_that_the_user_of_that_framework_can_write(source, stop, limit):
+    idle, capped = findings(alternating().snapshot.model_copy(update={"source": source}))
+
+    assert stop in idle.fix
+    assert limit in capped.fix
