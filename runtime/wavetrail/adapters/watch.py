@@ -14,7 +14,7 @@ from typing import Any
 from wavetrail.adapters.tracking import Tracker
 from wavetrail.adapters.trail import Stay, Trail
 from wavetrail.convergence import Detector
-from wavetrail.record.mirror import Change
+from wavetrail.record.mirror import Change, Mirror
 from wavetrail.record.scalars import clean
 from wavetrail.record.values import MISSING, copy
 from wavetrail.telemetry.failures import message_of
@@ -67,7 +67,7 @@ class WatchedGraph:
     """The run's own graph, or a subgraph that one of its steps runs."""
 
     def __init__(self, recorder: Recorder, level: Level, trail: Trail, state: Mapping[str, Any]) -> None:
-        self.lock = level.out.lock
+        self.out, self.lock = level.out, level.out.lock
         self.tracker = Tracker(state)
         self.stopped = self.closed = False
         self.failed: str | None = None
@@ -183,8 +183,14 @@ class WatchedStep:
         reads: Iterable[str] = (),
         writes: Iterable[str] | None = None,
         end_ns: int | None = None,
+        leads_to: Iterable[str | None] | None = None,
+        unapplied: Mapping[str, Any] | None = None,
     ) -> None:
-        """`state` is the state after the step, or with `whole=False` only the fields that it may have changed."""
+        """`state` is the state after the step, or with `whole=False` only the fields that it may have changed.
+
+        `leads_to` has the nodes that it triggered, or None for the end, if the framework tells them by now.
+        `unapplied` is what it wrote, if its wave failed before that reached the state.
+        """
         graph, record = self.graph, self.record
         with graph.lock:
             if record.position is not None:
@@ -202,8 +208,16 @@ class WatchedStep:
             ended = [cause for cause in self._after if cause.record.position is not None]
             record.entry["after"] = [cause.record.position for cause in ended]
             changes = [] if state is None else graph.tracker.changes(state, whole=whole)
-            record.end(status, changes, reads=reads, writes=writes, edges=None, end_ns=end_ns)
-            graph._unsettled[self] = None
+            if unapplied:
+                record.entry["update"] = Mirror(graph.out.encoder, unapplied).state
+            for node in leads_to or ():
+                if node is not None and graph.edge(self.node, node) is None:
+                    graph._connect(node, [self], None)
+                self.take(graph.edge(self.node, node))
+            edges = None if leads_to is None else self.edges
+            record.end(status, changes, reads=reads, writes=writes, edges=edges, end_ns=end_ns)
+            if edges is None:
+                graph._unsettled[self] = None
             for cause in ended:  # By now the other steps that it led to have begun.
                 cause.settle()
             self._after = ()

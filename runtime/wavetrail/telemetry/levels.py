@@ -146,7 +146,7 @@ class StepRecord:
         masker = self._level.out.masker
         encoder = Encoder(masker)  # Its own, since this is called on the step's thread.
         span["attributes"] = {
-            clean(name): _shortened(encoder.encode(list(value) if type(value) is tuple else value, name))
+            clean(name): shortened(encoder.encode(list(value) if type(value) is tuple else value, name))
             for name, value in span["attributes"].items()
         }
         for name in ("name", "model", "error"):
@@ -216,7 +216,7 @@ class StepRecord:
         del self._ending
 
 
-def _shortened(value: Any) -> Any:
+def shortened(value: Any) -> Any:
     """A model's span often repeats the whole history, which would make the record grow with its square."""
     too_long = isinstance(value, str) and len(value) > _LONGEST_ATTRIBUTE
     return value[:_LONGEST_ATTRIBUTE] + "…" if too_long else value

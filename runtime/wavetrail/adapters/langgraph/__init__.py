@@ -1,0 +1,31 @@
+"""Watch LangGraph graphs. A call is a run, a superstep is a wave, and a task is a step.
+
+`hooks` finds the calls to watch, `runs` follows one, `tasks` follows a node, `writes` gives parallel steps their own
+patches, and `calls` records models and tools.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from wavetrail.adapters.langgraph import hooks
+from wavetrail.adapters.langgraph.runs import Options
+from wavetrail.convergence import Detector
+
+T = TypeVar("T")
+
+
+def instrument(obj: T, *, name: str | None, tags: Mapping[str, Any] | None, detectors: tuple[Detector, ...]) -> T:
+    """A watched copy of a compiled graph. If it was watched already, options that are not given again are kept."""
+    hooks.install()
+    before = hooks.options_of(obj) or Options()
+    watched = copy.copy(obj)
+    hooks.mark(watched, Options(name or before.name, {**before.tags, **(tags or {})}, detectors or before.detectors))
+    return watched
+
+
+def instrument_all() -> None:
+    hooks.install()
+    hooks.watch_all = True

@@ -1,0 +1,260 @@
+"""Follow one call of a graph, superstep by superstep. It is a run of its own, or the inside of a watched node's step.
+
+The record begins once LangGraph has applied the input, so on a checkpointed thread it begins with the history. A
+wave's steps end when LangGraph has applied their writes, and in the order in which it applies them.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langgraph._internal._constants import ERROR, PUSH, TASKS
+from langgraph.constants import START
+from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
+from langgraph.pregel._algo import task_path_str
+
+from wavetrail.adapters.langgraph.calls import NAMESPACE, Calls, guard
+from wavetrail.adapters.langgraph.shape import layout_of
+from wavetrail.adapters.langgraph.tasks import Task, UserFrames
+from wavetrail.adapters.langgraph.writes import Shares
+from wavetrail.adapters.watch import Watch, WatchedGraph, WatchedStep
+from wavetrail.convergence import Detector
+
+
+@dataclass(frozen=True)
+class Options:
+    name: str | None = None
+    tags: Mapping[str, Any] = field(default_factory=dict)
+    detectors: tuple[Detector, ...] = ()
+
+
+class GraphRun:
+    def __init__(self, graph: Any, loop: Any, options: Options, parent: Task | None) -> None:
+        self.interrupted = False
+        self.detectors: tuple[Detector, ...] = options.detectors or (parent.run.detectors if parent else ())
+        self._loop = weakref.proxy(loop)  # The loop holds this run, and should be freed as its call returns.
+        self._layout, self._options, self._parent = layout_of(graph), options, parent
+        self._name = options.name or loop.config.get("run_name") or graph.get_name()
+        self._constants = {} if hasattr(graph, "builder") or graph.input_channels != START else {"input": loop.input}
+        """The argument of an `@entrypoint`, which no channel keeps."""
+        self._watch: Watch | None = None
+        self._graph: WatchedGraph | None = None
+        self._wave = 0
+        self._tasks: dict[str, Task] = {}
+        self._triggered: dict[str, list[Task]] = defaultdict(list)
+        """The tasks that have written to each channel that some node is still to be triggered by."""
+        self._senders: list[Task] = []
+        """The task behind each `Send` of the last wave."""
+        self._questions: dict[str, Any] = {}
+        self._blocked = False
+
+        # These lists may be shared with the caller's, so they are replaced rather than added to.
+        manager, self._calls = loop.manager, Calls(self)
+        inherited = [handler for handler in manager.inheritable_handlers if type(handler) is not Calls]
+        manager.inheritable_handlers = [*inherited, self._calls]
+        manager.handlers = [*manager.handlers, _Ending(self)]
+
+    def begin_wave(self) -> None:
+        """LangGraph has worked out the next superstep's tasks. Those that a detector stops are taken from it."""
+        loop = self._loop
+        self._tasks = {}
+        if any(task.name == START for task in loop.tasks.values()):
+            return
+        graph = self._graph or self._begin()
+        self._wave += 1
+        items: Counter[str] = Counter()
+        taken = set()
+        for task in list(loop.tasks.values()):
+            item = None
+            if _is_handler(task):
+                causes = []
+            elif task.path[0] == PUSH:
+                causes, item = self._senders[task.path[1] : task.path[1] + 1], items[task.name]
+                items[task.name] += 1
+            else:  # A join's channel is not available until all its branches have written to it.
+                fired = [key for key in task.triggers if key in self._triggered and loop.channels[key].is_available()]
+                causes = [*dict.fromkeys(cause for key in fired for cause in self._triggered[key])]
+                taken.update(fired)
+            if self.detectors and any(cause.blocks_successors for cause in causes):
+                del loop.tasks[task.id]
+            else:
+                self._tasks[task.id] = Task(self, task, [cause.step for cause in causes if cause.step], item)
+        for key in taken:
+            del self._triggered[key]
+        if self.detectors:
+            self._stop_stalled_loops(graph)
+
+    def start(self, given: Any) -> Task | None:
+        """LangGraph is about to run a task, on whichever thread. None if it is not a step."""
+        if self._graph is None or self._graph.closed or given.name == START:
+            return None
+        task = self._tasks.get(given.id)
+        if _is_handler(given):
+            failed = [each.step for each in list(self._tasks.values()) if each.task.path[:3] == given.path[:-2]]
+            task = self._tasks[given.id] = Task(self, given, [step for step in failed if step])
+        if task is not None:
+            task.begin(self._graph, self._wave)
+            self._calls.tasks[given.config["metadata"][NAMESPACE]] = task
+        return task
+
+    def finished(self, task: Task) -> None:
+        """A step that must wait for its siblings is shown as finished meanwhile."""
+        if len(self._tasks) > 1 and task.step and task.end_ns and task.error is None:
+            task.step.record.hold(self._update_of(task), task.end_ns)
+
+    def apply_wave(self, apply: Callable[..., Any], *args: Any) -> Any:
+        """Call `apply`, LangGraph's function that applies the wave's writes, and end the wave's steps."""
+        tasks: list[Task] = []
+        shares, applied = None, False
+        with guard:
+            tasks = self._take_tasks()
+            if len(tasks) > 1:
+                shares = Shares(self._loop.channels, self._layout.fields, [task.task for task in tasks])
+        try:
+            result = apply(*args)
+            applied = True
+            return result
+        except GraphInterrupt:  # From `interrupt_after`.
+            applied = True
+            raise
+        finally:
+            with guard:
+                if shares:
+                    shares.release()
+                self._end_steps(tasks, shares, applied=applied)
+
+    def end(self, error: BaseException | None) -> None:
+        graph = self._graph or self._begin()
+        with guard:
+            self._end_steps(self._take_tasks(), None, applied=False)
+        status = getattr(self._loop, "status", None)
+        fused, paused = status == "out_of_steps" and isinstance(error, RecursionError), self.interrupted
+        if isinstance(error, GeneratorExit):  # The reader left the stream, which may have had no more to say.
+            paused = paused or bool(self._questions)
+            error = None if paused or status == "done" else error
+        elif isinstance(error, GraphBubbleUp):
+            paused, error = not isinstance(error, ParentCommand), None
+        graph.stopped |= self._blocked
+        if self._parent and graph.stopped and not self._options.detectors:
+            self._parent.blocks_successors = True
+        if self._watch is None:
+            with graph.lock:
+                graph.close("fuse" if fused else None if error or paused else "exited")
+            return
+        with UserFrames(error) if error else nullcontext():
+            self._watch.finish(error, questions=self._questions if paused else None, fused=fused)
+
+    def _begin(self) -> WatchedGraph:
+        parent, state, shape = self._parent, self._state(), self._layout.shape
+        if parent and parent.step:
+            with parent.step.graph.lock:
+                # A step has room for one subgraph. Any other that its node calls is a run in the same trace.
+                if not parent.has_subgraph and parent.end_ns is None:
+                    parent.has_subgraph = True
+                    self._graph = parent.step.open(state, shape)
+                    return self._graph
+        configurable = self._loop.config["configurable"]
+        tags = {"thread_id": str(configurable["thread_id"])} if configurable.get("thread_id") else {}
+        if parent and parent.step:
+            tags["parent_run"] = parent.step.graph.out.run_id
+        self._watch = Watch(self._name, "langgraph", state, shape, tags | dict(self._options.tags))
+        self._graph = self._watch.top
+        # Keys usually reach nodes by these two ways, and an error or a tool's result may quote them.
+        given = {key: value for key, value in configurable.items() if not key.startswith("__")}
+        self._graph.out.masker.learn_from(given)
+        self._graph.out.masker.learn_from(getattr(configurable.get("__pregel_runtime"), "context", None))
+        return self._graph
+
+    def _state(self) -> dict[str, Any]:
+        channels = getattr(self._loop, "channels", None)  # There are none if the checkpoint could not be read.
+        return self._constants | self._layout.state(channels) if channels else {}
+
+    def _stop_stalled_loops(self, graph: WatchedGraph) -> None:
+        state = self._state()
+        for node, first in {task.task.name: task for task in reversed(self._tasks.values())}.items():
+            if graph.verdict(node, first.after, state, self.detectors, wave=self._wave):
+                for key in [key for key, task in self._tasks.items() if task.task.name == node]:
+                    del self._tasks[key], self._loop.tasks[key]
+
+    def _take_tasks(self) -> list[Task]:
+        tasks, self._tasks = list(self._tasks.values()), {}
+        return sorted(tasks, key=lambda task: task_path_str(task.task.path)) if len(tasks) > 1 else tasks
+
+    def _end_steps(self, tasks: list[Task], shares: Shares | None, *, applied: bool) -> None:
+        graph = self._graph
+        if graph is None or not tasks:
+            return
+        self._calls.end_wave()
+        self._senders = []
+        steps = [self._step_of(task, graph) for task in tasks]
+        final, last = self._state(), next((step for step in reversed(steps) if step), None)
+        for position, (task, step) in enumerate(zip(tasks, steps, strict=True)):
+            if step is None:
+                continue
+            update, targets = self._update_of(task), self._follow(task)
+            if task.end_ns is None and step.record.entry["attempts"]:
+                task.error = GeneratorExit()  # It was left running.
+            elif task.error:
+                self._questions |= task.questions()
+            self._blocked |= bool(step.inside and step.inside.stopped)
+            if not applied:
+                task.end(step, None, targets, writes=update, unapplied=update if task.error is None else None)
+            elif step is last or shares is None:  # It also answers for what no write explains, such as edits in place.
+                task.end(step, final, targets, writes=update)
+            else:
+                task.end(step, shares.after(position, final), targets, writes=update, whole=False)
+
+    def _step_of(self, task: Task, graph: WatchedGraph) -> WatchedStep | None:
+        """A task that has writes and did not run got them from the cache, or from before the thread was resumed."""
+        writes = task.task.writes
+        if task.step is None and writes and all(key != ERROR for key, _ in writes):
+            task.begin(graph, self._wave, attempts=0).record.span.set_attribute("wavetrail.cached", True)
+        return task.step
+
+    def _update_of(self, task: Task) -> dict[str, Any]:
+        fields = self._layout.fields
+        return {fields[key]: value for key, value in task.task.writes if key in fields}
+
+    def _follow(self, task: Task) -> list[str]:
+        """Note the task as a cause of the nodes that it triggers, and give them."""
+        subscribers, targets = self._loop.trigger_to_nodes, []
+        for key, value in task.task.writes:
+            if key == TASKS:
+                self._senders.append(task)
+                targets += [value.node] if value.node in self._loop.nodes else []
+            elif key in subscribers:
+                self._triggered[key].append(task)
+                targets += subscribers[key]
+        return targets
+
+
+def _is_handler(task: Any) -> bool:
+    """Whether it is a node's `error_handler`, which joins the superstep of the node that failed."""
+    return bool(task.path[-2:] == ("node_error_handler", False))
+
+
+class _Ending(BaseCallbackHandler):
+    """Hears how the graph's own call ends, and nothing of what is inside it."""
+
+    run_inline = True
+
+    def __init__(self, run: GraphRun) -> None:
+        self._run: GraphRun | None = run
+
+    def on_chain_end(self, outputs: Any, **kwargs: Any) -> None:
+        self._end(None)
+
+    def on_chain_error(self, error: BaseException, **kwargs: Any) -> None:
+        self._end(error)
+
+    def _end(self, error: BaseException | None) -> None:
+        run, self._run = self._run, None
+        if run is not None:
+            with guard:
+                run.end(error)
