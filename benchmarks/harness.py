@@ -8,7 +8,7 @@ import gc
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -57,23 +57,23 @@ def expect(what: str, found: object, wanted: object) -> None:
         raise AssertionError(f"Wrong {what}: found {found!r:.300}, wanted {wanted!r:.300}")
 
 
-def measure(side: Side) -> Cost:
+def measure(side: Side, clock: Callable[[], float]) -> Cost:
     provider, exporter = tracing()
     exporter.names.clear()
     with tempfile.TemporaryDirectory(prefix="wavetrail-bench-") as name:
         folder = Path(name)
         gc.collect()
-        start = time.perf_counter()
+        start = clock()
         result = side.run(folder)
         provider.force_flush()
-        seconds = time.perf_counter() - start
+        seconds = clock() - start
         side.check(result, exporter.names, folder)
         return Cost(seconds, sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()))
 
 
-def compare(sides: Mapping[str, Side], rounds: int) -> dict[str, Cost]:
+def compare(sides: Mapping[str, Side], rounds: int, clock: Callable[[], float] = time.perf_counter) -> dict[str, Cost]:
     """Each side's best round. The sides take turns, so that a slow spell of the machine meets them all."""
-    costs = [{name: measure(side) for name, side in sides.items()} for _ in range(rounds)]
+    costs = [{name: measure(side, clock) for name, side in sides.items()} for _ in range(rounds)]
     return {name: min(cost[name] for cost in costs) for name in sides}
 
 

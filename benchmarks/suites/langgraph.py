@@ -1,0 +1,128 @@
+"""What watching adds to a LangGraph node, with Wavetrail and with OpenInference. In CPU time, over all threads."""
+
+import json
+import time
+from collections import Counter
+from dataclasses import dataclass
+from importlib.metadata import version
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any, TypedDict
+
+from langchain_core.messages import AIMessage, HumanMessage
+from langgraph.graph import END, START, StateGraph, add_messages
+from openinference.instrumentation.langchain import LangChainInstrumentor
+
+import wavetrail
+from benchmarks.harness import compare, expect, print_table, tracing
+from benchmarks.sides.wavetrail import replay
+from benchmarks.workloads import REPLIES
+from wavetrail import settings
+
+
+class State(TypedDict):
+    n: int
+    messages: Annotated[list, add_messages]
+
+
+@dataclass(frozen=True)
+class Work:
+    """`runs` runs of `length` steps: a chain of nodes, or one node that a conditional edge repeats."""
+
+    title: str
+    length: int
+    runs: int
+    history: int = 0
+    loop: bool = False
+
+    @property
+    def path(self) -> list[str]:
+        return [f"node{0 if self.loop else at}" for at in range(self.length)]
+
+    def node(self, state: State) -> dict[str, Any]:
+        n = state["n"]
+        return {"n": n + 1, "messages": [AIMessage(REPLIES[n])]} if self.history else {"n": n + 1}
+
+    def compile(self) -> Any:
+        builder, nodes = StateGraph(State), list(dict.fromkeys(self.path))
+        for node in nodes:
+            builder.add_node(node, self.node)
+        for source, target in pairwise([START, *nodes]):
+            builder.add_edge(source, target)
+        if self.loop:
+            builder.add_conditional_edges(nodes[0], lambda state: nodes[0] if state["n"] < self.length else END)
+        return builder.compile()
+
+
+WORKS = [
+    Work("Small state, runs of 3 nodes", 3, runs=100),
+    Work("Small state, a chain of 20 nodes", 20, runs=15),
+    Work("Small state, a loop of 100 laps", 100, runs=3, loop=True),
+    Work("300 messages, runs of 3 nodes", 3, runs=10, history=300),
+    Work("300 messages, a chain of 20 nodes", 20, runs=2, history=300),
+    Work("300 messages, a loop of 20 laps", 20, runs=2, history=300, loop=True),
+]
+
+
+class Bare:
+    def __init__(self, work: Work) -> None:
+        self.work, self.app = work, work.compile()
+        self.history = [(HumanMessage, AIMessage)[at % 2](REPLIES[at], id=str(at)) for at in range(work.history)]
+
+    def run(self, folder: Path) -> list[State]:
+        limit = {"recursion_limit": self.work.length + 1}
+        return [self.app.invoke({"n": 0, "messages": self.history}, limit) for _ in range(self.work.runs)]
+
+    def check(self, result: list[State], spans: Counter[str], folder: Path) -> None:
+        work = self.work
+        expect("results", [_outcome(state) for state in result], [self.outcome] * work.runs)
+        traced = Counter({name: count for name, count in spans.items() if name in work.path})
+        expect("spans", traced, Counter() if type(self) is Bare else Counter(work.path * work.runs))
+
+    @property
+    def outcome(self) -> tuple[int, int]:
+        return self.work.length, self.work.history and self.work.history + self.work.length
+
+
+class OpenInference(Bare):
+    def run(self, folder: Path) -> list[State]:
+        instrumentor = LangChainInstrumentor()  # It patches LangChain itself, so it is on for this side's turn only.
+        instrumentor.instrument(tracer_provider=tracing()[0], skip_dep_check=True)
+        try:
+            return super().run(folder)
+        finally:
+            instrumentor.uninstrument()
+
+
+class Wavetrail(Bare):
+    def __init__(self, work: Work) -> None:
+        super().__init__(work)
+        self.app = wavetrail.instrument(self.app)
+
+    def run(self, folder: Path) -> list[State]:
+        settings.update(store=folder)
+        return super().run(folder)
+
+    def check(self, result: list[State], spans: Counter[str], folder: Path) -> None:
+        super().check(result, spans, folder)
+        records = [replay(json.loads(file.read_bytes())) for file in folder.glob("runs/*.json")]
+        found = [(path, _outcome(state)) for path, state in records]
+        expect("records", found, [(self.work.path, self.outcome)] * self.work.runs)
+
+
+def _outcome(state: Any) -> tuple[int, int]:
+    return state["n"], len(state["messages"])
+
+
+def main(rounds: int) -> None:
+    packages = ", ".join(f"{name} {version(name)}" for name in ("langgraph", "openinference-instrumentation-langchain"))
+    print(f"{packages}; best of {rounds}")
+    rows = []
+    for work in WORKS:
+        costs = compare(
+            {side.__name__: side(work) for side in (Bare, OpenInference, Wavetrail)}, rounds, time.process_time
+        )
+        bare, theirs, ours = (cost.seconds / (work.length * work.runs) * 1e6 for cost in costs.values())
+        micros = [f"{cost:,.0f}" for cost in (bare, theirs - bare, ours - bare)]
+        rows.append([work.title, *micros, f"{(ours - bare) / (theirs - bare):.2f}"])
+    print_table(["CPU µs a node", "LangGraph", "OpenInference adds", "Wavetrail adds", "Ratio"], rows)
