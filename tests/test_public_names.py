@@ -22,9 +22,12 @@ def test_the_public_names_are_these():
         "configure",
         "current",
         "instrument",
+        "laps",
         "load",
         "log_ids",
+        "node",
         "runs",
+        "workflow",
     ]
     assert set(wavetrail.__all__) <= set(dir(wavetrail))
 

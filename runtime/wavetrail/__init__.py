@@ -19,12 +19,18 @@ _HOMES = {
     "configure": "configuration",
     "current": "engine.steps",
     "instrument": "adapters.registry",
+    "laps": "adapters.plain",
     "load": "run",
     "log_ids": "telemetry.logs",
+    "node": "adapters.plain",
     "runs": "run",
+    "workflow": "adapters.plain",
 }
 
 if TYPE_CHECKING:
+    from wavetrail.adapters.plain import laps as laps
+    from wavetrail.adapters.plain import node as node
+    from wavetrail.adapters.plain import workflow as workflow
     from wavetrail.adapters.registry import instrument as instrument
     from wavetrail.configuration import configure as configure
     from wavetrail.convergence import Unchanged as Unchanged

@@ -26,6 +26,14 @@ class Stay:
     left: bool = False
     """Whether a step outside the loop has followed from it since its last step."""
     reason: str | None = None
+    exit_to: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        """A `record.models.Loop`."""
+        ending = {"reason": self.reason, "last_wave": self.last_wave, "exit_to": self.exit_to and clean(self.exit_to)}
+        return {"head": clean(self.head), "laps": len(self.waves), "waves": self.waves} | (
+            ending if self.reason else {}
+        )
 
 
 class Trail:
@@ -46,6 +54,9 @@ class Trail:
         self._current: dict[str, Stay] = {}
         self._loops: dict[str, list[str]] = {}
         self._around: dict[str, list[str]] = {}
+        self._excused: set[tuple[str, str]] = set()
+        self._claims: list[Stay] = []
+        self._claimed: dict[str, list[str]] = {}
         self.shape["loops"] = []
         self._find_loops()
 
@@ -83,6 +94,23 @@ class Trail:
             self.grown = True
         return index
 
+    def excuse(self, edges: Collection[tuple[str, str]], *, excused: bool = True) -> None:
+        """Say whether these edges are left out when loops are looked for."""
+        if any((edge in self._excused) != excused for edge in edges):
+            self._excused = self._excused.union(edges) if excused else self._excused.difference(edges)
+            self._find_loops()
+
+    def claim(self, stay: Stay | None, node: str) -> Stay:
+        """Put `node` in a loop whose laps the caller counts. With no `stay`, one begins, with `node` as its head."""
+        if stay is None:
+            stay = Stay(len(self.stays), node)
+            self.stays.append(stay)
+            self._claims.append(stay)
+        if node not in (nodes := self._claimed.setdefault(stay.head, [])):
+            nodes.append(node)
+            self._find_loops(again=True)
+        return stay
+
     def lap_due(self, node: str, wave: int, causes: Collection[str]) -> Stay | None:
         """The stay in which this step would start another lap, if it would."""
         stay = self._current.get(node)
@@ -115,13 +143,20 @@ class Trail:
                 stay.last_wave, stay.left, lap = max(stay.last_wave, wave), False, len(stay.waves)
         return lap, began
 
-    def _find_loops(self) -> None:
+    def _find_loops(self, *, again: bool = False) -> None:
         starts = [*(name for name in self.shape["entries"] if name in self._successors), *self._successors]
-        loops = find_loops(starts, self._successors)
-        if loops == self._loops:
+        successors = self._successors
+        if self._excused:
+            successors = {a: [b for b in rest if (a, b) not in self._excused] for a, rest in successors.items()}
+        loops = {head: nodes for head, nodes in find_loops(starts, successors).items() if head not in self._claimed}
+        if loops == self._loops and not again:
             return
-        self._loops, self._around, self._current, self.stays = loops, {}, {}, []
-        self.shape["loops"] = [{"head": clean(head), "nodes": [*map(clean, nodes)]} for head, nodes in loops.items()]
+        self._loops, self._around, self._current, self.stays = loops, {}, {}, [*self._claims]
+        for index, stay in enumerate(self.stays):
+            stay.index = index
+        every = sorted((loops | self._claimed).items(), key=lambda loop: -len(loop[1]) if self._claimed else 0)
+        self.grown = True
+        self.shape["loops"] = [{"head": clean(head), "nodes": [*map(clean, nodes)]} for head, nodes in every]
         for head, nodes in loops.items():
             for node in nodes:
                 self._around.setdefault(node, []).append(head)

@@ -77,18 +77,26 @@ class WatchedGraph:
         self._histories: dict[Stay | str, deque[Mapping[str, Any]]] = {}
 
     def begin(
-        self, node: str, after: Sequence[WatchedStep] = (), *, wave: int | None = None, **parts: Any
+        self,
+        node: str,
+        after: Sequence[WatchedStep] = (),
+        *,
+        wave: int | None = None,
+        lap: int | None = None,
+        **parts: Any,
     ) -> WatchedStep:
         """With no `wave`, it is one past the latest of `after`. `parts` are more of a `record.models.Step`."""
         with self.lock:
             wave, causes = self._connect(node, after, wave)
-            lap, began = self._trail.add(node, wave, causes)
+            counted, began = self._trail.add(node, wave, causes)
             if began:
                 self._level.lap(began.index, node, wave)
             for cause in after:
                 cause.take(self._trail.edge(cause.node, node))
             known = [cause.record.position for cause in after if cause.record.position is not None]
-            step = WatchedStep(self, self._level.begin(node, wave, lap, after=known, **parts), node, wave, after)
+            step = WatchedStep(
+                self, self._level.begin(node, wave, lap or counted, after=known, **parts), node, wave, after
+            )
             self._recorder.flush()
         return step
 
@@ -98,8 +106,7 @@ class WatchedGraph:
         if trail.grown:
             self._level.reshape(trail.shape)
         if trail.recounted:
-            stays = [{"head": clean(stay.head), "laps": len(stay.waves), "waves": stay.waves} for stay in trail.stays]
-            self._level.write(b"loops", stays)
+            self._level.write(b"loops", [stay.as_json() for stay in trail.stays])
         trail.grown = trail.recounted = False
         return wave or max((cause.wave for cause in after), default=0) + 1, causes
 
@@ -136,6 +143,25 @@ class WatchedGraph:
             if new := {*map(clean, fields)}.difference(shape["reducers"]):
                 shape["reducers"] += sorted(new)
                 self._level.reshape(shape)
+
+    @property
+    def trail(self) -> Trail:
+        return self._trail
+
+    def would_change(self, changes: Sequence[Change]) -> bool:
+        return bool(self._level.mirror.fork().update(changes)[0])
+
+    def begin_lap(self, stay: Stay, wave: int) -> None:
+        """For a stay that was claimed from the trail."""
+        stay.waves.append(wave)
+        self._level.lap(stay.index, stay.head, wave)
+
+    def leave(self, stay: Stay, node: str) -> None:
+        """The run goes on with `node` after a claimed stay, so it is not stopped even if the stay was."""
+        stay.left = True
+        if stay.reason:
+            stay.exit_to, self.stopped = node, False
+            self._level.end_loop(stay.index, stay.reason, stay.last_wave, node)
 
     def stop(self, stay: Stay, reason: str) -> None:
         stay.reason, self.stopped = reason, True
@@ -183,11 +209,13 @@ class WatchedStep:
         reads: Iterable[str] = (),
         writes: Iterable[str] | None = None,
         end_ns: int | None = None,
+        changes: Sequence[Change] = (),
         leads_to: Iterable[str | None] | None = None,
         unapplied: Mapping[str, Any] | None = None,
     ) -> None:
         """`state` is the state after the step, or with `whole=False` only the fields that it may have changed.
 
+        With no `state`, `changes` are those that the adapter has found itself.
         `leads_to` has the nodes that it triggered, or None for the end, if the framework tells them by now.
         `unapplied` is what it wrote, if its wave failed before that reached the state.
         """
@@ -207,7 +235,7 @@ class WatchedStep:
             # A cause that is still running, having sent an event and gone on, has no place in the record yet.
             ended = [cause for cause in self._after if cause.record.position is not None]
             record.entry["after"] = [cause.record.position for cause in ended]
-            changes = [] if state is None else graph.tracker.changes(state, whole=whole)
+            changes = changes if state is None else graph.tracker.changes(state, whole=whole)
             if unapplied:
                 record.entry["update"] = Mirror(graph.out.encoder, unapplied).state
             for node in leads_to or ():

@@ -1,0 +1,36 @@
+"""What a plain `@node` costs beside a node of the engine, on the same work and with the same checks."""
+
+from pathlib import Path
+
+from benchmarks.harness import Side, compare, print_table
+from benchmarks.sides.wavetrail import Wavetrail
+from benchmarks.workloads import LOG, WORKLOADS, State, Workload
+from wavetrail import node, settings, workflow
+
+
+class Plain(Wavetrail):
+    def __init__(self, work: Workload) -> None:
+        self.work = work
+        nodes = {name: node(work.step, name=name) for name in work.nodes}
+
+        @workflow
+        def bench(state: State) -> State:
+            for name in work.path:
+                for field, value in nodes[name](state).items():
+                    state[field] = state[field] + value if field == LOG else value
+            return state
+
+        self.bench = bench
+
+    def run(self, folder: Path) -> list[State]:
+        settings.update(store=folder)
+        return [self.bench(dict(self.work.input)) for _ in range(self.work.runs)]
+
+
+def main(rounds: int) -> None:
+    rows = []
+    for work in WORKLOADS:
+        sides: dict[str, Side] = {"engine": Wavetrail(work, is_async=False), "plain": Plain(work)}
+        engine, plain = (cost.seconds / work.steps * 1e6 for cost in compare(sides, rounds).values())
+        rows.append([work.title, f"{engine:,.0f}", f"{plain:,.0f}", f"{plain / engine:.2f}×"])
+    print_table(["µs a step", "Engine", "`@node`", "`@node` ÷ engine"], rows)

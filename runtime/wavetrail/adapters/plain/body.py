@@ -1,0 +1,254 @@
+"""The steps that one workflow runs, or one node that calls other nodes.
+
+A step that returned something stays open until its caller shows what it made of the result. What changes outside
+any node gets a step of its own, named in brackets, so that no node is blamed for it. Callers hold `Body.lock`.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Collection
+from threading import RLock
+from typing import Any
+
+from wavetrail.adapters.plain.ledger import Ledger, is_whole
+from wavetrail.adapters.plain.strands import Strand
+from wavetrail.adapters.plain.subjects import snapshot_of
+from wavetrail.adapters.watch import WatchedGraph, WatchedStep
+from wavetrail.record.mirror import Change
+from wavetrail.record.values import MISSING, same
+
+
+class Entry:
+    """A step, and what is known so far of what it changed."""
+
+    def __init__(self, step: WatchedStep, strand: Strand, mentions: Collection[str] = ()) -> None:
+        self.step, self.strand, self.mentions = step, strand, mentions
+        self.after, self.before = strand.front.steps, strand.seen
+        self.takes_state = False
+        self.arguments: dict[str, Any] = {}
+        """Those other than the state."""
+        self.edits: dict[str, None] = {}
+        """The fields that changed while it ran."""
+        self.yields: set[str] = set()
+        """The fields of the dicts that it has yielded."""
+        self.result: Any = None
+        self.update: dict[str, Any] = {}
+        """The fields of its result."""
+        self.changes: list[Change] = []
+        self.end_ns = 0
+
+    def wrote(self, field: str, state: Any) -> bool:
+        """Whether its result has a new value for `field`, or has become the `state` and lacks it."""
+        if field not in self.update:
+            return self.result is state and field in self.before
+        return self.update[field] is not self.before.get(field, MISSING)
+
+
+class Body:
+    def __init__(
+        self,
+        lock: RLock,
+        state: Any,
+        arguments: dict[str, Any],
+        outer: Strand | None,
+        open_graph: Callable[[dict[str, Any]], WatchedGraph],
+    ) -> None:
+        """With a `state` of None, arguments and results stand in for one. The graph is opened at the first step."""
+        self.lock, self.outer, self.closed = lock, outer, False
+        self.root = Strand(self, state, {})
+        self.forks = 0
+        self.running: list[Entry] = []
+        """The steps whose code is executing, on any thread."""
+        self.graph: WatchedGraph
+        self.ledger: Ledger
+        self.opened = False
+        self.stateful = state is not None
+        self.failure: BaseException | None = None
+        """What the last step that failed raised."""
+        self._state, self._arguments, self._open_graph = state, arguments, open_graph
+        self._unfinished: dict[Entry, None] = {}
+        self._waiting: dict[Entry, None] = {}
+        self._last_calls: dict[str, tuple[dict[str, Any], int]] = {}
+        self._rebinds = False
+
+    def open(self) -> None:
+        if not self.opened:
+            fields = snapshot_of(self._state)
+            self.root.seen = fields or {}
+            self.graph = self._open_graph(start := self._arguments if fields is None else fields)
+            self.ledger = Ledger(self.graph.tracker, start, stateful=fields is not None)
+            self.opened = True
+
+    def adopt(self, strand: Strand, candidate: Any) -> bool:
+        """Take `candidate` as the strand's state, if it is that or a new version of it, and not just some record."""
+        if candidate is strand.state:
+            return candidate is not None
+        if (fields := snapshot_of(candidate)) is None:
+            return False
+        if strand.state is not None and candidate is not self._state:
+            known = strand.seen or snapshot_of(strand.state) or {}
+            shared = len(fields.keys() & known.keys())
+            handed_on = shared and any(step.result is candidate for step in strand.front.steps)
+            if known and 2 * shared <= len(known) and not handed_on:
+                return False
+            self._rebinds = True
+        strand.state = candidate
+        return True
+
+    def look(self, strand: Strand, by: Entry | None = None, fields: dict[str, Any] | None = None) -> list[str]:
+        """`by` is the step that has just been executing. Steps on other threads may have been too."""
+        changed = self.ledger.look(strand, alone=strand is self.root and not self.forks, fields=fields)
+        suspects = self.running[::-1] if by is None else [by, *self.running]
+        for field in changed if suspects else ():
+            if by or not any(field in step.update for step in strand.front.steps):
+                next((step for step in suspects if field in step.mentions), suspects[0]).edits[field] = None
+        return changed
+
+    def begin(
+        self, strand: Strand, node: str, mentions: Collection[str], call: tuple[str, Any, dict[str, Any]]
+    ) -> Entry:
+        self.open()
+        strand.join()
+        first, candidate, arguments = call
+        if takes_state := self.adopt(strand, candidate):
+            arguments.pop(first, None)
+        self.catch_up(strand, strand.front.steps, shown=takes_state)
+        self.record_own_changes(strand, f"(before {node})")
+        if arguments and self.stateful:
+            self._tell_items_from_laps(strand, node, arguments)
+        entry = self._begin(strand, node, mentions)
+        entry.takes_state, entry.arguments = takes_state, arguments
+        self._unfinished[entry] = None
+        return entry
+
+    def _tell_items_from_laps(self, strand: Strand, node: str, arguments: dict[str, Any]) -> None:
+        """Calling a node for one item after another is no loop that could stall, though the state stands still."""
+        last, repeats = self._last_calls.get(node, (None, 0))
+        repeats = repeats + 1 if same(last, arguments) else 0
+        self._last_calls[node] = arguments, repeats
+        if last is not None and repeats != 1:
+            self.graph.trail.excuse([(cause.step.node, node) for cause in strand.front.steps], excused=not repeats)
+
+    def _begin(self, strand: Strand, node: str, mentions: Collection[str] = ()) -> Entry:
+        after = [cause.step for cause in strand.front.steps]
+        if not strand.loops:
+            return Entry(self.graph.begin(node, after), strand, mentions)
+        for loop in strand.loops:
+            if loop.ended and not node.startswith("("):
+                loop.leave(node)
+        strand.loops = tuple(loop for loop in strand.loops if not loop.left)
+        loops = [loop for loop in strand.loops if not loop.ended]
+        for loop in loops:
+            loop.claim(node, after)
+        step = self.graph.begin(node, after, lap=loops[-1].lap if loops else None)
+        for loop in loops:
+            loop.count(step)
+        return Entry(step, strand, mentions)
+
+    def end(self, entry: Entry, result: Any, error: BaseException | None) -> None:
+        strand = entry.strand
+        entry.end_ns = time.time_ns()
+        del self._unfinished[entry]
+        if not self.stateful and not entry.takes_state:
+            outcome = {} if error else {"result": result}
+            self.ledger.note(f"{entry.step.node}()", {"arguments": entry.arguments, **outcome})
+            entry.edits[f"{entry.step.node}()"] = None
+        self.look(strand, entry)
+        strand.advance(entry, entry.after)
+        if result is None or result is strand.state:
+            self._close(entry, error)
+        else:
+            entry.result = result
+            entry.update |= snapshot_of(result) or {}
+            self._waiting[entry] = None
+
+    def catch_up(self, strand: Strand, steps: Collection[Entry], *, shown: bool) -> None:
+        """End those of `steps` that wait to see what became of their results. `shown`: the state is the caller's own."""
+        changed = self.look(strand)
+        if not (waiting := [step for step in steps if step in self._waiting]):
+            return
+        if not shown and not changed and (guess := self.guess(strand, waiting, sure=True)):
+            strand.state = strand.seen | guess  # The caller has its state in another object by now.
+            self.look(strand)
+        for step in waiting:
+            step.changes += self.ledger.take(step.edits)
+        self.ledger.share(waiting, strand.state)
+        for step in waiting:
+            del self._waiting[step]
+            self._close(step)
+
+    def guess(self, strand: Strand, steps: Collection[Entry], *, sure: bool = False) -> dict[str, Any]:
+        """The updates that the caller has probably put in a new state object, which it has yet to show."""
+        found: dict[str, Any] = {}
+        for step in steps:
+            likely = step.update.keys() >= strand.seen.keys() or self._rebinds or not sure
+            if step in self._waiting and step.takes_state and likely:
+                found |= {field: value for field, value in step.update.items() if step.wrote(field, MISSING)}
+        return found
+
+    def _close(self, entry: Entry, error: BaseException | None = None) -> None:
+        changes = entry.changes + self.ledger.take(entry.edits)
+        writes = None
+        if entry.update:
+            named = [field for field in entry.update if field in self.ledger.view]
+            copied = entry.update.keys() >= entry.before.keys()
+            writes = [*dict.fromkeys([*(change.field for change in changes), *(() if copied else named)])]
+        if entry.takes_state or self.stateful:
+            kept_apart = entry.result is not None and not entry.changes and not writes
+            if entry.arguments or kept_apart:
+                _record_call(entry)
+        entry.step.end(error=error, changes=changes, writes=writes, end_ns=entry.end_ns)
+        entry.after, entry.before, entry.changes, entry.update, entry.result = [], {}, [], {}, None
+
+    def record_own_changes(self, strand: Strand, name: str, *, always: bool = False) -> None:
+        """Give what has changed outside any node a step of its own."""
+        if not (self.ledger.due or always):
+            return
+        spoken_for = {field for step in (*self._unfinished, *self._waiting) for field in (*step.edits, *step.update)}
+        changes = self.ledger.take([field for field in self.ledger.due if field not in spoken_for])
+        if always or (changes and self.graph.would_change(changes)):
+            entry = self._begin(strand, name)
+            entry.step.end(changes=changes)
+            entry.after = []
+            strand.front.steps = [entry]  # In place, since strands that forked from here come after it too.
+
+    def close(self, result: Any) -> None:
+        """The function has ended. A state that it returned is the last one, and other fields are added to that."""
+        self.closed = True
+        if not self.opened:
+            return
+        root, fields = self.root, snapshot_of(result)
+        root.join()
+        for step in self._unfinished:  # Left running, or a generator that was not read to its end.
+            step.step.end(error=GeneratorExit(), changes=self.ledger.take(step.edits))
+        self._unfinished, self.running, self.forks = {}, [], 0
+        now = snapshot_of(root.state)
+        if fields is not None and now is not None:
+            if is_whole(fields, now):
+                root.state = result
+            elif self.stateful:
+                root.state = now | fields
+        if not self.stateful and result is not None and result is not root.state:
+            self.ledger.note("result", result)
+        waiting = sorted(self._waiting, key=lambda step: (step.step.wave, step.strand.number))
+        self.catch_up(root, waiting, shown=fields is not None)
+        self.record_own_changes(root, "(end)")
+
+
+def _record_call(entry: Entry) -> None:
+    """Arguments and results that are no part of the state are kept as a span inside the step."""
+    record = entry.step.record
+    attributes = entry.arguments | ({} if entry.result is None else {"return": entry.result})
+    record.add_span(
+        {
+            "name": f"{entry.step.node}()",
+            "span_id": f"{int(record.span_id, 16) ^ 1:016x}",
+            "parent_id": record.span_id,
+            "start_ns": record.entry["start_ns"],
+            "end_ns": entry.end_ns,
+            "model": None,
+            "error": None,
+            "attributes": attributes,
+        }
+    )

@@ -1,0 +1,210 @@
+"""One call of a `@workflow` or a `@node`, from its beginning to its end.
+
+The function runs in its caller's own context, so that the variables that it sets are seen as they always were. Only
+the place, the span and the log ids are put in each time that its code resumes, and taken out when it suspends.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import Token
+from types import coroutine
+from typing import Any
+
+from opentelemetry import context as otel_context
+from opentelemetry import trace
+
+from wavetrail.adapters.guard import Guard
+from wavetrail.adapters.plain import strands
+from wavetrail.adapters.plain.body import Body
+from wavetrail.adapters.plain.strands import Place, Strand
+from wavetrail.adapters.plain.subjects import Subject, snapshot_of
+from wavetrail.adapters.watch import Watch
+from wavetrail.telemetry import logs
+from wavetrail.telemetry.scope import OWNER_KEY
+
+guard = Guard("plain Python")
+
+_MOST_ITEMS = 100
+"""How many of a generator's items are kept as its result. It may never end."""
+
+
+class Call(ABC):
+    """`with call:` goes around each stretch of the function's code."""
+
+    _spans: otel_context.Context
+    _log_ids: Mapping[str, Any] | None = None
+    _tokens: tuple[Token[Place | None], Any, AbstractContextManager[None] | None]
+    _items: list[Any] | None = None
+
+    @abstractmethod
+    def strand(self) -> Strand | None: ...
+
+    def __enter__(self) -> None:
+        if ids := logs.bound(self._log_ids) if self._log_ids else None:
+            ids.__enter__()
+        self._tokens = strands.place.set(self), otel_context.attach(self._spans), ids
+
+    def __exit__(self, *_: object) -> None:
+        place, spans, ids = self._tokens
+        self._spans = otel_context.get_current()  # The function may be inside a span of its own.
+        otel_context.detach(spans)
+        strands.place.reset(place)
+        if ids:
+            ids.__exit__(None, None, None)
+
+    def suspend(self) -> None:  # noqa: B027
+        """Other code is about to run."""
+
+    def resume(self) -> None:  # noqa: B027
+        """Other code has run."""
+
+    def yielded(self, item: Any) -> None:
+        if self._items is None:
+            self._items = []
+        if len(self._items) < _MOST_ITEMS:
+            self._items.append(item)
+
+    @contextmanager
+    def handing_out(self, item: Any) -> Iterator[None]:
+        """Goes around the `yield` of an async generator."""
+        self.yielded(item)
+        self.suspend()
+        try:
+            yield
+        finally:
+            self.resume()
+
+    def end(self, result: Any = None, error: BaseException | None = None) -> None:
+        with guard:
+            self._end(self._items if result is None else result, error)
+
+    @abstractmethod
+    def _end(self, result: Any, error: BaseException | None) -> None: ...
+
+    def drive(self, steps: Any, *, items: bool = False) -> Generator[Any, Any, Any]:
+        """As `yield from steps`, for a generator of `items` or for what an awaitable yields to its event loop."""
+        advance, value = steps.send, None
+        while True:
+            try:
+                with self:
+                    out = advance(value)
+            except StopIteration as stop:
+                return stop.value
+            if items:
+                self.yielded(out)
+            self.suspend()
+            try:
+                advance, value = steps.send, (yield out)
+            except GeneratorExit:
+                with self:
+                    steps.close()
+                raise
+            except BaseException as error:
+                advance, value = steps.throw, error
+            self.resume()
+
+    @coroutine
+    def wait(self, awaitable: Any) -> Generator[Any, Any, Any]:
+        return (yield from self.drive(awaitable))
+
+
+class WorkflowCall(Call):
+    def __init__(self, subject: Subject, tags: Mapping[str, Any] | None, args: Any, kwargs: Any) -> None:
+        strands.follow_forks()
+        _, state, arguments = subject.read(args, kwargs)
+        fields = snapshot_of(state)
+        watch = self._watch = Watch(subject.name, "python", arguments if fields is None else fields, tags=tags)
+        self._body = Body(watch.top.lock, None if fields is None else state, arguments, None, lambda _: watch.top)
+        self._body.open()
+        self._spans = watch.recorder.top.out.spans.context
+
+    def strand(self) -> Strand | None:
+        return self._body.root.strand()
+
+    def _end(self, result: Any, error: BaseException | None) -> None:
+        body = self._body
+        with body.lock, guard:
+            body.close(result)
+            if error is not body.failure:  # The workflow had caught what its node raised.
+                body.graph.failed = None
+            body.failure = None
+        self._watch.finish(error)
+
+
+class NodeCall(Call):
+    def __init__(self, subject: Subject, strand: Strand, args: Any, kwargs: Any) -> None:
+        self._outer, self._body = strand, strand.body
+        self._inside: Body | None = None
+        self._ended = False
+        with self._body.lock:
+            entry = self._entry = self._body.begin(strand, subject.name, subject.mentions, subject.read(args, kwargs))
+            self._body.running.append(entry)
+            self._state = strand.state if entry.takes_state else None
+        record = entry.step.record
+        self._spans = otel_context.set_value(OWNER_KEY, record, trace.set_span_in_context(record.span))
+        self._log_ids = record.log_ids()
+
+    def strand(self) -> Strand | None:
+        """The nodes that a node calls are its subgraph."""
+        with self._body.lock:
+            if self._ended or self._body.closed:
+                return self._outer.strand()
+            if self._inside is None:
+                entry = self._entry
+                self._inside = Body(self._body.lock, self._state, entry.arguments, self._outer, entry.step.open)
+            return self._inside.root
+
+    def yielded(self, item: Any) -> None:
+        super().yielded(item)
+        if type(item) is dict:  # Its consumer may apply it as an update.
+            self._entry.yields |= item.keys()
+
+    def suspend(self) -> None:
+        body, entry = self._body, self._entry
+        with guard, body.lock:
+            if not body.closed:
+                body.running.remove(entry)
+                if body.forks or self._items:
+                    body.look(self._outer, entry)
+
+    def resume(self) -> None:
+        body, entry = self._body, self._entry
+        with guard, body.lock:
+            if not body.closed:
+                if body.forks or self._items:
+                    entry.edits |= dict.fromkeys(field for field in body.look(self._outer) if field in entry.yields)
+                body.running.append(entry)
+
+    def _end(self, result: Any, error: BaseException | None) -> None:
+        body, entry = self._body, self._entry
+        with body.lock:
+            self._ended = True
+            if body.closed:
+                return
+            if entry in body.running:
+                body.running.remove(entry)
+            if self._inside:
+                self._inside.close(result)
+            if error:
+                body.failure = error
+            body.end(entry, result, error)
+
+
+def begin_node(subject: Subject, args: Any, kwargs: Any) -> Call | None:
+    """None if the call is not recorded."""
+    if strand := strands.here():
+        with guard:
+            return NodeCall(subject, strand, args, kwargs)
+    return None
+
+
+def begin_workflow(subject: Subject, tags: Mapping[str, Any] | None, args: Any, kwargs: Any) -> Call | None:
+    """A workflow that another calls is a step of that one."""
+    if strands.here():
+        return begin_node(subject, args, kwargs)
+    with guard:
+        return WorkflowCall(subject, tags, args, kwargs)
+    return None

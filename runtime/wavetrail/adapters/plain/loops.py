@@ -1,0 +1,143 @@
+"""`laps`: a hand-written loop that ends when its state stops changing.
+
+The verdict needs no run, so the loop ends at the same lap whether or not it is being recorded.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any, Final
+
+from wavetrail.adapters.plain import strands
+from wavetrail.adapters.plain.calls import guard
+from wavetrail.adapters.plain.strands import Strand
+from wavetrail.adapters.plain.subjects import snapshot_of
+from wavetrail.adapters.trail import Stay
+from wavetrail.adapters.watch import WatchedStep
+from wavetrail.convergence import Converge, Detector, Unchanged, detectors
+from wavetrail.record.values import MISSING, copy
+
+_DEFAULT_DETECTOR: Final = Unchanged()
+_NOTE: Final = "laps()"
+
+
+def laps(state: Any, *, max_laps: int | None = None, converge: Converge = _DEFAULT_DETECTOR) -> Iterator[int]:
+    """Count laps from 1, until `converge` finds that `state` has stopped changing, or for `max_laps`.
+
+    `state` is a dict, a model, a dataclass or a list. If the loop itself puts a new value in the variable, pass a
+    function that gives it: `laps(lambda: draft)`.
+    """
+    if max_laps is not None and (type(max_laps) is not int or max_laps < 1):
+        raise ValueError(f"max_laps is a number of laps, 1 or more, not {max_laps!r}.")
+    if snapshot_of(state) is None and not (callable(state) or isinstance(state, list | set | deque | dict)):
+        raise TypeError(
+            f"laps() cannot see changes in a {type(state).__name__}. Pass a dict, a model, a dataclass or a list, or "
+            "a function that gives the current value, as in laps(lambda: draft)."
+        )
+    return _laps(state, max_laps, detectors(converge))
+
+
+def _laps(given: Any, max_laps: int | None, judges: Sequence[Detector]) -> Iterator[int]:
+    is_function = callable(given) and snapshot_of(given) is None
+    history: deque[dict[str, Any]] = deque(maxlen=max((judge.window for judge in judges), default=0))
+    strand, reason = strands.here(), None
+    loop = strand and Lapping(strand)
+    try:
+        for lap in count(1):
+            state = given() if is_function else given
+            fields = None
+            if loop:
+                with guard:
+                    fields = loop.between_laps(state, shown=is_function or lap == 1)
+            if judges:
+                history.append(copy(fields or snapshot_of(state) or {"value": state}))
+            if lap > 1:
+                verdicts = (judge.reason(list(history), history[-1].keys() | history[-2].keys()) for judge in judges)
+                reason = next(filter(None, verdicts), "max_laps" if lap - 1 == max_laps else None)
+            if reason:
+                return
+            if loop:
+                loop.lap = lap
+            yield lap
+    finally:
+        if loop:
+            with guard:
+                loop.end(reason)
+
+
+class Lapping:
+    """The record of one stay in a `laps` loop. Its head is the first step that runs in it."""
+
+    def __init__(self, strand: Strand) -> None:
+        self.lap = 0
+        self.ended = self.left = False
+        self._strand, self._body = strand, strand.body
+        self._stay: Stay | None = None
+        self._counted = 0
+        self._follows_state = False
+
+    def between_laps(self, state: Any, *, shown: bool) -> dict[str, Any] | None:
+        """Bring the record up to date. Gives the state's fields, which nodes may have moved to another object."""
+        strand, body = self._strand, self._body
+        with body.lock:
+            if body.closed:
+                return None
+            body.open()
+            strand.join()
+            if shown:
+                self._follows_state = body.adopt(strand, state)
+            if not self._follows_state:
+                body.ledger.note(_NOTE, state)
+            if not self.lap:
+                body.catch_up(strand, strand.front.steps, shown=self._follows_state)
+                body.record_own_changes(strand, "(before laps)")
+                strand.loops += (self,)
+                guess = {}
+            else:
+                guess = self._end_lap(shown=shown and self._follows_state)
+            return strand.seen | guess if self._follows_state else None
+
+    def _end_lap(self, *, shown: bool) -> dict[str, Any]:
+        strand, body = self._strand, self._body
+        if not (body.look(strand) or shown) and (guess := body.guess(strand, strand.front.steps)):
+            return guess  # The next node will show what became of these updates.
+        body.catch_up(strand, strand.front.steps, shown=True)
+        empty = self._counted < self.lap
+        body.record_own_changes(strand, "(lap)" if empty else "(end of lap)", always=empty)
+        return {}
+
+    def claim(self, node: str, after: Sequence[WatchedStep]) -> None:
+        trail = self._body.graph.trail
+        if 0 < self._counted < self.lap:
+            trail.excuse([(cause.node, node) for cause in after])
+        self._stay = trail.claim(self._stay, node)
+
+    def count(self, step: WatchedStep) -> None:
+        assert self._stay
+        if self._counted < self.lap:
+            self._counted = self.lap
+            self._body.graph.begin_lap(self._stay, step.wave)
+        self._stay.last_wave = max(self._stay.last_wave, step.wave)
+
+    def end(self, reason: str | None) -> None:
+        """With no `reason` it was left by `break`, `return` or an exception, and only what follows will tell."""
+        body = self._body
+        with body.lock:
+            if not body.closed:
+                if reason is None and self.lap:
+                    self._strand.join()
+                    if self._counted < self.lap:
+                        self._end_lap(shown=False)
+                if reason and self._stay:
+                    body.graph.stop(self._stay, reason)
+                if not self._follows_state and body.stateful:
+                    body.ledger.note(_NOTE, MISSING)
+            self.ended = True
+
+    def leave(self, node: str) -> None:
+        """The workflow has gone on to `node`."""
+        if self._stay and not self.left:
+            self._body.graph.leave(self._stay, node)
+        self.left = True
