@@ -210,6 +210,7 @@ class WatchedStep:
         writes: Iterable[str] | None = None,
         end_ns: int | None = None,
         changes: Sequence[Change] = (),
+        flush: bool = True,
         leads_to: Iterable[str | None] | None = None,
         unapplied: Mapping[str, Any] | None = None,
     ) -> None:
@@ -249,7 +250,8 @@ class WatchedStep:
             for cause in ended:  # By now the other steps that it led to have begun.
                 cause.settle()
             self._after = ()
-            graph._recorder.flush()
+            if flush:
+                graph._recorder.flush()
 
     def route(self, target: str | None, label: str) -> None:
         """It is a router that chose `label`. Report that once the step of `target` has begun, or None for the end."""

@@ -164,7 +164,7 @@ class Body:
             self._waiting[entry] = None
 
     def catch_up(self, strand: Strand, steps: Collection[Entry], *, shown: bool) -> None:
-        """End those of `steps` that wait to see what became of their results. `shown`: the state is the caller's own."""
+        """End the `steps` that wait to see what became of their results. `shown`: the state is the caller's own."""
         changed = self.look(strand)
         if not (waiting := [step for step in steps if step in self._waiting]):
             return
@@ -176,7 +176,7 @@ class Body:
         self.ledger.share(waiting, strand.state)
         for step in waiting:
             del self._waiting[step]
-            self._close(step)
+            self._close(step, flush=False)  # It is written with the next step, or the run's end.
 
     def guess(self, strand: Strand, steps: Collection[Entry], *, sure: bool = False) -> dict[str, Any]:
         """The updates that the caller has probably put in a new state object, which it has yet to show."""
@@ -187,7 +187,7 @@ class Body:
                 found |= {field: value for field, value in step.update.items() if step.wrote(field, MISSING)}
         return found
 
-    def _close(self, entry: Entry, error: BaseException | None = None) -> None:
+    def _close(self, entry: Entry, error: BaseException | None = None, *, flush: bool = True) -> None:
         changes = entry.changes + self.ledger.take(entry.edits)
         writes = None
         if entry.update:
@@ -198,7 +198,7 @@ class Body:
             kept_apart = entry.result is not None and not entry.changes and not writes
             if entry.arguments or kept_apart:
                 _record_call(entry)
-        entry.step.end(error=error, changes=changes, writes=writes, end_ns=entry.end_ns)
+        entry.step.end(error=error, changes=changes, writes=writes, end_ns=entry.end_ns, flush=flush)
         entry.after, entry.before, entry.changes, entry.update, entry.result = [], {}, [], {}, None
 
     def record_own_changes(self, strand: Strand, name: str, *, always: bool = False) -> None:

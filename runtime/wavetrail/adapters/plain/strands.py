@@ -108,7 +108,7 @@ class Strand:
 
 def here() -> Strand | None:
     found = place.get()
-    return found and found.strand()
+    return found.strand() if found else None
 
 
 def _create_task(original: Callable[..., Any]) -> Callable[..., Any]:
