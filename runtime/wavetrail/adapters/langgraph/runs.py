@@ -231,7 +231,7 @@ class GraphRun:
             elif key in subscribers:
                 self._triggered[key].append(task)
                 targets += subscribers[key]
-        return targets
+        return sorted(set(targets))
 
 
 def _is_handler(task: Any) -> bool:
