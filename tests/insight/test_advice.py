@@ -29,3 +29,12 @@ def test_a_fix_is_one_that_the_user_of_that_framework_can_write(source, stop, li
 
     assert stop in idle.fix
     assert limit in capped.fix
+
+
+def test_a_repeated_call_is_named_under_llamaindexs_keys_too():
+    def call(state):
+        return {"calls": [{"tool_id": f"id{len(state['calls'])}", "tool_name": "search", "tool_kwargs": {"q": "x"}}]}
+
+    graph = Graph(reducers={"calls": operator.add}).add_node("act", call).add_edge("act", "act")
+
+    assert 'search(q="x")' in graph.set_loop("act", max_laps=5).run({"calls": []}).findings[0].what

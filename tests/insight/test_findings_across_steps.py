@@ -105,7 +105,7 @@ def test_two_siblings_that_each_add_one_are_told_of_reducers():
 @pytest.mark.parametrize(("reducers", "expected"), [([], ["lost_write"]), (["x"], [])])
 def test_a_parallel_overwrite_that_another_framework_allowed_is_found(reducers, expected):
     steps = [step("a", 1, sets={"x": 1}), step("b", 1, sets={"x": 2})]
-    assert kinds(snapshot(shape("a b", reducers=reducers), steps, source="python")) == expected
+    assert kinds(snapshot(shape("a b", reducers=reducers), steps, source="llamaindex")) == expected
 
 
 def test_fallbacks_are_reported_once_with_their_count_and_cause():

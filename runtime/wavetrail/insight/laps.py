@@ -143,8 +143,14 @@ def _laps(laps: list[list[int]], watched: list[str], fields: _Fields) -> Iterato
                 rewritten[field] = old.get(field), new.get(field)
         repeats = {field: [entry for _, entry in gained[field]] for field in gained if moves[field] == "repeated"}
         if repeats:  # An agent may also keep its pending call, id and all, in a field of its own.
-            moves |= {field: "repeated" for field, (old, new) in rewritten.items() if gist(old) == gist(new)}
+            moves |= {field: "repeated" for field, (old, new) in rewritten.items() if _alike(field, old, new)}
         yield Lap(number, steps, moves, dict(marks), repeats)
+
+
+def _alike(field: str, old: Any, new: Any) -> bool:
+    """Whether only an id has changed. The field may itself be one, as `ToolCall.tool_id` is."""
+    key = field.rpartition(".")[2]
+    return bool(gist({"": None, key: old}) == gist({"": None, key: new}))
 
 
 class _Fields:

@@ -7,8 +7,8 @@ from typing import Any
 
 from wavetrail.insight.text import clip, safe, short
 
-_ID_KEYS = frozenset({"id", "call_id", "tool_call_id", "tool_use_id"})
-_ARGUMENT_KEYS = ("args", "arguments", "input")
+_ID_KEYS = frozenset({"id", "call_id", "tool_call_id", "tool_id", "tool_use_id"})
+_ARGUMENT_KEYS = ("args", "arguments", "input", "tool_kwargs")
 _BOOKKEEPING_KEYS = frozenset({"response_metadata", "usage_metadata", "usage", "models_usage"})
 """Token counts rise with the history, so they differ even between two replies that say the same."""
 
@@ -27,7 +27,7 @@ def gist(value: Any) -> Any:
         for key, item in value.items()
         if not _is_incidental(key, item)
     }
-    return value if kept.keys() <= {"$type", "$class"} else kept
+    return value if kept.keys() <= {"$type", "$class"} and "tool_call_id" not in value else kept
 
 
 def _is_incidental(key: str, item: Any) -> bool:
@@ -45,7 +45,8 @@ def repetition(entries: Sequence[Any]) -> str:
 
 def _tool_calls(value: Any) -> Iterator[str]:
     if isinstance(value, dict):
-        name, key = value.get("name", value.get("tool")), next((key for key in _ARGUMENT_KEYS if key in value), None)
+        name = value.get("name", value.get("tool", value.get("tool_name")))
+        key = next((key for key in _ARGUMENT_KEYS if key in value), None)
         if isinstance(name, str) and key:
             yield safe(f"{name}({_arguments(value[key])})")
         # The parsed calls read better than a provider's raw copy of them.

@@ -80,7 +80,7 @@ def field_names(cls: type) -> tuple[str, ...] | None:
     """The fields that a dataclass or a pydantic model declares."""
     if dataclasses.is_dataclass(cls):
         return tuple(field.name for field in dataclasses.fields(cls))
-    fields = getattr(cls, "model_fields", None) or getattr(cls, "__fields__", None)
+    fields = getattr(cls, "model_fields" if hasattr(cls, "model_fields") else "__fields__", None)
     return None if fields is None else tuple(fields)
 
 

@@ -20,7 +20,9 @@ def parallel_findings(run: Snapshot) -> Iterator[Finding]:
     if all(len(wave) == 1 for wave in waves):
         return
     lineage = _Lineage(waves)
-    if run.source != "wavetrail":  # The engine fails such a run, and its error says all this.
+    # The engine fails such a run, with an error that says all this. Where parallel steps edit one shared object,
+    # the record cannot tell which of them made a change.
+    if run.source not in ("wavetrail", "crewai", "python"):
         yield from _lost_writes(run, waves, lineage)
     missed: dict[str, tuple[Turn, Turn, dict[str, None]]] = {}
     for reader, writer, field in _missed_writes(run, waves, lineage):
