@@ -23,8 +23,12 @@ def after_each(run, field):
 
 def three_writers(annotation, *values):
     nodes = {name: lambda state, value=value: {"v": value} for name, value in zip("abc", values, strict=True)}
-    schema = TypedDict("Shared", {"v": annotation, "n": int}, total=False)
-    return builder("go>a go>b go>c", schema, go=lambda state: None, **nodes).compile()
+
+    class Shared(TypedDict, total=False):
+        v: annotation
+        n: int
+
+    return builder("go>a go>b go>c", Shared, go=lambda state: None, **nodes).compile()
 
 
 def extend_in_place(entries, more):

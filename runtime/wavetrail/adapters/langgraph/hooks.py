@@ -31,7 +31,8 @@ _installing = threading.Lock()
 
 
 def options_of(graph: Any) -> Options | None:
-    return vars(graph).get(_OPTIONS)
+    options: Options | None = vars(graph).get(_OPTIONS)
+    return options
 
 
 def mark(graph: Any, options: Options) -> None:
@@ -73,7 +74,7 @@ def _init(original: Wrapped) -> Wrapped:
             graph = loop._migrate_checkpoint.__self__  # The loop has no other reference to its graph.
             options, outer = options_of(graph), Calls.among(loop.manager)
             if options or outer or watch_all:
-                parent = outer and outer.task_of(loop.config.get("metadata"))
+                parent = outer.task_of(loop.config.get("metadata")) if outer else None
                 setattr(loop, _RUN, GraphRun(graph, loop, options or Options(), parent))
 
     return init

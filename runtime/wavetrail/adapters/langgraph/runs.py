@@ -178,7 +178,11 @@ class GraphRun:
     def _stop_stalled_loops(self, graph: WatchedGraph) -> None:
         state = self._state()
         for node, first in {task.task.name: task for task in reversed(self._tasks.values())}.items():
-            if graph.verdict(node, first.after, state, self.detectors, wave=self._wave):
+            if reason := graph.verdict(node, first.after, state, self.detectors, wave=self._wave):
+                graph.out.warn(
+                    f"converge= stopped the loop at {node!r} in {self._name!r} ({reason}), so the call returns the "
+                    "state as it is. To allow more laps, raise the detector's patience."
+                )
                 for key in [key for key, task in self._tasks.items() if task.task.name == node]:
                     del self._tasks[key], self._loop.tasks[key]
 
