@@ -38,3 +38,9 @@ def test_a_repeated_call_is_named_under_llamaindexs_keys_too():
     graph = Graph(reducers={"calls": operator.add}).add_node("act", call).add_edge("act", "act")
 
     assert 'search(q="x")' in graph.set_loop("act", max_laps=5).run({"calls": []}).findings[0].what
+
+
+def test_a_number_that_changed_once_and_then_stood_still_is_no_counter():
+    graph = Graph().add_node("a", lambda s: {"n": 1}).add_edge("a", "a").set_loop("a", max_laps=8, converge=None)
+
+    assert [finding.kind for finding in graph.run({"n": 0}).findings] == ["stalled_loop", "lap_limit"]

@@ -48,6 +48,8 @@ class Watch:
         `fused` says that the error is the framework's own limit on steps.
         """
         top, recorder = self.top, self.recorder
+        if isinstance(error, SystemExit) and not error.code:
+            error = None
         with top.lock:
             if top.closed:
                 return

@@ -27,6 +27,9 @@ from wavetrail.record import patches
 
 FORMAT: Final = 1
 
+MAX_NESTING: Final = 50
+"""How many subgraphs deep a record can go and still be read."""
+
 SUMMARY_END: Final = b",\n"
 """What ends the first line of a stored snapshot. Up to there, it is the run's `Summary`."""
 

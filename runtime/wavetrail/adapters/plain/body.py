@@ -56,6 +56,7 @@ class Body:
     ) -> None:
         """With a `state` of None, arguments and results stand in for one. The graph is opened at the first step."""
         self.lock, self.outer, self.closed = lock, outer, False
+        self.depth: int = outer.body.depth + 1 if outer else 0
         self.root = Strand(self, state, {})
         self.forks = 0
         self.running: list[Entry] = []
@@ -150,11 +151,11 @@ class Body:
         strand = entry.strand
         entry.end_ns = time.time_ns()
         del self._unfinished[entry]
+        call = f"{entry.step.node}()"
         if not self.stateful and not entry.takes_state:
-            outcome = {} if error else {"result": result}
-            self.ledger.note(f"{entry.step.node}()", {"arguments": entry.arguments, **outcome})
-            entry.edits[f"{entry.step.node}()"] = None
+            self.ledger.note(call, {"arguments": entry.arguments, **({} if error else {"result": result})})
         self.look(strand, entry)
+        entry.changes += self.ledger.take([call])  # At once, since a parallel call of the node notes the same field.
         strand.advance(entry, entry.after)
         if result is None or result is strand.state:
             self._close(entry, error)

@@ -22,6 +22,7 @@ from wavetrail.adapters.plain.body import Body
 from wavetrail.adapters.plain.strands import Place, Strand
 from wavetrail.adapters.plain.subjects import Subject, snapshot_of
 from wavetrail.adapters.watch import Watch
+from wavetrail.record.journal import MAX_NESTING
 from wavetrail.telemetry import logs
 from wavetrail.telemetry.scope import OWNER_KEY
 
@@ -152,6 +153,8 @@ class NodeCall(Call):
         with self._body.lock:
             if self._ended or self._body.closed:
                 return self._outer.strand()
+            if self._body.depth == MAX_NESTING:  # Deeper calls just run, inside this step.
+                return None
             if self._inside is None:
                 entry = self._entry
                 self._inside = Body(self._body.lock, self._state, entry.arguments, self._outer, entry.step.open)

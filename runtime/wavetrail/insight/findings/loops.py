@@ -81,7 +81,7 @@ def _unstopped_stall(stay: Stay) -> Finding | None:
 def _idle_loop(stay: Stay) -> Finding | None:
     if _was_stopped_as_stalled(stay) or _polls(stay):
         return None
-    idle = _longest_stretch(stay, lambda lap: {*lap.moves.values()} <= {"counted", "repeated"})
+    idle = _longest_stretch(stay, lambda lap: bool(lap.moves) and {*lap.moves.values()} <= {"counted", "repeated"})
     moves = {field: move for lap in idle for field, move in lap.moves.items()}
     if repeating := [lap for lap in idle if lap.repeats]:
         lap = repeating[0]
