@@ -20,6 +20,10 @@ class Detector(ABC):
     def window(self) -> int:
         """How many of the latest states it looks at."""
 
+    def looks_at(self, fields: Collection[str]) -> Collection[str] | None:
+        """The fields that its verdict depends on, given those of the loop. None if it could be any."""
+        return None
+
     @abstractmethod
     def reason(self, history: Sequence[State], fields: Collection[str]) -> str | None:
         """Why the loop should stop, or None if it should go on.

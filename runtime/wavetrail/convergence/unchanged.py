@@ -34,6 +34,9 @@ class Unchanged(Detector):
     def window(self) -> int:
         return LONGEST_CYCLE * self.patience + 1
 
+    def looks_at(self, fields: Collection[str]) -> Collection[str]:
+        return self.watch or fields
+
     def reason(self, history: Sequence[State], fields: Collection[str]) -> str | None:
         longest = min((len(history) - 1) // self.patience, LONGEST_CYCLE)
         if longest < 1:

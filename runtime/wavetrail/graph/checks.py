@@ -12,12 +12,17 @@ from wavetrail.errors import GraphError
 from wavetrail.graph.parts import Declaration, End
 from wavetrail.graph.plan import Plan
 from wavetrail.graph.walks import find_loops, reach
+from wavetrail.record.journal import MAX_NESTING
 
 
-def checked_plan(declared: Declaration) -> Plan:
+def checked_plan(declared: Declaration, around: tuple[Declaration, ...] = ()) -> Plan:
+    """`around` has the graphs that this is a subgraph of."""
+    if declared.plan and declared.plan.is_current():
+        return declared.plan
     plan = Plan(declared)
     faults = [
         *declared.faults,
+        *_subgraphs(plan, (*around, declared)),
         *_unknown_names(declared),
         *_not_callable(declared),
         *_unreachable(plan),
@@ -26,7 +31,24 @@ def checked_plan(declared: Declaration) -> Plan:
     ]
     if faults:
         raise GraphError(declared.name, list(dict.fromkeys(faults)))
+    declared.plan = plan
     return plan
+
+
+def _subgraphs(plan: Plan, around: tuple[Declaration, ...]) -> Iterator[str]:
+    """It also gives each subgraph's place its plan."""
+    for name, place in plan.places.items():
+        if (inner := place.node.subgraph) is None:
+            continue
+        if inner in around:
+            yield f"Node {name!r} is a graph that contains itself. To recurse, return the graph from a node."
+        elif len(around) > MAX_NESTING:
+            yield f"Node {name!r} is a subgraph more than {MAX_NESTING} deep. Flatten some of them."
+        else:
+            try:
+                place.inside = checked_plan(inner, around)
+            except GraphError as error:
+                yield from (f"In {name!r}: {fault}" for fault in error.faults)
 
 
 def _unknown_names(declared: Declaration) -> Iterator[str]:
@@ -49,7 +71,7 @@ def _unknown_names(declared: Declaration) -> Iterator[str]:
 
 def _not_callable(declared: Declaration) -> Iterator[str]:
     for node in declared.nodes.values():
-        if not takes(node.fn, 1):
+        if node.subgraph is None and not takes(node.fn, 1 if node.each is None else 2):
             yield f"Node {node.name!r} is {_describe(node.fn)}. It must be a function of the state: fn(state)."
     for edge in declared.edges:
         if edge.cond is not None and not takes(edge.cond, 1):
@@ -121,7 +143,7 @@ def _loop_rules(declared: Declaration, plan: Plan) -> Iterator[str]:
 def _endless_loops(declared: Declaration, plan: Plan) -> Iterator[str]:
     """A cycle of edges that have no conditions never ends by itself."""
     certain = {
-        name: [edge.target for edge in place.edges if edge.cond is None and edge.target in plan.places]
+        name: [edge.target for edge in place.edges if edge.cond is edge.route is None and edge.target in plan.places]
         for name, place in plan.places.items()
     }
     in_loops = [name for loop in plan.loops for name in loop.nodes]

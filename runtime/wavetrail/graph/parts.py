@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, Final, TypeAlias
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from wavetrail.convergence import Detector, Unchanged
+from wavetrail.graph.policies import Limit, Retry
+from wavetrail.graph.schemas import Fields, Schema
+
+if TYPE_CHECKING:
+    from wavetrail.graph.plan import Plan
 
 
 class End(Enum):
@@ -19,6 +24,8 @@ class End(Enum):
 
 END: Final = End.END
 """The target of an edge that says that the run is meant to end there."""
+
+_BY_DEFAULT: Final = (Unchanged(),)
 
 Reducer: TypeAlias = Callable[[Any, Any], Any]
 
@@ -33,7 +40,18 @@ class Replace:
 @dataclass(frozen=True, slots=True)
 class Node:
     name: str
-    fn: Callable[..., Any]
+    fn: Any
+    retry: Retry | None = None
+    timeout: float | None = None
+    fallback: Callable[[Any, Any], Any] | None = None
+    limit: Limit | None = None
+    each: str | None = None
+    into: str | None = None
+    join: str = "all"
+    reads: Fields | None = None
+    writes: Fields | None = None
+    routes: Routes | None = None
+    subgraph: Declaration | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,24 +63,42 @@ class Edge:
     cond: Callable[[Any], Any] | None = None
     is_exit: bool = False
     """An `exit_to`: taken by the scheduler when it stops the loop, and never by the head itself."""
+    route: str | None = None
+    """The label, if it is a router that chooses the edge."""
+
+
+@dataclass(frozen=True, slots=True)
+class Routes:
+    edges: Mapping[Any, Edge]
+    default: Edge | None
 
 
 @dataclass(frozen=True, slots=True)
 class LoopRules:
     max_laps: int | None = None
-    detectors: tuple[Detector, ...] = (Unchanged(),)
+    converge: tuple[Detector, ...] | None = None
+    """None if the user did not say."""
     exit_to: str | End | None = None
+    reset: tuple[str, ...] = ()
+    poll_interval: float | None = None
+
+    @property
+    def detectors(self) -> tuple[Detector, ...]:
+        return _BY_DEFAULT if self.converge is None and self.poll_interval is None else self.converge or ()
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Declaration:
     """All that has been said about a graph. It may be unfinished or wrong until it is checked."""
 
     name: str
     reducers: dict[str, Reducer]
+    schema: Schema | None = None
     nodes: dict[str, Node] = field(default_factory=dict)
     edges: list[Edge] = field(default_factory=list)
     loops: dict[str, LoopRules] = field(default_factory=dict)
     entries: tuple[str, ...] = ()
     faults: list[str] = field(default_factory=list)
     """Those that showed while it was being declared. They are reported with the rest."""
+    plan: Plan | None = None
+    """Set by the check, and cleared by any edit."""

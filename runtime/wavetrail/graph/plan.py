@@ -9,6 +9,7 @@ from typing import Any
 
 from wavetrail.graph.labels import label
 from wavetrail.graph.parts import END, Declaration, Edge, LoopRules, Node
+from wavetrail.graph.schemas import Schema
 from wavetrail.graph.walks import find_loops, reach
 from wavetrail.record.scalars import clean
 
@@ -34,6 +35,10 @@ class Place:
     node: Node
     order: int
     is_async: bool
+    """Whether its function is."""
+    schema: Schema | None
+    inside: Plan | None = None
+    """Its subgraph."""
     edges: list[Edge] = field(default_factory=list)
     """Those that the node itself may take."""
     inlets: list[Edge] = field(default_factory=list)
@@ -48,9 +53,11 @@ class Plan:
         """Edges that name no node are passed over, so that the check can go on to find other faults."""
         self.name = declared.name
         self.reducers = dict(declared.reducers)
+        self.schema = declared.schema
         self.places = {
-            name: Place(node, order, _is_async(node.fn)) for order, (name, node) in enumerate(declared.nodes.items())
+            name: Place(node, order, is_async(node.fn), declared.schema) for order, (name, node) in enumerate(declared.nodes.items())
         }
+        self._subgraphs = [(place, place.node.subgraph) for place in self.places.values() if place.node.subgraph]
         self.edges = list(declared.edges)
         exits: dict[str, Edge] = {}
         for head, rules in declared.loops.items():
@@ -85,6 +92,13 @@ class Plan:
                 self.places[name].loops.append(loop)
         self._feeders: dict[tuple[int, tuple[str, ...]], frozenset[str]] = {}
 
+    def is_current(self) -> bool:
+        """Whether no subgraph has been edited since this was made."""
+        for place, inner in self._subgraphs:
+            if inner.plan is None or inner.plan is not place.inside or not inner.plan.is_current():
+                return False
+        return True
+
     def feeders(self, place: Place, inlet: Edge, going: tuple[str, ...]) -> frozenset[str]:
         """The nodes that can reach an inlet without starting a new lap of a loop around its node.
 
@@ -109,7 +123,7 @@ class Plan:
     def shape(self) -> dict[str, Any]:
         """The graph as a snapshot has it: a `record.models.Shape`, as JSON."""
         return {
-            "nodes": [{"name": clean(name)} for name in self.places],
+            "nodes": [_node_shape(place) for place in self.places.values()],
             "edges": [_edge_shape(edge) for edge in self.edges],
             "entries": [clean(name) for name in self.entries],
             "loops": [
@@ -117,6 +131,7 @@ class Plan:
                     "head": clean(loop.head),
                     "nodes": [*map(clean, loop.nodes)],
                     "max_laps": loop.rules.max_laps,
+                    "poll_interval": loop.rules.poll_interval,
                 }
                 for loop in self.loops
             ],
@@ -124,12 +139,21 @@ class Plan:
         }
 
 
+def _node_shape(place: Place) -> dict[str, Any]:
+    named = {"name": clean(place.node.name)}
+    if place.inside:
+        return named | {"kind": "subgraph", "graph": place.inside.shape}
+    return named | {"kind": "router"} if place.node.routes else named
+
+
 def _edge_shape(edge: Edge) -> dict[str, Any]:
     ends = {"source": clean(edge.source), "target": edge.target and clean(edge.target)}
+    if edge.route is not None:
+        return ends | {"kind": "route", "label": clean(edge.route)}
     if edge.cond is not None:
         return ends | {"kind": "condition", "label": label(edge.cond)}
     return ends | {"kind": "exit_to" if edge.is_exit else "always"}
 
 
-def _is_async(fn: Any) -> bool:
+def is_async(fn: Any) -> bool:
     return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)

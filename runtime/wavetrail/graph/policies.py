@@ -1,0 +1,132 @@
+"""What a node can be told about failing and about sharing: `Retry` and `Limit`."""
+
+from __future__ import annotations
+
+import math
+import random
+import threading
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, Final, TypeAlias
+
+from wavetrail.errors import RuleError
+
+Wake: TypeAlias = Callable[[], None]
+
+LONGEST_BACKOFF: Final = 60.0
+
+_jitter = random.SystemRandom()  # The user's seeded sequence is left alone.
+
+
+def is_seconds(value: Any) -> bool:
+    return type(value) is not bool and isinstance(value, int | float) and 0 <= value < 1e9
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Retry:
+    """Run a node up to `attempts` times.
+
+    The wait starts at `backoff` seconds and doubles up to a minute, with up to half as much again of jitter. `on` is
+    the exceptions to retry, or a function of the exception. By default, that is all but a broken rule of the engine.
+    """
+
+    attempts: int = 3
+    backoff: float = 0.5
+    on: Any = None
+
+    def __post_init__(self) -> None:
+        if type(self.attempts) is not int or self.attempts < 1:
+            raise ValueError(f"attempts must be a whole number, 1 or more, not {self.attempts!r}.")
+        if not is_seconds(self.backoff):
+            raise ValueError(f"backoff must be a number of seconds, 0 or more, not {self.backoff!r}.")
+        if not (self.on is None or self._classes() is not None or (callable(self.on) and not isinstance(self.on, type))):
+            raise TypeError(f"on= takes an exception class, several, or a function of the exception, not {self.on!r}.")
+
+    def _classes(self) -> tuple[type, ...] | None:
+        given = tuple(self.on) if isinstance(self.on, list | tuple | set) else (self.on,)
+        return given if all(isinstance(cls, type) and issubclass(cls, BaseException) for cls in given) else None
+
+    def wait_after(self, attempt: int, error: Exception) -> float | None:
+        """The seconds until the next attempt, or None if there is to be none."""
+        if attempt >= self.attempts:
+            return None
+        if self.on is None:
+            again = not isinstance(error, RuleError)
+        else:
+            again = self.on(error) if (classes := self._classes()) is None else isinstance(error, classes)
+        wait = min(self.backoff * 2.0 ** min(attempt - 1, 64), max(LONGEST_BACKOFF, self.backoff))
+        return wait * _jitter.uniform(1, 1.5) if again else None
+
+
+class Slots:
+    """A semaphore that never blocks. Whoever is refused keeps their place in line, and is woken at their turn."""
+
+    __slots__ = ("_free", "_line", "_lock")
+
+    def __init__(self, count: float) -> None:
+        self._free = count
+        self._line: dict[Wake, None] = {}
+        self._lock = threading.Lock()
+
+    def take(self, wake: Wake) -> bool:
+        with self._lock:
+            if self._free < 1 or (self._line and next(iter(self._line)) != wake):
+                self._line[wake] = None
+                return False
+            self._free -= 1
+            if self._line:
+                del self._line[wake]
+                self._call_next()
+            return True
+
+    def give(self) -> None:
+        with self._lock:
+            self._free += 1
+            if self._line:
+                self._call_next()
+
+    def leave(self, wake: Wake) -> None:
+        with self._lock:
+            self._line.pop(wake, None)
+            self._call_next()
+
+    def _call_next(self) -> None:
+        if self._line and self._free >= 1:
+            next(iter(self._line))()
+
+
+class Limit:
+    """At most `concurrency` steps at once, and `per_second` attempts a second, evenly spaced.
+
+    One `Limit` is shared by all the nodes, runs and threads that use it.
+    """
+
+    def __init__(self, *, concurrency: int | None = None, per_second: float | None = None) -> None:
+        if concurrency is not None and (type(concurrency) is not int or concurrency < 1):
+            raise ValueError(f"concurrency must be a whole number, 1 or more, not {concurrency!r}.")
+        if per_second is not None and not (is_seconds(per_second) and per_second > 0):
+            raise ValueError(f"per_second must be a number above 0, not {per_second!r}.")
+        if concurrency is None and per_second is None:
+            raise ValueError("A Limit needs concurrency=, per_second= or both.")
+        self.concurrency, self.per_second = concurrency, per_second
+        self._pools: dict[Hashable, Slots] = {}
+        self._next_start = -math.inf
+        self._lock = threading.Lock()
+
+    def __repr__(self) -> str:
+        return f"Limit(concurrency={self.concurrency}, per_second={self.per_second})"
+
+    def slots(self, pool: Hashable) -> Slots:
+        """Steps that wait for other steps count apart from those, or a full limit could never empty."""
+        return self._pools.get(pool) or self._pools.setdefault(pool, Slots(self.concurrency or math.inf))
+
+    def admit(self) -> float:
+        """Count an attempt and give 0, or give the seconds until one may start."""
+        if self.per_second is None:
+            return 0
+        with self._lock:
+            if (now := time.monotonic()) < self._next_start:
+                return self._next_start - now
+            self._next_start = now + 1 / self.per_second
+            return 0
