@@ -12,9 +12,12 @@ import wavetrail
 def test_the_public_names_are_these():
     assert sorted(wavetrail.__all__) == [
         "END",
+        "Event",
         "Graph",
         "GraphError",
+        "Limit",
         "Replace",
+        "Retry",
         "Run",
         "RunFailed",
         "Unchanged",

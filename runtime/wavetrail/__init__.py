@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING
 
 _HOMES = {
     "END": "graph.parts",
+    "Event": "engine.streams",
+    "Limit": "graph.policies",
+    "Retry": "graph.policies",
     "Graph": "engine.graph",
     "GraphError": "errors",
     "Replace": "graph.parts",
@@ -17,7 +20,7 @@ _HOMES = {
     "Unchanged": "convergence",
     "WavetrailError": "errors",
     "configure": "configuration",
-    "current": "engine.steps",
+    "current": "engine.current",
     "instrument": "adapters.registry",
     "laps": "adapters.plain",
     "load": "run",
@@ -34,13 +37,16 @@ if TYPE_CHECKING:
     from wavetrail.adapters.registry import instrument as instrument
     from wavetrail.configuration import configure as configure
     from wavetrail.convergence import Unchanged as Unchanged
+    from wavetrail.engine.current import current as current
     from wavetrail.engine.graph import Graph as Graph
-    from wavetrail.engine.steps import current as current
+    from wavetrail.engine.streams import Event as Event
     from wavetrail.errors import GraphError as GraphError
     from wavetrail.errors import RunFailed as RunFailed
     from wavetrail.errors import WavetrailError as WavetrailError
     from wavetrail.graph.parts import END as END
     from wavetrail.graph.parts import Replace as Replace
+    from wavetrail.graph.policies import Limit as Limit
+    from wavetrail.graph.policies import Retry as Retry
     from wavetrail.run import Run as Run
     from wavetrail.run import load as load
     from wavetrail.run import runs as runs

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, Final, get_args
 
 from wavetrail.errors import WavetrailError
 from wavetrail.record.decoding import decode_state
@@ -24,6 +24,11 @@ if TYPE_CHECKING:
 
 
 class Run:
+    # A stream ends with its run, which can be told from an event like any other.
+    kind: Final = "run"
+    node: Final = None
+    wave: Final = None
+
     def __init__(
         self,
         summary: Mapping[str, Any],
@@ -56,6 +61,10 @@ class Run:
         return Run, (self._summary, self.to_json(), self._state)
 
     @property
+    def data(self) -> Run:
+        return self
+
+    @property
     def state(self) -> dict[str, Any]:
         if self._state is None:
             self._state = decode_state(self.snapshot.state)
@@ -68,7 +77,7 @@ class Run:
     @property
     def path(self) -> list[tuple[int, str]]:
         """Each step's wave and node."""
-        return [(step.wave, step.node) for step in self.steps]
+        return [(step.wave, step.node) for step in self.steps if not step.ahead]
 
     @property
     def steps(self) -> list[Step]:

@@ -50,7 +50,7 @@ class Conflicts:
                 rivals = writers.overruled | writers.fed
                 writers.value = write.value
                 writers.agreed |= step
-            if rivals := rivals & ~ancestors:
+            if rivals := rivals & ~(ancestors | step):
                 self.found[write.field] = self.found.get(write.field, 0) | rivals | step
         return ancestors | step
 

@@ -91,11 +91,15 @@ class Host(ABC, Generic[J]):
     async def _take(self, seconds: float | None) -> J | None: ...
 
     @abstractmethod
-    def _report(self, job: J) -> None:
+    def _report(self, job: J | None) -> None:
         """Called from any thread."""
 
+    def wake(self) -> None:
+        """Make `finished` return, from any thread."""
+        self._report(None)
+
     async def finished(self, deadline: float | None) -> J | None:
-        """The next job to finish, or None at `deadline` on the monotonic clock."""
+        """The next job to finish, or None on a `wake` or at `deadline` on the monotonic clock."""
         job = await self._take(None if deadline is None else max(deadline - time.monotonic(), 0))
         self._on_loop.discard(job)
         return job
@@ -107,8 +111,8 @@ class Host(ABC, Generic[J]):
         if self._on_loop:
             self.loop.call_soon_threadsafe(lambda: [task.cancel() for task in self._tasks.values()])
             deadline = time.monotonic() + _GRACE_SECONDS
-            while self._on_loop and await self.finished(deadline):
-                pass
+            while self._on_loop and time.monotonic() < deadline:
+                await self.finished(deadline)
 
     def _start_task(self, job: J) -> None:
         task = self._tasks[job] = self.loop.create_task(job.run(_awaited), context=job.context)
@@ -135,7 +139,7 @@ class Host(ABC, Generic[J]):
 class SyncHost(Host[J]):
     def __init__(self) -> None:
         super().__init__()
-        self._done: SimpleQueue[J] = SimpleQueue()
+        self._done: SimpleQueue[J | None] = SimpleQueue()
         self._depth = max(_loop_depth.get(), threads.depth_beyond(asyncio._get_running_loop()))
 
     @property
@@ -162,7 +166,7 @@ class SyncHost(Host[J]):
         except Empty:
             return None
 
-    def _report(self, job: J) -> None:
+    def _report(self, job: J | None) -> None:
         self._done.put(job)
 
 
@@ -170,7 +174,7 @@ class AsyncHost(Host[J]):
     def __init__(self) -> None:
         super().__init__()
         self._loop = asyncio.get_running_loop()
-        self._done: asyncio.Queue[J] = asyncio.Queue()
+        self._done: asyncio.Queue[J | None] = asyncio.Queue()
         self._inline: J | None = None
 
     @property
@@ -206,7 +210,7 @@ class AsyncHost(Host[J]):
         except TimeoutError:
             return None
 
-    def _report(self, job: J) -> None:
+    def _report(self, job: J | None) -> None:
         if asyncio._get_running_loop() is self._loop:
             self._done.put_nowait(job)
         elif not self._loop.is_closed():  # A thread that was left behind may outlive the loop.

@@ -7,16 +7,16 @@ never on which came first.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wavetrail.engine.conflicts import Conflicts
 from wavetrail.engine.state import State
 from wavetrail.engine.stays import FUSE_LAPS, Stay
 from wavetrail.engine.view import Write
 from wavetrail.errors import RuleError
-from wavetrail.graph.parts import Edge
+from wavetrail.graph.parts import Edge, Reducer
 from wavetrail.graph.plan import Loop, Place, Plan
 from wavetrail.record.mirror import Change
 
@@ -40,9 +40,14 @@ class Outcome:
     writes: Sequence[Write] = ()
     condition_reads: Sequence[str] = ()
     taken: Sequence[Edge] = ()
-    applied: tuple[State, list[Change]] | None = None
-    """The task's state with the writes applied, if its conditions needed that. It saves doing so again."""
-    ok: bool = False
+    applied: tuple[State, State, list[Change]] | None = None
+    """A state, and what the writes made of it, if the conditions needed that. It saves doing so again."""
+    decided: bool = False
+    """Whether its edges were tested."""
+    stop: str | None = None
+    """Why its subgraph was stopped, if it was."""
+    gathered: Any = None
+    """What its subgraph gives to `into`."""
 
 
 class LoopNews(NamedTuple):
@@ -54,27 +59,31 @@ class LoopNews(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Trigger:
+class Trigger:
     fired: set[int] = field(default_factory=set)
     causes: dict[int, int] = field(default_factory=dict)
 
 
 class Scheduler:
-    def __init__(self, plan: Plan, state: State, max_waves: int | None = None) -> None:
+    def __init__(self, plan: Plan, state: State, reducers: Mapping[str, Reducer], max_waves: int | None = None) -> None:
         self.state = state
         self.news: list[LoopNews] = []
         """For the driver to take."""
         self.stops: list[str] = []
         """Why the run will end as `stopped`, if it will."""
-        self._plan = plan
+        self.preset: list[tuple[str, Change]] = []
+        """Changes that no step made, each with its cause. For the driver to take."""
+        self._plan, self._reducers = plan, reducers
         self._max_waves = max_waves
         self._wave = self._steps = self._stays = 0
-        self._triggered = {name: _Trigger() for name in plan.entries}
+        self._triggered = {name: Trigger() for name in plan.entries}
         self._going: dict[Loop, Stay] = {}
         self._cut_off: set[str] = set()
         """The nodes downstream of a loop that was stopped with nowhere to go."""
         self._lineage_by_node: dict[str, int] = {}
-        self._conflicts = Conflicts(plan.reducers)
+        self._conflicts = Conflicts(reducers)
+        self._last_waves: dict[Place, int] = {}
+        self._items_lineage = 0
 
     def next_wave(self) -> list[Task]:
         """The next wave's tasks, and none at the end. Raises `RuleError` if the run has to fail."""
@@ -89,40 +98,57 @@ class Scheduler:
                 self._begin_lap(place.heads)
         return [self._start(place) for place in ready]
 
-    def commit(self, task: Task, outcome: Outcome) -> list[Change]:
-        """Apply a step's outcome. If a reducer refuses it, `RuleError` is raised and nothing has changed."""
-        if outcome.applied and self.state is task.state:
-            self.state, changes = outcome.applied
-        else:
-            self.state, changes = self.state.apply(outcome.writes, self._plan.reducers)
+    def commit(self, task: Task, outcome: Outcome, *, last: bool = True) -> list[Change]:
+        """Apply a step's outcome. If a reducer refuses it, `RuleError` is raised and nothing has changed.
 
-        place, name, step = task.place, task.place.node.name, self._steps
+        A fan-out commits each of its items, and what follows the node follows from the `last`.
+        """
+        if outcome.applied and self.state is outcome.applied[0]:
+            _, self.state, changes = outcome.applied
+        else:
+            self.state, changes = self.state.apply(outcome.writes, self._reducers)
+
+        place, name, step, writes = task.place, task.place.node.name, self._steps, outcome.writes
         self._steps += 1
         ancestors = self._lineage_by_node.get(name, 0)
         for lineage in task.causes.values():
             ancestors |= lineage
-        lineage = self._lineage_by_node[name] = self._conflicts.note(name, ancestors, outcome.writes)
+        if (into := place.node.into) is not None and into not in self._reducers:  # The items write it as one.
+            whole = [Write(into, self.state.values.get(into))] if last and writes else []
+            writes = [*(write for write in writes if write.field != into), *whole]
+        lineage = self._conflicts.note(name, ancestors, writes) | self._items_lineage
+        self._items_lineage = 0 if last else lineage
 
         for stay in self._stays_around(place):
             stay.fields.update(outcome.reads, outcome.condition_reads, [w.field for w in outcome.writes])
             stay.condition_reads.update(outcome.condition_reads)
-            for cause in task.causes:
-                stay.tails.pop(cause, None)
-            stay.tails[step] = lineage
-
+            if last:
+                for cause in task.causes:
+                    stay.tails.pop(cause, None)
+                stay.tails[step] = lineage
+        if last:
+            self._lineage_by_node[name] = lineage
         for edge in outcome.taken:
             self._fire(edge, {step: lineage})
-        if outcome.ok and not outcome.taken and len(place.edges) > 1:
+        if outcome.stop:
+            self._give_up(place, outcome.stop)
+        elif outcome.decided and not outcome.taken and len(place.edges) > 1:
             self.stops.append(
                 f"no condition held on the edges out of {name!r}. Cover the missing case, or add an edge to END "
                 "if ending there is meant."
             )
         return changes
 
+    def _give_up(self, place: Place, why: str) -> None:
+        """Nothing downstream of the node runs any more."""
+        self.stops.append(why)
+        self._cut_off |= self._plan.downstream(place)
+        self._triggered = {name: each for name, each in self._triggered.items() if name not in self._cut_off}
+
     def _fire(self, edge: Edge, causes: dict[int, int]) -> None:
         if edge.target is not None and edge.target not in self._cut_off:
             if (trigger := self._triggered.get(edge.target)) is None:
-                trigger = self._triggered[edge.target] = _Trigger()
+                trigger = self._triggered[edge.target] = Trigger()
             trigger.fired.add(edge.index)
             trigger.causes.update(causes)
 
@@ -130,8 +156,7 @@ class Scheduler:
         """The triggered nodes that nothing holds, once the loops that must stop have been stopped."""
         places, cleared = self._plan.places, set()
         while True:
-            for stay in [s for s in self._going.values() if s.loop.members.isdisjoint(self._triggered)]:
-                self._end(stay, "exited")
+            self._end_finished_loops()
             ready = [places[name] for name in self._triggered]
             if len(ready) > 1:
                 ready = sorted((p for p in ready if not (self._wave and self._is_held(p))), key=lambda p: p.order)
@@ -145,12 +170,16 @@ class Scheduler:
             else:
                 return ready
 
+    def _end_finished_loops(self) -> None:
+        for stay in [s for s in self._going.values() if s.loop.members.isdisjoint(self._triggered)]:
+            self._end(stay, "exited")
+
     def _is_held(self, place: Place) -> bool:
         name, triggered = place.node.name, self._triggered
         if place.heads in self._going and any(n != name and n in place.heads.members for n in triggered):
             return True  # The lap has yet to drain.
         open_inlets = [inlet for inlet in place.inlets if inlet.index not in triggered[name].fired]
-        if not open_inlets:
+        if not open_inlets or place.node.join == "any":
             return False
         going = tuple(loop.head for loop in place.loops if loop in self._going and loop is not place.heads)
         return any(not triggered.keys().isdisjoint(self._plan.feeders(place, inlet, going)) for inlet in open_inlets)
@@ -161,9 +190,7 @@ class Scheduler:
         if stay.loop.exit:
             self._fire(stay.loop.exit, trigger.causes | stay.tails)
         else:
-            self.stops.append(stay.why_stopped(reason))
-            self._cut_off |= self._plan.downstream(stay.loop)
-            self._triggered = {name: each for name, each in self._triggered.items() if name not in self._cut_off}
+            self._give_up(self._plan.places[stay.loop.head], stay.why_stopped(reason))
 
     def _end(self, stay: Stay, reason: str) -> None:
         del self._going[stay.loop]
@@ -192,6 +219,7 @@ class Scheduler:
 
     def _start(self, place: Place) -> Task:
         causes, lap = self._triggered.pop(place.node.name).causes, 1
+        self._last_waves[place] = self._wave
         for stay in self._stays_around(place):
             if stay.loop is place.heads:
                 causes.update(stay.tails)
@@ -202,7 +230,9 @@ class Scheduler:
         if (stay := self._going.get(loop)) is None:
             stay = self._going[loop] = Stay(loop, self._stays)
             self._stays += 1
-        stay.begin_lap(self.state.values)
+        if resets := stay.begin_lap(self.state.values, self._wave):
+            self.state, changes = self.state.apply(resets, {})
+            self.preset += [("reset", change) for change in changes]
         self.news.append(LoopNews(stay, wave=self._wave))
 
     def _stays_around(self, place: Place) -> list[Stay]:

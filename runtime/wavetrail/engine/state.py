@@ -27,16 +27,15 @@ class State:
         self._spares = spares or {}
 
     def borrow(self, field: str) -> Loan:
-        return self._spare(field) or Loan(self.values[field])
+        return _one_of(self._spares.get(field)) or Loan(self.values[field])
 
     def take_back(self, field: str, loan: Loan) -> None:
         self._spares.setdefault(field, []).append(loan)
 
-    def _spare(self, field: str) -> Loan | None:
-        try:  # One step, since parallel nodes borrow from the same list.
-            return self._spares[field].pop()
-        except LookupError:
-            return None
+    def only(self, fields: Iterable[str]) -> State:
+        """The same state, with no other fields."""
+        values = {field: self.values[field] for field in fields if field in self.values}
+        return State(values, {field: self._spares.setdefault(field, []) for field in values})
 
     def apply(self, writes: Iterable[Write], reducers: Mapping[str, Reducer]) -> tuple[State, list[Change]]:
         values, spares = self.values.copy(), self._spares.copy()
@@ -45,14 +44,14 @@ class State:
             field = write.field
             old = values.get(field, MISSING)
             if write.fed and old is not MISSING:
-                write = self._reduce(write, reducers[field])
+                write = self._reduce(write, old, reducers.get(field, operator.add))  # `into` needs none.
             if write.value is old:
                 continue
-            spares.pop(field, None)
+            lendable = spares.pop(field, None)
             kept = None
             if write.added and write.grown_from is old:
                 kept = len(old) if type(old) is list else None
-                if loan := self._spare(field):
+                if loan := _one_of(lendable):
                     spares[field] = [loan.grow(write.added)]
             if write.value is MISSING:
                 del values[field]
@@ -61,11 +60,11 @@ class State:
             changes.append(Change(field, write.value, kept))
         return State(values, spares), changes
 
-    def _reduce(self, write: Write, reducer: Reducer) -> Write:
-        field, old = write.field, self.values[write.field]
+    def _reduce(self, write: Write, old: Any, reducer: Reducer) -> Write:
+        field = write.field
         if reducer in _CONCATENATING and type(old) is type(write.value) is list:
             return Write(field, old + write.value if write.value else old, False, old, write.value)
-        view = View(self)
+        view = View(self if old is self.values.get(field) else State({field: old}))
         try:
             return new_value(view, field, reducer(view[field], copy(write.value)))
         except Exception as error:
@@ -76,3 +75,10 @@ class State:
             ) from error
         finally:
             close(view)
+
+
+def _one_of(loans: list[Loan] | None) -> Loan | None:
+    try:  # One step, since parallel nodes borrow from the same list.
+        return loans.pop() if loans else None
+    except IndexError:
+        return None

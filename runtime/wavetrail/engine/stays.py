@@ -6,20 +6,34 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any, Final
 
+from wavetrail.engine.view import Write
 from wavetrail.errors import RuleError
 from wavetrail.graph.plan import Loop
+from wavetrail.record.values import MISSING
 
 FUSE_LAPS: Final = 25
 
 
 class Stay:
-    __slots__ = ("_history", "condition_reads", "fields", "index", "laps", "last_wave", "loop", "tails")
+    __slots__ = (
+        "_history",
+        "_resets",
+        "condition_reads",
+        "fields",
+        "index",
+        "lap_wave",
+        "laps",
+        "last_wave",
+        "loop",
+        "tails",
+    )
 
     def __init__(self, loop: Loop, index: int) -> None:
         self.loop = loop
         self.index = index
         self.laps = 0
-        self.last_wave = 0
+        self.lap_wave = self.last_wave = 0
+        self._resets: list[Write] = []
         self.fields: set[str] = set()
         """Those that its steps have read or written."""
         self.condition_reads: set[str] = set()
@@ -28,9 +42,21 @@ class Stay:
         window = max((detector.window for detector in loop.rules.detectors), default=1)
         self._history: deque[Mapping[str, Any]] = deque(maxlen=window - 1)
 
-    def begin_lap(self, state: Mapping[str, Any]) -> None:
-        self.laps += 1
+    def __copy__(self) -> Stay:
+        twin = object.__new__(Stay)
+        for name in self.__slots__:
+            part = getattr(self, name)
+            setattr(twin, name, part.copy() if isinstance(part, set | dict | deque) else part)
+        return twin
+
+    def begin_lap(self, state: Mapping[str, Any], wave: int) -> list[Write]:
+        """Gives the writes of `reset`. Detectors compare laps by what they left, so they see none of them."""
+        self.laps, self.lap_wave = self.laps + 1, wave
         self._history.append(state)
+        if self.laps > 1:
+            return self._resets
+        self._resets = [Write(field, state.get(field, MISSING)) for field in self.loop.rules.reset]
+        return []
 
     def verdict(self, state: Mapping[str, Any]) -> str | None:
         """Why the lap that is due should not start, if it should not."""

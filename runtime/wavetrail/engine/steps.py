@@ -2,104 +2,210 @@
 
 from __future__ import annotations
 
+import hashlib
 import time
-from collections.abc import Callable
-from contextvars import ContextVar, copy_context
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from contextvars import Context, copy_context
 from inspect import isawaitable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from wavetrail.engine.hosts import Resolve
-from wavetrail.engine.results import interpret
+from wavetrail.engine import access, threads
+from wavetrail.engine.attempts import keep_trying
+from wavetrail.engine.frames import Failure, Frame, running
+from wavetrail.engine.routing import choose, decide
 from wavetrail.engine.scheduler import Outcome, Task
-from wavetrail.engine.view import View, close, fields_read
-from wavetrail.errors import WavetrailError
-from wavetrail.graph.parts import Edge
-from wavetrail.graph.plan import Plan
-from wavetrail.telemetry.levels import StepRecord
+from wavetrail.engine.view import View, Write, close, fields_read
+from wavetrail.errors import RuleError
+from wavetrail.graph.builder import Builder
+from wavetrail.graph.plan import is_async
+from wavetrail.record.values import MISSING, copy
+from wavetrail.telemetry.failures import message_of
 
-_running: ContextVar[Step] = ContextVar("wavetrail_step")
+if TYPE_CHECKING:
+    from wavetrail.engine.hosts import Resolve
+    from wavetrail.graph.parts import Edge
+    from wavetrail.graph.policies import Slots
+    from wavetrail.record.mirror import Change
+    from wavetrail.telemetry.levels import StepRecord
 
 
 class Step:
-    """A task while it runs. Only its own thread writes to it, until the host reports it finished."""
+    """Only its own thread writes to it, from `run` until the host reports it finished."""
 
-    def __init__(self, task: Task, plan: Plan, record: StepRecord, run_context: Any) -> None:
-        self.task = task
-        self.record = record
-        self.run_context = run_context
-        self.is_async = task.place.is_async
+    index: int | None = None
+    """The position of its item."""
+    item: Any = None
+    attempt = 1
+    error: BaseException | None = None
+    failed_edge: Edge | None = None
+    """The edge whose condition raised `error`, if it was not the node that did."""
+    inner_failure: Failure | None = None
+    finished = abandoned = is_async = on_callers_thread = False
+    end_ns = 0
+    _view: View | None = None
+
+    def __init__(self, task: Task, frame: Frame, record: StepRecord, held: list[Slots], refusal: Any) -> None:
+        self.task, self.frame, self.record, self.held = task, frame, record, held
         self.context = copy_context()
         self.outcome = Outcome()
-        self.error: BaseException | None = None
-        self.failed_edge: Edge | None = None
-        """The edge whose condition raised `error`, if it was not the node that did."""
-        self.end_ns = 0
-        self._reducers = plan.reducers
+        self._refusal: RuleError | None = refusal
+
+    def start(self, *, on_callers_thread: bool) -> None:
+        """A time limit needs an event loop, and so does a subgraph that is not to take up a thread."""
+        place = self.task.place
+        self.is_async = place.is_async or bool(place.node.timeout or (place.inside and not on_callers_thread))
+        self.on_callers_thread = on_callers_thread and not self.is_async
+        if feed := self.frame.run.feed:
+            feed.tell("start", self, self.index)
 
     async def run(self, resolve: Resolve) -> None:
-        _running.set(self)
+        running.set(self)
         self.record.make_current()
-        task, outcome = self.task, self.outcome
-        view = View(task.state)
+        node = self.task.place.node
         try:
-            result = task.place.node.fn(view)
-            if type(result) is not dict and isawaitable(result):
-                result = await resolve(result)
-            outcome.reads, outcome.writes = interpret(result, view, task.state, self._reducers)
-            del result  # It may hold parts of what the view lent.
-            close(view)
-            outcome.taken = await self._edges_taken(resolve)
-            outcome.ok = True
+            if node.each is not None and self.index is None:
+                self._do_without_items()
+            elif node.retry or node.timeout or node.fallback:
+                await keep_trying(self, resolve)
+            else:
+                await self.call(node.fn, resolve)
+            if self.index is None and not self.outcome.stop:
+                await decide(self, self.outcome, resolve)
         except BaseException as error:  # Whether it fails or ends the run is for the driver to say.
-            self.error = error
-            self.outcome = Outcome(fields_read(view))
+            self.fail(error)
         self.end_ns = time.time_ns()
 
-    async def _edges_taken(self, resolve: Resolve) -> list[Edge]:
-        task, outcome = self.task, self.outcome
-        taken, reads = [], []
-        for edge in task.place.edges:
-            if edge.cond is not None:
-                if outcome.applied is None:
-                    outcome.applied = task.state.apply(outcome.writes, self._reducers)
-                view = View(outcome.applied[0])
-                self.failed_edge = edge
-                holds = bool(await _call(edge.cond, view, resolve))
-                self.failed_edge = None
-                reads += fields_read(view)
-                close(view)
-                if not holds:
-                    continue
-            taken.append(edge)
-        outcome.condition_reads = list(dict.fromkeys(reads))
-        return taken
+    def _do_without_items(self) -> None:
+        if self._refusal:
+            raise self._refusal
+        self._gather([])
 
+    async def call(self, fn: Callable[..., Any], resolve: Resolve, error: Exception | None = None) -> None:
+        """One attempt at the node, or with the `error` that it stands in for, its fallback."""
+        place, reducers = self.task.place, self.frame.reducers
+        outcome, node = Outcome(), place.node
+        given, view = access.lend(place, self.task.state)
+        self._view = view
+        more = (error,) if error else () if self.index is None else (copy(self.item),)
+        if isinstance(fn, Builder):
+            result: Any = fn
+        elif self.is_async and not (is_async(fn) if error else place.is_async):
+            result = await threads.awaited(fn, given, *more)
+        else:
+            result = fn(given, *more)
+        if type(result) is not dict and isawaitable(result):
+            result = await resolve(result)
 
-async def _call(fn: Callable[[Any], Any], state: View, resolve: Resolve) -> Any:
-    result = fn(state)
-    return await resolve(result) if type(result) is not bool and isawaitable(result) else result
+        graph = gathered = None
+        if node.routes:
+            outcome.taken, result = choose(self, node.routes, result), None
+        elif type(result) is not dict and isinstance(result, Builder):
+            graph, result = result, None
+        elif node.into is not None:
+            gathered, result = [copy(result)], None
+        outcome.reads, outcome.writes = access.collect(place, result, given, view, reducers)
+        del result, given  # They may hold parts of what the view lent.
+        close(view)
+        self.outcome = outcome
+        if graph:
+            await self.frame.run.run_inside(self, graph, resolve)
+        if node.each is not None:
+            self._gather([outcome.gathered] if graph else gathered)
 
+    def _gather(self, values: list[Any] | None) -> None:
+        """Count `each` as read, and add `values` to `into`, which the first item starts afresh."""
+        place, outcome = self.task.place, self.outcome
+        outcome.reads = [*dict.fromkeys([str(place.node.each), *outcome.reads])]
+        if (into := place.node.into) is not None:
+            write = Write(into, values, fed=bool(self.index) or into in self.frame.reducers)
+            outcome.writes = [*outcome.writes, *access.check(place, [write], self.task.state)]
 
-@dataclass(frozen=True, slots=True)
-class Current:
-    """The step that is running."""
+    def fail(self, error: BaseException) -> None:
+        self.error = error
+        self.outcome = Outcome(self.outcome.reads or (fields_read(self._view) if self._view is not None else ()))
 
-    node: str
-    wave: int
-    lap: int
-    trace_id: str
-    context: Any
-    """What was passed to `run` as `context=`."""
+    def finish(self, *, has_to_wait: bool) -> None:
+        """Called by the driver, once the host has reported it."""
+        self.finished = True
+        self.release()
+        if has_to_wait and self.error is None:
+            self.record.hold(self.updates(), self.end_ns)
+        if feed := self.frame.run.feed:
+            feed.tell("end", self, copy(self.updates()))
 
+    def release(self) -> None:
+        while self.held:
+            try:
+                self.held.pop().give()
+            except IndexError:  # The driver and the step's own thread came to it at once.
+                return
 
-def current() -> Current:
-    """The step that is running. Call it inside a node or a condition."""
-    step = _running.get(None)
-    if step is None:
-        raise WavetrailError(
-            "current() was called outside a node. In a thread that a node starts itself, pass the node's "
-            "context along, with asyncio.to_thread or contextvars.copy_context().run."
+    @property
+    def status(self) -> str:
+        return "cancelled" if not self.finished else "ok" if self.error is None else "error"
+
+    @property
+    def address(self) -> str:
+        """What tells it from every other step of the run, and stays the same when it runs again."""
+        parent, item = self.frame.parent, "" if self.index is None else self.index
+        return f"{parent.address if parent else ''}/{self.task.wave}:{item}:{self.task.place.node.name!a}"
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(f"{self.frame.run.recorder.id}{self.address}".encode()).hexdigest()[:32]
+
+    def updates(self) -> dict[str, Any]:
+        """What it wrote, by field. Several lists for one reducer are shown as one."""
+        found: dict[str, Any] = {}
+        for write in self.outcome.writes:
+            goes_on = write.fed and type(write.value) is type(found.get(write.field)) is list
+            found[write.field] = found[write.field] + write.value if goes_on else write.value
+        return {field: value for field, value in found.items() if value is not MISSING}
+
+    def end_record(self, outcome: Outcome, changes: Iterable[Change]) -> None:
+        if self.finished and self.error is not None:
+            self.record.attempt_failed(self.error)
+        self.record.end(
+            self.status,
+            changes,
+            reads=outcome.reads,
+            writes={write.field: None for write in outcome.writes},
+            condition_reads=outcome.condition_reads,
+            edges=[edge.index for edge in outcome.taken],
+            end_ns=self.end_ns if self.finished else None,
         )
-    task = step.task
-    return Current(task.place.node.name, task.wave, task.lap, step.record.trace_id, step.run_context)
+        self.context = _NO_CONTEXT  # Its own holds it, and would keep its state alive until a collection.
+
+    def end_unapplied(self) -> None:
+        """It ran ahead of a wave that was never reached."""
+        if self.status == "ok":
+            self.record.keep_update(self.updates())
+        self.end_record(self.outcome if self.finished else Outcome(), ())
+
+    def explain(self) -> str:
+        """Why it failed."""
+        error, name, wave = self.error, self.task.place.node.name, self.task.wave
+        assert error is not None
+        who = f"Node {name!r}" + ("" if self.index is None else f" (item {self.index})")
+        if self.inner_failure and self.inner_failure.cause is error:
+            return f"{who} failed in wave {wave}, inside its subgraph. {self.inner_failure.message}"
+        if isinstance(error, RuleError):
+            return f"{who} broke a rule in wave {wave}: {message_of(error)}"
+        if edge := self.failed_edge:
+            who = f"The condition on {name} → {edge.target or 'END'}"
+        tries = f", after {self.attempt} attempts" if self.attempt > 1 and not edge else ""
+        message = f"{who} raised {type(error).__name__} in wave {wave}{tries}: {message_of(error)}"
+        missing = error.args[0] if isinstance(error, KeyError) and error.args else None
+        if (
+            isinstance(missing, str)
+            and (edge or missing in self.outcome.reads)
+            and missing not in self.task.state.values
+        ):
+            message += (
+                f". The state has no field {missing!r} at that point. Put it in the input, write it in an "
+                f"earlier node, or read it with state.get({missing!r})."
+            )
+        return message
+
+
+_NO_CONTEXT = Context()

@@ -11,7 +11,10 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
+from contextvars import copy_context
 from queue import Empty, SimpleQueue
+from typing import Any
 
 _IDLE_SECONDS = 30
 
@@ -28,6 +31,25 @@ def in_thread(job: Callable[[], None]) -> None:
         inbox = SimpleQueue()
         threading.Thread(target=_work, args=(inbox,), name="wavetrail-node", daemon=True).start()
     inbox.put(job)
+
+
+async def awaited(fn: Callable[..., Any], *args: Any) -> Any:
+    """`asyncio.to_thread`, on a thread that can be left behind."""
+    future: Future[tuple[Any, BaseException | None]] = Future()
+    future.set_running_or_notify_cancel()
+    context = copy_context()
+
+    def job() -> None:
+        try:
+            future.set_result((context.run(fn, *args), None))
+        except BaseException as error:  # Passed as a result, since a future cannot carry every exception.
+            future.set_result((None, error))
+
+    in_thread(job)
+    result, error = await asyncio.wrap_future(future)
+    if error:
+        raise error
+    return result
 
 
 def _work(inbox: SimpleQueue[Callable[[], None]]) -> None:

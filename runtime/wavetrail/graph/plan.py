@@ -21,6 +21,8 @@ class Loop:
     members: frozenset[str]
     rules: LoopRules
     exit: Edge | None
+    is_sealed: bool
+    """Whether it can be entered only at its head."""
 
     def __str__(self) -> str:
         if len(self.nodes) > 2:
@@ -47,6 +49,20 @@ class Place:
     """The loops around it, outermost first."""
     heads: Loop | None = None
 
+    @cached_property
+    def may_write(self) -> frozenset[str] | None:
+        """The fields that can change by its running. None if that could be any."""
+        node = self.node
+        resets = self.heads.rules.reset if self.heads else ()
+        return frozenset([*node.writes.names, *filter(None, [node.into]), *resets]) if node.writes else None
+
+    @cached_property
+    def needs(self) -> frozenset[str] | None:
+        """The fields that it and its conditions may read. None if that could be any."""
+        node = self.node
+        tested = self.may_write if any(edge.cond for edge in self.edges) else None
+        return frozenset([*node.reads.names, *filter(None, [node.each]), *(tested or ())]) if node.reads else None
+
 
 class Plan:
     def __init__(self, declared: Declaration) -> None:
@@ -55,7 +71,8 @@ class Plan:
         self.reducers = dict(declared.reducers)
         self.schema = declared.schema
         self.places = {
-            name: Place(node, order, is_async(node.fn), declared.schema) for order, (name, node) in enumerate(declared.nodes.items())
+            name: Place(node, order, is_async(node.fn), declared.schema)
+            for order, (name, node) in enumerate(declared.nodes.items())
         }
         self._subgraphs = [(place, place.node.subgraph) for place in self.places.values() if place.node.subgraph]
         self.edges = list(declared.edges)
@@ -81,7 +98,14 @@ class Plan:
             self.entries = [name for name, edges in self._incoming.items() if not edges] or list(self.places)[:1]
 
         self.loops = [
-            Loop(head, tuple(nodes), frozenset(nodes), declared.loops.get(head, LoopRules()), exits.get(head))
+            Loop(
+                head,
+                tuple(nodes),
+                frozenset(nodes),
+                declared.loops.get(head, LoopRules()),
+                exits.get(head),
+                self._is_sealed(nodes),
+            )
             for head, nodes in find_loops(self.entries, self.successors).items()
         ]
         for loop in self.loops:
@@ -91,6 +115,13 @@ class Plan:
             for name in loop.nodes:
                 self.places[name].loops.append(loop)
         self._feeders: dict[tuple[int, tuple[str, ...]], frozenset[str]] = {}
+        self._ancestors: dict[tuple[Place, tuple[str, ...]], set[str]] = {}
+        self._waiting_for: dict[Place, set[str]] = {}
+        self.has_declared_reads = any(place.node.reads for place in self.places.values())
+
+    def _is_sealed(self, nodes: list[str]) -> bool:
+        sources = {edge.source for name in nodes[1:] for edge in self._incoming[name]}
+        return sources.issubset(nodes) and set(self.entries).isdisjoint(nodes[1:])
 
     def is_current(self) -> bool:
         """Whether no subgraph has been edited since this was made."""
@@ -114,10 +145,35 @@ class Plan:
             self._feeders[key] = frozenset(reach([inlet.source], sources) - {place.node.name, *going})
         return self._feeders[key]
 
-    def downstream(self, loop: Loop) -> set[str]:
-        """A loop's nodes, and those that follow from it without a new lap of a loop around it."""
-        around = {outer.head: outer.members for outer in self.places[loop.head].loops}
-        return reach([loop.head], lambda name: (n for n in self.successors[name] if name not in around.get(n, ())))
+    def downstream(self, place: Place) -> set[str]:
+        """A node, and those that follow from it without a new lap of a loop around it."""
+        around = {loop.head: loop.members for loop in place.loops}
+        return reach(
+            [place.node.name], lambda name: (n for n in self.successors[name] if name not in around.get(n, ()))
+        )
+
+    def ancestors(self, place: Place, heads: tuple[str, ...]) -> set[str]:
+        """A node, and those that can reach it, as far back as `heads`."""
+        if (place, heads) not in self._ancestors:
+            self._ancestors[place, heads] = reach(
+                [place.node.name], lambda name: () if name in heads else (edge.source for edge in self._incoming[name])
+            )
+        return self._ancestors[place, heads]
+
+    def waiting_for(self, place: Place) -> set[str]:
+        """The nodes in a node's innermost loop that are sure to be held while it can still run in this lap."""
+        if place not in self._waiting_for:
+            after = self.downstream(place) if self._joins_always_wait else set()
+            self._waiting_for[place] = after & place.loops[-1].members if place.loops else after
+        return self._waiting_for[place]
+
+    @cached_property
+    def _joins_always_wait(self) -> bool:
+        return (
+            all(loop.is_sealed for loop in self.loops)
+            and all(place.node.join == "all" for place in self.places.values())
+            and not any(self.places[name].inlets for name in self.entries)
+        )
 
     @cached_property
     def shape(self) -> dict[str, Any]:

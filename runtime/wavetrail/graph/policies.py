@@ -40,7 +40,9 @@ class Retry:
             raise ValueError(f"attempts must be a whole number, 1 or more, not {self.attempts!r}.")
         if not is_seconds(self.backoff):
             raise ValueError(f"backoff must be a number of seconds, 0 or more, not {self.backoff!r}.")
-        if not (self.on is None or self._classes() is not None or (callable(self.on) and not isinstance(self.on, type))):
+        if not (
+            self.on is None or self._classes() is not None or (callable(self.on) and not isinstance(self.on, type))
+        ):
             raise TypeError(f"on= takes an exception class, several, or a function of the exception, not {self.on!r}.")
 
     def _classes(self) -> tuple[type, ...] | None:

@@ -74,7 +74,7 @@ class Mirror:
                     patch.append({"op": "add", "path": path, "value": new})
                 else:
                     patch += patches.diff(old, new, path)
-            if len(patch) > length:
+            if len(patch) > length and key not in changed:
                 changed.append(key)
         if masker.sought is not self._masked_for:  # A secret in one field may stand in one that was encoded first.
             for op in patch:

@@ -153,6 +153,10 @@ class Step(Model):
     """The position of the step's item, in a fan-out over a list."""
     update: dict[str, Any] | None = None
     """What the node wrote, if the step has finished but its wave has not, so that it has no patch yet."""
+    ahead: bool = False
+    """Set if it started before its wave, which the run then never reached. It is no part of the path."""
+    preset: dict[str, Literal["reset", "edit"]] = {}
+    """The fields that were set just before it, by a loop's `reset` or by a person. Its patch includes that."""
     spans: list[Span] = []
     steps: list[Step] = []
     """A subgraph's own steps. They count their own waves, and their patches apply to the state that it began

@@ -158,10 +158,16 @@ class StepRecord:
 
     def hold(self, update: Mapping[str, Any], end_ns: int) -> None:
         """The step has finished, but must wait for its wave. What it wrote is kept in case the process dies."""
-        level = self._level
-        with level.out.lock:
-            written = Mirror(level.out.encoder, {f: v for f, v in update.items() if v is not MISSING}).state
-            level.write(b"began", self.entry | {"status": "ok", "end_ns": end_ns, "update": written}, self._of)
+        held = self.entry | {"status": "ok", "end_ns": end_ns, "update": self._encoded(update)}
+        self._level.write(b"began", held, self._of)
+
+    def keep_update(self, update: Mapping[str, Any]) -> None:
+        """The step's wave was never reached, so what it wrote takes the place of a patch."""
+        self.entry["update"] = self._encoded(update)
+
+    def _encoded(self, update: Mapping[str, Any]) -> dict[str, Any]:
+        with self._level.out.lock:
+            return Mirror(self._level.out.encoder, {f: v for f, v in update.items() if v is not MISSING}).state
 
     def end(
         self,

@@ -1,0 +1,176 @@
+"""Drive one graph to its end: ask the scheduler for a wave, have it run, and commit it in the scheduler's order."""
+
+from __future__ import annotations
+
+import time
+from inspect import isawaitable
+from typing import Any
+
+from wavetrail.engine.frames import Failure, Frame
+from wavetrail.engine.hosts import Host
+from wavetrail.engine.launcher import Launcher
+from wavetrail.engine.lookahead import Lookahead
+from wavetrail.engine.scheduler import Outcome, Scheduler, Task
+from wavetrail.engine.state import State
+from wavetrail.engine.steps import Step
+from wavetrail.engine.turns import Turn
+from wavetrail.engine.view import View
+from wavetrail.errors import RuleError
+from wavetrail.graph.plan import Place
+from wavetrail.record.scalars import clean
+
+
+class Driver:
+    def __init__(self, frame: Frame, state: State, host: Host[Any]) -> None:
+        options, is_top = frame.run.options, frame.parent is None
+        self.outcomes: list[Outcome] = []
+        """A subgraph's committed outcomes, in order."""
+        self._frame, self._host = frame, host
+        self._scheduler = Scheduler(frame.plan, state, frame.reducers, options.max_waves)
+        self.stops = self._scheduler.stops
+        self._deadline = time.monotonic() + options.timeout if is_top and options.timeout else None
+        self._launcher = Launcher(frame, host, may_block=not is_top or not (options.timeout or frame.run.feed))
+        self._lookahead = Lookahead(self._scheduler) if frame.plan.has_declared_reads else None
+        self._turns: dict[tuple[Place, int], Turn] = {}
+        """Those that have yet to be committed, by node and wave."""
+        self._tasks: list[Task] = []
+        self._hook = options.on_node if is_top else None
+        self._hook_failed = False
+
+    @property
+    def state(self) -> State:
+        return self._scheduler.state
+
+    async def run(self) -> None:
+        """Raises `Failure`, or whatever cancelled it."""
+        try:
+            try:
+                while tasks := self._next_wave():
+                    await self._run_wave(tasks)
+            except Failure:
+                self._lookahead = None
+                self._launcher.start_no_more()
+                while self._launcher.running:  # What ran ahead finishes, and is recorded.
+                    await self._wait()
+                raise
+        except BaseException:
+            await self._abandon()
+            raise
+
+    def _next_wave(self) -> list[Task]:
+        scheduler, level = self._scheduler, self._frame.level
+        try:
+            return scheduler.next_wave()
+        except RuleError as error:
+            raise Failure(str(error), error.__cause__ or error, error.node) from None
+        finally:
+            for stay, wave, reason in scheduler.news:
+                if reason is None:
+                    level.lap(stay.index, stay.loop.head, wave)
+                else:
+                    stopped = reason not in ("exited", "fuse") and stay.loop.exit
+                    level.end_loop(stay.index, reason, stay.last_wave, stopped.target if stopped else None)
+            scheduler.news.clear()
+
+    async def _run_wave(self, tasks: list[Task]) -> None:
+        self._tasks, feed = tasks, self._frame.run.feed
+        while feed and not feed.is_wanted(self._host.wake):
+            await self._wait()
+        for turn in [self._turns.get((task.place, task.wave)) or self._add(task) for task in tasks]:
+            while not turn.done:
+                await self._wait()
+        committed = self._commit_wave()
+        if self._hook:
+            for step, before, after in committed:
+                await self._tell_hook(step, before, after)
+        for step, _, _ in committed:
+            if step.error is not None:
+                raise Failure(step.explain(), step.error, step.task.place.node.name)
+
+    def _add(self, task: Task, *, ahead: bool = False) -> Turn:
+        turn = self._turns[task.place, task.wave] = Turn(task, self._frame, ahead)
+        self._launcher.add(turn)
+        return turn
+
+    async def _wait(self) -> None:
+        """Start what can start, and take in the next thing that happens."""
+        if self._deadline is not None and time.monotonic() >= self._deadline:
+            self._launcher.start_no_more()
+            failure = self._timed_out()
+            await self._abandon()
+            raise failure
+        if (turn := await self._launcher.next_finished(self._deadline)) is None or not self._tasks:
+            return
+        if turn.failed and turn.task.wave == self._tasks[0].wave:
+            self._launcher.start_no_more(but_wave=turn.task.wave)
+            self._lookahead = None
+        elif self._lookahead and turn.done and self._launcher.is_busy:
+            for task in self._lookahead.due(self._tasks, self._turns, turn.task.wave):
+                self._add(task, ahead=True)
+
+    def _commit_wave(self) -> list[tuple[Step, State | None, State | None]]:
+        """Each step, with the states around it if a hook wants them."""
+        scheduler = self._scheduler
+        committed: list[tuple[Step, State | None, State | None]] = []
+        tasks, self._tasks = self._tasks, []
+        for task in tasks:
+            if turn := self._turns.pop((task.place, task.wave), None):
+                for step in turn.steps:
+                    before = scheduler.state
+                    self._commit(task, step, last=step is turn.steps[-1])
+                    committed.append((step, before, scheduler.state) if self._hook else (step, None, None))
+                turn.steps.clear()  # They refer to each other, and would keep old states alive until a collection.
+        return committed
+
+    def _commit(self, task: Task, step: Step, *, last: bool) -> None:
+        scheduler, frame, entry = self._scheduler, self._frame, step.record.entry
+        outcome = step.outcome if step.finished else Outcome()
+        try:
+            changes = scheduler.commit(task, outcome, last=last)
+        except RuleError as error:
+            step.fail(error)
+            changes = scheduler.commit(task, outcome := step.outcome, last=last)
+        if scheduler.preset:
+            entry["preset"] = {clean(change.field): why for why, change in scheduler.preset}
+            changes = [*(change for _, change in scheduler.preset), *changes]
+            scheduler.preset.clear()
+        if entry.pop("ahead", False):
+            entry["after"] = sorted(task.causes)
+        if frame.parent:
+            self.outcomes.append(outcome)
+        with frame.level.out.lock:  # A subgraph that is running ahead may be opening its record.
+            frame.recorded = scheduler.state.values
+            step.end_record(outcome, changes)
+
+    async def _abandon(self) -> None:
+        """Cancel what is running, and record all that had begun."""
+        try:
+            await self._launcher.cancel()
+        finally:
+            self._commit_wave()
+            for _, turn in sorted(self._turns.items(), key=lambda pair: (pair[0][1], pair[0][0].order)):
+                for step in turn.steps:
+                    step.end_unapplied()
+            self._turns.clear()
+
+    async def _tell_hook(self, step: Step, before: Any, after: Any) -> None:
+        if step.error is not None or self._hook is None:
+            return
+        try:
+            told = self._hook(step.task.wave, step.task.place.node.name, View(before), View(after))
+            if isawaitable(told):
+                await self._host.resolve(told)
+        except Exception as error:
+            if not self._hook_failed:
+                self._hook_failed = True
+                self._frame.run.recorder.warn("The run goes on, but on_node raised", error)
+
+    def _timed_out(self) -> Failure:
+        late = [turn.task for turn in self._turns.values() if not turn.done] or self._tasks
+        names = [task.place.node.name for task in late]
+        message = (
+            f"It reached its time limit of {self._frame.run.options.timeout:g} s before "
+            f"{', '.join(map(repr, names[:5]))} had finished, in wave {late[0].wave}. To allow longer, pass a larger "
+            "timeout= to run."
+        )
+        return Failure(message, TimeoutError(message), names[0])

@@ -1,0 +1,55 @@
+"""What the steps of a run share, and what the steps of one graph in it share."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from wavetrail.engine.options import Options
+    from wavetrail.engine.steps import Step
+    from wavetrail.engine.streams import Feed
+    from wavetrail.graph.parts import Reducer
+    from wavetrail.graph.plan import Plan
+    from wavetrail.graph.policies import Slots
+    from wavetrail.telemetry.levels import Level
+    from wavetrail.telemetry.recorder import Recorder
+
+running: ContextVar[Step | None] = ContextVar("wavetrail_step", default=None)
+
+
+@dataclass(slots=True)
+class Shared:
+    recorder: Recorder
+    options: Options
+    slots: Slots
+    """The run's `concurrency`, across all its subgraphs."""
+    feed: Feed | None
+    run_inside: Callable[..., Awaitable[None]]
+    """`subgraphs.run_inside`, which steps cannot import, since it runs steps."""
+
+
+@dataclass(slots=True)
+class Frame:
+    """The run's own graph, or a subgraph in it."""
+
+    run: Shared
+    plan: Plan
+    level: Level
+    reducers: Mapping[str, Reducer]
+    recorded: Mapping[str, Any]
+    """The state as far as the record has it."""
+    parent: Step | None = None
+    """The step that runs it."""
+    caller: Step | None = field(default_factory=running.get)
+    """That, or the step of another run whose node started this one."""
+    depth: int = 0
+
+
+class Failure(Exception):
+    """A graph cannot go on."""
+
+    def __init__(self, message: str, cause: BaseException, node: str | None = None) -> None:
+        self.message, self.cause, self.node = message, cause, node

@@ -1,0 +1,142 @@
+"""Find the steps that can start before their wave: those that are sure to run, on reads that are already settled.
+
+A copy of the scheduler runs on with the outcomes that are known. A step whose outcome is not known becomes a
+blocker, and so does any node that a blocker could still trigger or hold. Nothing is guessed, so no work is ever
+thrown away, and the real scheduler still commits every step in its own order. Like that, this is pure.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from copy import copy
+from typing import Final, Protocol
+
+from wavetrail.engine.conflicts import Conflicts
+from wavetrail.engine.scheduler import Outcome, Scheduler, Task, Trigger
+from wavetrail.engine.view import Write
+from wavetrail.errors import RuleError
+from wavetrail.graph.plan import Place
+
+HORIZON: Final = 256
+"""How many waves ahead a step may run. It bounds the results that are held, and the cost of looking."""
+
+
+class Begun(Protocol):
+    @property
+    def outcomes(self) -> Sequence[Outcome] | None: ...
+
+
+class Lookahead:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._marks: dict[int, tuple[_Shadow, list[Task]]] = {}
+        """Where each wave ahead began, so that a look need only start at the wave that has news."""
+
+    def due(self, tasks: list[Task], begun: Mapping[tuple[Place, int], Begun], news_in: int) -> list[Task]:
+        """`tasks` are those of the wave in hand. `begun` has all that has started and is not committed."""
+        now = tasks[0].wave
+        self._marks = {wave: mark for wave, mark in self._marks.items() if now < wave <= news_in}
+        start, tasks = self._marks[max(self._marks)] if self._marks else (self._scheduler, tasks)
+        shadow, found = _Shadow(start), []
+        try:
+            while tasks and tasks[0].wave < now + HORIZON:
+                known = [
+                    (task, turn.outcomes if (turn := begun.get((task.place, task.wave))) else None) for task in tasks
+                ]
+                if tasks := shadow.go_on(known):
+                    found += [
+                        task for task in tasks if task.place in shadow.free and (task.place, task.wave) not in begun
+                    ]
+                    self._marks[tasks[0].wave] = _Shadow(shadow), tasks
+        except RuleError:  # The run will fail there, when it gets there.
+            pass
+        return found
+
+
+class _NoConflicts(Conflicts):
+    def note(self, node: str, ancestors: int, writes: Iterable[Write]) -> int:
+        return 0
+
+
+class _Shadow(Scheduler):
+    def __init__(self, source: Scheduler) -> None:
+        self.__dict__.update(vars(source))
+        self.news, self.stops, self.preset = [], [], []
+        self.free: set[Place] = set()
+        """The nodes of its latest wave that may start now."""
+        self._blockers: dict[str, int] = dict(getattr(source, "_blockers", {}))
+        """The nodes whose outcome is not known, with the earliest wave of each."""
+        self._conflicts, self._lineage_by_node = _NoConflicts({}), {}
+        self._triggered = {name: Trigger(set(trigger.fired)) for name, trigger in source._triggered.items()}
+        self._going = {loop: copy(stay) for loop, stay in source._going.items()}
+        self._cut_off, self._last_waves = set(source._cut_off), dict(source._last_waves)
+
+    def go_on(self, known: list[tuple[Task, Sequence[Outcome] | None]]) -> list[Task]:
+        """Take in a wave as far as it is known, and give the next."""
+        following = set(self._triggered)
+        for task, outcomes in known:
+            if outcomes is None:
+                self._blockers.setdefault(task.place.node.name, task.wave)
+            else:
+                following.update(edge.target for edge in outcomes[-1].taken if edge.target is not None)
+        if all(self._is_in_doubt(self._plan.places[name]) for name in following):
+            return []  # As at the join of a wide fan-out, which is spared the cost of all those commits.
+        for task, outcomes in known:
+            for outcome in outcomes or ():
+                self.commit(task, outcome, last=outcomes is not None and outcome is outcomes[-1])
+        self.free = set()
+        return self.next_wave()
+
+    def _end_finished_loops(self) -> None:
+        places = self._plan.places
+        while doubtful := [
+            n for n in self._triggered if self._is_in_doubt(places[n]) or self._awaits_verdict(places[n])
+        ]:
+            for name in doubtful:
+                del self._triggered[name]
+                self._blockers.setdefault(name, self._wave + 1)
+        for stay in list(self._going.values()):
+            if stay.loop.members.isdisjoint(self._triggered) and stay.loop.members.isdisjoint(self._blockers):
+                self._end(stay, "exited")
+
+    def _laps_around(self, place: Place) -> tuple[str, ...]:
+        """The heads that cannot run again before the node has."""
+        return tuple(o.head for o in place.loops if o in self._going and o.is_sealed and o is not place.heads)
+
+    def _is_in_doubt(self, place: Place) -> bool:
+        return not self._blockers.keys().isdisjoint(self._plan.ancestors(place, self._laps_around(place)))
+
+    def _awaits_verdict(self, place: Place) -> bool:
+        stay = self._going.get(place.heads) if place.heads else None
+        detectors = stay.loop.rules.detectors if stay else ()
+        return any(self._may_change(place, each.looks_at(stay.fields), self._wave + 1) for each in detectors if stay)
+
+    def _start(self, place: Place) -> Task:
+        if place.needs is not None and not self._may_change(place, place.needs, self._wave):
+            self.free.add(place)
+        return super()._start(place)
+
+    def _may_change(self, place: Place, fields: Collection[str] | None, wave: int) -> bool:
+        """Whether a step that is not known could write one of `fields`, or any if that is None, before `wave`."""
+        if fields is not None and not fields:
+            return False
+        seen = {*self._laps_around(place), *self._held_by(place)}
+        todo = sorted((earliest, name) for name, earliest in self._blockers.items())
+        while todo and todo[0][0] < wave:
+            earliest, name = heapq.heappop(todo)
+            if name not in seen:
+                seen.add(name)
+                writes = self._plan.places[name].may_write
+                if writes is None or (writes if fields is None else not writes.isdisjoint(fields)):
+                    return True
+                for following in self._plan.successors[name]:
+                    heapq.heappush(todo, (earliest + 1, following))
+        return False
+
+    def _held_by(self, place: Place) -> Collection[str]:
+        """The joins that have been waiting for the node, as they have unless it has already run in this lap."""
+        stay = self._going.get(place.loops[-1]) if place.loops else None
+        if place.heads or self._last_waves.get(place, 0) >= (stay.lap_wave if stay else 1):
+            return ()
+        return self._plan.waiting_for(place)

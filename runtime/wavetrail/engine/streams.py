@@ -1,0 +1,125 @@
+"""A run as a stream of events.
+
+The run is a task on an event loop. A wave starts only once the consumer has asked for more, and a consumer that
+leaves cancels the run.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import weakref
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from wavetrail.engine.hosts import AsyncHost, Host, SyncHost, complete
+
+if TYPE_CHECKING:
+    from wavetrail.engine.steps import Step
+    from wavetrail.graph.policies import Wake
+    from wavetrail.run import Run
+
+Start: TypeAlias = "Callable[[Host[Any], Feed], Awaitable[Run]]"
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    kind: Literal["start", "emit", "end"]
+    node: str
+    wave: int
+    data: Any
+    """What was emitted, or at the end, what the step wrote."""
+    status: str = "running"
+    item: int | None = None
+    """The position of the step's item."""
+    inside: tuple[str, ...] = ()
+    """The subgraph nodes around it."""
+
+
+class Feed:
+    """Apart from `tell`, it is used only on its loop."""
+
+    def __init__(self, start: Start) -> None:
+        self._start = start
+        self._events: asyncio.Queue[Event | Run | BaseException] = asyncio.Queue()
+        self._task: asyncio.Task[None] | None = None
+        self._asked = False
+        self._held_back: set[Wake] = set()
+
+    def tell(self, kind: Literal["start", "emit", "end"], step: Step, data: Any) -> None:
+        inside: tuple[str, ...] = ()
+        outer = step.frame.parent
+        while outer:
+            inside, outer = (outer.task.place.node.name, *inside), outer.frame.parent
+        status = step.status if kind == "end" else "running"
+        event = Event(kind, step.task.place.node.name, step.task.wave, data, status, step.index, inside)
+        if asyncio._get_running_loop() is self._loop:
+            self._events.put_nowait(event)
+        elif not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self._events.put_nowait, event)
+
+    def is_wanted(self, wake: Wake) -> bool:
+        """Whether the consumer has taken every event and waits for more. If not, `wake` is called when it does."""
+        if self._asked and self._events.empty():
+            return True
+        self._held_back.add(wake)
+        return False
+
+    async def next(self) -> Event | Run | BaseException:
+        if self._task is None:
+            self._loop = asyncio.get_running_loop()
+            self._task = asyncio.create_task(self._run())
+        while self._held_back and self._events.empty():
+            self._held_back.pop()()
+        self._asked = True
+        try:
+            return await self._events.get()
+        finally:
+            self._asked = False
+
+    async def _run(self) -> None:
+        try:
+            self._events.put_nowait(await self._start(AsyncHost(), self))
+        except BaseException as error:  # It is the consumer's. Raised here, SystemExit would stop the loop.
+            self._events.put_nowait(error)
+
+    async def close(self) -> None:
+        if self._task and self._task.cancel():
+            await asyncio.wait([self._task])
+
+
+async def astream(start: Start) -> AsyncGenerator[Event | Run, None]:
+    feed = Feed(start)
+    try:
+        while isinstance(news := await feed.next(), Event):
+            yield news
+    finally:
+        await feed.close()
+    yield _raised(news)
+
+
+def stream(start: Start) -> Generator[Event | Run, None, None]:
+    feed, host = Feed(start), SyncHost[Any]()
+
+    def wait(awaitable: Awaitable[Any]) -> Any:
+        return complete(host.resolve(awaitable))
+
+    def leave() -> None:
+        if asyncio._get_running_loop() is host.loop:  # The garbage collector came by on the loop's own thread.
+            asyncio.run_coroutine_threadsafe(feed.close(), host.loop)
+        else:
+            wait(feed.close())
+
+    close = weakref.finalize(host, leave)  # Also at exit, while the loop's thread is still alive.
+    try:
+        while isinstance(news := wait(feed.next()), Event):
+            yield news
+    finally:
+        close()
+    yield _raised(news)
+
+
+def _raised(end: Run | BaseException) -> Run:
+    if isinstance(end, BaseException):
+        raise end
+    return end

@@ -1,0 +1,91 @@
+"""Run a graph inside a step, and make the step's writes out of those of its nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from wavetrail.engine import access
+from wavetrail.engine.driver import Driver
+from wavetrail.engine.frames import Failure, Frame
+from wavetrail.engine.hosts import AsyncHost, Host, Resolve, SyncHost
+from wavetrail.engine.state import State
+from wavetrail.engine.view import Write
+from wavetrail.errors import RuleError
+from wavetrail.record.journal import MAX_NESTING
+from wavetrail.record.mirror import Change
+from wavetrail.record.values import MISSING, same
+
+if TYPE_CHECKING:
+    from wavetrail.engine.steps import Step
+    from wavetrail.graph.builder import Builder
+    from wavetrail.graph.plan import Plan
+
+ITEM = "item"
+
+
+async def run_inside(step: Step, graph: Builder, resolve: Resolve) -> None:
+    place, outer = step.task.place, step.frame
+    if outer.depth >= MAX_NESTING:
+        raise RuleError(f"its subgraph would be more than {MAX_NESTING} deep. Make sure that the recursion ends.")
+    declared = place.inside is not None and graph is place.node.fn
+    plan = place.inside if declared and place.inside else graph._plan()
+    if place.inside is None:
+        step.release()  # The node itself has finished, and the steps inside may need its slots.
+    state = _first_state(step, plan)
+    with outer.level.out.lock:
+        level = step.record.open(plan.shape, _differences(outer.recorded, state.values), declared=declared)
+    frame = Frame(
+        outer.run, plan, level, {**outer.reducers, **plan.reducers}, state.values, step, step, outer.depth + 1
+    )
+
+    async def drive(host: Host[Any] | None = None) -> Driver:
+        await (driver := Driver(frame, state, host or AsyncHost())).run()
+        return driver
+
+    try:
+        driver = await (drive(SyncHost()) if step.on_callers_thread else resolve(drive()))
+    except Failure as failure:
+        step.inner_failure = failure
+    else:
+        return _pass_out(step, plan, driver)
+    raise step.inner_failure.cause
+
+
+def _first_state(step: Step, plan: Plan) -> State:
+    node, state = step.task.place.node, step.task.state
+    if node.reads:
+        state = state.only(node.reads.names)
+    state = state.apply(step.outcome.writes, step.frame.reducers)[0]
+    if step.index is not None:
+        state = state.apply([Write(ITEM, step.item)], {})[0]
+    if plan.schema:
+        values = state.only(plan.schema.fields).values
+        prepared = plan.schema.prepare(values)
+        return State({f: values[f] if same(values.get(f, MISSING), new) else new for f, new in prepared.items()})
+    return state
+
+
+def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Change]:
+    changed = [Change(field, value) for field, value in new.items() if old.get(field, MISSING) is not value]
+    return [*(Change(field, MISSING) for field in old if field not in new), *changed]
+
+
+def _pass_out(step: Step, plan: Plan, driver: Driver) -> None:
+    """Updates go on through the parent's reducers. Any other field takes the last value that it had inside."""
+    place, outcome, last = step.task.place, step.outcome, driver.state.values
+    private = {ITEM} if step.index is not None else set()
+    if plan.schema and place.schema:
+        private |= {*plan.schema.fields} - {*place.schema.fields}
+    inner = [write for each in driver.outcomes for write in each.writes if write.field not in private]
+    written = dict.fromkeys(write.field for write in inner)
+    reads = (field for each in driver.outcomes for field in (*each.reads, *each.condition_reads))
+    outcome.reads = [*dict.fromkeys([*outcome.reads, *(field for field in reads if field in step.task.state.values)])]
+    if place.node.into is not None:
+        outcome.gathered = {field: last[field] for field in written if field in last}
+    else:
+        writes = [write for write in inner if write.field in step.frame.reducers]
+        writes += [Write(field, last.get(field, MISSING)) for field in written if field not in step.frame.reducers]
+        outcome.writes = [*outcome.writes, *access.check(place, writes, step.task.state)]
+    if driver.stops:
+        outcome.stop = f"inside {place.node.name!r}, {driver.stops[0]}"

@@ -1,0 +1,115 @@
+"""A node's turn in one wave: one step, or a step for each item and then the node's conditions."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Mapping
+from contextvars import Context
+from typing import TYPE_CHECKING, Any
+
+from wavetrail.engine.routing import decide
+from wavetrail.engine.scheduler import Outcome, Task
+from wavetrail.engine.steps import Step
+from wavetrail.errors import RuleError
+from wavetrail.record.values import MISSING
+
+if TYPE_CHECKING:
+    from wavetrail.engine.frames import Frame
+    from wavetrail.engine.hosts import Resolve
+    from wavetrail.graph.policies import Slots
+
+
+class Turn:
+    __slots__ = (
+        *("_ahead", "_frame", "_items", "_refusal", "done", "due_ns", "failed"),
+        *("held", "left", "not_before", "running", "steps", "task"),
+    )
+
+    def __init__(self, task: Task, frame: Frame, ahead: bool) -> None:
+        self.task, self._frame, self._ahead = task, frame, ahead
+        self.steps: list[Step] = []
+        self.running = 0
+        self.done = self.failed = False
+        self.held: list[Slots] = []
+        """What has been taken so far for its next step."""
+        self.due_ns = 0
+        """Since when a limit has kept its next step waiting."""
+        self.not_before = 0.0
+        self._items: list[Any] = []
+        self._refusal: RuleError | None = None
+        place = task.place
+        if place.heads and task.lap > 1 and place.heads.rules.poll_interval:
+            self.not_before = time.monotonic() + place.heads.rules.poll_interval
+        if place.node.each is not None:
+            self._take_items(place.node.each)
+        self.left = len(self._items) or 1
+        """How many steps have yet to start."""
+
+    def _take_items(self, field: str) -> None:
+        items = self.task.state.values.get(field, MISSING)
+        if isinstance(items, Collection) and not isinstance(items, str | bytes | Mapping):
+            self._items = list(items)
+        else:
+            found = "the state lacks" if items is MISSING else f"holds a {type(items).__name__}"
+            self._refusal = RuleError(f"each= names {field!r}, which {found}. It must be a list of the items.")
+
+    @property
+    def outcomes(self) -> list[Outcome] | None:
+        """None until it has succeeded."""
+        return [step.outcome for step in self.steps] if self.done and not self.failed else None
+
+    def next_step(self) -> Step:
+        task, parts = self.task, {}
+        if self._items:
+            parts["item"] = len(self.steps)
+        if self.due_ns:
+            parts["queued_ns"] = time.time_ns() - self.due_ns
+        if self._ahead:
+            parts["ahead"] = True
+        after = () if self._ahead else sorted(task.causes)
+        record = self._frame.level.begin(task.place.node.name, task.wave, task.lap, after=after, **parts)
+        step = Step(task, self._frame, record, self.held, self._refusal)
+        if self._items:
+            step.index, step.item = parts["item"], self._items[parts["item"]]
+        self.steps.append(step)
+        self.held, self.left, self.running = [], self.left - 1, self.running + 1
+        return step
+
+    def take(self, job: Step | Decision) -> Decision | None:
+        """Take in a job that has finished. What it gives has to be run next."""
+        self.running -= 1
+        if job.error is not None:
+            self.failed, self.left = True, 0
+        if self.running or self.left:
+            return None
+        if self._items and not self.failed and isinstance(job, Step) and not any(s.outcome.stop for s in self.steps):
+            self.running += 1
+            return Decision(self.steps)
+        self.done = True
+        return None
+
+    def start_no_more(self) -> None:
+        if self.left:
+            self.failed, self.left, self.done = True, 0, not self.running
+
+
+class Decision:
+    """The job that tests a fan-out's conditions, once. They are recorded with its last item."""
+
+    is_async = False
+
+    def __init__(self, steps: list[Step]) -> None:
+        self._steps, self._last = steps, steps[-1]
+        self.context: Context = self._last.context.copy()
+        self.error: BaseException | None = None
+
+    async def run(self, resolve: Resolve) -> None:
+        last = self._last
+        together = Outcome(writes=[write for step in self._steps for write in step.outcome.writes])
+        try:
+            await decide(last, together, resolve)
+            last.outcome.taken, last.outcome.condition_reads = together.taken, together.condition_reads
+            last.outcome.decided = True
+        except BaseException as error:
+            self.error = error
+            last.fail(error)
