@@ -10,13 +10,18 @@ from typing import TYPE_CHECKING
 _HOMES = {
     "END": "graph.parts",
     "Event": "engine.streams",
-    "Limit": "graph.policies",
-    "Retry": "graph.policies",
     "Graph": "engine.graph",
     "GraphError": "errors",
+    "Limit": "graph.policies",
+    "ModelChoice": "graph.routers",
+    "Plateau": "convergence",
+    "Repeating": "convergence",
     "Replace": "graph.parts",
+    "Retry": "graph.policies",
     "Run": "run",
     "RunFailed": "errors",
+    "Similar": "convergence",
+    "Threshold": "graph.routers",
     "Unchanged": "convergence",
     "WavetrailError": "errors",
     "configure": "configuration",
@@ -36,6 +41,9 @@ if TYPE_CHECKING:
     from wavetrail.adapters.plain import workflow as workflow
     from wavetrail.adapters.registry import instrument as instrument
     from wavetrail.configuration import configure as configure
+    from wavetrail.convergence import Plateau as Plateau
+    from wavetrail.convergence import Repeating as Repeating
+    from wavetrail.convergence import Similar as Similar
     from wavetrail.convergence import Unchanged as Unchanged
     from wavetrail.engine.current import current as current
     from wavetrail.engine.graph import Graph as Graph
@@ -47,6 +55,8 @@ if TYPE_CHECKING:
     from wavetrail.graph.parts import Replace as Replace
     from wavetrail.graph.policies import Limit as Limit
     from wavetrail.graph.policies import Retry as Retry
+    from wavetrail.graph.routers import ModelChoice as ModelChoice
+    from wavetrail.graph.routers import Threshold as Threshold
     from wavetrail.run import Run as Run
     from wavetrail.run import load as load
     from wavetrail.run import runs as runs

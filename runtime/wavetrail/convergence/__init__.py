@@ -4,6 +4,9 @@ They are pure and keep nothing between calls, so the engine, the adapters and in
 """
 
 from wavetrail.convergence.base import Converge, Detector, State, detectors
+from wavetrail.convergence.plateau import Plateau
+from wavetrail.convergence.repeating import Repeating
+from wavetrail.convergence.similar import Similar
 from wavetrail.convergence.unchanged import Unchanged
 
-__all__ = ["Converge", "Detector", "State", "Unchanged", "detectors"]
+__all__ = ["Converge", "Detector", "Plateau", "Repeating", "Similar", "State", "Unchanged", "detectors"]

@@ -33,6 +33,27 @@ class Detector(ABC):
         """
 
 
+class FieldDetector(Detector):
+    """A detector that judges a loop by one field. It lets the loop go on while that is missing."""
+
+    def __init__(self, field: str, *, patience: int = 2) -> None:
+        self.field = check_field(field, type(self))
+        self.patience = check_patience(patience)
+
+    def __repr__(self) -> str:
+        options = ", ".join(
+            f"{name}={value!r}" for name, value in vars(self).items() if name != "field" and name[0] != "_"
+        )
+        return f"{type(self).__name__}({self.field!r}, {options})"
+
+    def looks_at(self, fields: Collection[str]) -> Collection[str]:
+        return (self.field,)
+
+    def recent(self, history: Sequence[State]) -> list[Any]:
+        """The field's values within the window, oldest first."""
+        return [state.get(self.field) for state in list(history)[-self.window :]]
+
+
 Converge: TypeAlias = (
     Detector | Callable[[State, State], object] | Sequence[Detector | Callable[[State, State], object]] | None
 )
@@ -69,6 +90,12 @@ def detectors(converge: Converge) -> tuple[Detector, ...]:
 def field_list(fields: str | Iterable[str]) -> tuple[str, ...]:
     """One name is one field, not a list of letters."""
     return (fields,) if isinstance(fields, str) else tuple(fields)
+
+
+def check_field(field: str, user: type) -> str:
+    if not isinstance(field, str) or not field:
+        raise TypeError(f"{user.__name__} takes the name of one field of the state, not {field!r}.")
+    return field
 
 
 def check_patience(patience: int) -> int:
