@@ -104,7 +104,9 @@ class Driver:
         if turn.failed and turn.task.wave == self._tasks[0].wave:
             self._launcher.start_no_more(but_wave=turn.task.wave)
             self._lookahead = None
-        elif self._lookahead and turn.done and self._launcher.is_busy:
+        elif self._lookahead and turn.failed:
+            self._lookahead.failed_in(turn.task.wave)
+        elif self._lookahead and turn.done and (self._launcher.is_busy or len(self._turns) > len(self._tasks)):
             for task in self._lookahead.due(self._tasks, self._turns, turn.task.wave):
                 self._add(task, ahead=True)
 

@@ -8,6 +8,7 @@ thrown away, and the real scheduler still commits every step in its own order. L
 from __future__ import annotations
 
 import heapq
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from typing import Final, Protocol
@@ -32,6 +33,11 @@ class Lookahead:
         self._scheduler = scheduler
         self._marks: dict[int, tuple[_Shadow, list[Task]]] = {}
         """Where each wave ahead began, so that a look need only start at the wave that has news."""
+        self._last_wave = math.inf
+        """The earliest in which a step has failed. The run gets no further."""
+
+    def failed_in(self, wave: int) -> None:
+        self._last_wave = min(wave, self._last_wave)
 
     def due(self, tasks: list[Task], begun: Mapping[tuple[Place, int], Begun], news_in: int) -> list[Task]:
         """`tasks` are those of the wave in hand. `begun` has all that has started and is not committed."""
@@ -40,7 +46,7 @@ class Lookahead:
         start, tasks = self._marks[max(self._marks)] if self._marks else (self._scheduler, tasks)
         shadow, found = _Shadow(start), []
         try:
-            while tasks and tasks[0].wave < now + HORIZON:
+            while tasks and tasks[0].wave < min(now + HORIZON, self._last_wave):
                 known = [
                     (task, turn.outcomes if (turn := begun.get((task.place, task.wave))) else None) for task in tasks
                 ]
@@ -105,7 +111,9 @@ class _Shadow(Scheduler):
         return tuple(o.head for o in place.loops if o in self._going and o.is_sealed and o is not place.heads)
 
     def _is_in_doubt(self, place: Place) -> bool:
-        return not self._blockers.keys().isdisjoint(self._plan.ancestors(place, self._laps_around(place)))
+        heads = self._laps_around(place)
+        ancestors = self._plan.ancestors(place, heads)
+        return any(name in ancestors and name not in heads for name in self._blockers)
 
     def _awaits_verdict(self, place: Place) -> bool:
         stay = self._going.get(place.heads) if place.heads else None
@@ -118,16 +126,20 @@ class _Shadow(Scheduler):
         return super()._start(place)
 
     def _may_change(self, place: Place, fields: Collection[str] | None, wave: int) -> bool:
-        """Whether a step that is not known could write one of `fields`, or any if that is None, before `wave`."""
+        """Whether a step that is not known could change one of `fields`, or any if that is None, before `wave` runs."""
         if fields is not None and not fields:
             return False
         seen = {*self._laps_around(place), *self._held_by(place)}
         todo = sorted((earliest, name) for name, earliest in self._blockers.items())
-        while todo and todo[0][0] < wave:
+        while todo and todo[0][0] <= wave:
             earliest, name = heapq.heappop(todo)
             if name not in seen:
                 seen.add(name)
-                writes = self._plan.places[name].may_write
+                other = self._plan.places[name]
+                # A reset comes as its wave begins, so even the head's siblings see it.
+                writes = (
+                    other.may_write if earliest < wave else frozenset(other.heads.rules.reset if other.heads else ())
+                )
                 if writes is None or (writes if fields is None else not writes.isdisjoint(fields)):
                     return True
                 for following in self._plan.successors[name]:

@@ -93,9 +93,10 @@ class Scheduler:
         if ready:
             self._check_fuse(ready)
             self._wave += 1
+        left = self.state.values  # No loop's record of its laps depends on whether another was reset first.
         for place in ready:
             if place.heads:
-                self._begin_lap(place.heads)
+                self._begin_lap(place.heads, left)
         return [self._start(place) for place in ready]
 
     def commit(self, task: Task, outcome: Outcome, *, last: bool = True) -> list[Change]:
@@ -226,11 +227,11 @@ class Scheduler:
             stay.last_wave, lap = self._wave, stay.laps
         return Task(place, self._wave, lap, self.state, causes)
 
-    def _begin_lap(self, loop: Loop) -> None:
+    def _begin_lap(self, loop: Loop, left: Mapping[str, Any]) -> None:
         if (stay := self._going.get(loop)) is None:
             stay = self._going[loop] = Stay(loop, self._stays)
             self._stays += 1
-        if resets := stay.begin_lap(self.state.values, self._wave):
+        if resets := stay.begin_lap(left, self._wave):
             self.state, changes = self.state.apply(resets, {})
             self.preset += [("reset", change) for change in changes]
         self.news.append(LoopNews(stay, wave=self._wave))
