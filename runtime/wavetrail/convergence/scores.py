@@ -27,7 +27,7 @@ _NUMBER: Final = r"(?:0,\d{1,30}|\d{0,30}\.\d{1,30}|\d{1,30})(?:e[-+]?\d{1,2})?"
 _MENTION: Final = re.compile(
     rf"(?<![a-z\d])(?<![a-z]-)(?<!\d\.)(?P<number>-?(?>{_NUMBER}))"  # Not the 4 of GPT-4, or the 2 of v1.2.
     rf"(?: ?(?:(?P<percent>%|per ?cent)|(?:/|(?:stars |points )?out of(?: a possible)?) ?(?P<scale>(?>{_NUMBER}))))?+"
-    r"(?![a-z\d])"
+    r"(?![a-z\d]|\.\d)"
 )
 _SCALE: Final = re.compile(
     r"(?:scale (?:of |from )?|\((?=[^()]{3,12}\) ?:))[01](?:\.0)? ?(?:-|to) ?(\d{1,3})(?:\.0)?\b"
@@ -88,7 +88,8 @@ def _in_members(named: Mapping[str, Any], field: str, depth: int) -> Score | Non
     if (score := read_score(named.get(field.lower()), field, depth)) is None:
         given = [named[key] for key in _SCORE_KEYS if key in named]
         # Under any other name, a whole number is as likely to be a count or an error code.
-        given = given or [item for item in named.values() if isinstance(item, float | Mapping)]
+        if not given and any(isinstance(item, float | Mapping) for item in named.values()):
+            given = [item for item in named.values() if isinstance(item, Mapping) or exact(item) is not None]
         score = _agreed(read_score(item, field, depth) for item in given)
     if score and score.out_of is None:
         return Score(score.number, next(filter(None, (exact(named.get(key)) for key in _SCALE_KEYS)), None))
