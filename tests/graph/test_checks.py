@@ -1,5 +1,7 @@
 """The graph check: each fault is found before a node runs, and comes with its fix."""
 
+from typing import TypedDict
+
 import pytest
 
 from tests.support.graphs import both_ways, nothing, sketch, waves
@@ -10,7 +12,28 @@ async def async_pair(first, second):
     return False
 
 
+class State(TypedDict):
+    draft: str
+
+
+def node(fn=nothing, state=None, **options):
+    return Graph(state=state).add_node("a", fn, **options)
+
+
 FAULTS = {
+    "a number for retry": (node(retry=3), "Retry(attempts=3)"),
+    "a number for limit": (node(limit=3), "Limit(concurrency=4)"),
+    "no time": (node(timeout=0), "seconds above 0"),
+    "a fallback without the error": (node(fallback=nothing), "fn(state, error)"),
+    "an unknown join": (node(join="first"), "'all' or 'any'"),
+    "each without an item": (node(each="xs"), "fn(state, item)"),
+    "a list for each": (node(each=["xs"]), "name of one field"),
+    "into without each": (node(into="xs"), "there is no each="),
+    "a number for reads": (node(reads=3), "names of fields"),
+    "a read that the schema lacks": (node(state=State, reads="darft"), "Did you mean 'draft'?"),
+    "a write that the schema lacks": (node(state=State, writes="x"), "'a' writes 'x', which State does not have"),
+    "a reset that the schema lacks": (node(state=State).add_edge("a", "a").set_loop("a", reset="x"), "reset="),
+    "endless polling": (sketch("a>a").set_loop("a", poll_interval=1), "needs max_laps"),
     "no nodes": (Graph(), "add_node"),
     "a name used twice": (sketch("a").add_node("a", nothing), "Two nodes are named 'a'"),
     "a name that is no text": (sketch("a").add_node(nothing, nothing), "add_node('name', fn)"),
@@ -80,3 +103,19 @@ def test_a_graph_can_be_changed_after_it_has_run():
     graph.run()
 
     assert waves(graph.add_node("b", nothing).add_edge("a", "b").run()) == "a | b"
+
+
+def test_a_read_that_nothing_can_supply_is_found_before_the_run():
+    graph = node(reads="topic", writes=[]).add_node("b", nothing, writes="topic").add_edge("a", "b")
+    with pytest.raises(GraphError, match=r"'a' reads 'topic'.*Did you mean 'topci'"):
+        graph.run({"topci": 1})
+
+    assert runs() == []
+    assert graph.run({"topic": 1}).status == "completed"
+
+
+@pytest.mark.parametrize("writes", [None, "topic"])
+def test_an_earlier_node_may_supply_a_read(writes):
+    graph = node(writes=writes).add_node("b", nothing, reads="topic").add_edge("a", "b")
+
+    assert graph.run().status == "completed"

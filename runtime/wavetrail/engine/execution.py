@@ -16,6 +16,7 @@ from wavetrail.engine.state import State
 from wavetrail.engine.streams import Feed
 from wavetrail.engine.subgraphs import run_inside
 from wavetrail.errors import RecordError, RunFailed
+from wavetrail.graph.checks import check_input
 from wavetrail.graph.plan import Plan
 from wavetrail.graph.policies import Slots
 from wavetrail.record.values import copy
@@ -28,6 +29,7 @@ class Execution:
     def __init__(self, plan: Plan, state: Mapping[str, Any], options: Options) -> None:
         if plan.schema:
             state = plan.schema.prepare(state)
+        check_input(plan, state)
         self._values = {field: copy(value) for field, value in state.items()}
         self._plan, self._options = plan, options
 

@@ -13,10 +13,9 @@ from wavetrail.engine.loans import Loan
 from wavetrail.engine.view import View, Write, close, new_value
 from wavetrail.errors import RuleError
 from wavetrail.graph.parts import Reducer
+from wavetrail.graph.schemas import CONCATENATING
 from wavetrail.record.mirror import Change
 from wavetrail.record.values import MISSING, copy
-
-_CONCATENATING = (operator.add, operator.iadd, operator.concat)
 
 
 class State:
@@ -62,11 +61,13 @@ class State:
 
     def _reduce(self, write: Write, old: Any, reducer: Reducer) -> Write:
         field = write.field
-        if reducer in _CONCATENATING and type(old) is type(write.value) is list:
+        if reducer in CONCATENATING and type(old) is type(write.value) is list:
             return Write(field, old + write.value if write.value else old, False, old, write.value)
         view = View(self if old is self.values.get(field) else State({field: old}))
         try:
             return new_value(view, field, reducer(view[field], copy(write.value)))
+        except RuleError:  # The schema refused the result, and has said why.
+            raise
         except Exception as error:
             raise RuleError(
                 f"the reducer of {field!r} could not add its update, of type {type(write.value).__name__}, to "

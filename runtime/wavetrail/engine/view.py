@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wavetrail.engine.loans import Loan
+from wavetrail.errors import RuleError
 from wavetrail.record.values import MISSING, SCALARS, copy, same
 
 if TYPE_CHECKING:
@@ -115,6 +116,46 @@ class View(dict[str, Any]):
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return dict, (self.copy(),)
+
+
+class Narrow(View):
+    """The view of a node that declares its reads. Its state has no other field, and to ask for one is an error."""
+
+    __slots__ = ("_known", "allowed", "refused")
+
+    def __init__(self, state: State, allowed: frozenset[str], known: frozenset[str] | None) -> None:
+        """`known` is the fields of the schema. Any other name is merely absent."""
+        super().__init__(state)
+        self._known = known
+        self.allowed = allowed
+        self.refused: RuleError | None = None
+        """The first such error, which stands even if the node caught it."""
+
+    def _guard(self, field: Any) -> None:
+        is_field = isinstance(field, str) if self._known is None else field in self._known
+        if is_field and field not in self.allowed and not dict.__contains__(self, field):
+            error = undeclared_read(field)
+            self.refused = self.refused or error
+            raise error
+
+    def __missing__(self, field: str) -> Any:
+        self._guard(field)
+        raise KeyError(field)
+
+    def __contains__(self, field: object) -> bool:
+        self._guard(field)
+        return super().__contains__(field)
+
+    def __delitem__(self, field: str) -> None:
+        self._guard(field)
+        dict.__delitem__(self, field)
+
+
+def undeclared_read(field: str) -> RuleError:
+    return RuleError(
+        f"it read {field!r}, which is not in its reads=. Add {field!r} to reads=, which also covers the conditions "
+        "on the node's edges."
+    )
 
 
 # The rest is for the engine, once the user's code has returned. They are functions rather than methods, so

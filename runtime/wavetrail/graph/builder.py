@@ -26,8 +26,8 @@ class Builder:
     ) -> None:
         if not isinstance(reducers, Mapping | None):
             raise TypeError(f"reducers= maps fields to functions, as in {{'notes': operator.add}}, not {reducers!r}.")
-        schema = None if state is None else Schema(state)
-        self._declared = Declaration(str(name), (schema.reducers if schema else {}) | dict(reducers or {}), schema)
+        schema = None if state is None else Schema(state, reducers)
+        self._declared = Declaration(str(name), dict(schema.reducers if schema else reducers or {}), schema)
 
     @property
     def name(self) -> str:

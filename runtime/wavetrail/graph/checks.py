@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterator
 from difflib import get_close_matches
-from typing import Any
 
-from wavetrail.convergence.base import Predicate
 from wavetrail.errors import GraphError
+from wavetrail.graph.arguments import bad_options
+from wavetrail.graph.arguments import takes as takes
 from wavetrail.graph.parts import Declaration, End
 from wavetrail.graph.plan import Plan
+from wavetrail.graph.usage import check_input as check_input
+from wavetrail.graph.usage import unknown_fields
 from wavetrail.graph.walks import find_loops, reach
 from wavetrail.record.journal import MAX_NESTING
 
@@ -24,7 +25,8 @@ def checked_plan(declared: Declaration, around: tuple[Declaration, ...] = ()) ->
         *declared.faults,
         *_subgraphs(plan, (*around, declared)),
         *_unknown_names(declared),
-        *_not_callable(declared),
+        *bad_options(declared),
+        *unknown_fields(declared),
         *_unreachable(plan),
         *_loop_rules(declared, plan),
         *_endless_loops(declared, plan),
@@ -69,49 +71,6 @@ def _unknown_names(declared: Declaration) -> Iterator[str]:
             yield f"{where} names {name!r}, which is not a node. {fix}"
 
 
-def _not_callable(declared: Declaration) -> Iterator[str]:
-    for node in declared.nodes.values():
-        if node.subgraph is None and not takes(node.fn, 1 if node.each is None else 2):
-            yield f"Node {node.name!r} is {_describe(node.fn)}. It must be a function of the state: fn(state)."
-    for edge in declared.edges:
-        if edge.cond is not None and not takes(edge.cond, 1):
-            yield (
-                f"The condition on {edge.source} → {edge.target or 'END'} is {_describe(edge.cond)}. "
-                "It must be a function of the state, such as lambda s: s['ok']."
-            )
-    for field, reducer in declared.reducers.items():
-        if not takes(reducer, 2):
-            yield (
-                f"The reducer of {field!r} is {_describe(reducer)}. It must be a function of the old value "
-                "and the update, such as operator.add."
-            )
-        elif inspect.iscoroutinefunction(reducer):
-            yield f"The reducer of {field!r} is async. A reducer only merges two values, so write it with def."
-    for head, rules in declared.loops.items():
-        for fn in [detector.fn for detector in rules.detectors if isinstance(detector, Predicate)]:
-            if not takes(fn, 2) or inspect.iscoroutinefunction(fn):
-                yield (
-                    f"converge= of the loop at {head!r} must be a sync function fn(before, after). To ask a model, "
-                    "do so in a node, and let converge= or a condition read its answer."
-                )
-
-
-def takes(fn: Any, arguments: int) -> bool:
-    if not callable(fn):
-        return False
-    try:
-        inspect.signature(fn, follow_wrapped=False).bind(*range(arguments))
-    except ValueError:  # Some built-in functions do not say what they take.
-        return True
-    except TypeError:
-        return False
-    return True
-
-
-def _describe(fn: Any) -> str:
-    return f"a function of {inspect.signature(fn)}" if callable(fn) else f"of type {type(fn).__name__}"
-
-
 def _unreachable(plan: Plan) -> Iterator[str]:
     reached = reach(plan.entries, plan.successors.__getitem__)
     for name in plan.places:
@@ -124,8 +83,6 @@ def _unreachable(plan: Plan) -> Iterator[str]:
 
 def _loop_rules(declared: Declaration, plan: Plan) -> Iterator[str]:
     for head, rules in declared.loops.items():
-        if rules.max_laps is not None and (type(rules.max_laps) is not int or rules.max_laps < 1):
-            yield f"max_laps of the loop at {head!r} is {rules.max_laps!r}. It must be a whole number, 1 or more."
         if (place := plan.places.get(head)) is None:
             continue
         if not place.loops:

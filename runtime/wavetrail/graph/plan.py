@@ -68,7 +68,7 @@ class Plan:
     def __init__(self, declared: Declaration) -> None:
         """Edges that name no node are passed over, so that the check can go on to find other faults."""
         self.name = declared.name
-        self.reducers = dict(declared.reducers)
+        self.reducers = declared.reducers | (declared.schema.checking_reducers if declared.schema else {})
         self.schema = declared.schema
         self.places = {
             name: Place(node, order, is_async(node.fn), declared.schema)

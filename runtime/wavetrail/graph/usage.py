@@ -1,0 +1,107 @@
+"""The fields that nodes say they use, and the part of the graph check that is about them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from wavetrail.errors import GraphError
+from wavetrail.graph.parts import Declaration, Node
+from wavetrail.graph.plan import Place, Plan
+from wavetrail.graph.schemas import suggestion
+from wavetrail.graph.walks import reach
+
+_needs: WeakKeyDictionary[Plan, list[tuple[str, str]]] = WeakKeyDictionary()
+
+
+def declared_reads(node: Node) -> tuple[str, ...]:
+    return (*(node.reads.names if node.reads else ()), *([node.each] if isinstance(node.each, str) else ()))
+
+
+def declared_writes(node: Node) -> tuple[str, ...]:
+    return (*(node.writes.names if node.writes else ()), *([node.into] if isinstance(node.into, str) else ()))
+
+
+def unknown_fields(declared: Declaration) -> Iterator[str]:
+    """The names that the schema lacks."""
+    if (schema := declared.schema) is None:
+        return
+    uses = [("reducers= names", field) for field in declared.reducers]
+    for name, node in declared.nodes.items():
+        uses += [(f"Node {name!r} reads", field) for field in declared_reads(node)]
+        uses += [(f"Node {name!r} writes", field) for field in declared_writes(node)]
+        uses += [(f"Router {name!r} reads", field) for field in _named_by(node.fn) if node.routes]
+    for head, rules in declared.loops.items():
+        uses += [(f"reset= of the loop at {head!r} names", field) for field in rules.reset]
+        for detector in rules.detectors:
+            uses += [(f"converge= of the loop at {head!r} names", field) for field in _named_by(detector)]
+    for where, field in uses:
+        if isinstance(field, str) and field not in schema.known:
+            yield f"{where} {schema.lacks(field)}"
+
+
+def _named_by(helper: Any) -> list[str]:
+    """The fields that one of Wavetrail's own detectors or routers was given."""
+    if not type(helper).__module__.startswith("wavetrail."):
+        return []
+    return [*(getattr(helper, "watch", None) or ()), *getattr(helper, "ignore", ()), *_field_of(helper)]
+
+
+def _field_of(helper: Any) -> list[str]:
+    return [field] if isinstance(field := getattr(helper, "field", None), str) else []
+
+
+def check_input(plan: Plan, state: Mapping[str, Any]) -> None:
+    """Raise `GraphError` for each declared read that neither the input nor any node can supply."""
+    if (needs := _needs.get(plan)) is None:
+        needs = _needs[plan] = list(_unsupplied(plan))
+    if faults := [
+        f"Node {who} reads {field!r}, but the input lacks it and no node before writes it. {suggestion(field, state)}"
+        "Put it in the input, or in the writes= of an earlier node."
+        for who, field in needs
+        if field not in state
+    ]:
+        raise GraphError(plan.name, faults)
+
+
+def _unsupplied(plan: Plan) -> Iterator[tuple[str, str]]:
+    """Each node, with a field that it reads and that only the input can supply."""
+    for place in plan.places.values():
+        wanted = list(_wants(place))
+        for earlier in _earlier(plan, place) if wanted else ():
+            if not (wanted := [(who, field) for who, field in wanted if not _may_write(earlier, field)]):
+                break
+        yield from wanted
+
+
+def _wants(place: Place) -> Iterator[tuple[str, str]]:
+    node = place.node
+    optional: Collection[str] = node.reads.validator.optional if node.reads and node.reads.validator else ()
+    for field in dict.fromkeys(declared_reads(node)):
+        # Its reads also cover its conditions, so it may be the first to write one of them.
+        if field == node.each or not (field in optional or _writes_for_conditions(place, field)):
+            yield repr(node.name), field
+    if place.inside and place.inside.schema is None:
+        for who, field in _unsupplied(place.inside):
+            if not (node.each and field == "item"):
+                yield f"{who} in {node.name!r}", field
+
+
+def _writes_for_conditions(place: Place, field: str) -> bool:
+    return any(edge.cond is not None for edge in place.edges) and _may_write(place, field)
+
+
+def _may_write(place: Place, field: str) -> bool:
+    return place.node.writes is None or field in declared_writes(place.node)
+
+
+def _earlier(plan: Plan, place: Place) -> Iterator[Place]:
+    """The nodes that may run in an earlier wave, nearest first. Waves are shared, so no edge need join the two."""
+    name = place.node.name
+    yield from (plan.places[edge.source] for edge in place.inlets)
+    if place.loops:
+        yield from plan.places.values()
+    elif place.inlets:
+        around = reach(plan.entries, lambda other: () if other == name else plan.successors[other])
+        yield from (plan.places[other] for other in around - {name})
