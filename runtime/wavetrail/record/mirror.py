@@ -70,6 +70,7 @@ class Mirror:
                 patch += patches.appends(added, path)
             else:
                 new = self.state[key] = self._encoder.encode(value, field)
+                self._private.discard(key)  # The patch may now share it, and a second change may follow.
                 if old is MISSING:
                     patch.append({"op": "add", "path": path, "value": new})
                 else:
