@@ -38,6 +38,7 @@ def test_each_step_is_one_event_and_the_run_is_the_last(go, events):
         "node": "b",
         "wave": 2,
         "lap": 1,
+        "attempts": 1,
         "status": "ok",
         "reads": ["x"],
         "writes": ["y"],

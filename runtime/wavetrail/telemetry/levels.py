@@ -71,12 +71,24 @@ class Level:
 class StepRecord:
     """A step from its beginning to its end."""
 
-    __slots__ = ("__weakref__", "_ending", "_inside", "_level", "_of", "entry", "position", "span", "span_id")
+    __slots__ = (
+        "__weakref__",
+        "_ending",
+        "_failed_ns",
+        "_inside",
+        "_level",
+        "_of",
+        "entry",
+        "position",
+        "span",
+        "span_id",
+    )
 
     def __init__(self, level: Level, node: str, wave: int, lap: int, after: Sequence[int], parts: Any) -> None:
         start_ns = time.time_ns()
         self._level = level
         self._inside: Level | None = None
+        self._failed_ns: tuple[int, ...] = ()
         self.position: int | None = None
         """Its place among its level's steps, once it has ended."""
         self.span = level.out.spans.open_step(node, level._parent, start_ns)
@@ -154,6 +166,7 @@ class StepRecord:
         self.entry.setdefault("spans", []).append(span)
 
     def attempt_failed(self, error: BaseException) -> None:
+        self._failed_ns += (time.time_ns(),)
         self.entry.setdefault("errors", []).append(failures.describe(error, self._level.out.masker))
 
     def hold(self, update: Mapping[str, Any], end_ns: int) -> None:
@@ -201,7 +214,7 @@ class StepRecord:
             self.position, level.ended = level.ended, level.ended + 1
             self._ending = diff, changed
             if level.out.log is not None:
-                level.out.log_step(entry, diff)
+                level.out.log_step(entry, diff, self._taken(edges or ()))
             if edges is not None:
                 self._end_span(edges)
 
@@ -216,10 +229,11 @@ class StepRecord:
     def _end_span(self, edges: Sequence[int]) -> None:
         level = self._level
         del level._open[self]
-        all_edges = level.shape["edges"]
-        triggered = [target for edge in edges if (target := all_edges[edge]["target"])]
-        level.out.spans.close_step(self.span, self.entry, *self._ending, triggered)
+        level.out.spans.close_step(self.span, self.entry, *self._ending, self._taken(edges), self._failed_ns)
         del self._ending
+
+    def _taken(self, edges: Sequence[int]) -> list[dict[str, Any]]:
+        return [self._level.shape["edges"][edge] for edge in edges]
 
 
 def shortened(value: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,9 @@ from wavetrail.record.encoding import Encoder
 from wavetrail.record.masking import Masker
 from wavetrail.telemetry import failures, logs
 from wavetrail.telemetry.keeping import Keeper
-from wavetrail.telemetry.spans import RunSpans
+from wavetrail.telemetry.spans import RunSpans, particulars
 
-_LOGGED = ("span_id", "node", "wave", "lap", "status", "reads", "writes")
+_LOGGED = ("span_id", "node", "wave", "lap", "attempts", "status", "reads", "writes")
 
 
 class Outlets:
@@ -42,13 +42,16 @@ class Outlets:
         if not self._log_is_on_stderr:
             logs.logger.warning("%s", message)
 
-    def log_step(self, step: Mapping[str, Any], diff: bytes) -> None:
-        fields = {name: step[name] for name in _LOGGED}
+    def log_step(self, step: Mapping[str, Any], diff: bytes, edges: Sequence[Mapping[str, Any]]) -> None:
+        fields = {name: step[name] for name in _LOGGED} | particulars(step, edges)
         fields |= {"start": logs.timestamp(step["start_ns"]), "end": logs.timestamp(step["end_ns"])}
-        if failed := step["status"] == "error":
-            error = step["errors"][-1]
-            fields["error"] = f"{error['type']}: {error['message']}" if self._with_values else error["type"]
-        self.emit("error" if failed else "info", "step", **fields, diff=orjson.loads(self.spans.outgoing(diff)[0]))
+        errors = [f"{e['type']}: {e['message']}" if self._with_values else e["type"] for e in step.get("errors", ())]
+        level = "warning" if errors or "degraded" in fields else "info"
+        if step["status"] == "error":
+            level, fields["error"] = "error", errors.pop()
+        if errors:
+            fields["failed_attempts"] = errors
+        self.emit(level, "step", **fields, diff=orjson.loads(self.spans.outgoing(diff)[0]))
 
     def emit(self, level: str, event: str, **fields: Any) -> None:
         try:

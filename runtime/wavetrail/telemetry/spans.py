@@ -72,8 +72,10 @@ class RunSpans:
         step: Mapping[str, Any],
         diff: bytes,
         changed: Sequence[str],
-        triggered: Sequence[str],
+        edges: Sequence[Mapping[str, Any]],
+        failed_ns: Sequence[int],
     ) -> None:
+        """`edges` are those that it took, and `failed_ns` has the time of each of its errors."""
         if span.is_recording():
             attributes = {
                 **self._identity,
@@ -82,14 +84,20 @@ class RunSpans:
                 "wavetrail.lap": step["lap"],
                 "wavetrail.attempts": step["attempts"],
                 "wavetrail.state.changed": changed,
-                "wavetrail.next": triggered,
+                "wavetrail.next": [edge["target"] for edge in edges if edge["target"]],
             }
+            for name, fact in particulars(step, edges).items():
+                attributes[f"wavetrail.{name}"] = fact
             attributes["wavetrail.state.diff"], cut = self.outgoing(diff)
             if cut:
                 attributes["wavetrail.state.cut"] = True
             if step["status"] != "ok":
                 attributes["wavetrail.status"] = step["status"]
             span.set_attributes(attributes)
+            for attempt, (error, at) in enumerate(zip(step.get("errors", ()), failed_ns, strict=False), 1):
+                # An error beyond the attempts is the fallback's, or a condition's.
+                numbered = {"wavetrail.attempt": attempt} if attempt <= step["attempts"] else {}
+                span.add_event("exception", {**self._exception(error), **numbered}, min(at, step["end_ns"]))
             if step["status"] == "error":
                 self._mark_failed(span, step["errors"][-1])
         span.end(step["end_ns"])
@@ -110,6 +118,7 @@ class RunSpans:
             if summary["tags"] and self._with_values:
                 span.set_attribute("wavetrail.tags", orjson.dumps(summary["tags"]).decode())
             if body["error"]:
+                span.add_event("exception", self._exception(body["error"]), summary["end_ns"])
                 self._mark_failed(span, body["error"])
         span.end(summary["end_ns"])
         run_ended()
@@ -120,14 +129,28 @@ class RunSpans:
             diff = orjson.dumps([{"op": op["op"], "path": op["path"]} for op in orjson.loads(diff)])
         return (diff.decode(), False) if len(diff) <= MAX_DIFF_BYTES else (_cut(diff), True)
 
-    def _mark_failed(self, span: Span, error: Mapping[str, Any]) -> None:
+    def _exception(self, error: Mapping[str, Any]) -> dict[str, str]:
         # An error's text may quote the state, so it counts as a value.
         event = {"exception.type": error["type"]}
         if self._with_values:
             event |= {"exception.message": error["message"], "exception.stacktrace": error["traceback"]}
+        return event
+
+    def _mark_failed(self, span: Span, error: Mapping[str, Any]) -> None:
         span.set_attribute("error.type", error["type"])
-        span.add_event("exception", event)
-        span.set_status(StatusCode.ERROR, event.get("exception.message") or error["type"])
+        span.set_status(StatusCode.ERROR, self._exception(error).get("exception.message") or error["type"])
+
+
+def particulars(step: Mapping[str, Any], edges: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """What only some steps have, under the names that spans and log events share. None of it is a user's value."""
+    found = {name: step[name] for name in ("queued_ns", "degraded", "ahead") if step.get(name)}
+    if step.get("item") is not None:
+        found["item"] = step["item"]
+    if routes := [edge.get("label", "") for edge in edges if edge.get("kind") == "route"]:
+        found["route"] = routes
+    if "preset" in step:
+        found["preset"] = [*step["preset"]]
+    return found
 
 
 def _silent_span(parent: SpanContext) -> Span:
