@@ -22,7 +22,7 @@ from wavetrail.insight.walk import Visit, walk
 if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot
 
-WriteKind = Literal["input", "set", "replaced", "merged", "appended", "edited", "removed", "unchanged"]
+WriteKind = Literal["input", "reset", "set", "replaced", "merged", "appended", "edited", "removed", "unchanged"]
 
 _LIST_ITEM = re.compile(r"\[\d+\]")
 
@@ -43,7 +43,8 @@ class Write:
     def lost(self) -> bool:
         """Whether another node overwrote it unread, which is seldom meant."""
         by = self.overwritten_by
-        return self.unread and self.visit is not None and by is not None and by.nodes != self.visit.nodes
+        own = None if self.kind == "reset" else self.visit
+        return self.unread and own is not None and by is not None and by.nodes != own.nodes
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -81,6 +82,9 @@ def histories(snapshot: Snapshot, visits: Sequence[Visit]) -> dict[str, list[Wri
         for _, wave in groupby(inside[parent], lambda visit: visit.step.wave):
             written: dict[str, Write] = {}
             for visit in wave:
+                for name, write in _resets(visit).items():
+                    found.setdefault(name, []).append(write)
+                    seen[name] = last[name] = write
                 inner = scan(visit, dict(seen)) if visit.step.steps else {}
                 own = {name: write for name, write in _writes(visit).items() if name not in inner}
                 for name, write in own.items():
@@ -101,12 +105,21 @@ def histories(snapshot: Snapshot, visits: Sequence[Visit]) -> dict[str, list[Wri
     return found
 
 
+def _resets(visit: Visit) -> dict[str, Write]:
+    """Where the node then wrote the field too, the record has only the two changes together, which are the node's."""
+    step = visit.step
+    names = [name for name, why in step.preset.items() if why == "reset"]
+    made = [change for change in changes_of(visit) if change.field not in step.writes] if names else []
+    return {name: Write(visit, "reset", [change for change in made if change.field == name]) for name in names}
+
+
 def _writes(visit: Visit) -> dict[str, Write]:
     step = visit.step
     applied = step.status == "ok" and step.update is None
     made: dict[str, list[Change]] = {name: [] for name in step.writes if applied}
     for change in changes_of(visit):
-        made.setdefault(change.field, []).append(change)
+        if change.field in made or step.preset.get(change.field) != "reset":
+            made.setdefault(change.field, []).append(change)
     return {name: Write(visit, _kind(part, name in visit.graph.reducers), part) for name, part in made.items()}
 
 
@@ -128,15 +141,16 @@ def _mark_overwritten(writes: list[Write], knows_reads: bool) -> None:
     sole: dict[str, int] = {}
     """The writes that made a single change inside the field, by its place."""
     for at, write in enumerate(writes):
-        if write.kind in ("replaced", "removed"):
+        if write.kind in ("replaced", "removed", "reset"):
             gone, sole = [*standing], {}
         else:
             places = [change.path for change in write.changes if change.kind == "changed" and not change.whole]
             gone = [sole.pop(place) for place in places if place in sole]
         for earlier in gone:
             del standing[earlier]
-            writes[earlier].overwritten_by = write.visit
-            writes[earlier].unread = knows_reads and reads_before[at] == reads_before[earlier]
+            if write.kind != "reset":  # No step is to blame for that.
+                writes[earlier].overwritten_by = write.visit
+                writes[earlier].unread = knows_reads and reads_before[at] == reads_before[earlier]
         if any(change.kind != "removed" for change in write.changes):
             standing[at] = None
             # A list's items shift, so only a key names the same place from one write to the next.

@@ -16,6 +16,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal
 
 from wavetrail.insight.repeats import gist
+from wavetrail.insight.steps import own_changes
 from wavetrail.insight.text import safe
 from wavetrail.record import patches
 
@@ -79,7 +80,8 @@ def stays(snapshot: Snapshot) -> list[Stay]:
     by_node: dict[str, list[int]] = defaultdict(list)
     by_field: dict[str, list[tuple[int, Op]]] = defaultdict(list)
     for position, step in enumerate(snapshot.steps):
-        by_node[step.node].append(position)
+        if not step.ahead:
+            by_node[step.node].append(position)
         for op in step.patch:
             by_field[patches.split(op["path"])[0]].append((position, op))
     by_head: dict[str, list[Loop]] = defaultdict(list)
@@ -106,21 +108,30 @@ def _steps_by_lap(loop: Loop, members: list[tuple[int, int]]) -> list[list[int]]
 def _stay(snapshot: Snapshot, loop: Loop, shape: LoopShape, laps: list[list[int]], fields: _Fields) -> Stay:
     steps = [snapshot.steps[at] for lap in laps for at in lap]
     routers = {edge.source for edge in snapshot.graph.edges if edge.kind == "route"}
-    writes = dict.fromkeys(field for step in steps for field in (*step.writes, *patches.fields(step.patch)))
+    writes = dict.fromkeys(field for step in steps for field in (*step.writes, *own_changes(step)))
     condition_reads = dict.fromkeys(
         field for step in steps for field in (*step.condition_reads, *(step.reads if step.node in routers else ()))
     )
     # What the loop only reads counts too, because a parallel branch may be changing it.
     watched = [*(writes | condition_reads | dict.fromkeys(field for step in steps for field in step.reads))]
     nodes = [*dict.fromkeys(step.node for step in steps)]
-    return Stay(loop, shape, [*_laps(laps, watched, fields)], nodes, [*writes], [*condition_reads], snapshot.source)
+    judged = [*_laps(laps, [_lap_start(snapshot, lap[0]) for lap in laps], watched, fields)]
+    return Stay(loop, shape, judged, nodes, [*writes], [*condition_reads], snapshot.source)
 
 
-def _laps(laps: list[list[int]], watched: list[str], fields: _Fields) -> Iterator[Lap]:
+def _lap_start(snapshot: Snapshot, head: int) -> int:
+    """A lap's `reset` is in the patch of its wave's first step, which may be outside the loop."""
+    steps, first = snapshot.steps, head
+    while first and steps[first - 1].wave == steps[head].wave:
+        first -= 1
+    return first if steps[first].preset else head
+
+
+def _laps(laps: list[list[int]], starts: list[int], watched: list[str], fields: _Fields) -> Iterator[Lap]:
     marks: dict[str, str] = {}
     gained: dict[str, list[Any]] = {}
     gained_before = gained
-    bounds = [*(lap[0] for lap in laps), laps[-1][-1] + 1]
+    bounds = [*starts, laps[-1][-1] + 1]
     for number, (steps, (start, stop)) in enumerate(zip(laps, pairwise(bounds), strict=True), 1):
         moves: dict[str, Move] = {}
         gained_earlier, gained_before, gained = gained_before, gained, {}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from wavetrail.errors import WavetrailError
 from wavetrail.insight.changes import Change, changes_of
-from wavetrail.insight.text import count
+from wavetrail.insight.text import count, listed
 from wavetrail.insight.timing.calls import Tokens, calls
 from wavetrail.insight.walk import Visit, walk
 from wavetrail.record import patches
@@ -69,9 +69,39 @@ def exits(graph: Shape) -> dict[str, list[tuple[int, Edge]]]:
     return found
 
 
+def is_router(visit: Visit) -> bool:
+    return any(node.kind == "router" and node.name == visit.step.node for node in visit.graph.nodes)
+
+
+def preset_notes(step: Step) -> list[str]:
+    """Why its changes include fields that its node did not set."""
+    causes = {"reset": "The loop reset", "edit": "A person set"}
+    fields = {cause: [name for name, why in step.preset.items() if why == cause] for cause in causes}
+    return [f"{causes[cause]} {listed(names)} just before this step." for cause, names in fields.items() if names]
+
+
+def error_title(step: Step, number: int) -> str:
+    """What the step's error of that number, from 1, ended. Nothing if it is the only one that there could be."""
+    if number > step.attempts:
+        return "Failed after its fallback was called" if step.status == "error" else ""
+    return f"Attempt {number} of {step.attempts} failed" if step.attempts > 1 else ""
+
+
+def own_changes(step: Step) -> list[str]:
+    """The fields that its node changed."""
+    return [name for name in patches.fields(step.patch) if name not in step.preset or name in step.writes]
+
+
 def chose(step: Step) -> bool:
     """Whether the step's conditions were tested. A fan-out tests them once, and not for each item."""
-    return bool(step.edges) or (step.status == "ok" and step.item is None and step.update is None)
+    tests = step.item is None or bool(step.condition_reads)
+    return bool(step.edges) or (step.status == "ok" and tests and step.update is None)
+
+
+def deciding(visit: Visit) -> list[str]:
+    """The fields that decided where the run went from the step."""
+    step = visit.step
+    return step.condition_reads or (step.reads if step.reads and step.edges and is_router(visit) else [])
 
 
 def wave_starts(visits: Sequence[Visit]) -> dict[int, Visit]:
@@ -86,11 +116,13 @@ def tested(visit: Visit, first: Visit) -> dict[str, Any]:
     A field that a reducer also fed with a sibling's update is left out, since the record has only their sum.
     """
     values = {}
-    for name in visit.step.condition_reads:
-        wrote = name in visit.step.writes or name in patches.fields(visit.step.patch)
+    for name in deciding(visit):
+        wrote = name in visit.step.writes or name in own_changes(visit.step)
         fed = wrote and name in visit.graph.reducers and visit is not first
         mixed = fed and visit.before.get(name) != first.before.get(name)
         state = visit.after if wrote else first.before
+        if name in first.step.preset and not wrote:
+            state, mixed = first.after, name in first.step.writes
         if name in state and not mixed:
             values[name] = state[name]
     return values

@@ -18,7 +18,7 @@ _ENDS = 10
 
 
 def print_field(terminal: Terminal, name: str, writes: Sequence[Write], *, full: bool) -> None:
-    writers = [write.visit.nodes for write in writes if write.visit]
+    writers = [write.visit.nodes for write in writes if write.visit and write.kind != "reset"]
     summary = f"{count(len(writers), 'write')} by {count(len(set(writers)), 'node')}" if writers else "never written"
     terminal.line(styled(name, "bold"), styled(f"  {summary}", "dim"))
     terminal.line()
@@ -33,7 +33,8 @@ def print_field(terminal: Terminal, name: str, writes: Sequence[Write], *, full:
 
 def _print_write(terminal: Terminal, write: Write, *, full: bool) -> None:
     if visit := write.visit:
-        terminal.line(styled(_title(visit), "bold"), styled(f" · wave {visit.step.wave:,} · {write.kind}", "dim"))
+        title = f"before #{visit.name}" if write.kind == "reset" else _title(visit)
+        terminal.line(styled(title, "bold"), styled(f" · wave {visit.step.wave:,} · {write.kind}", "dim"))
     else:
         terminal.line(styled("input", "bold"))
     print_changes(terminal, write.changes, indent=2, full=full)

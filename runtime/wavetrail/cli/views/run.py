@@ -9,7 +9,6 @@ from wavetrail.cli.views.steps import print_steps
 from wavetrail.cli.views.terminal import Terminal, sentence, started, status, styled, tags, took
 from wavetrail.insight.changes import Change
 from wavetrail.insight.findings import Finding, findings
-from wavetrail.insight.laps import stays
 from wavetrail.insight.text import count, failure, safe
 
 if TYPE_CHECKING:
@@ -19,8 +18,7 @@ _TRACEBACK_LINES = 24
 
 
 def print_run(terminal: Terminal, run: Snapshot, *, full: bool) -> None:
-    loops = stays(run)
-    found = findings(run, loops)
+    found = findings(run)
     _print_header(terminal, run)
     if run.input:
         terminal.heading("Input")
@@ -28,7 +26,7 @@ def print_run(terminal: Terminal, run: Snapshot, *, full: bool) -> None:
         print_changes(terminal, fields, indent=0, full=full, signs=False)
     if run.steps:
         terminal.heading("Wave  Step")
-        print_steps(terminal, run, loops, keep={finding.step for finding in found}, full=full)
+        print_steps(terminal, run, keep={finding.step for finding in found}, full=full)
     if found:
         terminal.heading("Findings", "yellow")
         for finding in found:
@@ -75,7 +73,7 @@ def print_traceback(terminal: Terminal, error: Error, *, full: bool) -> None:
 
 
 def _ending(run: Snapshot, found: list[Finding]) -> str:
-    waves = max((step.wave for step in run.steps), default=0)
+    waves = max((step.wave for step in run.steps if not step.ahead), default=0)
     size = f"{count(len(run.steps), 'step')} in {count(waves, 'wave')}"
     verdict = count(len(found), "finding") if found else "no findings"
     return " ".join(f"· {part}" for part in (size, took(run), verdict) if part)

@@ -11,7 +11,7 @@ from wavetrail.cli.views.run import print_traceback
 from wavetrail.cli.views.steps import step_title
 from wavetrail.cli.views.terminal import Terminal, joined, styled
 from wavetrail.insight.changes import Change
-from wavetrail.insight.steps import Account, model_use, usage
+from wavetrail.insight.steps import Account, error_title, model_use, preset_notes, usage
 from wavetrail.insight.text import duration, failure, gist, safe
 from wavetrail.insight.timing.calls import calls
 from wavetrail.insight.words import Edit, edits
@@ -46,7 +46,7 @@ def print_step(terminal: Terminal, account: Account, *, full: bool) -> None:
     _print_state(terminal, "State before", visit.before, full=full)
     _print_state(terminal, "State after", visit.after if account.changes else None, full=full)
     for attempt, error in enumerate(step.errors, 1):
-        terminal.heading(f"Attempt {attempt} of {step.attempts} failed" if step.attempts > 1 else "Error", "red")
+        terminal.heading(error_title(step, attempt) or "Error", "red")
         for line in failure(error.type, error.message).splitlines():
             terminal.paragraph("  ", styled(line, "red"))
         print_traceback(terminal, error, full=full)
@@ -54,6 +54,8 @@ def print_step(terminal: Terminal, account: Account, *, full: bool) -> None:
 
 def _print_changes(terminal: Terminal, account: Account, *, full: bool) -> None:
     terminal.heading("Changes")
+    for note in preset_notes(account.visit.step):
+        terminal.paragraph("  ", styled(f"↺ {note}", "magenta"))
     for revised, alike in groupby(account.changes, _edits):
         if revised is None:
             print_changes(terminal, [*alike], indent=2, full=full)

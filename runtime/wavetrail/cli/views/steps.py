@@ -1,4 +1,4 @@
-"""A run's steps in a terminal, wave by wave, with each lap marked.
+"""A run's steps in a terminal, wave by wave, with each lap marked and each subgraph's steps indented.
 
 The middle of a long loop or of a wide wave is folded into one line that says what it holds. A step that
 failed, or that a finding points to, is never folded.
@@ -7,21 +7,25 @@ failed, or that a finding points to, is never folded.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from wavetrail.cli.views.changes import print_changes
 from wavetrail.cli.views.terminal import Terminal, joined, sentence, styled, took
-from wavetrail.insight.changes import Change, changes
+from wavetrail.insight.changes import Change, changes_of
+from wavetrail.insight.laps import Stay, stays
+from wavetrail.insight.scopes import Scope, scopes
+from wavetrail.insight.steps import is_router, preset_notes
 from wavetrail.insight.text import count, duration, listed
+from wavetrail.insight.walk import Visit, by_index, walk
 from wavetrail.record import patches
 
 if TYPE_CHECKING:
     from rich.text import Text
 
-    from wavetrail.insight.laps import Stay
-    from wavetrail.record.models import Shape, Snapshot, Step
+    from wavetrail.record.models import Snapshot, Step
 
 _MOST_LAPS = 6
 _WIDEST_WAVE = 12
@@ -35,41 +39,58 @@ _ENDINGS = {
 }
 
 
-def print_steps(
-    terminal: Terminal, run: Snapshot, stays: Sequence[Stay], *, keep: Collection[int | None], full: bool
-) -> None:
-    folded = set() if full else _folded(run.steps, stays, keep)
-    lap_starts: dict[int, list[str]] = defaultdict(list)
-    loop_ends: dict[int, list[Stay]] = defaultdict(list)
-    for stay in stays:
-        loop_ends[stay.last_step].insert(0, stay)
-        for lap in stay.laps:
-            lap_starts[lap.steps[0]].append(f"{stay.title}, lap {lap.number:,} of {stay.loop.laps:,}")
-
-    wave = None
-    replay = enumerate(patches.states(run.input, run.steps))
-    for is_folded, stretch in groupby(replay, lambda entry: entry[0] in folded):
-        if is_folded:
-            _print_fold(terminal, [step for _, (step, _, _) in stretch])
-            continue
-        for position, (step, before, _) in stretch:
-            for title in lap_starts.get(position, ()):
-                terminal.line(" " * _INDENT, styled(f"↻ {title}", "magenta"))
-            gutter = "" if step.wave == wave else str(step.wave)
-            wave = step.wave
-            _print_title(terminal, gutter, position, step, run.graph)
-            _print_effects(terminal, step, before, full=full)
-            for stay in loop_ends.get(position, ()):
-                _print_loop_end(terminal, stay)
+def print_steps(terminal: Terminal, run: Snapshot, *, keep: Collection[int | None], full: bool) -> None:
+    """`keep` has the `Visit.index` of the steps that must not be folded."""
+    visits = walk(run)
+    kept: set[int] = set()
+    for visit in reversed(visits):
+        if visit.index in keep or visit.index in kept or visit.step.status != "ok":
+            kept |= {visit.index, (visit.parent or visit).index}
+    top, *inner = scopes(run, visits)
+    inside = {scope.owner.index: scope for scope in inner if scope.owner}
+    _Listing(terminal, by_index(visits), inside, kept, full).print_scope(top, margin="")
 
 
-def _folded(steps: Sequence[Step], stays: Sequence[Stay], keep: Collection[int | None]) -> set[int]:
-    return {
-        position
-        for group in _foldable(steps, stays)
-        if not any(at in keep or steps[at].status != "ok" for at in group)
-        for position in group
-    }
+@dataclass(frozen=True, slots=True)
+class _Listing:
+    terminal: Terminal
+    visits: Sequence[Visit]
+    inside: Mapping[int, Scope]
+    kept: Collection[int]
+    full: bool
+
+    def print_scope(self, scope: Scope, margin: str) -> None:
+        terminal, loops = self.terminal, stays(scope.run)
+        visits = [self.visits[index] for index in scope.indexes]
+        keep = {visit.position for visit in visits if visit.index in self.kept}
+        folded = set() if self.full else _folded(scope.run.steps, loops, keep)
+        lap_starts: dict[int, list[str]] = defaultdict(list)
+        loop_ends: dict[int, list[Stay]] = defaultdict(list)
+        for stay in loops:
+            loop_ends[stay.last_step].insert(0, stay)
+            for lap in stay.laps:
+                lap_starts[lap.steps[0]].append(f"{stay.title}, lap {lap.number:,} of {stay.loop.laps:,}")
+
+        wave, indent = None, margin + " " * _INDENT
+        for is_folded, stretch in groupby(visits, lambda visit: visit.position in folded):
+            if is_folded:
+                _print_fold(terminal, [visit.step for visit in stretch], margin)
+                continue
+            for visit in stretch:
+                for title in lap_starts.get(visit.position, ()):
+                    terminal.line(indent, styled(f"↻ {title}", "magenta"))
+                gutter = "" if visit.step.wave == wave else str(visit.step.wave)
+                wave = visit.step.wave
+                _print_title(terminal, f"{margin}{gutter:>4}", visit)
+                if visit.index in self.inside:
+                    self.print_scope(self.inside[visit.index], indent[1:])
+                _print_effects(terminal, visit, indent + "  ", full=self.full)
+                for stay in loop_ends.get(visit.position, ()):
+                    _print_loop_end(terminal, stay, indent)
+
+
+def _folded(steps: Sequence[Step], stays: Sequence[Stay], keep: Collection[int]) -> set[int]:
+    return {position for group in _foldable(steps, stays) if not any(at in keep for at in group) for position in group}
 
 
 def _foldable(steps: Sequence[Step], stays: Sequence[Stay]) -> Iterator[list[int]]:
@@ -82,12 +103,14 @@ def _foldable(steps: Sequence[Step], stays: Sequence[Stay]) -> Iterator[list[int
             yield from ([at] for at in wave[4:-2])
 
 
-def _print_fold(terminal: Terminal, steps: list[Step]) -> None:
+def _print_fold(terminal: Terminal, steps: list[Step], margin: str) -> None:
     first, last = steps[0].wave, steps[-1].wave
     waves = f"wave {first:,}" if first == last else f"waves {first:,} to {last:,}"
     fields = [*dict.fromkeys(field for step in steps for field in patches.fields(step.patch))]
     summary = f"{count(len(steps), 'more step')} in {waves} changed {listed(fields) or 'nothing'}"
-    terminal.paragraph(styled("   ⋯  ", "dim"), sentence(summary), styled(" (--full shows them)", "dim"))
+    troubles = {"retried": sum(s.attempts > 1 for s in steps), "degraded": sum(bool(s.degraded) for s in steps)}
+    summary += "".join(f", {number:,} {trouble}" for trouble, number in troubles.items() if number)
+    terminal.paragraph(styled(f"{margin}   ⋯  ", "dim"), sentence(summary), styled(" (--full shows them)", "dim"))
 
 
 def step_title(step: Step, name: str, *place: str) -> Text:
@@ -99,6 +122,7 @@ def step_title(step: Step, name: str, *place: str) -> Text:
         f"queued {duration(step.queued_ns)}" if step.queued_ns else "",
         count(step.attempts, "attempt") if step.attempts > 1 else "",
         f"used its {step.degraded}" if step.degraded else "",
+        "ran ahead" if step.ahead else "",
         step.status if step.status not in ("ok", "error") else "",
     ]
     node = step.node if step.item is None else f"{step.node}[{step.item}]"
@@ -108,36 +132,45 @@ def step_title(step: Step, name: str, *place: str) -> Text:
     )
 
 
-def _print_title(terminal: Terminal, gutter: str, position: int, step: Step, shape: Shape) -> None:
-    title = joined(styled(f"{gutter:>4}  ", "dim"), step_title(step, str(position)))
+def _print_title(terminal: Terminal, gutter: str, visit: Visit) -> None:
+    title = joined(styled(f"{gutter}  ", "dim"), step_title(visit.step, visit.name))
     # An edge that is always taken is no news.
-    for edge in (shape.edges[at] for at in step.edges):
+    for edge in (visit.graph.edges[at] for at in visit.step.edges):
         if edge.kind in ("condition", "route"):
-            title += styled(f"  → {'END' if edge.target is None else edge.target}", "blue")
-            title += styled(f" ({edge.label})" if edge.label else "", "dim")
+            target = "END" if edge.target is None else edge.target
+            title += styled(f"  → {target}", "blue")
+            title += styled(f" ({edge.label})" if edge.label not in ("", target) else "", "dim")
     terminal.line(title)
 
 
-def _print_effects(terminal: Terminal, step: Step, before: dict[str, Any], *, full: bool) -> None:
-    indent = _INDENT + 2
-    made = changes(step.patch, before)
-    print_changes(terminal, made, indent=indent, full=full)
+def _print_effects(terminal: Terminal, visit: Visit, indent: str, *, full: bool) -> None:
+    """Of a subgraph's step, only what the steps inside it have not shown."""
+    step = visit.step
+    shown = {field for inner in step.steps for field in patches.fields(inner.patch)}
+    made = [change for change in changes_of(visit) if change.field not in shown]
+    for note in preset_notes(step):
+        terminal.line(indent, styled(f"↺ {note}", "magenta"))
+    print_changes(terminal, made, indent=len(indent), full=full)
     if step.update:
-        terminal.line(" " * indent, styled("returned this, but its wave did not finish:", "dim"))
+        terminal.line(indent, styled("returned this, but its wave did not finish:", "dim"))
         pending = [Change(field, field, "added", new=value) for field, value in step.update.items()]
-        print_changes(terminal, pending, indent=indent, full=full, signs=False)
-    elif step.status == "ok" and not made:
+        print_changes(terminal, pending, indent=len(indent), full=full, signs=False)
+    elif step.status == "ok" and not (made or step.steps or is_router(visit)):
         rewritten = f": wrote the same {listed(step.writes)} again" if step.writes else ""
-        terminal.line(" " * indent, styled(f"= no change{rewritten}", "dim"))
-    for error in step.errors:
-        headline = error.message.partition("\n")[0]
-        terminal.line(" " * indent, styled(f"✗ {error.type}: {headline}", "red"))
+        terminal.line(indent, styled(f"= no change{rewritten}", "dim"))
+    told = {str(inner.errors[-1]) for inner in step.steps if inner.status == "error"}
+    errors = [error for error in step.errors if str(error) not in told or step.attempts > 1]
+    for headline, alike in groupby(errors, lambda error: str(error).partition("\n")[0]):
+        times = f" ({len(same):,} times)" if len(same := [*alike]) > 1 else ""
+        terminal.line(
+            indent, styled(f"✗ {headline}", "red" if step.status == "error" else "yellow"), styled(times, "dim")
+        )
 
 
-def _print_loop_end(terminal: Terminal, stay: Stay) -> None:
+def _print_loop_end(terminal: Terminal, stay: Stay, indent: str) -> None:
     loop = stay.loop
     if loop.reason is not None:
         ending, style = _ENDINGS[loop.reason]
         onward = f" → {loop.exit_to}" if loop.exit_to else ""
         line = f"↳ {stay.title} {ending} after {count(loop.laps, 'lap')}{onward}"
-        terminal.line(" " * _INDENT, styled(line, style))
+        terminal.line(indent, styled(line, style))

@@ -88,6 +88,9 @@ def _print_waits(terminal: Terminal, times: Timing, *, full: bool) -> None:
     waits = [(bar.barrier, bar, f"for {bar.held_by.visit.step.node}") for bar in times.bars if bar.held_by]
     waits += [(bar.queue, bar, "in a queue") for bar in times.bars]
     waits = sorted((wait for wait in waits if wait[0] >= _SHORTEST_WAIT_NS), key=lambda wait: -wait[0])
+    if not full:  # The longest stands for all the items of a fan-out.
+        longest = {(w[1].visit.parent, w[1].visit.step.node, w[1].visit.step.wave, w[2]): w for w in reversed(waits)}
+        waits = sorted(longest.values(), key=lambda wait: -wait[0])
     if waits:
         terminal.heading("Longest waits")
     for ns, bar, where in waits if full else waits[:_MOST_WAITS]:

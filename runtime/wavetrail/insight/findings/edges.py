@@ -24,13 +24,14 @@ def _dead_ends(snapshot: Snapshot) -> Iterator[Finding]:
         if edge.kind != "exit_to":
             kinds[edge.source].append(edge.kind)
     choosers = {node for node, out in kinds.items() if len(out) > 1 and set(out) == {"condition"}}
-    # The items of a fan-out are steps of one node in one wave, and their edges fire once for them all.
+    # The items of a fan-out are steps of one node in one wave, and their edges fire once, from the last.
     settled = {
         (step.node, step.wave)
         for step in snapshot.steps
         if step.node in choosers and (step.edges or step.status != "ok" or step.update is not None)
     }
-    for position, step in enumerate(snapshot.steps):
+    lasts = {(step.node, step.wave): (position, step) for position, step in enumerate(snapshot.steps)}
+    for position, step in lasts.values():
         if step.node in choosers and (step.node, step.wave) not in settled:
             choosers.remove(step.node)
             on = f" on {listed(step.condition_reads)}" if step.condition_reads else ""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from wavetrail.insight.causes import Turn, turns_by_wave
 from wavetrail.insight.findings.finding import Finding
+from wavetrail.insight.steps import own_changes
 from wavetrail.insight.text import listed, quoted, safe
 from wavetrail.record import patches
 
@@ -61,7 +62,7 @@ def _missed_writes(run: Snapshot, waves: list[list[Turn]], lineage: _Lineage) ->
         writers: dict[str, dict[Turn, None]] = defaultdict(dict)
         for turn in wave:
             for at in turn.steps:
-                for field in patches.fields(run.steps[at].patch):
+                for field in own_changes(run.steps[at]):
                     writers[field][turn] = None
         for field, turns in writers.items():
             writer = next(iter(turns))

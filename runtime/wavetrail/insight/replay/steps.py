@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 from wavetrail.insight.changes import Change, changes_of
 from wavetrail.insight.replay.states import state_tree, tree_patch, value_text
-from wavetrail.insight.steps import chose, exits, model_use, tested, usage, wave_starts
+from wavetrail.insight.steps import (
+    chose,
+    deciding,
+    error_title,
+    exits,
+    model_use,
+    preset_notes,
+    tested,
+    usage,
+    wave_starts,
+)
 from wavetrail.insight.text import duration, gist, safe
 from wavetrail.insight.timing.calls import calls
 from wavetrail.insight.walk import by_index
@@ -71,14 +81,16 @@ def _step(visit: Visit, first: Visit) -> dict[str, Any]:
         "queued": step.queued_ns and duration(step.queued_ns),
         "attempts": step.attempts if step.attempts > 1 else None,
         "degraded": step.degraded,
-        "errors": [_error(error) for error in step.errors],
+        "ahead": step.ahead,
+        "notes": step.preset and [note.replace("`", "") for note in preset_notes(step)],
+        "errors": [_error(error) | {"title": error_title(step, at)} for at, error in enumerate(step.errors, 1)],
         "changes": [_change(change) for change in made] + pending,
         "patch": tree_patch(step.patch),
         "opening": tree_patch(step.opening),
         "back": step.base is not None and visit.position - step.base,
         "rewrote": [safe(f) for f in step.writes if f not in changed and step.status == "ok" and not pending],
         "reads": [safe(field) for field in step.reads],
-        "tested": [[safe(name), gist(values[name]) if name in values else None] for name in step.condition_reads],
+        "tested": [[safe(name), gist(values[name]) if name in values else None] for name in deciding(visit)],
         "edges": step.edges,
         "spans": [_span(call.span, call.depth, step) for call in calls(step.spans)] if step.spans else None,
         "models": model_use(step) if step.spans else None,

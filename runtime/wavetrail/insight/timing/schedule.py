@@ -6,6 +6,7 @@ have, and wrote nothing that the step read. Waiting for one's own inputs at a jo
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -90,6 +91,8 @@ def _link(run: Snapshot, slots: list[Slot], origin: int) -> None:
                 step = run.steps[at]
                 sources = [writers[field] for field in (*step.reads, *step.condition_reads) if field in writers]
                 _place(slots[at], causes + sources, straggler, origin)
+            if len(turn.steps) > 1:
+                _chain([slots[at] for at in turn.steps])
             last_of[turn] = max((slots[at] for at in turn.steps), key=_END)
         for slot in sorted((slots[at] for turn in wave for at in turn.steps), key=_END):
             for field in run.steps[slot.position].writes:
@@ -108,6 +111,15 @@ def _place(slot: Slot, needs: list[Slot], straggler: Slot | None, origin: int) -
     if straggler and slot.held_by.end < straggler.end <= let_go:
         slot.barrier, slot.held_by = straggler.end - slot.held_by.end, straggler
     slot.avoidable = slot.held_by.end - max(origin, *(need.end - need.avoidable for need in needs))
+
+
+def _chain(items: list[Slot]) -> None:
+    """An item that queued while others ran was let go by the last of those, so that their time is the node's."""
+    by_end = sorted(items, key=_END)
+    for slot in items:
+        done = bisect_left(by_end, slot.start, key=_END)
+        if done and by_end[done - 1].end > slot.start - slot.queue:
+            slot.barrier, slot.held_by = 0, by_end[done - 1]
 
 
 class _Upstream:

@@ -3,6 +3,7 @@
 const ROW = 54;
 const VERBS = {
   input: "",
+  reset: "began with it reset",
   set: "set it",
   replaced: "replaced it",
   merged: "merged into it",

@@ -18,9 +18,9 @@ function errorBlock(error, title, fatal) {
   );
 }
 
-function failures({ errors = [], attempts, status }) {
+function failures({ errors = [], status }) {
   const block = ([index, error]) => {
-    const title = attempts ? `Attempt ${index + 1} of ${attempts} failed` : "Failed here";
+    const title = error.title || "Failed here";
     return errorBlock(error, title, status === "error" && index === errors.length - 1);
   };
   return errors.length > 0 && h(".section", folded([...errors.entries()].reverse(), block, 3));
@@ -169,6 +169,8 @@ function describe(app, index) {
   return [
     heading(app, index),
     step.degraded && h("p.step-note", { "data-tone": "warning" }, DEGRADED[step.degraded]),
+    step.ahead && h("p.step-note", { "data-tone": "calm" }, "It ran ahead of its wave, which the run never reached."),
+    step.notes?.map((note) => h("p.step-note", { "data-tone": "calm" }, note)),
     failures(step),
     section("Changes", changes, overwritten(app, index)),
     step.rewrote && section("Written again, unchanged", chips(app, step.rewrote)),
