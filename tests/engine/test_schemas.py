@@ -235,3 +235,9 @@ def test_a_subgraph_starts_from_its_own_schema():
     inner = Graph(state=Inner).add_node("b", lambda s: {"score": s.bonus, "bonus": 0})
 
     assert one(Data, inner).state == {"topic": "t", "score": 5, "notes": []}
+
+
+@pytest.mark.parametrize("schema", [Model, Data])
+def test_a_misspelt_field_in_a_copy_is_refused(schema):
+    with pytest.raises(RunFailed, match="Did you mean 'score'"):
+        one(schema, lambda s: changed(s, scroe=1), reads="topic")

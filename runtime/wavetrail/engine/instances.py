@@ -29,16 +29,27 @@ def present(schema: Schema, view: View) -> Any:
 def settle(schema: Schema, result: Any, given: Any, view: View) -> Any:
     """A node's result as `interpret` takes it. What the instance kept in the view for itself is dropped."""
     for name in dict.keys(view) - schema.known:
-        if name.startswith("_") or hasattr(schema.cls, name):  # Private, or a cached property.
+        if _is_private(schema, name):
             dict.pop(view, name)
     if result is given:
         return None
+    if isinstance(result, _Lent) or (isinstance(result, schema.cls) and not dataclasses.is_dataclass(result)):
+        # `model_copy` takes any name in `update=`. As an edit, a misspelt one is refused rather than lost.
+        held = _get(result, "__dict__")
+        for name in dict.keys(held) - schema.known:
+            if not _is_private(schema, name):
+                view[name] = held[name]
     if isinstance(result, _Lent):
         return SimpleNamespace(**_fields_of(result))
     if view.spread and type(result) is dict and view._state.values.keys() <= result.keys():
         dumped = dataclasses.asdict(given) if dataclasses.is_dataclass(schema.cls) else given.model_dump()
         return result | _undumped(result, dumped, view)
     return result
+
+
+def _is_private(schema: Schema, name: str) -> bool:
+    """Whether an attribute that is no field is the instance's own business, as a cached property is."""
+    return name.startswith("_") or hasattr(schema.cls, name)
 
 
 def _undumped(result: dict[str, Any], dumped: dict[str, Any], view: View) -> dict[str, Any]:

@@ -67,8 +67,16 @@ def check_input(plan: Plan, state: Mapping[str, Any]) -> None:
 
 def _unsupplied(plan: Plan) -> Iterator[tuple[str, str]]:
     """Each node, with a field that it reads and that only the input can supply."""
-    for place in plan.places.values():
-        wanted = list(_wants(place))
+    places = plan.places.values()
+    anything = any(place.node.writes is None for place in places)
+    written = {field for place in places for field in declared_writes(place.node)}
+    for place in places:
+        wanted = []
+        for who, field in _wants(place):
+            if anything or field in written:
+                wanted.append((who, field))
+            else:  # The usual case, which needs no walk of the graph.
+                yield who, field
         for earlier in _earlier(plan, place) if wanted else ():
             if not (wanted := [(who, field) for who, field in wanted if not _may_write(earlier, field)]):
                 break
