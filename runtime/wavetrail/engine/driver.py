@@ -134,7 +134,8 @@ class Driver:
             changes = scheduler.commit(task, outcome := step.outcome, last=last)
         if scheduler.preset:
             entry["preset"] = {clean(change.field): why for why, change in scheduler.preset}
-            changes = [*(change for _, change in scheduler.preset), *changes]
+            # To grow a list in the record would also grow the value that the same patch has just set.
+            changes = [*(change for _, change in scheduler.preset), *(each._replace(kept=None) for each in changes)]
             scheduler.preset.clear()
         if entry.pop("ahead", False):
             entry["after"] = sorted(task.causes)
