@@ -1,44 +1,18 @@
 """A serial reading of the rules for waves, joins, state and loops, for the engine to be checked against.
 
 It shares no code with Wavetrail and is slow on purpose: it copies the whole state for every step, and
-searches the graph afresh for every question. Keep it that plain, so that it can be checked by eye.
+searches the graph afresh for every question. Keep it that plain, so that it can be checked by eye. It takes no notice
+of declared reads and writes, which may change when a node starts and nothing else.
 """
 
-from collections import UserDict
-from collections.abc import Callable
+from collections import Counter, UserDict
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+from tests.support.workflows import Guard, Shape, Workflow, reach
 
 FUSE_LAPS = 25
 LONGEST_CYCLE = 16
-
-
-@dataclass(frozen=True)
-class Edge:
-    source: str
-    target: str | None  # None is END
-    cond: Callable | None = None
-
-
-@dataclass(frozen=True)
-class Guard:
-    """What `set_loop` was told. A patience of None turns convergence off."""
-
-    max_laps: int | None = None
-    exit_to: str | None = None
-    patience: int | None = 2
-    ignore: tuple = ()
-
-
-@dataclass(frozen=True)
-class Workflow:
-    nodes: dict[str, Callable]
-    edges: list[Edge]
-    entries: list[str]
-    input: dict
-    reducers: dict[str, Callable] = field(default_factory=dict)
-    guards: dict[str, Guard] = field(default_factory=dict)
-    max_waves: int | None = None
 
 
 @dataclass(eq=False)
@@ -46,16 +20,23 @@ class Step:
     node: str
     wave: int
     earlier: set  # every step that this one is in sequence with
-    writes: dict = field(default_factory=dict)
+    item: int | None = None  # its position, under `each`
+    filling: str | None = None  # the `into` field, while later items have yet to add to it
+    updates: list = field(default_factory=list)  # one dict, or one for each step of a subgraph
+    inside: "Reference | None" = None
     touched: set = field(default_factory=set)
     failed: bool = False
     state: dict | None = None  # once this step has been applied
+
+    @property
+    def writes(self):
+        return {name: value for update in self.updates for name, value in update.items()}
 
 
 @dataclass
 class Stay:
     head: str
-    starts: list = field(default_factory=list)  # the state as each lap began
+    starts: list = field(default_factory=list)  # the state as each lap began, before any reset
     steps: list = field(default_factory=list)
     reason: str | None = None
 
@@ -89,72 +70,8 @@ class Watched(UserDict):
         return self.data[name]
 
 
-def reach(starts, links):
-    """The starts, and every node that the links lead to from them."""
-    found = set(starts)
-    while more := {target for source, target in links if source in found} - found:
-        found |= more
-    return found
-
-
-def on_cycle(node, links):
-    return node in reach([target for source, target in links if source == node], links)
-
-
-def among(nodes, links):
-    return [(source, target) for source, target in links if source in nodes and target in nodes]
-
-
-class Shape:
-    """A workflow's loops, as {head: nodes} with outer loops first, and whether it may run."""
-
-    def __init__(self, flow):
-        self.flow = flow
-        self.links = [(edge.source, edge.target) for edge in flow.edges]
-        self.exits = {}
-        for head, guard in flow.guards.items():
-            if guard.exit_to:
-                self.exits[head] = len(self.links)
-                self.links.append((head, guard.exit_to))
-        self.order = []
-        for entry in flow.entries:
-            self._walk(entry)
-        self.loops = {}
-        self._find_loops(set(self.order))
-
-    def _walk(self, node):
-        if node is not None and node not in self.order:
-            self.order.append(node)
-            for source, target in self.links:
-                if source == node:
-                    self._walk(target)
-
-    def _find_loops(self, nodes):
-        links = among(nodes, self.links)
-        for head in self.order:
-            if head in nodes and on_cycle(head, links):
-                loop = {node for node in reach([head], links) if head in reach([node], links)}
-                self.loops[head] = loop
-                self._find_loops(loop - {head})
-                nodes = nodes - loop
-
-    def valid(self):
-        guards = self.flow.guards
-        always = [(edge.source, edge.target) for edge in self.flow.edges if edge.cond is None]
-        return (
-            set(self.order) == set(self.flow.nodes)
-            and all(head in self.loops and guards[head].exit_to not in self.loops[head] for head in guards)
-            and all(head in guards or not on_cycle(head, among(loop, always)) for head, loop in self.loops.items())
-        )
-
-    def goes_round(self, link, node):
-        """Whether the link leads back to the head of a loop around the node."""
-        source, target = link
-        return {source, node} <= self.loops.get(target, set())
-
-
 class Reference:
-    """Runs a workflow. `status`, `state`, `steps` and `stays` are the result; `seen` names what happened."""
+    """Runs a workflow. `status`, `state`, `steps`, `stays` and `calls` are the result; `seen` names what happened."""
 
     def __init__(self, flow):
         self.flow = flow
@@ -163,6 +80,7 @@ class Reference:
         self.steps = []
         self.stays = []
         self.seen = set()
+        self.calls = Counter()
         self.triggered = {entry: Trigger() for entry in flow.entries}
         self.going = {}
         self.cut_off = set()
@@ -185,6 +103,8 @@ class Reference:
         if node in self.going and others & loops[node]:
             self.seen.add("drain")
             return True
+        if self.flow.of(node).join == "any":
+            return False
         # To run the head of a loop that is going is to start a new lap, whichever edge led there.
         heads = {head for head in self.going if head != node and node in loops[head]}
         links = {
@@ -247,9 +167,11 @@ class Reference:
             self.seen.add("exit_to")
             self.fire(self.shape.exits[head], trigger.earlier | self.up_to(stay.steps))
         else:
-            self.end("stopped", "stopped_loop")
-            onward = [link for link in self.shape.links if not self.shape.goes_round(link, head)]
-            self.cut_off |= reach([head], onward)
+            self.give_up(head, "stopped_loop")
+
+    def give_up(self, node, why):
+        self.end("stopped", why)
+        self.cut_off |= reach([node], [link for link in self.shape.links if not self.shape.goes_round(link, node)])
 
     # What a wave does
 
@@ -265,23 +187,25 @@ class Reference:
             trigger.earlier |= earlier
 
     def run_wave(self, wave, nodes):
+        left = deepcopy(self.state)
+        for head in [node for node in nodes if node in self.shape.loops]:
+            if head in self.going:
+                self.reset(self.going[head])
+            else:
+                self.going[head] = Stay(head)
+                self.stays.append(self.going[head])
+            self.going[head].starts.append(left)
         began = deepcopy(self.state)
-        for head in nodes:
-            if head in self.shape.loops:
-                if head not in self.going:
-                    self.going[head] = Stay(head)
-                    self.stays.append(self.going[head])
-                self.going[head].starts.append(began)
-        steps = [self.begin(node, wave) for node in nodes]
-        for step in steps:
-            self.run_step(step, began)
-            step.state = deepcopy(self.state)
-            self.steps.append(step)
-            for head, stay in self.going.items():
-                if step.node in self.shape.loops[head]:
-                    stay.steps.append(step)
-        if self.clashed or any(step.failed for step in steps):
+        for step in [self.begin(node, wave) for node in nodes]:
+            self.run_node(step, began)
+        if self.clashed or any(step.failed for step in self.steps):
             self.status = "failed"
+
+    def reset(self, stay):
+        for name in self.flow.guards.get(stay.head, Guard()).reset:
+            if self.state[name] != stay.starts[0][name]:
+                self.seen.add("reset")
+            self.state = self.state | {name: stay.starts[0][name]}
 
     def begin(self, node, wave):
         before = [step for step in self.steps if step.node == node]
@@ -289,34 +213,98 @@ class Reference:
             before += self.going[node].steps
         return Step(node, wave, self.triggered.pop(node).earlier | self.up_to(before))
 
-    def run_step(self, step, began):
-        try:
-            writes = self.writes_of(step, began)
-        except Exception as error:
-            step.failed = True
-            self.seen.add("refused" if isinstance(error, Refused) else "raised")
+    def run_node(self, first, began):
+        node, options = first.node, self.flow.of(first.node)
+        steps, labels = [first], []
+        if options.each:
+            first.touched.add(options.each)
+            self.seen.add("each" if began[options.each] else "no_items")
+            steps = [replace(first, item=at, filling=options.into) for at in range(len(began[options.each]))] or steps
+            steps[-1].filling = None
+        own = began
+        for step in steps:
+            try:
+                if self.flow.routes(node):
+                    labels = self.choose(step, began)
+                else:
+                    step.updates = self.updates_of(step, began)
+            except Exception as error:
+                step.failed = True
+                self.seen.add("refused" if isinstance(error, Refused) else "raised")
+            self.apply(step)
+            own = self.merged(own, step)
+        if any(step.failed for step in steps):
             return
-        for other in self.steps:
-            shared = set(writes) & set(other.writes) - set(self.flow.reducers)
-            if other not in step.earlier and any(writes[name] != other.writes[name] for name in shared):
-                # Both writes stay in the record, so that they can be compared.
-                self.clashed = True
-                self.seen.add("conflict" if other.wave == step.wave else "conflict_across_waves")
-        step.writes = writes
-        step.touched |= set(writes)
-        self.state = self.merged(self.state, writes)
+        if first.inside and first.inside.status == "stopped":
+            self.give_up(node, "stopped_inside")
+            return
 
-        own = Watched(self.merged(began, writes), step.touched)
-        edges = {index: edge for index, edge in enumerate(self.flow.edges) if edge.source == step.node}
-        taken = [index for index, edge in edges.items() if edge.cond is None or edge.cond(own)]
+        own = Watched(own, steps[-1].touched)
+        edges = {index: edge for index, edge in enumerate(self.flow.edges) if edge.source == node}
+        taken = [i for i, e in edges.items() if (e.label in labels if e.label else e.cond is None or e.cond(own))]
         for index in taken:
-            self.fire(index, self.up_to([step]))
+            self.fire(index, self.up_to(steps))
         if len(edges) >= 2 and not taken:
             self.end("stopped", "dead_end")
 
-    def writes_of(self, step, began):
+    def apply(self, step):
+        for other in self.steps:
+            shared = set(step.writes) & set(other.writes) - {*self.flow.reducers, step.filling, other.filling}
+            if other not in step.earlier and any(step.writes[name] != other.writes[name] for name in shared):
+                # Both writes stay in the record, so that they can be compared.
+                self.clashed = True
+                self.seen.add("conflict" if other.wave == step.wave else "conflict_across_waves")
+        step.touched |= set(step.writes)
+        self.state = self.merged(self.state, step)
+        step.state = deepcopy(self.state)
+        self.steps.append(step)
+        for head, stay in self.going.items():
+            if step.node in self.shape.loops[head]:
+                stay.steps.append(step)
+
+    # What a step does
+
+    def call(self, step, *args):
+        self.calls[step.node] += 1
+        return self.flow.nodes[step.node](*args)
+
+    def choose(self, step, began):
+        answer = self.call(step, Watched(began, step.touched))
+        routes, default = self.flow.routes(step.node), self.flow.of(step.node).default
+        labels = answer if isinstance(answer, list) else [answer]
+        if unknown := set(labels) - set(routes):
+            self.seen.add("default" if default else "unknown_label")
+            if not default:
+                raise LookupError(unknown)
+        self.seen.add("routed")
+        return [label if label in routes else default for label in labels]
+
+    def updates_of(self, step, began):
+        node, options = self.flow.nodes[step.node], self.flow.of(step.node)
+        if isinstance(node, Workflow):
+            return self.run_inside(step, replace(node, input=began, max_waves=self.flow.max_waves))
         state = Watched(began, step.touched)
-        result = self.flow.nodes[step.node](state)
+        if not options.each:
+            return [self.writes_in(self.call(step, state), state, began)]
+        if step.item is None:
+            return [{options.into: []}] if options.into and options.into not in self.flow.reducers else []
+        result = self.call(step, state, began[options.each][step.item])
+        if not options.into:
+            return [self.writes_in(result, state, began)]
+        self.seen.add("into")
+        afresh = step.item == 0 or options.into in self.flow.reducers
+        return [{options.into: [*([] if afresh else self.state[options.into]), result]}]
+
+    def run_inside(self, step, flow):
+        step.inside = inside = Reference(flow)
+        self.seen.add("subgraph")
+        self.calls += inside.calls
+        step.touched.update(*(inner.touched for inner in inside.steps))
+        if inside.status == "failed":
+            raise RuntimeError(step.node)
+        return [update for inner in inside.steps for update in inner.updates]
+
+    def writes_in(self, result, state, began):
         if result is None or result is state:
             result = state.data
         elif not set(began) <= set(result):
@@ -329,6 +317,8 @@ class Reference:
             writes[name] = new[len(old) :]
         return writes
 
-    def merged(self, state, writes):
+    def merged(self, state, step):
         reducers = self.flow.reducers
-        return state | {n: reducers[n](state[n], v) if n in reducers else v for n, v in writes.items()}
+        for update in step.updates:
+            state = state | {n: reducers[n](state[n], v) if n in reducers else v for n, v in update.items()}
+        return state
