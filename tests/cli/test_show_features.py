@@ -96,3 +96,9 @@ def test_a_step_that_ran_ahead_of_a_failure_is_marked_and_its_wave_is_not_counte
 
     assert "ran ahead" in shown
     assert "3 steps in 1 wave" in shown
+
+
+def test_a_loop_that_exits_to_end_is_not_told_to_name_an_exit():
+    advice = [sketch("a>a").set_loop("a", max_laps=5, exit_to=to).run().findings[0].fix for to in (None, END)]
+
+    assert ["exit_to" in fix for fix in advice] == [True, False]

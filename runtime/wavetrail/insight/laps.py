@@ -57,6 +57,8 @@ class Stay:
     """The fields that its conditions and routers read."""
     source: str
     """What ran it."""
+    has_exit: bool
+    """Whether it has an `exit_to`, which may be END."""
 
     @property
     def title(self) -> str:
@@ -116,7 +118,9 @@ def _stay(snapshot: Snapshot, loop: Loop, shape: LoopShape, laps: list[list[int]
     watched = [*(writes | condition_reads | dict.fromkeys(field for step in steps for field in step.reads))]
     nodes = [*dict.fromkeys(step.node for step in steps)]
     judged = [*_laps(laps, [_lap_start(snapshot, lap[0]) for lap in laps], watched, fields)]
-    return Stay(loop, shape, judged, nodes, [*writes], [*condition_reads], snapshot.source)
+    declared = any(edge.kind == "exit_to" and edge.source == loop.head for edge in snapshot.graph.edges)
+    has_exit = declared or loop.exit_to is not None
+    return Stay(loop, shape, judged, nodes, [*writes], [*condition_reads], snapshot.source, has_exit)
 
 
 def _lap_start(snapshot: Snapshot, head: int) -> int:

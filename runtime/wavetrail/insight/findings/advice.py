@@ -37,5 +37,5 @@ def to_go_on(stay: Stay) -> str:
         return _LIMITS.get(stay.source, "the framework's own limit")
     if loop.reason == "fuse":
         return f"{set_loop(stay, 'max_laps=...')} or `max_waves=`"
-    take_over = "" if loop.exit_to else ", or name a node to take over with `exit_to=`"
+    take_over = "" if stay.has_exit else ", or name a node to take over with `exit_to=`"
     return set_loop(stay, f"max_laps={loop.laps * 2}") + take_over

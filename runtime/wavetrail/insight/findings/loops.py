@@ -60,7 +60,7 @@ def _stopped_stall(stay: Stay) -> Finding | None:
     if loop.exit_to:
         what += f", and the run went on to {safe(loop.exit_to)}"
     fix = f"Give {safe(loop.head)} something new to work with on each lap"
-    if not loop.exit_to and advice.is_declared(stay):
+    if not stay.has_exit and advice.is_declared(stay):
         fix += f", or name a node to take over with {advice.set_loop(stay, 'exit_to=...')}"
     return _finding(stay, "stalled_loop", f"{what}.", f"{fix}.")
 

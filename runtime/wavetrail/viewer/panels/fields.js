@@ -13,6 +13,8 @@ const VERBS = {
   unchanged: "wrote the same value",
 };
 
+const byNode = (write) => write.step !== null && write.kind !== "reset";
+
 /** A row about a step, or about the input if `index` is null. Clicking it shows that in the inspector. */
 function entry(app, index, attributes, top, bottom) {
   const { replay } = app.state;
@@ -65,7 +67,7 @@ function history(app, { name, writes }) {
     const value = h("code.entry-value.clip", written(app.state.replay, name, write));
     return entry(app, write.step, marks, h("span.entry-verb", VERBS[write.kind]), [value, fate(app, write)]);
   };
-  const made = writes.filter((write) => write.step !== null);
+  const made = writes.filter(byNode);
   const nodes = new Set(made.map((write) => app.state.replay.steps[write.step].node));
   const summary = made.length ? `${count(made.length, "write")} by ${count(nodes.size, "node")}` : "never written";
   return { title: [h("code.clip", name), h("span.muted", summary)], items: writes, render };
@@ -103,7 +105,7 @@ panel({
         { title: name, "aria-current": name === current && "true", onclick: () => app.set({ field: name, query: "" }) },
         h("code.clip", name),
         lost > 0 && h("span.dot", { "data-tone": "warning", title: "A value was overwritten before it was read" }),
-        h("span.fields-count", writes.filter((write) => write.step !== null).length.toLocaleString("en")),
+        h("span.fields-count", writes.filter(byNode).length.toLocaleString("en")),
       );
     };
     const names = windowed({ length: fields.length, size: 28, render: fieldRow });

@@ -40,7 +40,8 @@ panel({
   mount(app) {
     const { library, source, replay } = app.state;
     const { run, waves } = replay;
-    const facts = [count(waves.length, "wave"), count(run.steps, "step"), run.duration, clock(run.start_ms)];
+    const reached = waves.filter((wave) => !replay.steps[wave.steps[0]].ahead);
+    const facts = [count(reached.length, "wave"), count(run.steps, "step"), run.duration, clock(run.start_ms)];
     const switchTheme = () => {
       const dark = app.state.theme
         ? app.state.theme === "dark"
