@@ -22,7 +22,7 @@ class Race:
         self.early = None
         """The nodes that had been called by the time that "slow" finished."""
 
-    def node(self, name, fn=None, reads=(), writes=(), **options):
+    def function(self, name, fn=None):
         async def call(state, *item):
             if name == "slow":
                 for _ in range(TURNS_TO_COME_TO_REST):
@@ -32,6 +32,10 @@ class Race:
                 self.calls.append(name)
             return fn(state, *item) if fn else None
 
+        return call
+
+    def node(self, name, fn=None, reads=(), writes=(), **options):
+        call = self.function(name, fn)
         if "routes" in options:
             self.graph.add_router(name, call, reads=reads, **options)
         else:
@@ -172,11 +176,17 @@ def test_a_router_ahead_starts_only_the_route_that_it_chose():
 
 
 def test_a_fan_out_runs_ahead_and_so_does_the_reader_of_its_results():
-    race = beside_slow().node("map", lambda state, item: item * 2, ["items"], ["twice"], each="items", into="twice")
-    run = (
-        race.node("sum", lambda state: {"y": sum(state["twice"])}, ["twice"], ["y"]).chain("quick", "map", "sum").run()
-    )
-    assert (race.early, run["y"]) == (["quick", "map", "map", "sum"], 6)
+    summed = threading.Event()
+
+    def add_up(state):
+        summed.set()
+        return {"y": sum(state["twice"])}
+
+    race = Race().node("quick").node("sum", add_up, ["twice"], ["y"]).chain("quick", "map", "sum")
+    race.node("map", lambda state, item: item * 2, ["items"], ["twice"], each="items", into="twice")
+    race.graph.add_node("slow", lambda state: {"overtaken": summed.wait(10)}, writes=["overtaken"])
+    run = race.run()
+    assert (run["overtaken"], run["y"]) == (True, 6)
 
 
 def test_a_condition_on_a_field_that_a_stranger_writes_sees_the_strangers_value():
@@ -227,6 +237,15 @@ def test_inside_a_loop_a_branch_goes_on_after_another_has_gone_back_to_the_head(
     race.graph.set_loop("head", max_laps=2, exit_to=END)
     race.run(entries=["head"])
     assert race.early == ["head", "quick", "back", "second", "third"]
+
+
+def test_a_lap_does_not_run_ahead_of_an_ancestor_whose_stop_would_cut_it_off():
+    race = Race().node("before").node("quick").node("head", join="any").node("body")
+    inner = Graph().add_node("slow", race.function("slow")).add_edge("slow", "slow").set_loop("slow", max_laps=1)
+    race.graph.add_node("inner", inner, writes=[])
+    race.chain("before", "inner", "head").chain("quick", "head", "body", "head").graph.set_loop("head", max_laps=1)
+    assert race.run(entries=["before", "quick"]).status == "stopped"
+    assert race.calls == ["before", "quick", "head"]
 
 
 def test_a_node_waits_for_a_strangers_loop_that_may_reset_what_it_reads():

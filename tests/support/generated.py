@@ -223,7 +223,7 @@ def with_kinds(rng, flow, depth):
             # `add_router` declares its edges, so they come before all others.
             routes += [Edge(name, target, label=label) for target, label in zip(targets, labels, strict=True)]
             edges = [edge for edge in edges if edge.source != name]
-            answers = rng.choices([labels[0], rng.choice(labels), labels, [], "nonsense"], [4, 4, 4, 0.5, 2], k=3)
+            answers = rng.choices([labels[0], rng.choice(labels), labels, [], "nonsense"], [4, 4, 4, 0.5, 3.5], k=3)
             nodes[name] = Pick(name, rng.choice(NUMBERS), tuple(answers), node.is_async)
             own = Options(default=rng.choice(labels) if rng.random() < 0.55 else None)
         elif kind in ("each", "into"):

@@ -118,7 +118,10 @@ def overtakers(expected, slow):
 
     def due(heads):
         links = [link for link in shape.links if link[0] not in heads]
-        nodes = reach(unfinished, links) - {None, *heads}
+        nodes = reach(unfinished, links)
+        for head in heads:
+            nodes |= reach(reach(unfinished, shape.links) - shape.loops[head], links)
+        nodes -= {None, *heads}
         # Whether a loop goes round again is open while what it compares may yet change.
         going = {head for head in shape.loops if head not in nodes | heads and must_wait(expected, head, nodes)}
         if going <= unfinished:
@@ -138,8 +141,9 @@ def overtakers(expected, slow):
 
 def is_sealed(shape, head):
     loop = shape.loops[head]
-    entered = {target for source, target in shape.links if source not in loop} | set(shape.flow.entries)
-    return entered & loop == {head}
+    entered = {target for source, target in shape.links if source not in loop} & loop
+    waits = shape.flow.of(head).join == "all" and head not in shape.flow.entries
+    return entered | set(shape.flow.entries) & loop == {head} and (waits or not entered)
 
 
 def must_wait(expected, node, due):

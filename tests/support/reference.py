@@ -287,7 +287,7 @@ class Reference:
         if not options.each:
             return [self.writes_in(self.call(step, state), state, began)]
         if step.item is None:
-            return [{options.into: []}] if options.into and options.into not in self.flow.reducers else []
+            return [{options.into: []}] if options.into else []
         result = self.call(step, state, began[options.each][step.item])
         if not options.into:
             return [self.writes_in(result, state, began)]
@@ -302,7 +302,8 @@ class Reference:
         step.touched.update(*(inner.touched for inner in inside.steps))
         if inside.status == "failed":
             raise RuntimeError(step.node)
-        return [update for inner in inside.steps for update in inner.updates]
+        updates = [update for inner in inside.steps for update in inner.updates]
+        return [{n: v if n in self.flow.reducers else inside.state[n] for n, v in each.items()} for each in updates]
 
     def writes_in(self, result, state, began):
         if result is None or result is state:
