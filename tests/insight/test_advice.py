@@ -44,3 +44,9 @@ def test_a_number_that_changed_once_and_then_stood_still_is_no_counter():
     graph = Graph().add_node("a", lambda s: {"n": 1}).add_edge("a", "a").set_loop("a", max_laps=8, converge=None)
 
     assert [finding.kind for finding in graph.run({"n": 0}).findings] == ["stalled_loop", "lap_limit"]
+
+
+def test_a_router_that_chooses_nothing_is_a_dead_end():
+    graph = Graph().add_router("r", lambda s: [], ["a", "b"]).add_node("a", dict).add_node("b", dict)
+
+    assert [(found.kind, "chose no route" in found.what) for found in graph.run().findings] == [("dead_end", True)]

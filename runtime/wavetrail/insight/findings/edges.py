@@ -23,7 +23,7 @@ def _dead_ends(snapshot: Snapshot) -> Iterator[Finding]:
     for edge in snapshot.graph.edges:
         if edge.kind != "exit_to":
             kinds[edge.source].append(edge.kind)
-    choosers = {node for node, out in kinds.items() if len(out) > 1 and set(out) == {"condition"}}
+    choosers = {node for node, out in kinds.items() if len(out) > 1 and set(out) <= {"condition", "route"}}
     # The items of a fan-out are steps of one node in one wave, and their edges fire once, from the last.
     settled = {
         (step.node, step.wave)
@@ -35,12 +35,14 @@ def _dead_ends(snapshot: Snapshot) -> Iterator[Finding]:
         if step.node in choosers and (step.node, step.wave) not in settled:
             choosers.remove(step.node)
             on = f" on {listed(step.condition_reads)}" if step.condition_reads else ""
+            why = f"none of its {len(kinds[step.node])} conditions{on} held"
+            fix = f"say that ending here is meant with `add_edge({quoted(step.node)}, END, cond=...)`"
+            if "route" in kinds[step.node]:
+                why, fix = "it chose no route", "give it a route to `END` if ending here is meant"
             yield Finding(
                 "dead_end",
-                f"The path ended at {safe(step.node)} in wave {step.wave:,}, "
-                f"because none of its {len(kinds[step.node])} conditions{on} held.",
-                "Add an edge for this case, or say that ending here is meant with "
-                f"`add_edge({quoted(step.node)}, END, cond=...)`.",
+                f"The path ended at {safe(step.node)} in wave {step.wave:,}, because {why}.",
+                f"Add an edge for this case, or {fix}.",
                 position,
                 (step.node,),
             )
