@@ -4,35 +4,94 @@ from __future__ import annotations
 
 import asyncio
 import time
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from wavetrail.engine.hosts import Resolve
     from wavetrail.engine.steps import Step
+    from wavetrail.graph.policies import Slots
+
+
+@dataclass(slots=True)
+class Attempt:
+    """It is kept in the context, so that a thread which was left behind is not taken for the next attempt."""
+
+    step: Step
+    number: int
+    failed: bool = False
+
+
+trying: ContextVar[Attempt | None] = ContextVar("wavetrail_attempt", default=None)
 
 
 async def keep_trying(step: Step, resolve: Resolve) -> None:
-    node, entry = step.task.place.node, step.record.entry
+    node, entry, slots = step.task.place.node, step.record.entry, list(step.held)
+    task = asyncio.current_task() if step.is_async else None
+    cancellations = task.cancelling() if task else 0
     while True:
+        trying.set(attempt := Attempt(step, step.attempt))
         try:
             return await (_timed(step, node.timeout, resolve) if node.timeout else step.call(node.fn, resolve))
         except Exception as error:
+            attempt.failed = True
+            if step.abandoned or (task and task.cancelling() > cancellations):  # Its cleaning up may have raised.
+                raise
             wait = node.retry.wait_after(step.attempt, error) if node.retry else None
-            if step.abandoned or (wait is None and node.fallback is None):
+            if wait is None and node.fallback is None:
                 raise
             step.record.attempt_failed(error)
             if wait is None:
-                assert node.fallback is not None
-                await step.call(node.fallback, resolve, error)
-                entry["degraded"] = "fallback"
-                return None
+                return await _fall_back(step, error, resolve)
         if wait:
             await resolve(asyncio.sleep(wait))
+        if slots and not step.held:
+            await resolve(_take_again(step, slots))
         while node.limit and (wait := node.limit.admit()):
             await resolve(asyncio.sleep(wait))
         if step.abandoned:
             raise asyncio.CancelledError
         step.attempt = entry["attempts"] = step.attempt + 1
+
+
+async def _fall_back(step: Step, error: Exception, resolve: Resolve) -> None:
+    fallback = step.task.place.node.fallback
+    assert fallback is not None
+    trying.set(Attempt(step, step.attempt))
+    step.fell_back = True
+    await step.call(fallback, resolve, error)
+    step.record.entry["degraded"] = "fallback"
+
+
+async def _take_again(step: Step, wanted: list[Slots]) -> None:
+    """A node gave up its slots to the graph that it returned. Like the launcher, this takes all of them or none."""
+    loop, news = asyncio.get_running_loop(), asyncio.Event()
+
+    def wake() -> None:
+        with suppress(RuntimeError):  # The loop has been closed.
+            loop.call_soon_threadsafe(news.set)
+
+    try:
+        while True:
+            news.clear()
+            for slots in wanted:
+                if not slots.take(wake):
+                    break
+                step.held.append(slots)
+            else:
+                return
+            step.release()
+            for other in wanted:
+                if other is not slots:
+                    other.leave(wake)
+            await news.wait()
+    finally:
+        for slots in wanted:
+            slots.leave(wake)
+        if step.abandoned:
+            step.release()
 
 
 async def _timed(step: Step, seconds: float, resolve: Resolve) -> None:
@@ -47,4 +106,5 @@ async def _timed(step: Step, seconds: float, resolve: Resolve) -> None:
     else:
         if time.monotonic() < deadline:  # An async node can block, or swallow its cancellation.
             return
+    step.cancel_nested()
     raise TimeoutError(f"it did not finish within its timeout of {seconds:g} s")

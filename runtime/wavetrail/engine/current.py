@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 from typing import TYPE_CHECKING, Any
 
+from wavetrail.engine.attempts import Attempt, trying
 from wavetrail.engine.frames import running
 from wavetrail.errors import WavetrailError
 from wavetrail.record.values import copy
@@ -14,11 +16,13 @@ if TYPE_CHECKING:
 
 class Current:
     def __init__(self, step: Step) -> None:
+        attempt = trying.get()
         self._step = step
+        self._attempt = attempt if attempt and attempt.step is step else Attempt(step, step.attempt)
         self.node: str = step.task.place.node.name
         self.wave: int = step.task.wave
         self.lap: int = step.task.lap
-        self.attempt: int = step.attempt
+        self.attempt: int = self._attempt.number
         self.trace_id: str = step.record.trace_id
         self.run_id: str = step.frame.run.recorder.id
         self.context: Any = step.frame.run.options.context
@@ -38,9 +42,14 @@ class Current:
         return self._step.key
 
     def emit(self, data: Any) -> None:
-        """Send `data` to whoever is streaming the run. It is not recorded."""
+        """Send `data` to whoever is streaming the run. It is not recorded.
+
+        In a sync node whose streamed run has been cancelled it raises, since nothing else can stop a thread.
+        """
         step = self._step
-        if (feed := step.frame.run.feed) and step.attempt == self.attempt and not step.end_ns:
+        if step.abandoned and step.frame.run.feed and asyncio._get_running_loop() is None:
+            raise asyncio.CancelledError
+        if (feed := step.frame.run.feed) and not (self._attempt.failed or step.abandoned or step.end_ns):
             feed.tell("emit", step, copy(data))
 
 

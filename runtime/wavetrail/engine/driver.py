@@ -14,7 +14,7 @@ from wavetrail.engine.scheduler import Outcome, Scheduler, Task
 from wavetrail.engine.state import State
 from wavetrail.engine.steps import Step
 from wavetrail.engine.turns import Turn
-from wavetrail.engine.view import View
+from wavetrail.engine.view import View, Write
 from wavetrail.errors import RuleError
 from wavetrail.graph.plan import Place
 from wavetrail.record.scalars import clean
@@ -56,6 +56,8 @@ class Driver:
         except BaseException:
             await self._abandon()
             raise
+        finally:
+            self._launcher.close()
 
     def _next_wave(self) -> list[Task]:
         scheduler, level = self._scheduler, self._frame.level
@@ -117,6 +119,7 @@ class Driver:
         tasks, self._tasks = self._tasks, []
         for task in tasks:
             if turn := self._turns.pop((task.place, task.wave), None):
+                turn.start_into_afresh()
                 for step in turn.steps:
                     before = scheduler.state
                     self._commit(task, step, last=step is turn.steps[-1])
@@ -136,6 +139,8 @@ class Driver:
             entry["preset"] = {clean(change.field): why for why, change in scheduler.preset}
             # To grow a list in the record would also grow the value that the same patch has just set.
             changes = [*(change for _, change in scheduler.preset), *(each._replace(kept=None) for each in changes)]
+            if frame.parent:  # Or the parent's reducers would be fed what has been reset.
+                self.outcomes.append(Outcome(writes=[Write(each.field, each.value) for _, each in scheduler.preset]))
             scheduler.preset.clear()
         if entry.pop("ahead", False):
             entry["after"] = sorted(task.causes)

@@ -11,9 +11,11 @@ import time
 import types
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Generator
+from contextlib import suppress
 from contextvars import Context, ContextVar
 from queue import Empty, SimpleQueue
-from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
+from weakref import WeakSet
 
 from wavetrail.engine import threads
 
@@ -23,7 +25,19 @@ Resolve: TypeAlias = Callable[[Awaitable[Any]], Awaitable[Any]]
 """Gets an awaitable's result in the way that suits the thread."""
 
 _GRACE_SECONDS = 1.0
-_loop_depth: ContextVar[int] = ContextVar("wavetrail_loop_depth", default=0)
+_callers_loops: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
+"""Those that `arun` has used."""
+
+
+class Blocked(NamedTuple):
+    """How many event loops with steps on them stand still, because a `run()` around this one was called on them."""
+
+    background: int = 0
+    callers: int = 0
+
+
+_NONE_BLOCKED = Blocked()
+_blocked: ContextVar[Blocked] = ContextVar("wavetrail_blocked", default=_NONE_BLOCKED)
 
 
 class Job(Protocol):
@@ -74,6 +88,11 @@ class Host(ABC, Generic[J]):
         self._tasks: dict[J, asyncio.Task[None]] = {}
         self._on_loop: set[J] = set()
         self._awaited: set[Any] = set()
+        """The futures that threads are waiting for."""
+        self._awaiting: set[object] = set()
+        """Their tasks, which outlast them while they clean up."""
+        self._cancelled = False
+        self.blocked = _blocked.get()
 
     @property
     @abstractmethod
@@ -106,13 +125,14 @@ class Host(ABC, Generic[J]):
 
     async def cancel(self) -> None:
         """Cancel the async jobs, and give them a moment to clean up. A thread can only be left behind."""
+        self._cancelled = True
         for future in list(self._awaited):
             future.cancel()
         if self._on_loop:
             self.loop.call_soon_threadsafe(lambda: [task.cancel() for task in self._tasks.values()])
-            deadline = time.monotonic() + _GRACE_SECONDS
-            while self._on_loop and time.monotonic() < deadline:
-                await self.finished(deadline)
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while (self._on_loop or self._awaiting) and time.monotonic() < deadline:
+            await self.finished(deadline)
 
     def _start_task(self, job: J) -> None:
         task = self._tasks[job] = self.loop.create_task(job.run(_awaited), context=job.context)
@@ -127,28 +147,45 @@ class Host(ABC, Generic[J]):
         self._report(job)
 
     async def _blocking(self, awaitable: Awaitable[Any]) -> Any:
-        future = asyncio.run_coroutine_threadsafe(_awaited(awaitable), self.loop)
+        if self._cancelled:  # A thread that was left behind starts nothing more.
+            if isinstance(awaitable, Coroutine):
+                awaitable.close()
+            raise asyncio.CancelledError
+        future = asyncio.run_coroutine_threadsafe(self._for_thread(awaitable), self.loop)
         self._awaited.add(future)
         try:
+            if self._cancelled:
+                raise asyncio.CancelledError
             return future.result()
         finally:
             future.cancel()  # In case it was the wait that was interrupted.
             self._awaited.discard(future)
+
+    async def _for_thread(self, awaitable: Awaitable[Any]) -> Any:
+        self._awaiting.add(task := asyncio.current_task())
+        try:
+            return await awaitable
+        finally:
+            self._awaiting.discard(task)
+            if self._cancelled:
+                self.wake()
 
 
 class SyncHost(Host[J]):
     def __init__(self) -> None:
         super().__init__()
         self._done: SimpleQueue[J | None] = SimpleQueue()
-        self._depth = max(_loop_depth.get(), threads.depth_beyond(asyncio._get_running_loop()))
+        if loop := asyncio._get_running_loop():
+            background, callers = self.blocked
+            self.blocked = Blocked(max(background, threads.depth_beyond(loop)), callers + (loop in _callers_loops))
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
-        return threads.background_loop(self._depth)
+        return threads.background_loop(self.blocked.background)
 
     def start(self, job: J, *, inline: bool) -> None:
-        if self._depth:
-            job.context.run(_loop_depth.set, self._depth)
+        if any(self.blocked):
+            job.context.run(_blocked.set, self.blocked)
         if job.is_async:
             self._on_loop.add(job)
             self.loop.call_soon_threadsafe(self._start_task, job)
@@ -174,6 +211,8 @@ class AsyncHost(Host[J]):
     def __init__(self) -> None:
         super().__init__()
         self._loop = asyncio.get_running_loop()
+        if not threads.depth_beyond(self._loop):
+            _callers_loops.add(self._loop)
         self._done: asyncio.Queue[J | None] = asyncio.Queue()
         self._inline: J | None = None
 
@@ -213,5 +252,6 @@ class AsyncHost(Host[J]):
     def _report(self, job: J | None) -> None:
         if asyncio._get_running_loop() is self._loop:
             self._done.put_nowait(job)
-        elif not self._loop.is_closed():  # A thread that was left behind may outlive the loop.
-            self._loop.call_soon_threadsafe(self._done.put_nowait, job)
+        else:
+            with suppress(RuntimeError):  # A thread that was left behind may outlive the loop.
+                self._loop.call_soon_threadsafe(self._done.put_nowait, job)

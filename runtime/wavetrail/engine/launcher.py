@@ -1,14 +1,15 @@
 """Start one graph's steps as their limits allow, and collect them as they finish.
 
 No thread ever waits for a limit. A node that is refused stays in line while the others take turns, so a wide
-fan-out cannot keep a sibling from starting.
+fan-out cannot keep a sibling from starting. While in line it holds nothing that a running step could be waiting for,
+except for as long as a rate makes it wait.
 """
 
 from __future__ import annotations
 
+import asyncio
 import time
 from collections import deque
-from collections.abc import Hashable
 from typing import Any
 
 from wavetrail.engine.frames import Frame
@@ -16,7 +17,7 @@ from wavetrail.engine.hosts import Host, SyncHost
 from wavetrail.engine.steps import Step
 from wavetrail.engine.turns import Decision, Turn
 from wavetrail.graph.plan import Place
-from wavetrail.graph.policies import Slots
+from wavetrail.graph.policies import Limit, Slots
 
 
 class Launcher:
@@ -27,7 +28,23 @@ class Launcher:
         self._waiting: deque[Turn] = deque()
         self._lines: set[Slots] = set()
         self._holding: set[Turn] = set()
+        self._pools: dict[Place, Slots] = {}
         self._alarm: float | None = None
+        self._interrupted = False
+        if frame.caller and isinstance(host, SyncHost):
+            frame.caller.nested.add(self._interrupt)
+
+    def close(self) -> None:
+        if self._frame.caller:
+            self._frame.caller.nested.discard(self._interrupt)
+
+    def _interrupt(self) -> None:
+        """The step that called `run()` has been given up. Called from any thread."""
+        self._interrupted = True
+        for job in list(self.running):
+            if isinstance(job, Step):
+                job.abandon()
+        self._host.wake()
 
     @property
     def is_busy(self) -> bool:
@@ -38,10 +55,12 @@ class Launcher:
 
     async def next_finished(self, deadline: float | None) -> Turn | None:
         """Start what can start, and wait. Gives the turn of a step that finished, or None on other news."""
+        if self._interrupted:
+            raise asyncio.CancelledError
         self._launch()
         if self._alarm is not None:
             deadline = min(self._alarm, deadline or self._alarm)
-        if (job := await self._host.finished(deadline)) is None:
+        if (job := await self._host.finished(deadline)) is None or self._interrupted:
             return None
         if isinstance(job.error, KeyboardInterrupt | SystemExit):
             raise job.error
@@ -91,41 +110,59 @@ class Launcher:
             turn.due_ns = time.time_ns()
 
     def _admit(self, turn: Turn) -> bool:
-        place, slots = turn.task.place, self._frame.run.slots
         if turn.not_before and turn.not_before > time.monotonic():
             self._set_alarm(turn.not_before)
             return False
-        limit = place.node.limit
-        admitted = not limit or bool(turn.held) or self._take(turn, limit.slots(self._pool(place)))
-        admitted = admitted and (place.inside is not None or self._take(turn, slots))
-        if admitted and limit and (wait := limit.admit()):
-            if place.inside is None:
-                turn.held.pop().give()
-            self._set_alarm(time.monotonic() + wait)
-            admitted = False
+        place = turn.task.place
+        if limit := place.node.limit:
+            admitted = self._admit_limited(turn, limit)
+        else:
+            admitted = place.inside is not None or self._take(turn, self._frame.run.slots)
         if not admitted:
             turn.due_ns = turn.due_ns or time.time_ns()
-            self._holding.add(turn)
         return admitted
 
+    def _admit_limited(self, turn: Turn, limit: Limit) -> bool:
+        place, of_run = turn.task.place, self._frame.run.slots
+        gate = limit.gate(self._host.blocked) if limit.per_second else None
+        self._holding.add(turn)
+        if not self._take(turn, self._pool(place, limit)) or (gate and not self._take(turn, gate)):
+            return False
+        if place.inside is None and not self._take(turn, of_run):
+            self._give_back(turn)
+            return False
+        if wait := limit.admit():
+            self._give(turn, of_run)
+            self._set_alarm(time.monotonic() + wait)
+            return False
+        self._give(turn, gate)
+        self._holding.discard(turn)
+        return True
+
     def _take(self, turn: Turn, slots: Slots) -> bool:
+        if slots in turn.held:
+            return True
         if slots.take(self._host.wake):
             turn.held.append(slots)
             return True
         self._lines.add(slots)
         return False
 
-    def _pool(self, place: Place) -> Hashable:
-        """A step must never wait for a slot that is held by a step which is waiting for it."""
-        around, caller = [], self._frame.caller
-        while caller:
-            around.append(caller)
-            caller = caller.frame.caller
-        if place.inside:
-            return "subgraphs", len(around)
-        return sum(
-            bool(s.held) and not s.task.place.inside and s.task.place.node.limit is place.node.limit for s in around
-        )
+    def _give(self, turn: Turn, slots: Slots | None) -> None:
+        if slots and slots in turn.held:
+            turn.held.remove(slots)
+            slots.give()
+
+    def _pool(self, place: Place, limit: Limit) -> Slots:
+        """Subgraphs count apart from the nodes that do the work, and a run apart from the event loop it blocks."""
+        if place not in self._pools:
+            around: list[Slots] = []
+            caller = self._frame.caller
+            while caller:
+                around += caller.held
+                caller = caller.frame.caller
+            self._pools[place] = limit.slots((place.inside is None, self._host.blocked), around)
+        return self._pools[place]
 
     def _set_alarm(self, moment: float) -> None:
         self._alarm = min(moment, self._alarm or moment)
@@ -150,7 +187,7 @@ class Launcher:
         steps = [job for job in self.running if isinstance(job, Step)]
         self.running.clear()
         for step in steps:
-            step.abandoned = True
+            step.abandon()
         try:
             await self._host.cancel()
         finally:

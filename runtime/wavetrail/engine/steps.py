@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 import time
 from collections.abc import Callable, Iterable
@@ -40,7 +41,7 @@ class Step:
     failed_edge: Edge | None = None
     """The edge whose condition raised `error`, if it was not the node that did."""
     inner_failure: Failure | None = None
-    finished = abandoned = is_async = on_callers_thread = False
+    finished = abandoned = fell_back = is_async = on_callers_thread = False
     end_ns = 0
     _view: View | None = None
 
@@ -48,6 +49,8 @@ class Step:
         self.task, self.frame, self.record, self.held = task, frame, record, held
         self.context = copy_context()
         self.outcome = Outcome()
+        self.nested: set[Callable[[], None]] = set()
+        """Cancels each `run()` that is going on inside it, which no task's cancellation could reach."""
         self._refusal: RuleError | None = refusal
 
     def start(self, *, on_callers_thread: bool) -> None:
@@ -86,15 +89,17 @@ class Step:
         outcome, node = Outcome(), place.node
         given, view = access.lend(place, self.task.state)
         self._view = view
-        more = (error,) if error else () if self.index is None else (copy(self.item),)
+        more = (error,) if error is not None else () if self.index is None else (copy(self.item),)
         if isinstance(fn, Builder):
             result: Any = fn
-        elif self.is_async and not (is_async(fn) if error else place.is_async):
+        elif self.is_async and not (place.is_async if error is None else is_async(fn)):
             result = await threads.awaited(fn, given, *more)
         else:
             result = fn(given, *more)
         if type(result) is not dict and isawaitable(result):
             result = await resolve(result)
+        if self.abandoned:
+            raise asyncio.CancelledError
 
         graph = gathered = None
         if node.routes:
@@ -133,6 +138,14 @@ class Step:
         if feed := self.frame.run.feed:
             feed.tell("end", self, copy(self.updates()))
 
+    def abandon(self) -> None:
+        self.abandoned = True
+        self.cancel_nested()
+
+    def cancel_nested(self) -> None:
+        for cancel in list(self.nested):
+            cancel()
+
     def release(self) -> None:
         while self.held:
             try:
@@ -163,6 +176,8 @@ class Step:
         return {field: value for field, value in found.items() if value is not MISSING}
 
     def end_record(self, outcome: Outcome, changes: Iterable[Change]) -> None:
+        if not self.finished and (feed := self.frame.run.feed):
+            feed.tell("end", self, {})
         if self.finished and self.error is not None:
             self.record.attempt_failed(self.error)
         self.record.end(
@@ -188,11 +203,14 @@ class Step:
         assert error is not None
         who = f"Node {name!r}" + ("" if self.index is None else f" (item {self.index})")
         if self.inner_failure and self.inner_failure.cause is error:
-            return f"{who} failed in wave {wave}, inside its subgraph. {self.inner_failure.message}"
+            opening = f"{who} failed in wave {wave}, inside its subgraph. "
+            return opening + self.inner_failure.message.removeprefix(opening)  # A recursion says so once.
         if isinstance(error, RuleError):
             return f"{who} broke a rule in wave {wave}: {message_of(error)}"
         if edge := self.failed_edge:
             who = f"The condition on {name} → {edge.target or 'END'}"
+        elif self.fell_back:
+            who = f"The fallback of n{who[1:]}"
         tries = f", after {self.attempt} attempts" if self.attempt > 1 and not edge else ""
         message = f"{who} raised {type(error).__name__} in wave {wave}{tries}: {message_of(error)}"
         missing = error.args[0] if isinstance(error, KeyError) and error.args else None

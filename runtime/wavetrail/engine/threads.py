@@ -47,7 +47,7 @@ async def awaited(fn: Callable[..., Any], *args: Any) -> Any:
 
     in_thread(job)
     result, error = await asyncio.wrap_future(future)
-    if error:
+    if error is not None:
         raise error
     return result
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
+import itertools
 import math
 import random
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from typing import Any, Final, TypeAlias
+from weakref import WeakSet
 
 from wavetrail.errors import RuleError
 
@@ -17,6 +20,7 @@ Wake: TypeAlias = Callable[[], None]
 LONGEST_BACKOFF: Final = 60.0
 
 _jitter = random.SystemRandom()  # The user's seeded sequence is left alone.
+_ordering = threading.Lock()
 
 
 def is_seconds(value: Any) -> bool:
@@ -44,6 +48,8 @@ class Retry:
             self.on is None or self._classes() is not None or (callable(self.on) and not isinstance(self.on, type))
         ):
             raise TypeError(f"on= takes an exception class, several, or a function of the exception, not {self.on!r}.")
+        if inspect.iscoroutinefunction(self.on):
+            raise TypeError("on= cannot be async. Give it a plain function of the exception.")
 
     def _classes(self) -> tuple[type, ...] | None:
         given = tuple(self.on) if isinstance(self.on, list | tuple | set) else (self.on,)
@@ -64,9 +70,11 @@ class Retry:
 class Slots:
     """A semaphore that never blocks. Whoever is refused keeps their place in line, and is woken at their turn."""
 
-    __slots__ = ("_free", "_line", "_lock")
+    __slots__ = ("__weakref__", "_free", "_line", "_lock", "awaits")
 
     def __init__(self, count: float) -> None:
+        self.awaits: WeakSet[Slots] | None = None
+        """The slots that steps inside its holders have asked for. These links never form a circle."""
         self._free = count
         self._line: dict[Wake, None] = {}
         self._lock = threading.Lock()
@@ -92,6 +100,9 @@ class Slots:
         with self._lock:
             self._line.pop(wake, None)
             self._call_next()
+
+    def waits_for(self, others: Collection[Slots]) -> bool:
+        return self in others or any(slots.waits_for(others) for slots in self.awaits or ())
 
     def _call_next(self) -> None:
         if self._line and self._free >= 1:
@@ -119,9 +130,25 @@ class Limit:
     def __repr__(self) -> str:
         return f"Limit(concurrency={self.concurrency}, per_second={self.per_second})"
 
-    def slots(self, pool: Hashable) -> Slots:
-        """Steps that wait for other steps count apart from those, or a full limit could never empty."""
-        return self._pools.get(pool) or self._pools.setdefault(pool, Slots(self.concurrency or math.inf))
+    def slots(self, kind: Hashable, around: Collection[Slots]) -> Slots:
+        """The slots for a step of `kind`, inside steps that hold `around`.
+
+        It must never wait for a holder that may be waiting for it. Where it could, it gets a further set of slots.
+        """
+        with _ordering:
+            pools = (self._pool((kind, tier), self.concurrency or math.inf) for tier in itertools.count())
+            slots = next(pool for pool in pools if not pool.waits_for(around))
+            for held in around:
+                held.awaits = held.awaits or WeakSet()
+                held.awaits.add(slots)
+            return slots
+
+    def gate(self, kind: Hashable) -> Slots:
+        """Held by the one step that is next for the rate, so that runs are served in the order they came."""
+        return self._pool(("gate", kind), 1)
+
+    def _pool(self, key: Hashable, count: float) -> Slots:
+        return self._pools.get(key) or self._pools.setdefault(key, Slots(count))
 
     def admit(self) -> float:
         """Count an attempt and give 0, or give the seconds until one may start."""
