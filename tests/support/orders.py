@@ -117,7 +117,7 @@ def overtakers(expected, slow):
     in_lap = {head for head, loop in shape.loops.items() if slow.node in loop - {head} and is_sealed(shape, head)}
 
     def due(heads):
-        links = [link for link in shape.links if link[0] not in heads]
+        links = [link for link in shape.links if not (link[1] in heads and link[0] in shape.loops[link[1]])]
         nodes = reach(unfinished, links)
         for head in heads:
             nodes |= reach(reach(unfinished, shape.links) - shape.loops[head], links)
@@ -141,9 +141,8 @@ def overtakers(expected, slow):
 
 def is_sealed(shape, head):
     loop = shape.loops[head]
-    entered = {target for source, target in shape.links if source not in loop} & loop
-    waits = shape.flow.of(head).join == "all" and head not in shape.flow.entries
-    return entered | set(shape.flow.entries) & loop == {head} and (waits or not entered)
+    entered = {target for source, target in shape.links if source not in loop} | set(shape.flow.entries)
+    return entered & loop == {head}
 
 
 def must_wait(expected, node, due):

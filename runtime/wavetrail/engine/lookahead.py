@@ -17,7 +17,7 @@ from wavetrail.engine.conflicts import Conflicts
 from wavetrail.engine.scheduler import Outcome, Scheduler, Task, Trigger
 from wavetrail.engine.view import Write
 from wavetrail.errors import RuleError
-from wavetrail.graph.plan import Loop, Place
+from wavetrail.graph.plan import Place
 
 HORIZON: Final = 256
 """How many waves ahead a step may run. It bounds the results that are held, and the cost of looking."""
@@ -107,14 +107,8 @@ class _Shadow(Scheduler):
                 self._end(stay, "exited")
 
     def _laps_around(self, place: Place) -> tuple[str, ...]:
-        """The heads that cannot run again before the node has, and whose laps nothing outside can cut short."""
-        return tuple(o.head for o in place.loops if o in self._going and o is not place.heads and self._is_closed(o))
-
-    def _is_closed(self, loop: Loop) -> bool:
-        """A head that did not wait for all that leads to it can still be cut off by a stop up there."""
-        head = self._plan.places[loop.head]
-        waited = head.node.join == "all" and loop.head not in self._plan.entries
-        return loop.is_sealed and (waited or not head.inlets)
+        """The heads that cannot run again before the node has."""
+        return tuple(o.head for o in place.loops if o in self._going and o.is_sealed and o is not place.heads)
 
     def _is_in_doubt(self, place: Place) -> bool:
         heads = self._laps_around(place)

@@ -153,11 +153,13 @@ class Plan:
         )
 
     def ancestors(self, place: Place, heads: tuple[str, ...]) -> set[str]:
-        """A node, and those that can reach it, as far back as `heads`."""
+        """A node, and those that can reach it without going round the loops of `heads`."""
         if (place, heads) not in self._ancestors:
-            self._ancestors[place, heads] = reach(
-                [place.node.name], lambda name: () if name in heads else (edge.source for edge in self._incoming[name])
-            )
+
+            def sources(name: str) -> list[str]:
+                return [edge.source for edge in (self.places[name].inlets if name in heads else self._incoming[name])]
+
+            self._ancestors[place, heads] = reach([place.node.name], sources)
         return self._ancestors[place, heads]
 
     def waiting_for(self, place: Place) -> set[str]:
