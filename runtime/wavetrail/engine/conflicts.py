@@ -61,6 +61,11 @@ class Conflicts:
     def _describe(self, field: str, steps: int) -> str:
         *others, last = dict.fromkeys(repr(node) for i, node in enumerate(self._nodes) if steps >> i & 1)
         nodes = f"{', '.join(others)} and {last}" if others else last
+        if not others and field not in self._reducers:
+            return (
+                f"The items of {last} ran in parallel and wrote different values to {field!r}. Collect what they "
+                "return with into=, or give the field a reducer."
+            )
         if field in self._reducers:
             return (
                 f"Nodes {nodes} ran in parallel, and one replaced {field!r} while another wrote to it, so a "

@@ -37,8 +37,9 @@ class State:
         return State(values, {field: self._spares.setdefault(field, []) for field in values})
 
     def apply(self, writes: Iterable[Write], reducers: Mapping[str, Reducer]) -> tuple[State, list[Change]]:
+        """Gives one change for each field, or a wide fan-out would keep every version of its list alive."""
         values, spares = self.values.copy(), self._spares.copy()
-        changes = []
+        changes: dict[str, Change] = {}
         for write in writes:
             field = write.field
             old = values.get(field, MISSING)
@@ -56,8 +57,10 @@ class State:
                 del values[field]
             else:
                 values[field] = write.value
-            changes.append(Change(field, write.value, kept))
-        return State(values, spares), changes
+            if kept is not None and field in changes:
+                kept = changes[field].kept
+            changes[field] = Change(field, write.value, kept)
+        return State(values, spares), [*changes.values()]
 
     def _reduce(self, write: Write, old: Any, reducer: Reducer) -> Write:
         field = write.field

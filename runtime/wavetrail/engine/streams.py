@@ -31,9 +31,11 @@ class Event:
     """What was emitted, or at the end, what the step wrote."""
     status: str = "running"
     item: int | None = None
-    """The position of the step's item."""
+    """The position of the item of the nearest `each` around the step."""
     inside: tuple[str, ...] = ()
     """The subgraph nodes around it."""
+    attempt: int = 1
+    """When it goes up, what the step emitted before is from an attempt that failed."""
 
 
 class Feed:
@@ -48,11 +50,12 @@ class Feed:
 
     def tell(self, kind: Literal["start", "emit", "end"], step: Step, data: Any) -> None:
         inside: tuple[str, ...] = ()
-        outer = step.frame.parent
+        item, outer = step.index, step.frame.parent
         while outer:
+            item = outer.index if item is None else item
             inside, outer = (outer.task.place.node.name, *inside), outer.frame.parent
         status = step.status if kind == "end" else "running"
-        event = Event(kind, step.task.place.node.name, step.task.wave, data, status, step.index, inside)
+        event = Event(kind, step.task.place.node.name, step.task.wave, data, status, item, inside, step.attempt)
         if asyncio._get_running_loop() is self._loop:
             self._events.put_nowait(event)
         elif not self._loop.is_closed():

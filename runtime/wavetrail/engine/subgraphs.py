@@ -39,17 +39,20 @@ async def run_inside(step: Step, graph: Builder, resolve: Resolve) -> None:
         outer.run, plan, level, {**outer.reducers, **plan.reducers}, state.values, step, step, outer.depth + 1
     )
 
-    async def drive(host: Host[Any] | None = None) -> Driver:
-        await (driver := Driver(frame, state, host or AsyncHost())).run()
+    async def drive(host: Host[Any] | None = None) -> Driver | BaseException:
+        try:
+            await (driver := Driver(frame, state, host or AsyncHost())).run()
+        except (Failure, SystemExit, KeyboardInterrupt) as error:  # Raised by a task, the last two stop its loop.
+            return error
         return driver
 
-    try:
-        driver = await (drive(SyncHost()) if step.on_callers_thread else resolve(drive()))
-    except Failure as failure:
-        step.inner_failure = failure
-    else:
-        return _pass_out(step, plan, driver)
-    raise step.inner_failure.cause
+    ended = await (drive(SyncHost()) if step.on_callers_thread else resolve(drive()))
+    if isinstance(ended, Failure):
+        step.inner_failure = ended
+        raise ended.cause
+    if isinstance(ended, BaseException):
+        raise ended
+    _pass_out(step, plan, ended)
 
 
 def _first_state(step: Step, plan: Plan) -> State:
@@ -75,7 +78,7 @@ def _pass_out(step: Step, plan: Plan, driver: Driver) -> None:
     """Updates go on through the parent's reducers. Any other field takes the last value that it had inside."""
     place, outcome, last = step.task.place, step.outcome, driver.state.values
     private = {ITEM} if step.index is not None else set()
-    if plan.schema and place.schema:
+    if plan.schema and place.schema and place.node.into is None:
         private |= {*plan.schema.fields} - {*place.schema.fields}
     inner = [write for each in driver.outcomes for write in each.writes if write.field not in private]
     written = dict.fromkeys(write.field for write in inner)

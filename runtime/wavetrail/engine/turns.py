@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
@@ -47,7 +47,7 @@ class Turn:
 
     def _take_items(self, field: str) -> None:
         items = self.task.state.values.get(field, MISSING)
-        if isinstance(items, Collection) and not isinstance(items, str | bytes | Mapping):
+        if isinstance(items, Collection) and not isinstance(items, str | bytes | Mapping | Set):  # No order.
             self._items = list(items)
         else:
             found = "the state lacks" if items is MISSING else f"holds a {type(items).__name__}"
@@ -87,6 +87,13 @@ class Turn:
             return Decision(self.steps)
         self.done = True
         return None
+
+    def start_into_afresh(self) -> None:
+        """That is for the first item to do. If it gave no result, the others must not add to an old list."""
+        into = self.task.place.node.into
+        if into is not None and into not in self._frame.reducers:
+            first = next((step.outcome for step in self.steps if step.status == "ok"), Outcome())
+            first.writes = [write._replace(fed=False) if write.field == into else write for write in first.writes]
 
     def start_no_more(self) -> None:
         if self.left:
