@@ -152,13 +152,18 @@ def edges_between(rng, names, entries):
     return edges
 
 
-def guard(rng, exits):
+def guard(rng, exits, depth):
+    """A reset in a subgraph replaces a field past its parent's reducer, which the reference does not cover."""
     return Guard(
         max_laps=rng.choice([None, 1, 2, 3, 6]),
         exit_to=rng.choice(exits) if exits and rng.random() < 0.5 else None,
         patience=rng.choice([None, 1, 2, 2, 3]),
         ignore=rng.choice([(), (), ("count", "total", "log")]),
-        reset=tuple(rng.sample([*NUMBERS, "log", "notes"], rng.choice([0, 0, 0, 1, 2]))),
+        reset=tuple(
+            name
+            for name in rng.sample([*NUMBERS, "log", "notes"], rng.choice([0, 0, 0, 1, 2]))
+            if not (depth and name in REDUCERS)
+        ),
     )
 
 
@@ -201,9 +206,9 @@ def lanes(rng, prefix):
     )
 
 
-def with_guards(rng, flow):
+def with_guards(rng, flow, depth):
     guards = {
-        head: guard(rng, [name for name in flow.nodes if name not in loop])
+        head: guard(rng, [name for name in flow.nodes if name not in loop], depth)
         for head, loop in Shape(flow).loops.items()
         if rng.random() < 0.65
     }
@@ -275,7 +280,7 @@ def with_declarations(rng, flow, rate):
 def generate(rng, prefix, depth):
     in_lanes = rng.random() < (0.15 if depth else 0.4)
     flow = lanes(rng, prefix) if in_lanes else tangle(rng, prefix, 3 if depth else 9)
-    flow = with_guards(rng, with_kinds(rng, flow, depth))
+    flow = with_guards(rng, with_kinds(rng, flow, depth), depth)
     return with_declarations(rng, flow, rng.choice([0.9, 1, 1] if in_lanes else [0, 0.8, 1]))
 
 
