@@ -153,6 +153,8 @@ class Step(Model):
     """The position of the step's item, in a fan-out over a list."""
     update: dict[str, Any] | None = None
     """What the node wrote, if the step has finished but its wave has not, so that it has no patch yet."""
+    stopped: bool = False
+    """Set if its subgraph was stopped, so that nothing after it ran."""
     ahead: bool = False
     """Set if it started before its wave, which the run then never reached. It is no part of the path."""
     preset: dict[str, Literal["reset", "edit"]] = {}
@@ -175,6 +177,33 @@ class Question(Model):
     question: Any
 
 
+class Result(Step):
+    """A finished step of a wave that did not end well. It is kept so that `resume` need not run it again."""
+
+    address: str
+    """The waves, items and nodes that lead to it, through any subgraphs."""
+    sets: list[str] = []
+    """The fields of `update` that are new values. The others are for their reducers."""
+    removes: list[str] = []
+    routes: list[tuple[str | None, str | None]] | None = None
+    """The target and the route's label of each edge that it took. Null if its edges were not tested."""
+
+
+class Edit(Model):
+    """The fields that a person set, on resuming, before a wave."""
+
+    wave: int
+    values: dict[str, Any]
+
+
+class Parent(Model):
+    """The run that this one was forked from, at which step, and with what edit."""
+
+    id: str
+    step: int
+    edit: dict[str, Any] = {}
+
+
 class Summary(Model):
     """What a list of runs shows. It is the first line of a stored snapshot."""
 
@@ -189,6 +218,8 @@ class Summary(Model):
     end_ns: Time | None = None
     step_count: int = 0
     tags: dict[str, Any] = {}
+    parent_id: str | None = None
+    """Set on a fork."""
 
 
 class Snapshot(Summary):
@@ -203,3 +234,9 @@ class Snapshot(Summary):
     steps: list[Step]
     error: Error | None = None
     questions: list[Question] = []
+    """Those that a paused run waits on."""
+    answers: dict[str, Any] = {}
+    """By the id of their question."""
+    edits: list[Edit] = []
+    results: list[Result] = []
+    parent: Parent | None = None

@@ -7,11 +7,11 @@ from typing import Final
 
 from wavetrail import settings
 from wavetrail.errors import RecordError
-from wavetrail.stores.base import Journal, Store, Unreadable, no_such_run
+from wavetrail.stores.base import Journal, Store, Taken, Unreadable, no_such_run
 from wavetrail.stores.folder import FolderStore
 from wavetrail.stores.memory import MemoryStore
 
-__all__ = ["Journal", "Store", "Unreadable", "absolute", "find", "open_store"]
+__all__ = ["Journal", "Store", "Taken", "Unreadable", "absolute", "find", "open_store"]
 
 DEFAULT_FOLDER: Final = ".wavetrail"
 

@@ -24,26 +24,47 @@ class Unreadable(NamedTuple):
     reason: str
 
 
+class Taken(RecordError):
+    """The run exists already, or another process owns it."""
+
+
 class Journal(Protocol):
-    """A run that is being written. Its methods raise `OSError` when the store cannot be written."""
+    """A run that this process owns. Its methods raise `OSError` when the store cannot be written, and also once
+    the run has been taken over, so that an owner which was only stalled can write nothing more.
+    """
 
     def append(self, lines: bytes) -> None:
         """Add whole lines. They outlive the process once this returns."""
 
     def rewrite(self, lines: bytes) -> None:
-        """Put other lines in the place of all so far, at once."""
+        """Put other lines in the place of all that is stored of the run, a snapshot included, at once."""
 
-    def finish(self, snapshot: bytes) -> None:
-        """Put the snapshot in the journal's place, all at once."""
+    def keep_secrets(self, secrets: bytes) -> None:
+        """Replace what is kept apart from the record, for the owner alone, so that the run can be resumed."""
+
+    def finish(self, snapshot: bytes, *, resumable: bool = False) -> None:
+        """Put the snapshot in the journal's place, all at once, and let go. Unless `resumable`, the secrets go."""
 
     def abandon(self) -> None:
-        """Let go of the run, and leave what was written."""
+        """Let go of the run, and leave what is stored."""
 
 
 class Store(Protocol):
     location: str
 
-    def begin(self, run_id: str) -> Journal: ...
+    def begin(self, run_id: str) -> Journal:
+        """Own a new run. Raises `Taken` if there is one with that id, and `OSError` if nothing can be written."""
+
+    def take_over(self, run_id: str) -> Journal:
+        """Own a run that has ended or crashed. Raises `Taken` if it has a live owner, and `RecordError` if unknown.
+
+        Until the journal is rewritten, `read` gives what it did before, though a crashed run may show as running.
+        """
+
+    def secrets(self, run_id: str) -> bytes | None: ...
+
+    def delete(self, run_id: str) -> None:
+        """Remove a run and its secrets. Raises `Taken` if it has a live owner."""
 
     def summaries(self) -> list[Summary | Unreadable]:
         """Every run, newest first, with the unreadable ones last."""
