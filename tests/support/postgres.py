@@ -1,0 +1,97 @@
+"""A real PostgreSQL on loopback, in a folder that is thrown away. It keeps the server's default durability.
+
+`shared().database()` is the address of a new, empty database. A test that stops or restarts the server takes
+one of its own, from `running()`.
+"""
+
+import atexit
+import itertools
+import os
+import pwd
+import shutil
+import subprocess
+import tempfile
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+
+import psycopg
+
+from tests.support.servers import free_ports, unavailable
+
+PASSWORD = "s3cret-of-the-tests"
+
+
+def _programs():
+    """Debian keeps the server's programs off PATH."""
+    found = shutil.which("pg_ctl") or max(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), default=None)
+    if not found:
+        unavailable("PostgreSQL is not installed. On Debian: apt-get install postgresql")
+    return Path(found).resolve().parent
+
+
+class Postgres:
+    def __init__(self, folder):
+        self._programs, self._folder, self._numbers = _programs(), folder, itertools.count()
+        self.port = free_ports(1)[0]
+        self._account = {}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+            nobody = pwd.getpwnam("nobody")
+            self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+        (folder / "password").write_text(PASSWORD)
+        (folder / "password").chmod(0o644)
+        self._call("initdb", "-N", "-Uwavetrail", "-Ascram-sha-256", "--pwfile=password", "-EUTF8", "--no-locale")
+
+    def _call(self, program, *arguments):
+        command = [self._programs / program, "-D", "data", *arguments]
+        result = subprocess.run(command, cwd=self._folder, capture_output=True, text=True, **self._account)
+        log = self._folder / "log"
+        assert result.returncode == 0, result.stderr + (log.read_text() if log.exists() else "")
+
+    def start(self):
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c max_connections=200"
+        self._call("pg_ctl", "start", "--log=log", "-o", options)
+
+    def stop(self, mode="immediate"):
+        """`immediate` is a crash, which the next start has to recover from. `fast` is an orderly shutdown."""
+        if (self._folder / "data/postmaster.pid").exists():
+            self._call("pg_ctl", "stop", f"--mode={mode}")
+
+    def restart(self, mode="immediate"):
+        self.stop(mode)
+        self.start()
+
+    def url(self, database="postgres"):
+        return f"postgresql://wavetrail:{PASSWORD}@127.0.0.1:{self.port}/{database}"
+
+    def database(self):
+        name = f"runs{next(self._numbers)}"
+        sql(self.url(), f"CREATE DATABASE {name}")
+        return self.url(name)
+
+
+def sql(url, statement, *parameters):
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement, parameters or None)
+        return cursor.fetchall() if cursor.description else None
+
+
+@contextmanager
+def running():
+    # Not under pytest's folders, which the server's account may not enter.
+    with tempfile.TemporaryDirectory(prefix="wavetrail-postgres-") as folder:
+        server = Postgres(Path(folder))
+        try:
+            server.start()
+            yield server
+        finally:
+            server.stop()
+
+
+@cache
+def shared():
+    """One server for all of this process's tests."""
+    stack = ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(running())
