@@ -8,7 +8,7 @@ import pytest
 from wavetrail.errors import RecordError
 from wavetrail.record import journal
 from wavetrail.record.reading import parse
-from wavetrail.stores import find
+from wavetrail.stores import Taken, find
 from wavetrail.stores.folder import FolderStore
 from wavetrail.stores.memory import MemoryStore
 
@@ -122,6 +122,96 @@ def test_runs_written_and_listed_on_many_threads_are_all_kept(store):
     with ThreadPoolExecutor(8) as pool:
         assert all(pool.map(keep_and_list, [f"run{n}" for n in range(32)]))
     assert [run.status for run in store.summaries()] == ["completed"] * 32
+
+
+def test_an_id_begins_one_run_only(store):
+    writing = begin(store, "going")
+    begin(store, "crashed").abandon()
+    keep(store, "ended")
+    before = store.summaries()
+    for run_id in ("going", "crashed", "ended"):
+        with pytest.raises(Taken, match=run_id):
+            store.begin(run_id)
+    assert sorted(store.summaries(), key=lambda run: run.id) == sorted(before, key=lambda run: run.id)
+    writing.abandon()
+
+
+def test_a_run_that_was_let_go_before_its_first_line_never_was(store):
+    store.begin("a1").abandon()
+    assert (store.summaries(), store.revision("a1")) == ([], None)
+    keep(store, "a1")
+    assert store.read("a1") == snapshot("a1")
+
+
+def test_a_run_with_an_owner_is_neither_taken_over_nor_deleted(store):
+    writing = begin(store, "a1")
+    for claim in (store.take_over, store.delete):
+        with pytest.raises(Taken, match="a1"):
+            claim("a1")
+    writing.finish(snapshot("a1"))
+    assert store.read("a1") == snapshot("a1")
+
+
+def test_an_unknown_run_cannot_be_taken_over(store):
+    with pytest.raises(RecordError, match="There is no run"):
+        store.take_over("a1")
+    assert store.summaries() == []
+
+
+@pytest.mark.parametrize("end", [lambda run: run.finish(snapshot("a1"), resumable=True), lambda run: run.abandon()])
+def test_a_run_that_is_taken_over_goes_on_from_its_new_lines_and_has_one_owner(store, end):
+    earlier = begin(store, "a1")
+    end(earlier)
+    writing = store.take_over("a1")
+    assert parse(store.read("a1"), "a1").start_ns == 0
+    writing.rewrite(journal.line(b"run", orjson.dumps({"summary": summary("a1", "running", 77), "body": BODY})))
+    writing.append(journal.line(b"step", STEP))
+
+    with pytest.raises(Taken):
+        store.take_over("a1")
+    for write in (earlier.append, earlier.rewrite, earlier.keep_secrets, earlier.finish):
+        with pytest.raises(OSError):  # noqa: PT011 (each store has its own words)
+            write(b"{}\n")
+    earlier.abandon()
+
+    run = parse(store.read("a1"), "a1")
+    assert (run.status, run.start_ns, run.state, store.secrets("a1")) == ("running", 77, {"n": 1}, None)
+    assert [(run.id, run.status, run.step_count) for run in store.summaries()] == [("a1", "running", 1)]
+    writing.finish(snapshot("a1", 77))
+    assert store.read("a1") == snapshot("a1", 77)
+
+
+def test_a_run_that_is_taken_over_and_let_go_is_as_it_was(store):
+    keep(store, "a1")
+    for _ in range(2):
+        writing = store.take_over("a1")
+        assert store.read("a1") == snapshot("a1")
+        writing.abandon()
+    assert [run.status for run in store.summaries()] == ["completed"]
+
+
+def test_secrets_are_kept_apart_and_only_while_the_run_can_be_resumed(store):
+    writing = begin(store, "a1")
+    assert store.secrets("a1") is None
+    writing.keep_secrets(b"pear-tree")
+    writing.keep_secrets(b"plum-tree")
+    assert b"plum-tree" not in store.read("a1")
+    writing.abandon()
+    store.take_over("a1").finish(snapshot("a1"), resumable=True)
+    assert store.secrets("a1") == b"plum-tree"
+    store.take_over("a1").finish(snapshot("a1"))
+    assert store.secrets("a1") is None
+
+
+@pytest.mark.parametrize("end", [lambda run: run.finish(snapshot("a1"), resumable=True), lambda run: run.abandon()])
+def test_a_deleted_run_is_gone_with_its_secrets_and_its_id_is_free(store, end):
+    keep(store, "b2")
+    writing = begin(store, "a1")
+    writing.keep_secrets(b"plum-tree")
+    end(writing)
+    store.delete("a1")
+    assert ([run.id for run in store.summaries()], store.revision("a1"), store.secrets("a1")) == (["b2"], None, None)
+    keep(store, "a1")
 
 
 def test_a_journal_that_is_rewritten_goes_on_from_its_new_lines(store):

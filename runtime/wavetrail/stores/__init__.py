@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Final
 
@@ -17,23 +19,47 @@ DEFAULT_FOLDER: Final = ".wavetrail"
 
 _BY_NAME: Final = {"memory": MemoryStore(), "off": MemoryStore(keep=False)}
 
+_EXTRAS: Final = {"postgresql": "postgres", "postgres": "postgres", "redis": "redis", "rediss": "redis"}
+"""For each kind of address, the extra that it needs. The store's module and class are named after that."""
+
 
 def open_store(spec: str | Path | None = None) -> Store:
-    """The store that `spec` names: a folder, `memory` or `off`. With no `spec`, the configured one."""
-    spec = spec or settings.current().store or DEFAULT_FOLDER
+    """The store that `spec` names: a folder, a server's address, `memory` or `off`. By default, the configured one."""
+    spec = _or_configured(spec)
     if isinstance(spec, str):
         if spec in _BY_NAME:
             return _BY_NAME[spec]
-        if "://" in spec:  # The rest of the address may hold a password, so it is not repeated.
-            scheme = spec.partition("://")[0]
-            raise RecordError(f"There is no store for {scheme}:// addresses. Name a folder, 'memory' or 'off'.")
+        if "://" in spec:
+            return _on_server(spec)
     return FolderStore(spec)
 
 
+def _or_configured(spec: str | Path | None) -> str | Path:
+    return spec or settings.current().store or DEFAULT_FOLDER
+
+
+@cache
+def _on_server(address: str) -> Store:
+    """One store for each address, so that runs share its connections."""
+    scheme = address.partition("://")[0]  # The rest may hold a password, so it is not repeated.
+    if (extra := _EXTRAS.get(scheme)) is None:
+        raise RecordError(
+            f"There is no store for {scheme}:// addresses. Name a folder, postgresql://…, redis://…, 'memory' or 'off'."
+        )
+    try:
+        module = import_module(f"{__name__}.{extra}")
+    except ImportError as error:
+        raise RecordError(f"A {scheme}:// store needs an extra: pip install 'wavetrail[{extra}]'") from error
+    store: Store = getattr(module, f"{extra.title()}Store")(address)
+    return store
+
+
 def absolute(spec: str | Path | None) -> str:
-    """What names the same store from any folder."""
-    store = open_store(spec)
-    return next((name for name, named in _BY_NAME.items() if named is store), store.location)
+    """What names the same store from any folder. An address keeps its password, so this is not for showing."""
+    spec = _or_configured(spec)
+    if isinstance(spec, str) and (spec in _BY_NAME or "://" in spec):
+        return spec
+    return FolderStore(spec).location
 
 
 def find(store: Store, name: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import orjson
@@ -98,8 +98,45 @@ def summarise(store: Store, run_id: str, first_line: bytes) -> Summary | Unreada
     return summary if summary.id == run_id else summary.model_copy(update={"id": run_id})
 
 
+def listing(store: Store, first_lines: Iterable[tuple[str, bytes]]) -> list[Summary | Unreadable]:
+    """The summaries of these runs, less any that has been deleted meanwhile or has yet to write its first line."""
+    found = []
+    for run_id, first_line in first_lines:
+        run = summarise(store, run_id, first_line)
+        if isinstance(run, Unreadable):
+            if store.revision(run_id) is None:
+                continue
+            run = summarise(store, run_id, b"")  # Its first line may have come only now.
+        found.append(run)
+    return newest_first(found)
+
+
 def newest_first(found: list[Summary | Unreadable]) -> list[Summary | Unreadable]:
     return sorted(found, key=lambda run: 1 if isinstance(run, Unreadable) else -run.start_ns)
+
+
+def without_password(address: str) -> str:
+    """An address as it may be shown. Options go too, since a password can be one of them."""
+    scheme, _, rest = address.partition("://")
+    rest = re.sub(r"[?&](?:ssl_?)?password=.*", "", rest, flags=re.IGNORECASE | re.DOTALL)
+    credentials, _, place = rest.rpartition("@")
+    user = credentials.partition(":")[0]
+    return f"{scheme}://{user}{'@' if user else ''}{place.partition('?')[0]}"
+
+
+def exists_already(store: Store, run_id: str) -> Taken:
+    return Taken(f"There is already a run {run_id!r} in {store.location}. Resume it, or give this one another id.")
+
+
+def has_owner(store: Store, run_id: str) -> Taken:
+    return Taken(
+        f"Run {run_id} in {store.location} is running, and only one process at a time can own a run. "
+        "Wait for it to end, or stop the process that runs it."
+    )
+
+
+def not_the_owner() -> OSError:
+    return OSError("this process no longer owns the run, which was taken over or let go")
 
 
 def no_such_run(store: Store, name: str) -> RecordError:

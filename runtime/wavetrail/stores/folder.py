@@ -1,24 +1,25 @@
 """The default store: a folder that only its owner can read, and that git ignores.
 
-    runs/<id>.json     a finished run's snapshot
-    live/<id>.jsonl    the journal of a run that has not ended
+    runs/<id>.json       a finished run's snapshot
+    live/<id>.jsonl      the journal of a run that has not ended, which its owner keeps locked
+    secrets/<id>.json    what resuming a run needs and its record must not show
 
-A run's process holds a lock on its journal. The system drops the lock when the process dies, which is how
-a crashed run is told from a running one.
+Where a run has both, the snapshot counts. So a run ends when its snapshot appears, and goes on when that is
+removed. A journal with no whole line is not yet a run.
 """
 
 from __future__ import annotations
 
-import fcntl
 import os
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from wavetrail.errors import RecordError
 from wavetrail.record import journal
-from wavetrail.stores.base import Unreadable, is_run_id, newest_first, no_such_run, summarise
+from wavetrail.stores import locks
+from wavetrail.stores.base import Unreadable, exists_already, has_owner, is_run_id, listing, no_such_run, not_the_owner
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Summary
@@ -36,8 +37,32 @@ class FolderStore:
     def _journal_path(self, run_id: str) -> str:
         return f"{self.location}/live/{run_id}.jsonl"
 
+    def _secrets_path(self, run_id: str) -> str:
+        return f"{self.location}/secrets/{run_id}.json"
+
     def begin(self, run_id: str) -> FolderJournal:
-        return FolderJournal(self._journal_path(run_id), self._snapshot_path(run_id), self._with_folders)
+        run = FolderJournal(self, run_id)
+        if run.exists():
+            run.abandon()
+            raise exists_already(self, run_id)
+        return run
+
+    def take_over(self, run_id: str) -> FolderJournal:
+        if self.revision(run_id) is not None:
+            run = FolderJournal(self, run_id)
+            if run.exists():  # It may have been deleted since.
+                return run
+            run.abandon()
+        raise no_such_run(self, run_id)
+
+    def secrets(self, run_id: str) -> bytes | None:
+        if is_run_id(run_id):
+            with suppress(FileNotFoundError):
+                return Path(self._secrets_path(run_id)).read_bytes()
+        return None
+
+    def delete(self, run_id: str) -> None:
+        self.take_over(run_id).delete()
 
     def _with_folders(self, write: Callable[[], T]) -> T:
         """Folders are made when they are missed: by the first run, or after someone has cleared them out."""
@@ -50,15 +75,15 @@ class FolderStore:
     def _create(self) -> None:
         root = Path(self.location)
         # In a folder that was there before, only what Wavetrail adds is hidden from git.
-        for folder in (root, root / "runs", root / "live"):
+        for folder in (root, root / "runs", root / "live", root / "secrets"):
             with suppress(FileExistsError):
                 folder.mkdir(mode=0o700, parents=True)
                 (folder / ".gitignore").write_text("*\n")
 
     def summaries(self) -> list[Summary | Unreadable]:
-        # Journals are listed first: a run that ends meanwhile then turns up twice, rather than never.
-        live, finished = self._ids("live", ".jsonl"), self._ids("runs", ".json")
-        return newest_first([summarise(self, run_id, self._first_line(run_id)) for run_id in live | finished])
+        # Journals are listed before and after, so that a run which ends or resumes meanwhile is not missed.
+        ids = self._ids("live", ".jsonl") | self._ids("runs", ".json") | self._ids("live", ".jsonl")
+        return listing(self, ((run_id, self._first_line(run_id)) for run_id in ids))
 
     def _ids(self, folder: str, suffix: str) -> set[str]:
         try:
@@ -98,77 +123,118 @@ class FolderStore:
 
     def _read_journal(self, run_id: str) -> bytes:
         path = self._journal_path(run_id)
-        lines = Path(path).read_bytes()
-        status = "running" if _is_locked(path) else "crashed"
+        with open(path, "rb") as file:
+            status = "running" if _is_owned(file.fileno()) else "crashed"
+            lines = file.read()
+        if b"\n" not in lines:
+            raise FileNotFoundError(path)
         try:
             return journal.fold(lines, status)
         except (ValueError, LookupError, TypeError, AttributeError):
-            raise RecordError(
-                f"{path} holds no readable run: it is damaged, or its run has yet to write its first line. "
-                "If it stays so, delete it."
-            ) from None
+            raise RecordError(f"{path} holds no readable run. It is damaged, so delete it.") from None
 
     def revision(self, run_id: str) -> Hashable:
-        if is_run_id(run_id):
-            for path in (self._snapshot_path(run_id), self._journal_path(run_id)):
+        if "/" not in run_id and "\0" not in run_id:
+            for revision in (self._snapshot_revision, self._journal_revision, self._snapshot_revision):
                 with suppress(OSError):
-                    status = os.stat(path)
-                    return path, status.st_mtime_ns, status.st_size, _is_locked(path)
+                    if found := revision(run_id):
+                        return found
         return None
 
+    def _snapshot_revision(self, run_id: str) -> Hashable:
+        status = os.stat(self._snapshot_path(run_id))
+        return status.st_ino, status.st_mtime_ns, status.st_size
 
-def _is_locked(path: str) -> bool:
-    with open(path, "rb") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        # A run that has just ended or rewritten its journal also lets go, but that file is then gone.
-        return not os.path.samestat(os.stat(path), os.fstat(file.fileno()))
+    def _journal_revision(self, run_id: str) -> Hashable:
+        with open(self._journal_path(run_id), "rb") as file:
+            if not file.readline().endswith(b"\n"):
+                return None
+            status = os.fstat(file.fileno())
+            return status.st_ino, status.st_mtime_ns, status.st_size, _is_owned(file.fileno())
+
+
+def _is_owned(file: int) -> bool:
+    # A run that has just ended or rewritten its journal also lets go, but that file is then gone.
+    return locks.is_locked(file) or not os.fstat(file).st_nlink
 
 
 class FolderJournal:
-    def __init__(self, path: str, snapshot_path: str, with_folders: Callable[[Callable[[], Any]], Any]) -> None:
-        self._path, self._snapshot_path, self._with_folders = path, snapshot_path, with_folders
-        self._file: int = with_folders(lambda: _create_private(path))
-        fcntl.flock(self._file, fcntl.LOCK_EX)
+    def __init__(self, store: FolderStore, run_id: str) -> None:
+        self._with_folders = store._with_folders
+        self._path, self._snapshot_path = store._journal_path(run_id), store._snapshot_path(run_id)
+        self._secrets_path = store._secrets_path(run_id)
+        self._draft_path = f"{self._path}.tmp"
+        self._has_snapshot = self._may_have_secrets = False
+        file = self._with_folders(lambda: locks.own(self._path))
+        if file is None:
+            raise has_owner(store, run_id)
+        self._file = file
+
+    def exists(self) -> bool:
+        """Whether anything was stored of the run before. A last line that was only partly written is cut off."""
+        self._has_snapshot = os.access(self._snapshot_path, os.F_OK)
+        if size := os.fstat(self._file.number).st_size:
+            size = Path(self._path).read_bytes().rfind(b"\n") + 1
+            os.ftruncate(self._file.number, size)
+        self._may_have_secrets = self._has_snapshot or size > 0
+        return self._may_have_secrets
 
     def append(self, lines: bytes) -> None:
-        _write_all(self._file, lines)
+        self._file.write(lines)
 
     def rewrite(self, lines: bytes) -> None:
-        earlier, self._file = self._file, self._with_folders(lambda: self._put(lines, self._path, lock=True))
-        os.close(earlier)
+        earlier, self._file = self._file, self._put(lines, self._path, lock=True)
+        earlier.close()
+        if self._has_snapshot:
+            _remove(self._snapshot_path)
+            self._has_snapshot = False
 
-    def finish(self, snapshot: bytes) -> None:
-        os.close(self._with_folders(lambda: self._put(snapshot, self._snapshot_path)))
-        with suppress(FileNotFoundError):
-            os.unlink(self._path)
-        self.abandon()
+    def keep_secrets(self, secrets: bytes) -> None:
+        self._may_have_secrets = True
+        self._put(secrets, self._secrets_path).close()
 
-    def _put(self, data: bytes, path: str, *, lock: bool = False) -> int:
-        """Make a file that appears whole or not at all, and give it still open."""
-        draft = f"{self._path}.tmp"
-        file = _create_private(draft)
-        try:
-            if lock:
-                fcntl.flock(file, fcntl.LOCK_EX)
-            _write_all(file, data)
-            os.rename(draft, path)
-        except OSError:
-            os.close(file)
-            os.unlink(draft)
-            raise
-        return file
+    def finish(self, snapshot: bytes, *, resumable: bool = False) -> None:
+        self._put(snapshot, self._snapshot_path).close()
+        if self._may_have_secrets and not resumable:
+            _remove(self._secrets_path)
+        _remove(self._path)
+        self._file.close()
 
     def abandon(self) -> None:
-        os.close(self._file)
+        if self._file.number >= 0:
+            with suppress(OSError):
+                if self._has_snapshot or not os.fstat(self._file.number).st_size:
+                    _remove(self._path)  # It served only as the lock.
+            self._file.unlock()
+
+    def delete(self) -> None:
+        try:
+            _remove(self._secrets_path, self._draft_path, self._snapshot_path, self._path)
+        finally:
+            self._file.close()
+
+    def _put(self, data: bytes, path: str, *, lock: bool = False) -> locks.OwnedFile:
+        """Make a file that appears whole or not at all, and give it still open."""
+        if self._file.number < 0:
+            raise not_the_owner()
+
+        def put() -> locks.OwnedFile:
+            file = locks.OwnedFile(self._draft_path, os.O_TRUNC)  # A killed owner may have left one.
+            try:
+                if lock:
+                    file.lock()
+                file.write(data)
+                os.rename(self._draft_path, path)
+            except OSError:
+                file.close()
+                _remove(self._draft_path)
+                raise
+            return file
+
+        return self._with_folders(put)
 
 
-def _create_private(path: str) -> int:
-    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-
-
-def _write_all(file: int, data: bytes) -> None:
-    while data := data[os.write(file, data) :]:
-        pass
+def _remove(*paths: str) -> None:
+    for path in paths:
+        with suppress(FileNotFoundError):
+            os.unlink(path)
