@@ -1,16 +1,19 @@
 """What every store does. To hold a new store to it, add a fixture that gives an empty one, and name it in `store`."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import orjson
 import pytest
 
+from tests.support.postgres import shared as shared_postgres
 from wavetrail.errors import RecordError
 from wavetrail.record import journal
 from wavetrail.record.reading import parse
 from wavetrail.stores import Taken, find
 from wavetrail.stores.folder import FolderStore
 from wavetrail.stores.memory import MemoryStore
+from wavetrail.stores.postgres import PostgresStore
 
 BODY = {"graph": {}, "input": {"n": 0}}
 STEP = orjson.dumps({"node": "a", "wave": 1, "span_id": "1", "patch": [{"op": "replace", "path": "/n", "value": 1}]})
@@ -26,7 +29,13 @@ def memory():
     return MemoryStore()
 
 
-@pytest.fixture(params=["folder", "memory"])
+@pytest.fixture
+def postgres():
+    with closing(PostgresStore(shared_postgres().database())) as store:
+        yield store
+
+
+@pytest.fixture(params=["folder", "memory", "postgres"])
 def store(request):
     return request.getfixturevalue(request.param)
 
