@@ -24,6 +24,7 @@ _HOMES = {
     "Threshold": "graph.routers",
     "Unchanged": "convergence",
     "WavetrailError": "errors",
+    "ask": "engine.asking",
     "configure": "configuration",
     "current": "engine.current",
     "instrument": "adapters.registry",
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from wavetrail.convergence import Repeating as Repeating
     from wavetrail.convergence import Similar as Similar
     from wavetrail.convergence import Unchanged as Unchanged
+    from wavetrail.engine.asking import ask as ask
     from wavetrail.engine.current import current as current
     from wavetrail.engine.graph import Graph as Graph
     from wavetrail.engine.streams import Event as Event

@@ -46,3 +46,7 @@ class RuleError(WavetrailError):
     def __init__(self, message: str, node: str | None = None) -> None:
         super().__init__(message)
         self.node = node
+
+
+class ConflictError(RuleError):
+    """Parallel steps wrote different values to one field."""

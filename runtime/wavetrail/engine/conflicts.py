@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wavetrail.engine.view import Write
-from wavetrail.errors import RuleError
+from wavetrail.errors import ConflictError, RuleError
 from wavetrail.graph.parts import Reducer
 from wavetrail.record.values import MISSING, same
 
@@ -54,9 +54,14 @@ class Conflicts:
                 self.found[write.field] = self.found.get(write.field, 0) | rivals | step
         return ancestors | step
 
+    def revalue(self, state: Mapping[str, Any]) -> None:
+        """Take the real values, after a replay that had only stand-ins for them."""
+        for field, writers in self._writers.items():
+            writers.value = state.get(field, MISSING)
+
     def error(self) -> RuleError:
         last = self._nodes[max(self.found.values()).bit_length() - 1]
-        return RuleError(" ".join(self._describe(field, steps) for field, steps in self.found.items()), last)
+        return ConflictError(" ".join(self._describe(field, steps) for field, steps in self.found.items()), last)
 
     def _describe(self, field: str, steps: int) -> str:
         *others, last = dict.fromkeys(repr(node) for i, node in enumerate(self._nodes) if steps >> i & 1)

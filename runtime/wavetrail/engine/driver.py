@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from inspect import isawaitable
 from typing import Any
 
-from wavetrail.engine.frames import Failure, Frame
+from wavetrail.engine.frames import Failure, Frame, Paused
 from wavetrail.engine.hosts import Host
 from wavetrail.engine.launcher import Launcher
 from wavetrail.engine.lookahead import Lookahead
@@ -21,12 +22,12 @@ from wavetrail.record.scalars import clean
 
 
 class Driver:
-    def __init__(self, frame: Frame, state: State, host: Host[Any]) -> None:
+    def __init__(self, frame: Frame, scheduler: Scheduler, host: Host[Any]) -> None:
         options, is_top = frame.run.options, frame.parent is None
         self.outcomes: list[Outcome] = []
         """A subgraph's committed outcomes, in order."""
         self._frame, self._host = frame, host
-        self._scheduler = Scheduler(frame.plan, state, frame.reducers, options.max_waves)
+        self._scheduler = scheduler
         self.stops = self._scheduler.stops
         self._deadline = time.monotonic() + options.timeout if is_top and options.timeout else None
         self._launcher = Launcher(frame, host, may_block=not is_top or not (options.timeout or frame.run.feed))
@@ -41,13 +42,16 @@ class Driver:
     def state(self) -> State:
         return self._scheduler.state
 
-    async def run(self) -> None:
-        """Raises `Failure`, or whatever cancelled it."""
+    async def run(self, due: Sequence[Task] = ()) -> None:
+        """`due` is the rest of a wave that was begun before. Raises `Failure`, `Paused`, or whatever cancelled it."""
         try:
             try:
+                if due:
+                    self._tell_loop_news()
+                    await self._run_wave(list(due))
                 while tasks := self._next_wave():
                     await self._run_wave(tasks)
-            except Failure:
+            except (Failure, Paused):
                 self._lookahead = None
                 self._launcher.start_no_more()
                 while self._launcher.running:  # What ran ahead finishes, and is recorded.
@@ -60,19 +64,22 @@ class Driver:
             self._launcher.close()
 
     def _next_wave(self) -> list[Task]:
-        scheduler, level = self._scheduler, self._frame.level
         try:
-            return scheduler.next_wave()
+            return self._scheduler.next_wave()
         except RuleError as error:
             raise Failure(str(error), error.__cause__ or error, error.node) from None
         finally:
-            for stay, wave, reason in scheduler.news:
-                if reason is None:
-                    level.lap(stay.index, stay.loop.head, wave)
-                else:
-                    stopped = reason not in ("exited", "fuse") and stay.loop.exit
-                    level.end_loop(stay.index, reason, stay.last_wave, stopped.target if stopped else None)
-            scheduler.news.clear()
+            self._tell_loop_news()
+
+    def _tell_loop_news(self) -> None:
+        level, news = self._frame.level, self._scheduler.news
+        for stay, wave, reason in news:
+            if reason is None:
+                level.lap(stay.index, stay.loop.head, wave)
+            else:
+                stopped = reason not in ("exited", "fuse") and stay.loop.exit
+                level.end_loop(stay.index, reason, stay.last_wave, stopped.target if stopped else None)
+        news.clear()
 
     async def _run_wave(self, tasks: list[Task]) -> None:
         self._tasks, feed = tasks, self._frame.run.feed
@@ -85,9 +92,14 @@ class Driver:
         if self._hook:
             for step, before, after in committed:
                 await self._tell_hook(step, before, after)
+        questions: dict[str, Any] = {}
         for step, _, _ in committed:
-            if step.error is not None:
+            if isinstance(step.error, Paused):
+                questions |= step.error.questions
+            elif step.error is not None:
                 raise Failure(step.explain(), step.error, step.task.place.node.name)
+        if questions:
+            raise Paused(questions)
 
     def _add(self, task: Task, *, ahead: bool = False) -> Turn:
         turn = self._turns[task.place, task.wave] = Turn(task, self._frame, ahead)
@@ -106,7 +118,7 @@ class Driver:
         if turn.failed and turn.task.wave == self._tasks[0].wave:
             self._launcher.start_no_more(but_wave=turn.task.wave)
             self._lookahead = None
-        elif self._lookahead and turn.failed:
+        elif self._lookahead and (turn.failed or turn.paused):
             self._lookahead.failed_in(turn.task.wave)
         elif self._lookahead and turn.done and (self._launcher.is_busy or len(self._turns) > len(self._tasks)):
             for task in self._lookahead.due(self._tasks, self._turns, turn.task.wave):
@@ -116,15 +128,21 @@ class Driver:
         """Each step, with the states around it if a hook wants them."""
         scheduler = self._scheduler
         committed: list[tuple[Step, State | None, State | None]] = []
-        tasks, self._tasks = self._tasks, []
+        tasks, self._tasks, ends_well = self._tasks, [], True
         for task in tasks:
             if turn := self._turns.pop((task.place, task.wave), None):
-                turn.start_into_afresh()
+                if task.place.node.each is not None:
+                    turn.prepare_items()
                 for step in turn.steps:
                     before = scheduler.state
                     self._commit(task, step, last=step is turn.steps[-1])
                     committed.append((step, before, scheduler.state) if self._hook else (step, None, None))
+                    ends_well &= step.finished and step.error is None
                 turn.steps.clear()  # They refer to each other, and would keep old states alive until a collection.
+            ends_well &= turn is not None and not turn.failed
+        if not ends_well or scheduler.has_conflict:  # On resuming, the wave will be committed again.
+            for step, _, _ in committed:
+                step.keep_result()
         return committed
 
     def _commit(self, task: Task, step: Step, *, last: bool) -> None:
@@ -143,7 +161,7 @@ class Driver:
                 self.outcomes.append(Outcome(writes=[Write(each.field, each.value) for _, each in scheduler.preset]))
             scheduler.preset.clear()
         if entry.pop("ahead", False):
-            entry["after"] = sorted(task.causes)
+            entry["after"] = task.after
         if frame.parent:
             self.outcomes.append(outcome)
         with frame.level.out.lock:  # A subgraph that is running ahead may be opening its record.

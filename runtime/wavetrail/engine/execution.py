@@ -5,13 +5,15 @@ However it ends, every step that finished is recorded, every span is ended and t
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from wavetrail.engine.driver import Driver
-from wavetrail.engine.frames import Failure, Frame, Shared
+from wavetrail.engine.frames import Failure, Frame, Paused, Shared
 from wavetrail.engine.hosts import Host
 from wavetrail.engine.options import Options
+from wavetrail.engine.reuse import Kept
+from wavetrail.engine.scheduler import Scheduler, Task
 from wavetrail.engine.state import State
 from wavetrail.engine.streams import Feed
 from wavetrail.engine.subgraphs import run_inside
@@ -21,27 +23,53 @@ from wavetrail.graph.plan import Plan
 from wavetrail.graph.policies import Slots
 from wavetrail.record.values import copy
 from wavetrail.run import Run
+from wavetrail.stores import Journal
 from wavetrail.telemetry.failures import without_own_frames
 from wavetrail.telemetry.recorder import Recorder
 
 
+class Beginning(NamedTuple):
+    recorder: Recorder
+    scheduler: Scheduler
+    due: Sequence[Task] = ()
+    """What is left of a wave that the scheduler has already given out."""
+    kept: Kept | None = None
+
+
+def checked_input(plan: Plan, state: Mapping[str, Any]) -> dict[str, Any]:
+    if plan.schema:
+        state = plan.schema.prepare(state)
+    check_input(plan, state)
+    return {field: copy(value) for field, value in state.items()}
+
+
+def fresh(plan: Plan, values: dict[str, Any], options: Options, owned: Journal | None = None) -> Beginning:
+    recorder = Recorder(
+        plan.name, plan.shape, values, tags=options.tags, store=options.store, context=options.context,
+        run_id=options.run_id, owned=owned,
+    )  # fmt: skip
+    return Beginning(recorder, Scheduler(plan, State(values), plan.reducers, options.max_waves))
+
+
 class Execution:
-    def __init__(self, plan: Plan, state: Mapping[str, Any], options: Options) -> None:
-        if plan.schema:
-            state = plan.schema.prepare(state)
-        check_input(plan, state)
-        self._values = {field: copy(value) for field, value in state.items()}
-        self._plan, self._options = plan, options
+    def __init__(self, plan: Plan, options: Options, begin: Callable[[], Beginning | Run]) -> None:
+        """`begin` is called only once the run starts, which for a stream may be never."""
+        self._plan, self._options, self._begin = plan, options, begin
 
     async def run(self, host: Host[Any], feed: Feed | None = None) -> Run:
-        plan, options, values = self._plan, self._options, self._values
-        recorder = Recorder(
-            plan.name, plan.shape, values, tags=options.tags, store=options.store, context=options.context
-        )
-        shared = Shared(recorder, options, Slots(options.concurrency), feed, run_inside)
-        driver = Driver(Frame(shared, plan, recorder.top, plan.reducers, values), State(values), host)
+        plan, options = self._plan, self._options
+        if isinstance(beginning := self._begin(), Run):
+            return beginning
+        recorder, scheduler, due, kept = beginning
+        shared = Shared(recorder, options, Slots(options.concurrency), feed, run_inside, kept)
+        recorded = scheduler.state.values | {change.field: object() for _, change in scheduler.preset}
+        driver = Driver(Frame(shared, plan, recorder.top, plan.reducers, recorded), scheduler, host)
         try:
-            await driver.run()
+            try:
+                await driver.run(due)
+            except Paused as pause:
+                recorder.finish("paused", pause.questions)
+                return self._result(recorder, driver)
             recorder.finish("stopped" if driver.stops else "completed")
         except Failure as caught:
             failure = caught

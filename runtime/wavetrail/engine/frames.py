@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wavetrail.engine.options import Options
+    from wavetrail.engine.reuse import Kept
     from wavetrail.engine.steps import Step
     from wavetrail.engine.streams import Feed
     from wavetrail.graph.parts import Reducer
@@ -29,6 +30,7 @@ class Shared:
     feed: Feed | None
     run_inside: Callable[..., Awaitable[None]]
     """`subgraphs.run_inside`, which steps cannot import, since it runs steps."""
+    kept: Kept | None = None
 
 
 @dataclass(slots=True)
@@ -53,3 +55,10 @@ class Failure(Exception):
 
     def __init__(self, message: str, cause: BaseException, node: str | None = None) -> None:
         self.message, self.cause, self.node = message, cause, node
+
+
+class Paused(BaseException):
+    """A step waits for answers. It is no `Exception`, so that handlers, retries and fallbacks let it by."""
+
+    def __init__(self, questions: dict[str, Any]) -> None:
+        self.questions = questions

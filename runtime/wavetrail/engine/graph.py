@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Generator
-from typing import Any, Unpack
+from collections.abc import AsyncGenerator, Generator, Mapping
+from functools import partial
+from typing import Any, TypeAlias, Unpack
 
-from wavetrail.engine import streams
-from wavetrail.engine.execution import Execution
+from wavetrail.engine import resuming, streams
+from wavetrail.engine.execution import Execution, checked_input, fresh
 from wavetrail.engine.hosts import AsyncHost, SyncHost, complete
 from wavetrail.engine.options import RunOptions, as_options, as_state
 from wavetrail.engine.streams import Event
 from wavetrail.graph.builder import Builder
 from wavetrail.run import Run
+
+Fields: TypeAlias = Mapping[str, Any] | None
 
 
 class Graph(Builder):
@@ -37,8 +40,70 @@ class Graph(Builder):
         """`stream` on the caller's event loop."""
         return streams.astream(self._execution(state, options).run)
 
-    def _execution(self, state: Any, options: RunOptions) -> Execution:
-        return Execution(self._plan(), as_state(state), as_options(options))
+    def resume(
+        self, run_id: str, /, *, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
+    ) -> Run:
+        """Go on with a paused, failed, cancelled or crashed run. `answers` are by the ids of its questions."""
+        return complete(self._resume(run_id, edit, answers, options).run(SyncHost()))
+
+    async def aresume(
+        self, run_id: str, /, *, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
+    ) -> Run:
+        """`resume` on the caller's event loop."""
+        return await self._resume(run_id, edit, answers, options).run(AsyncHost())
+
+    def resume_stream(
+        self, run_id: str, /, *, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
+    ) -> Generator[Event | Run, None, None]:
+        """`resume` as a stream."""
+        return streams.stream(self._resume(run_id, edit, answers, options).run)
+
+    def aresume_stream(
+        self, run_id: str, /, *, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
+    ) -> AsyncGenerator[Event | Run, None]:
+        """`resume` as a stream on the caller's event loop."""
+        return streams.astream(self._resume(run_id, edit, answers, options).run)
+
+    def fork(
+        self, run_id: str, /, *, step: int, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
+    ) -> Run:
+        """Begin a new run with a stored run's `step`, from the state before it plus `edit`."""
+        return complete(self._fork(run_id, step, edit, answers, options).run(SyncHost()))
+
+    async def afork(
+        self, run_id: str, /, *, step: int, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
+    ) -> Run:
+        """`fork` on the caller's event loop."""
+        return await self._fork(run_id, step, edit, answers, options).run(AsyncHost())
+
+    def fork_stream(
+        self, run_id: str, /, *, step: int, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
+    ) -> Generator[Event | Run, None, None]:
+        """`fork` as a stream."""
+        return streams.stream(self._fork(run_id, step, edit, answers, options).run)
+
+    def afork_stream(
+        self, run_id: str, /, *, step: int, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
+    ) -> AsyncGenerator[Event | Run, None]:
+        """`fork` as a stream on the caller's event loop."""
+        return streams.astream(self._fork(run_id, step, edit, answers, options).run)
+
+    def _execution(self, state: Any, given: RunOptions) -> Execution:
+        plan, fields, options = self._plan(), as_state(state), as_options(given)
+        values = checked_input(plan, fields)
+        if options.run_id is None:
+            return Execution(plan, options, lambda: fresh(plan, values, options))
+        return Execution(plan, options, partial(resuming.once, plan, values, [*fields], options))
+
+    def _resume(self, run_id: str, edit: Fields, answers: Fields, given: RunOptions) -> Execution:
+        plan, options = self._plan(), as_options(given)
+        return Execution(plan, options, partial(resuming.resume, plan, run_id, as_state(edit), answers or {}, options))
+
+    def _fork(self, run_id: str, step: int, edit: Fields, answers: Fields, given: RunOptions) -> Execution:
+        plan, options = self._plan(), as_options(given)
+        return Execution(
+            plan, options, partial(resuming.fork, plan, run_id, step, as_state(edit), answers or {}, options)
+        )
 
     def to_mermaid(self) -> str:
         """The graph as a Mermaid flowchart."""

@@ -113,6 +113,10 @@ class Host(ABC, Generic[J]):
     def _report(self, job: J | None) -> None:
         """Called from any thread."""
 
+    def hand_back(self, job: J) -> None:
+        """Report a job as finished without running it."""
+        self._report(job)
+
     def wake(self) -> None:
         """Make `finished` return, from any thread."""
         self._report(None)

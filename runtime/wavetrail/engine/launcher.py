@@ -81,6 +81,11 @@ class Launcher:
             turn = waiting.popleft()
             if not turn.left:
                 self._give_back(turn)
+            elif run.kept and run.kept.finished and (step := turn.reused_step(run.kept)):
+                running[step] = turn
+                self._host.hand_back(step)
+                if turn.left:
+                    waiting.appendleft(turn)
             elif self._admit(turn):
                 running[step := turn.next_step()] = turn
                 starting.append(step)

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypedDict
 from wavetrail.errors import WavetrailError
 from wavetrail.graph.checks import takes
 from wavetrail.record.values import Kind, attributes, kind_of
+from wavetrail.stores.base import is_run_id
 
 OnNode: TypeAlias = Callable[[int, str, dict[str, Any], dict[str, Any]], object]
 
@@ -24,6 +25,7 @@ class RunOptions(TypedDict, total=False):
     tags: Mapping[str, Any] | None
     context: Any
     store: str | Path | None
+    run_id: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +43,9 @@ class Options:
     context: Any = None
     """Clients and keys, which nodes get from `current().context`. It is never recorded."""
     store: str | Path | None = None
-    """A folder, `memory` or `off`."""
+    """A folder, a `postgresql://` or `redis://` address, `memory` or `off`."""
+    run_id: str | None = None
+    """The run's id. A request that repeats one gets the run that the first began."""
 
     def __post_init__(self) -> None:
         for name, count in (("max_waves", self.max_waves), ("concurrency", self.concurrency)):
@@ -51,6 +55,8 @@ class Options:
             raise WavetrailError(f"timeout must be a number of seconds above 0, or None, not {self.timeout!r}.")
         if self.on_node is not None and not takes(self.on_node, 4):
             raise WavetrailError("on_node must be a function fn(wave, name, before, after).")
+        if self.run_id is not None and not (isinstance(self.run_id, str) and is_run_id(self.run_id)):
+            raise WavetrailError(f"run_id takes up to 128 letters, digits, '_', '-' and '.', not {self.run_id!r:.200}.")
         if self.tags is not None and not isinstance(self.tags, Mapping):
             raise WavetrailError(f"tags must be a dict, such as {{'user': 'ada'}}, not {self.tags!r}.")
 

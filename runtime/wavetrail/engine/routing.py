@@ -33,7 +33,7 @@ def choose(step: Step, routes: Routes, answer: Any) -> list[Edge]:
 
 async def decide(step: Step, outcome: Outcome, resolve: Resolve) -> None:
     """Complete `outcome` with the edges that hold on the state that its node saw, plus its own writes."""
-    place, state = step.task.place, step.task.state
+    place, state = step.task.place, step.task.so_far or step.task.state
     taken, reads = [*outcome.taken], [*outcome.reads] if place.node.routes else []
     for edge in place.edges:
         if edge.route is not None:

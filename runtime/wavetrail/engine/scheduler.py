@@ -30,6 +30,14 @@ class Task(NamedTuple):
     state: State
     causes: dict[int, int]
     """The steps that led directly to it, each with its lineage."""
+    first_item: int = 0
+    so_far: State | None = None
+    """The state after the items before the first, for a fork from the middle of a fan-out."""
+
+    @property
+    def after(self) -> list[int]:
+        """Its causes' positions. A fork's first steps have causes in its parent, which count from below 0."""
+        return sorted([step for step in self.causes if step >= 0])
 
 
 @dataclass(slots=True)
@@ -84,6 +92,10 @@ class Scheduler:
         self._conflicts = Conflicts(reducers)
         self._last_waves: dict[Place, int] = {}
         self._items_lineage = 0
+
+    @property
+    def has_conflict(self) -> bool:
+        return bool(self._conflicts.found)
 
     def next_wave(self) -> list[Task]:
         """The next wave's tasks, and none at the end. Raises `RuleError` if the run has to fail."""
@@ -164,12 +176,15 @@ class Scheduler:
             for place in ready:
                 if place.heads in self._going and place not in cleared:
                     stay = self._going[place.heads]
-                    if reason := stay.verdict(self.state.values):
+                    if reason := self._verdict(stay):
                         self._stop(stay, reason)
                         break  # That may free a join, or trigger a node that holds one.
                     cleared.add(place)
             else:
                 return ready
+
+    def _verdict(self, stay: Stay) -> str | None:
+        return stay.verdict(self.state.values)
 
     def _end_finished_loops(self) -> None:
         for stay in [s for s in self._going.values() if s.loop.members.isdisjoint(self._triggered)]:

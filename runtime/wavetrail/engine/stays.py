@@ -16,15 +16,15 @@ FUSE_LAPS: Final = 25
 
 class Stay:
     __slots__ = (
-        "_history",
-        "_resets",
         "condition_reads",
         "fields",
+        "history",
         "index",
         "lap_wave",
         "laps",
         "last_wave",
         "loop",
+        "resets",
         "tails",
     )
 
@@ -33,14 +33,14 @@ class Stay:
         self.index = index
         self.laps = 0
         self.lap_wave = self.last_wave = 0
-        self._resets: list[Write] = []
+        self.resets: list[Write] = []
         self.fields: set[str] = set()
         """Those that its steps have read or written."""
         self.condition_reads: set[str] = set()
         self.tails: dict[int, int] = {}
         """The lineage of each of its steps that no later one follows from. The next lap comes after them."""
         window = max((detector.window for detector in loop.rules.detectors), default=1)
-        self._history: deque[Mapping[str, Any]] = deque(maxlen=window - 1)
+        self.history: deque[Mapping[str, Any]] = deque(maxlen=window - 1)
 
     def __copy__(self) -> Stay:
         twin = object.__new__(Stay)
@@ -52,16 +52,16 @@ class Stay:
     def begin_lap(self, state: Mapping[str, Any], wave: int) -> list[Write]:
         """Gives the writes of `reset`. Detectors compare laps by what they left, so they see none of them."""
         self.laps, self.lap_wave = self.laps + 1, wave
-        self._history.append(state)
+        self.history.append(state)
         if self.laps > 1:
-            return self._resets
-        self._resets = [Write(field, state.get(field, MISSING)) for field in self.loop.rules.reset]
+            return self.resets
+        self.resets = [Write(field, state.get(field, MISSING)) for field in self.loop.rules.reset]
         return []
 
     def verdict(self, state: Mapping[str, Any]) -> str | None:
         """Why the lap that is due should not start, if it should not."""
         rules = self.loop.rules
-        history = [*self._history, state]
+        history = [*self.history, state]
         for detector in rules.detectors:
             try:
                 if reason := detector.reason(history, self.fields):

@@ -10,9 +10,9 @@ from contextvars import Context, copy_context
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.engine import access, threads
+from wavetrail.engine import access, reuse, threads
 from wavetrail.engine.attempts import keep_trying
-from wavetrail.engine.frames import Failure, Frame, running
+from wavetrail.engine.frames import Failure, Frame, Paused, running
 from wavetrail.engine.routing import choose, decide
 from wavetrail.engine.scheduler import Outcome, Task
 from wavetrail.engine.view import View, Write, close, fields_read
@@ -42,7 +42,8 @@ class Step:
     """The edge whose condition raised `error`, if it was not the node that did."""
     inner_failure: Failure | None = None
     finished = abandoned = fell_back = is_async = on_callers_thread = False
-    end_ns = 0
+    is_reused = ran_graph = _is_kept = False
+    end_ns = asked = 0
     _view: View | None = None
 
     def __init__(self, task: Task, frame: Frame, record: StepRecord, held: list[Slots], refusal: Any) -> None:
@@ -86,7 +87,7 @@ class Step:
     async def call(self, fn: Callable[..., Any], resolve: Resolve, error: Exception | None = None) -> None:
         """One attempt at the node, or with the `error` that it stands in for, its fallback."""
         place, reducers = self.task.place, self.frame.reducers
-        outcome, node = Outcome(), place.node
+        outcome, node, self.asked = Outcome(), place.node, 0
         given, view = access.lend(place, self.task.state)
         self._view = view
         more = (error,) if error is not None else () if self.index is None else (copy(self.item),)
@@ -111,7 +112,7 @@ class Step:
         outcome.reads, outcome.writes = access.collect(place, result, given, view, reducers)
         del result, given  # They may hold parts of what the view lent.
         close(view)
-        self.outcome = outcome
+        self.outcome, self.ran_graph = outcome, graph is not None
         if graph:
             await self.frame.run.run_inside(self, graph, resolve)
         if node.each is not None:
@@ -126,17 +127,23 @@ class Step:
             outcome.writes = [*outcome.writes, *access.check(place, [write], self.task.state)]
 
     def fail(self, error: BaseException) -> None:
-        self.error = error
+        self.error = _as_pause(error) or error
         self.outcome = Outcome(self.outcome.reads or (fields_read(self._view) if self._view is not None else ()))
 
     def finish(self, *, has_to_wait: bool) -> None:
         """Called by the driver, once the host has reported it."""
         self.finished = True
         self.release()
-        if has_to_wait and self.error is None:
-            self.record.hold(self.updates(), self.end_ns)
-        if feed := self.frame.run.feed:
+        if has_to_wait or self.frame.parent:
+            self.keep_result()
+        if (feed := self.frame.run.feed) and not self.is_reused:
             feed.tell("end", self, copy(self.updates()))
+
+    def keep_result(self) -> None:
+        """Write down what it did, so that it never runs again. A subgraph is rebuilt from its own steps' results."""
+        if self.status == "ok" and not (self._is_kept or self.is_reused or self.ran_graph):
+            self._is_kept = True
+            self.record.hold(self.updates(), reuse.describe(self))
 
     def abandon(self) -> None:
         self.abandoned = True
@@ -155,17 +162,14 @@ class Step:
 
     @property
     def status(self) -> str:
-        return "cancelled" if not self.finished else "ok" if self.error is None else "error"
-
-    @property
-    def address(self) -> str:
-        """What tells it from every other step of the run, and stays the same when it runs again."""
-        parent, item = self.frame.parent, "" if self.index is None else self.index
-        return f"{parent.address if parent else ''}/{self.task.wave}:{item}:{self.task.place.node.name!a}"
+        if not self.finished:
+            return "cancelled"
+        return "ok" if self.error is None else "paused" if isinstance(self.error, Paused) else "error"
 
     @property
     def key(self) -> str:
-        return hashlib.sha256(f"{self.frame.run.recorder.id}{self.address}".encode()).hexdigest()[:32]
+        address = reuse.address(self.frame.parent, self.task, self.index)
+        return hashlib.sha256(f"{self.frame.run.recorder.id}{address}".encode()).hexdigest()[:32]
 
     def updates(self) -> dict[str, Any]:
         """What it wrote, by field. Several lists for one reducer are shown as one."""
@@ -178,8 +182,10 @@ class Step:
     def end_record(self, outcome: Outcome, changes: Iterable[Change]) -> None:
         if not self.finished and (feed := self.frame.run.feed):
             feed.tell("end", self, {})
-        if self.finished and self.error is not None:
+        if self.error is not None and self.status == "error":
             self.record.attempt_failed(self.error)
+        if outcome.stop:
+            self.record.entry["stopped"] = True
         self.record.end(
             self.status,
             changes,
@@ -224,6 +230,16 @@ class Step:
                 f"earlier node, or read it with state.get({missing!r})."
             )
         return message
+
+
+def _as_pause(error: BaseException) -> Paused | None:
+    """A task group wraps what its tasks raise."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error if isinstance(error, Paused) else None
+    pauses = [pause for inner in error.exceptions if (pause := _as_pause(inner))]
+    if len(pauses) < len(error.exceptions):
+        return None
+    return Paused({key: question for pause in pauses for key, question in pause.questions.items()})
 
 
 _NO_CONTEXT = Context()

@@ -9,6 +9,7 @@ from wavetrail.engine import access
 from wavetrail.engine.driver import Driver
 from wavetrail.engine.frames import Failure, Frame
 from wavetrail.engine.hosts import AsyncHost, Host, Resolve, SyncHost
+from wavetrail.engine.scheduler import Scheduler
 from wavetrail.engine.state import State
 from wavetrail.engine.view import Write
 from wavetrail.errors import RuleError
@@ -39,9 +40,11 @@ async def run_inside(step: Step, graph: Builder, resolve: Resolve) -> None:
         outer.run, plan, level, {**outer.reducers, **plan.reducers}, state.values, step, step, outer.depth + 1
     )
 
+    scheduler = Scheduler(plan, state, frame.reducers, outer.run.options.max_waves)
+
     async def drive(host: Host[Any] | None = None) -> Driver | BaseException:
         try:
-            await (driver := Driver(frame, state, host or AsyncHost())).run()
+            await (driver := Driver(frame, scheduler, host or AsyncHost())).run()
         except (Failure, SystemExit, KeyboardInterrupt) as error:  # Raised by a task, the last two stop its loop.
             return error
         return driver

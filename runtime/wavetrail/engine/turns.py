@@ -7,6 +7,8 @@ from collections.abc import Collection, Mapping, Set
 from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
+from wavetrail.engine.frames import Paused, running
+from wavetrail.engine.reuse import Kept, address
 from wavetrail.engine.routing import decide
 from wavetrail.engine.scheduler import Outcome, Task
 from wavetrail.engine.steps import Step
@@ -22,14 +24,14 @@ if TYPE_CHECKING:
 class Turn:
     __slots__ = (
         *("_ahead", "_frame", "_items", "_refusal", "done", "due_ns", "failed"),
-        *("held", "left", "not_before", "running", "steps", "task"),
+        *("held", "left", "not_before", "paused", "running", "steps", "task"),
     )
 
     def __init__(self, task: Task, frame: Frame, ahead: bool) -> None:
         self.task, self._frame, self._ahead = task, frame, ahead
         self.steps: list[Step] = []
         self.running = 0
-        self.done = self.failed = False
+        self.done = self.failed = self.paused = False
         self.held: list[Slots] = []
         """What has been taken so far for its next step."""
         self.due_ns = 0
@@ -42,7 +44,8 @@ class Turn:
             self.not_before = time.monotonic() + place.heads.rules.poll_interval
         if place.node.each is not None:
             self._take_items(place.node.each)
-        self.left = len(self._items) or 1
+        self._items = self._items if len(self._items) > task.first_item else []
+        self.left = len(self._items) - task.first_item if self._items else 1
         """How many steps have yet to start."""
 
     def _take_items(self, field: str) -> None:
@@ -56,42 +59,69 @@ class Turn:
     @property
     def outcomes(self) -> list[Outcome] | None:
         """None until it has succeeded."""
-        return [step.outcome for step in self.steps] if self.done and not self.failed else None
+        return [step.outcome for step in self.steps] if self.done and not (self.failed or self.paused) else None
 
-    def next_step(self) -> Step:
-        task, parts = self.task, {}
-        if self._items:
-            parts["item"] = len(self.steps)
+    @property
+    def _index(self) -> int | None:
+        """Of its next step's item."""
+        return self.task.first_item + len(self.steps) if self._items else None
+
+    def next_step(self, **parts: Any) -> Step:
+        task, index, frame = self.task, self._index, self._frame
+        if index is not None:
+            parts["item"] = index
         if self.due_ns:
-            parts["queued_ns"] = time.time_ns() - self.due_ns
+            parts.setdefault("queued_ns", time.time_ns() - self.due_ns)
         if self._ahead:
             parts["ahead"] = True
-        after = () if self._ahead else sorted(task.causes)
-        record = self._frame.level.begin(task.place.node.name, task.wave, task.lap, after=after, **parts)
-        step = Step(task, self._frame, record, self.held, self._refusal)
-        if self._items:
-            step.index, step.item = parts["item"], self._items[parts["item"]]
+        kept = None if frame.parent else frame.run.kept
+        if kept and (errors := kept.errors.pop((task.wave, task.place.node.name, index), None)):
+            parts.setdefault("errors", errors)
+        record = frame.level.begin(
+            task.place.node.name, task.wave, task.lap, after=() if self._ahead else task.after, **parts
+        )
+        step = Step(task, frame, record, self.held, self._refusal)
+        if index is not None:
+            step.index, step.item = index, self._items[index]
         self.steps.append(step)
         self.held, self.left, self.running = [], self.left - 1, self.running + 1
+        return step
+
+    def reused_step(self, kept: Kept) -> Step | None:
+        """Its next step, if that had finished before the run was resumed."""
+        found = kept.finished.pop(address(self._frame.parent, self.task, self._index, attempts=True), None)
+        if found is None:
+            return None
+        step = self.next_step(**found.parts())
+        step.end_ns, step.is_reused = found.result["end_ns"], True
+        try:
+            step.outcome = found.outcome(self.task, self._frame.reducers)
+        except RuleError as error:
+            step.fail(error)
         return step
 
     def take(self, job: Step | Decision) -> Decision | None:
         """Take in a job that has finished. What it gives has to be run next."""
         self.running -= 1
-        if job.error is not None:
+        if isinstance(job.error, Paused):  # The other items go on, so that all the questions are asked at once.
+            self.paused = True
+        elif job.error is not None:
             self.failed, self.left = True, 0
         if self.running or self.left:
             return None
-        if self._items and not self.failed and isinstance(job, Step) and not any(s.outcome.stop for s in self.steps):
+        to_decide = self._items and isinstance(job, Step) and not (self.failed or self.paused)
+        if to_decide and not any(step.outcome.stop for step in self.steps):
             self.running += 1
             return Decision(self.steps)
         self.done = True
         return None
 
-    def start_into_afresh(self) -> None:
-        """That is for the first item to do. If it gave no result, the others must not add to an old list."""
+    def prepare_items(self) -> None:
+        """Before they are committed. If the first gave no result, the others must not add to an old `into` list."""
+        if self._items and self.outcomes is not None:
+            self.steps[-1].record.entry["last"] = True
         into = self.task.place.node.into
-        if into is not None and into not in self._frame.reducers:
+        if into is not None and into not in self._frame.reducers and not self.task.first_item:
             first = next((step.outcome for step in self.steps if step.status == "ok"), Outcome())
             first.writes = [write._replace(fed=False) if write.field == into else write for write in first.writes]
 
@@ -111,12 +141,12 @@ class Decision:
         self.error: BaseException | None = None
 
     async def run(self, resolve: Resolve) -> None:
-        last = self._last
+        running.set(last := self._last)
         together = Outcome(writes=[write for step in self._steps for write in step.outcome.writes])
         try:
             await decide(last, together, resolve)
             last.outcome.taken, last.outcome.condition_reads = together.taken, together.condition_reads
             last.outcome.decided = True
         except BaseException as error:
-            self.error = error
             last.fail(error)
+            self.error = last.error

@@ -3,7 +3,8 @@
 Each line is one JSON object. Its first key says what it is:
 
     run      first: the summary, the graph and the input
-    began    a step has started, or has finished ahead of its wave
+    began    a step has started
+    result   a step has finished, in a wave or a subgraph that has not
     step     a step with its patch; these come in the snapshot's order
     more     parts of the step whose span id is `of`, which became known only after it had ended
     open     a step has begun a subgraph, or has begun it afresh
@@ -27,6 +28,8 @@ from wavetrail.record import patches
 
 FORMAT: Final = 1
 
+RESUMABLE: Final = ("running", "paused", "failed", "cancelled", "crashed")
+
 MAX_NESTING: Final = 50
 """How many subgraphs deep a record can go and still be read."""
 
@@ -48,7 +51,7 @@ def entries_in(journal: bytes) -> list[Entry]:
     entries = []
     for parsed in map(orjson.loads, journal.split(b"\n")[:-1]):
         kind, body = next(iter(parsed.items()))
-        of = body["span_id"] if kind in ("began", "step") else parsed.get("of", "")
+        of = body.get("span_id", "") if kind in ("began", "result", "step") else parsed.get("of", "")
         entries.append((kind.encode(), orjson.dumps(body), parsed.get("in", "").encode(), of.encode()))
     return entries
 
@@ -77,6 +80,7 @@ class Contents:
     def __init__(self, entries: Iterable[Entry]) -> None:
         self._levels: dict[bytes, _Level] = defaultdict(_Level)
         self._more: dict[bytes, bytes] = {}
+        self._results: list[bytes] = []
         for kind, body, within, of in entries:
             level = self._levels[within]
             if kind == b"began":
@@ -86,6 +90,10 @@ class Contents:
                 level.ended[of] = body
             elif kind == b"loop":
                 level.take_loop(orjson.loads(body))
+            elif kind == b"result":
+                self._results.append(body)
+                if of not in level.ended:
+                    level.unsettled[of] = body
             elif kind == b"more":
                 self._more[of] = body
             elif kind == b"open":
@@ -98,6 +106,15 @@ class Contents:
         self.steps = self._steps(top)
         self.loops = list(top.loops.values())
         self.graph = top.graph
+
+    def results(self) -> list[dict[str, Any]]:
+        """Those from the last wave with a committed step onwards, which are all that resuming can need."""
+        if not self._results:
+            return []
+        ended = map(orjson.loads, reversed(self._levels[b""].ended.values()))
+        wave = next((step["wave"] for step in ended if not step.get("ahead")), 0)
+        latest = {result["address"]: result for result in map(orjson.loads, self._results)}
+        return [result for address, result in latest.items() if int(address[1:].partition(":")[0]) >= wave]
 
     def _steps(self, level: _Level) -> list[bytes]:
         steps = level.ended | level.unsettled
@@ -132,6 +149,7 @@ def fold(journal: bytes, status: str) -> bytes:
     body = run["body"] | {
         "state": patches.apply(run["body"]["input"], [op for step in steps for op in step["patch"]]),
         "loops": contents.loops,
+        "results": contents.results(),
     }
     if contents.graph:
         body["graph"] = orjson.Fragment(contents.graph)

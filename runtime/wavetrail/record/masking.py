@@ -123,6 +123,17 @@ class Masker:
                 self.learn(credential)
         return self._masks[secret]
 
+    def secrets(self) -> dict[str, str]:
+        """By their masks."""
+        return {mask: secret for secret, mask in self._masks.copy().items()}
+
+    def recall(self, secrets: Mapping[str, str], count: int) -> None:
+        """Go on from a record that has `count` masks, of which these are known. Nothing must have been learnt yet."""
+        known = {secret: mask for mask, secret in secrets.items()}
+        for secret in known:
+            self.learn(secret)
+        self._masks = known | {f"\0{number}": "" for number in range(count - len(known))}
+
     def learn_from(self, holder: Any, depth: int = 3, level: Secrecy = Secrecy.NONE) -> None:
         """Learn the secrets that a run's context, a client or the environment holds under telling names."""
         with suppress(Exception):  # An object whose own code fails when it is looked at.

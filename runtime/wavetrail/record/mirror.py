@@ -37,6 +37,10 @@ class Mirror:
         if state:
             self.update([Change(field, value) for field, value in state.items()])
 
+    def go_on_from(self, state: dict[str, Any]) -> None:
+        """Take a recorded state."""
+        self.state = dict(state)
+
     def fork(self) -> Mirror:
         """A mirror that goes its own way from here."""
         forked = Mirror(self._encoder, {})

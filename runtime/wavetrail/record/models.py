@@ -153,6 +153,8 @@ class Step(Model):
     """The position of the step's item, in a fan-out over a list."""
     update: dict[str, Any] | None = None
     """What the node wrote, if the step has finished but its wave has not, so that it has no patch yet."""
+    last: bool = False
+    """Set on a fan-out's last item, once they have all succeeded."""
     stopped: bool = False
     """Set if its subgraph was stopped, so that nothing after it ran."""
     ahead: bool = False
@@ -190,9 +192,10 @@ class Result(Step):
 
 
 class Edit(Model):
-    """The fields that a person set, on resuming, before a wave."""
+    """The fields that a person set, on resuming, before a step."""
 
     wave: int
+    step: int
     values: dict[str, Any]
 
 

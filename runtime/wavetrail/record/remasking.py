@@ -19,8 +19,10 @@ def remask(masker: Masker, kind: bytes, entry: bytes) -> bytes:
     parsed = orjson.loads(entry)
     if kind == b"run":
         _parts(masker, parsed["summary"], "tags")
-        _parts(masker, parsed["body"], "input")
-    elif kind in (b"began", b"step", b"open"):
+        _parts(masker, parsed["body"], "input", "answers")
+        for holder in [parsed["body"].get("parent") or {}, *parsed["body"].get("edits", ())]:
+            _parts(masker, holder, "edit", "values")
+    elif kind in (b"began", b"result", b"step", b"open"):
         _step(masker, parsed)
     return orjson.dumps(parsed)
 

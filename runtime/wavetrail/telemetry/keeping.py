@@ -6,15 +6,17 @@ without it the run goes on, after one warning.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import orjson
 
 from wavetrail.errors import RecordError
 from wavetrail.record import journal, patches
-from wavetrail.record.masking import Masker
+from wavetrail.record.masking import MASK, Masker
 from wavetrail.record.remasking import remask
 from wavetrail.record.scalars import clean
 from wavetrail.stores import DEFAULT_FOLDER, Journal, absolute, open_store
@@ -27,7 +29,9 @@ _warned: set[str] = set()
 
 
 class Keeper:
-    def __init__(self, run_id: str, named: str | Path | None, masker: Masker, *, may_fail_the_run: bool) -> None:
+    def __init__(
+        self, run_id: str, named: str | Path | None, masker: Masker, owned: Journal | None, *, may_fail_the_run: bool
+    ) -> None:
         self.entries: list[journal.Entry] = []
         self._written = 0
         self._masker = masker
@@ -35,13 +39,25 @@ class Keeper:
         self._run_id = run_id
         self._relied_on = may_fail_the_run and named is not None
         self._store = open_store(named or DEFAULT_FOLDER)
-        self._journal: Journal | None = None
-        self._broken = False
+        self._journal = owned
+        self._keeps_secrets = may_fail_the_run
+        self._masks: set[str] = set()
+        self._is_off = named == "off"
+        self._broken = self._outdated = False
         for listener in listeners:
             listener(run_id, absolute(named or DEFAULT_FOLDER))
 
+    @property
+    def is_kept(self) -> bool:
+        return not (self._broken or self._is_off)
+
+    def rely(self, *, rewrite: bool = False) -> None:
+        """From now on a failure is the run's. With `rewrite`, the entries replace what is stored."""
+        self._relied_on, self._outdated = True, rewrite
+
     def flush(self) -> None:
-        outdated = self._masker.sought is not self._masked_for and self.mask_again()
+        outdated = (self._masker.sought is not self._masked_for and self.mask_again()) or self._outdated
+        self._outdated = False
         start = 0 if outdated else self._written
         entries = self.entries[start:]
         self._written = start + len(entries)
@@ -49,9 +65,21 @@ class Keeper:
             lines = b"".join([journal.line(*entry) for entry in entries])
             try:
                 stored = self._journal or self._begin()
+                if b"[masked:" in lines:
+                    self._keep_secrets(stored, entries)
                 stored.rewrite(lines) if outdated else stored.append(lines)
             except OSError as error:
                 self._failed(error)
+
+    def _keep_secrets(self, stored: Journal, entries: list[journal.Entry]) -> None:
+        """Only those that stand in values, which `resume` needs. A key that an error quoted is stored nowhere."""
+        known = len(self._masks)
+        for _, body, _, _ in entries if self._keeps_secrets else ():
+            if b"[masked:" in body and not self._masks.issuperset(MASK.findall(body.decode())):
+                self._masks.update(MASK.findall(orjson.dumps(_values_in(orjson.loads(body))).decode()))
+        if len(self._masks) > known:
+            secrets = {mask: secret for mask, secret in self._masker.secrets().items() if mask in self._masks}
+            stored.keep_secrets(json.dumps(secrets).encode())
 
     def mask_again(self) -> bool:
         """Mask the secrets that were recognised since the last time. True if one has been written already."""
@@ -65,10 +93,13 @@ class Keeper:
             self.entries[at] = kind, remask(self._masker, kind, body), within, of
         return min(found, default=self._written) < self._written
 
-    def finish(self, snapshot: bytes) -> None:
+    def finish(self, snapshot: bytes, *, resumable: bool) -> None:
         """A store that failed earlier is tried once more, since the snapshot holds everything."""
         try:
-            (self._journal or self._begin()).finish(snapshot)
+            stored = self._journal or self._begin()
+            if resumable:
+                self._keep_secrets(stored, self.entries)
+            stored.finish(snapshot, resumable=resumable)
         except OSError as error:
             if self._journal is not None:
                 with suppress(OSError):
@@ -89,3 +120,9 @@ class Keeper:
         if self._store.location not in _warned:
             _warned.add(self._store.location)
             logger.warning("%s Runs go on unrecorded. Set WAVETRAIL_STORE to another folder, or to 'off'.", problem)
+
+
+def _values_in(entry: Any) -> list[Any]:
+    if not isinstance(entry, dict):
+        return []
+    return [entry.get(part) for part in ("body", "patch", "update")]

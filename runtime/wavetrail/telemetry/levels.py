@@ -85,14 +85,18 @@ class StepRecord:
     )
 
     def __init__(self, level: Level, node: str, wave: int, lap: int, after: Sequence[int], parts: Any) -> None:
-        start_ns = time.time_ns()
+        start_ns = parts.get("start_ns") or time.time_ns()
         self._level = level
         self._inside: Level | None = None
         self._failed_ns: tuple[int, ...] = ()
         self.position: int | None = None
         """Its place among its level's steps, once it has ended."""
-        self.span = level.out.spans.open_step(node, level._parent, start_ns)
-        self.span_id = f"{self.span.get_span_context().span_id:016x}"
+        if "span_id" in parts:  # It ran, and had its span, before the run was resumed.
+            self.span: trace.Span = trace.INVALID_SPAN
+            self.span_id: str = parts["span_id"]
+        else:
+            self.span = level.out.spans.open_step(node, level._parent, start_ns)
+            self.span_id = f"{self.span.get_span_context().span_id:016x}"
         self._of = self.span_id.encode()
         self.entry: dict[str, Any] = {
             "node": node,
@@ -169,10 +173,11 @@ class StepRecord:
         self._failed_ns += (time.time_ns(),)
         self.entry.setdefault("errors", []).append(failures.describe(error, self._level.out.masker))
 
-    def hold(self, update: Mapping[str, Any], end_ns: int) -> None:
-        """The step has finished, but must wait for its wave. What it wrote is kept in case the process dies."""
-        held = self.entry | {"status": "ok", "end_ns": end_ns, "update": self._encoded(update)}
-        self._level.write(b"began", held, self._of)
+    def hold(self, update: Mapping[str, Any], parts: Mapping[str, Any]) -> None:
+        """Write the finished step as a `record.models.Result`, in case its wave never ends."""
+        result = {**self.entry, "status": "ok", "update": self._encoded(update), **parts}
+        result.pop("patch", None)
+        self._level.write(b"result", result, self._of)
 
     def keep_update(self, update: Mapping[str, Any]) -> None:
         """The step's wave was never reached, so what it wrote takes the place of a patch."""

@@ -12,6 +12,7 @@ import orjson
 from wavetrail import settings
 from wavetrail.record.encoding import Encoder
 from wavetrail.record.masking import Masker
+from wavetrail.stores import Journal
 from wavetrail.telemetry import failures, logs
 from wavetrail.telemetry.keeping import Keeper
 from wavetrail.telemetry.spans import RunSpans, particulars
@@ -20,14 +21,16 @@ _LOGGED = ("span_id", "node", "wave", "lap", "attempts", "status", "reads", "wri
 
 
 class Outlets:
-    def __init__(self, run_id: str, name: str, source: str, start_ns: int, store: str | Path | None) -> None:
+    def __init__(
+        self, run_id: str, name: str, source: str, start_ns: int, store: str | Path | None, owned: Journal | None
+    ) -> None:
         options = settings.current()
         self.run_id = run_id
         self.lock = threading.RLock()
         """Guards the encoder, the mirrors and the keeper."""
         self.masker = Masker()
         self.encoder = Encoder(self.masker)
-        self.keeper = Keeper(run_id, store or options.store, self.masker, may_fail_the_run=source == "wavetrail")
+        self.keeper = Keeper(run_id, store or options.store, self.masker, owned, may_fail_the_run=source == "wavetrail")
         self.log = logs.event_log(options.log)
         self._log_is_on_stderr = options.log in ("console", "json", "structlog")
         self._with_values = options.capture != "keys"

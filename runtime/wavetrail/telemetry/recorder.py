@@ -7,21 +7,37 @@ All that leaves has been encoded and masked.
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
+from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags, use_span
 
 from wavetrail.errors import RecordError
 from wavetrail.record import journal
 from wavetrail.record.mirror import Mirror
 from wavetrail.record.scalars import clean
+from wavetrail.stores import Journal
 from wavetrail.telemetry import failures
 from wavetrail.telemetry.levels import Level
 from wavetrail.telemetry.outlets import Outlets
+
+
+class Earlier(NamedTuple):
+    """What a resumed run's record goes on from. All but `edit` and `answers` is JSON, and masked."""
+
+    record: dict[str, Any]
+    steps: list[dict[str, Any]]
+    state: dict[str, Any]
+    results: list[dict[str, Any]]
+    secrets: Mapping[str, str]
+    edit: tuple[int, Mapping[str, Any]]
+    """With the wave that it comes before."""
+    answers: Mapping[str, Any]
 
 
 class Recorder:
@@ -35,21 +51,29 @@ class Recorder:
         tags: Mapping[str, Any] | None = None,
         store: str | Path | None = None,
         context: Any = None,
+        run_id: str | None = None,
+        owned: Journal | None = None,
+        parent: Mapping[str, Any] | None = None,
+        earlier: Earlier | None = None,
     ) -> None:
         """Begin a run. `shape` is a `record.models.Shape` as JSON. Of `context`, only secrets are noted.
 
-        With a `source` other than Wavetrail the run is only being watched, so no store is relied on.
+        With a `source` other than Wavetrail the run is only being watched, so no store is relied on. `owned` is the
+        run's journal, if the caller has claimed it, and `parent` a `record.models.Parent` with real values.
         """
-        self.id = os.urandom(6).hex()
+        self.id = run_id or os.urandom(6).hex()
         self.snapshot = b""
         """The run's snapshot, once it has ended."""
         start_ns = time.time_ns()
-        out = self._out = Outlets(self.id, clean(name), source, start_ns, store)
+        with _in_trace_of(earlier.record) if earlier else nullcontext():
+            out = self._out = Outlets(self.id, clean(name), source, start_ns, store, owned)
+        if earlier:
+            numbers = re.findall(rb"\[masked:(\d+)\]", orjson.dumps([earlier.record, [*earlier.secrets]]))
+            out.masker.recall(earlier.secrets, max(map(int, numbers), default=0))
+        self._secrets_at_start = out.masker.sought
         if context is not None:
             out.masker.learn_from(context)
         mirror = Mirror(out.encoder, state)
-        tags = Mirror(out.encoder, {str(key): value for key, value in tags.items()}).state if tags else {}
-        self._secrets_at_start = out.masker.sought
         self.top = Level(out, shape, mirror, out.spans.context)
         self.summary: dict[str, Any] = {
             "id": self.id,
@@ -60,7 +84,7 @@ class Recorder:
             "start_ns": start_ns,
             "end_ns": None,
             "step_count": 0,
-            "tags": tags,
+            "tags": self._encoded(tags),
         }
         self._body: dict[str, Any] = {
             "span_id": out.spans.span_id,
@@ -68,7 +92,41 @@ class Recorder:
             "graph": shape,
             "input": orjson.Fragment(orjson.dumps(mirror.state)),
         }
-        self.top.write(b"run", {"summary": self.summary, "body": self._body})
+        if parent:
+            self.summary["parent_id"] = parent["id"]
+            self._body["parent"] = {**parent, "edit": self._encoded(parent["edit"])}
+        if earlier:
+            self._go_on(earlier)
+        else:
+            self.top.write(b"run", {"summary": self.summary, "body": self._body})
+
+    def _encoded(self, fields: Mapping[str, Any] | None) -> dict[str, Any]:
+        return Mirror(self._out.encoder, {str(key): value for key, value in fields.items()}).state if fields else {}
+
+    def _go_on(self, earlier: Earlier) -> None:
+        record, top, (wave, edit) = earlier.record, self.top, earlier.edit
+        self.summary |= {part: record[part] for part in ("trace_id", "start_ns", "parent_id") if part in record}
+        self.summary["tags"] = record.get("tags", {}) | self.summary["tags"]
+        self._body |= {
+            part: record[part] for part in ("span_id", "parent_span_id", "input", "parent") if part in record
+        }
+        self._body["answers"] = record.get("answers", {}) | self._encoded(earlier.answers)
+        self._body["edits"] = [each for each in record.get("edits", ()) if each["step"] <= len(earlier.steps)]
+        if edit:
+            self._body["edits"].append({"wave": wave, "step": len(earlier.steps), "values": self._encoded(edit)})
+        top.write(b"run", {"summary": self.summary, "body": self._body})
+        for step in earlier.steps:
+            top.write(b"step", step, step["span_id"].encode())
+        # In no level, so that they show as steps only once they have been committed again.
+        self._out.keeper.entries += [(b"result", orjson.dumps(result), b"kept", b"") for result in earlier.results]
+        top.mirror.go_on_from(earlier.state)
+        top.ended = len(earlier.steps)
+        self._out.keeper.rely(rewrite=True)
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether the run is reaching a store."""
+        return self._out.keeper.is_kept
 
     def flush(self) -> None:
         """Hand the store all that has happened. Raises `RecordError` if a store that is relied on fails."""
@@ -80,6 +138,8 @@ class Recorder:
 
         `questions` are those that a paused run waits on, by id. Steps that have not ended are cancelled.
         """
+        if status == "paused" and self.summary["source"] == "wavetrail":
+            self._out.keeper.rely()
         try:
             self._store(status, questions=questions)
         except RecordError:
@@ -111,16 +171,25 @@ class Recorder:
             if out.masker.sought is not self._secrets_at_start:
                 out.keeper.mask_again()
                 began = orjson.loads(out.keeper.entries[0][1])
-                self.summary["tags"], body["input"] = began["summary"]["tags"], began["body"]["input"]
+                self.summary["tags"] = began["summary"]["tags"]
+                body |= began["body"]
                 state = out.masker.again(state)
             contents = journal.Contents(out.keeper.entries)
             body |= {"graph": self.top.shape, "state": state, "loops": contents.loops, "error": error}
+            if resumable := status in journal.RESUMABLE:
+                body["results"] = contents.results()
             self.summary |= {"status": status, "end_ns": time.time_ns(), "step_count": len(contents.steps)}
             self.snapshot = journal.assemble(self.summary, body, contents.steps)
-            out.keeper.finish(self.snapshot)
+            out.keeper.finish(self.snapshot, resumable=resumable)
 
     def _close(self) -> None:
         out = self._out
         out.spans.close(self.summary, self._body)
         if out.log is not None:
             out.emit("info", "run", name=self.summary["name"], status=self.summary["status"])
+
+
+def _in_trace_of(record: Mapping[str, Any]) -> AbstractContextManager[Any]:
+    """Below the span with which the run began."""
+    began = SpanContext(int(record["trace_id"], 16), int(record["span_id"], 16), True, TraceFlags(TraceFlags.SAMPLED))
+    return use_span(NonRecordingSpan(began))

@@ -94,7 +94,9 @@ class RunSpans:
             if step["status"] != "ok":
                 attributes["wavetrail.status"] = step["status"]
             span.set_attributes(attributes)
-            for attempt, (error, at) in enumerate(zip(step.get("errors", ()), failed_ns, strict=False), 1):
+            for attempt, (error, at) in enumerate(
+                zip(step.get("errors", ())[-len(failed_ns) :], failed_ns, strict=False), 1
+            ):
                 # An error beyond the attempts is the fallback's, or a condition's.
                 numbered = {"wavetrail.attempt": attempt} if attempt <= step["attempts"] else {}
                 span.add_event("exception", {**self._exception(error), **numbered}, min(at, step["end_ns"]))

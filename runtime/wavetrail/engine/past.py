@@ -1,0 +1,95 @@
+"""The part of a stored run that is settled, read as plain JSON so that a long one opens quickly.
+
+A fork's past begins in its parent, so a past is a list of stretches, each from one record.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import orjson
+
+from wavetrail.errors import RecordError
+from wavetrail.record import patches
+from wavetrail.record.journal import FORMAT
+from wavetrail.stores import Store
+
+Json: TypeAlias = dict[str, Any]
+
+
+@dataclass(eq=False)
+class Stretch:
+    """The first `length` steps of one record."""
+
+    record: Json
+    secrets: dict[str, str]
+    length: int = 0
+
+    @property
+    def steps(self) -> list[Json]:
+        steps: list[Json] = self.record["steps"][: self.length]
+        return steps
+
+    def states(self, positions: Iterable[int]) -> dict[int, Json]:
+        """The state before each of some steps."""
+        found, state, reached = {}, self.record["input"], 0
+        for position in sorted(set(positions)):
+            ops = [op for step in self.record["steps"][reached:position] for op in step["patch"]]
+            state = found[position] = patches.apply(state, ops)
+            reached = position
+        return found
+
+
+class Version(NamedTuple):
+    """Stands for a field's value as it was before a step, until the value itself is needed."""
+
+    stretch: Stretch
+    position: int
+    field: str
+
+
+def read(store: Store, run_id: str) -> Stretch:
+    data = store.read(run_id)
+    try:
+        record = orjson.loads(data)
+        if record["format"] != FORMAT or not isinstance(record["steps"], list):
+            raise ValueError
+    except (ValueError, LookupError, TypeError):
+        from wavetrail.record.reading import parse
+
+        record = parse(data, f"Run {run_id} in {store.location}").model_dump(exclude_unset=True)  # Or it says why not.
+    if record.get("source", "wavetrail") != "wavetrail":
+        raise RecordError(f"Run {run_id} was only watched ({record['source']}), so Wavetrail cannot run it again.")
+    return Stretch(record, json.loads(store.secrets(run_id) or "{}"))
+
+
+def lineage(store: Store, own: Stretch) -> list[Stretch]:
+    """The stretches that lead to the end of `own`, oldest first."""
+    found = [own]
+    while parent := found[0].record.get("parent"):
+        if store.revision(parent["id"]) is None or any(each.record["id"] == parent["id"] for each in found):
+            raise RecordError(
+                f"Run {found[0].record['id']} is a fork of {parent['id']}, which is no longer in {store.location}. "
+                "A fork can go on only with its parent's record beside it."
+            )
+        found.insert(0, read(store, parent["id"]))
+        found[0].length = parent["step"]
+    return found
+
+
+def settled(record: Json) -> int:
+    """How many steps are there to stay: those of the nodes that had finished, up to the first that had not."""
+    steps, length = record["steps"], 0
+    for position, step in enumerate(steps):
+        if step["status"] != "ok" or "patch" not in step or step.get("ahead"):
+            break
+        if step.get("item") is None or step.get("last"):
+            length = position + 1
+    if length and (record.get("error") or {}).get("type") == "ConflictError":  # It may have a reducer now.
+        wave = steps[length - 1]["wave"]
+        if not any(step["wave"] > wave and not step.get("ahead") for step in steps):
+            length = next(position for position, step in enumerate(steps) if step["wave"] == wave)
+    return length

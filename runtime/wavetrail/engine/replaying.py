@@ -1,0 +1,181 @@
+"""Bring a scheduler to where a record left off, without running any of the user's code. Pure.
+
+The record says which edges were taken and which loops were stopped, and the scheduler works out the rest as it did
+before. Meanwhile each field holds only a `Version`, so a step costs the same however large the state is.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from wavetrail.engine.past import Json, Stretch, Version
+from wavetrail.engine.scheduler import Outcome, Scheduler, Task
+from wavetrail.engine.state import State
+from wavetrail.engine.stays import Stay
+from wavetrail.engine.view import Write
+from wavetrail.errors import RecordError
+from wavetrail.graph.parts import Edge
+from wavetrail.graph.plan import Place, Plan
+from wavetrail.record import patches
+from wavetrail.record.mirror import Change
+from wavetrail.record.scalars import clean
+from wavetrail.record.values import MISSING
+
+_STOPS = ("converged", "oscillating", "max_laps")
+
+
+class Replay(Scheduler):
+    """Once `fill` has given it real values, it is an ordinary scheduler."""
+
+    def __init__(self, plan: Plan, stretches: Sequence[Stretch], max_waves: int | None, *, forking: bool) -> None:
+        super().__init__(plan, State({}), plan.reducers, max_waves)
+        self.due: dict[str, Task] = {}
+        """What is left of the wave in hand."""
+        self._own = stretches[-1]
+        self._replaying = True
+        self._steps = -sum(stretch.length for stretch in (stretches if forking else stretches[:-1]))
+        self._stopped: dict[tuple[str, int], str] = {}
+        for stretch in stretches:
+            self._take(stretch)
+        if forking:
+            self._leave_ended_loops_behind()
+
+    def _take(self, stretch: Stretch) -> None:
+        record = stretch.record
+        self._leave_ended_loops_behind()
+        self._stopped = {
+            (loop["head"], loop["waves"][-1]): loop["reason"] for loop in record["loops"] if loop["reason"] in _STOPS
+        }
+        self._begin_from(stretch)
+        edges = matching_edges(record["graph"], self._plan)
+        for position, step in enumerate(stretch.steps):
+            if not self.due:
+                self._open_wave()
+            self._commit_recorded(stretch, position, step, edges)
+        following = record["steps"][stretch.length : stretch.length + 1]
+        if following and not following[0].get("ahead") and not self.due:
+            self._open_wave()
+
+    def _leave_ended_loops_behind(self) -> None:
+        """A fork's record has only the loops that were going when it began."""
+        self.news[:] = [news for news in self.news if self._going.get(news.stay.loop) is news.stay]
+
+    def _begin_from(self, stretch: Stretch) -> None:
+        """A fork's input takes the place of its parent's values, which may have lost their secrets since."""
+        old, edited = self.state.values, (stretch.record.get("parent") or {}).get("edit", {})
+        new = {field: Version(stretch, 0, field) for field in stretch.record["input"]}
+        self.state, self.preset = State(new), []
+        if self.due:
+            seen = next(iter(self.due.values())).state.values
+            shared = State({**seen, **{f: new[f] for f in new if f in edited or seen.get(f) is old.get(f)}})
+            self.due = {name: task._replace(state=shared) for name, task in self.due.items()}
+
+    def _open_wave(self) -> None:
+        self._conflicts.found.clear()
+        self.due = {clean(task.place.node.name): task for task in self.next_wave()}
+
+    def _commit_recorded(self, stretch: Stretch, position: int, step: Json, edges: Mapping[int, Edge]) -> None:
+        node, task = step["node"], self.due.get(step["node"])
+        if task is None or task.wave != step["wave"]:
+            instead = ", ".join(map(repr, self.due)) or "nothing"
+            raise self._misfit(f"it ran {node!r} in wave {step['wave']}, where the graph would now run {instead}")
+        for index in step["edges"]:
+            if index not in edges:
+                target = stretch.record["graph"]["edges"][index]["target"] or "END"
+                raise self._misfit(f"it took the edge {node} → {target}, which the graph no longer has")
+        values = self.state.values.copy()
+        for op in step["patch"]:
+            field, *inside = patches.split(op["path"])
+            if op["op"] == "remove" and not inside:
+                values.pop(field, None)
+            else:
+                values[field] = Version(stretch, position + 1, field)
+        last = step.get("item") is None or step.get("last", False)
+        outcome = Outcome(
+            step["reads"],
+            [Write(field, values.get(field, MISSING), field in self._reducers) for field in step["writes"]],
+            step["condition_reads"],
+            [edges[index] for index in step["edges"]],
+            (self.state, State(values), []),
+            last,
+            f"the subgraph of {node!r} was stopped." if step.get("stopped") else None,
+        )
+        self.commit(task, outcome, last=last)
+        self.preset.clear()
+        if last:
+            del self.due[node]
+        else:
+            self.due[node] = task._replace(first_item=step["item"] + 1)
+
+    def _misfit(self, why: str) -> RecordError:
+        return RecordError(
+            f"Run {self._own.record['id']} does not fit graph {self._plan.name!r} as it is now: {why}. Nodes' code may "
+            "change, but the nodes and edges on the recorded path must stay."
+        )
+
+    def _verdict(self, stay: Stay) -> str | None:
+        if not self._replaying:
+            return super()._verdict(stay)
+        return self._stopped.get((clean(stay.loop.head), stay.lap_wave))
+
+    def _check_fuse(self, ready: list[Place]) -> None:
+        if not self._replaying:
+            super()._check_fuse(ready)
+
+    @property
+    def next_to_run(self) -> int:
+        """The wave."""
+        return self._wave if self.due else self._wave + 1
+
+    def needed(self) -> Iterator[Version]:
+        """The values that a node may yet be given. Those of the committed state come first."""
+        yield from self.state.values.values()
+        for task in list(self.due.values())[:1]:
+            yield from task.state.values.values()
+        for stay in self._going.values():
+            yield from (write.value for write in stay.resets if write.value is not MISSING)
+
+    def compared(self) -> Iterator[Version]:
+        """The values that only detectors will see."""
+        return (version for stay in self._going.values() for state in stay.history for version in state.values())
+
+    def fill(self, real: Callable[[Any], Any], edit: Mapping[str, Any], earlier: Mapping[str, Any]) -> None:
+        """Put values in the place of versions. `earlier` is what was edited in this wave and is already recorded."""
+
+        def filled(state: Mapping[str, Any]) -> dict[str, Any]:
+            return {field: real(version) for field, version in state.items()}
+
+        self._replaying = False
+        self._conflicts.found.clear()
+        self.state = State({**filled(self.state.values), **edit})
+        self.preset = [(why, change._replace(value=real(change.value))) for why, change in self.preset]
+        self.preset += [("edit", Change(field, value)) for field, value in edit.items()]
+        self._conflicts.revalue(self.state.values)
+        for stay in self._going.values():
+            stay.resets = [write._replace(value=real(write.value)) for write in stay.resets]
+            for at in range(len(stay.history)):
+                stay.history[at] = filled(stay.history[at])
+        if self.due:
+            seen = State({**filled(next(iter(self.due.values())).state.values), **earlier, **edit})
+            self.due = {
+                name: task._replace(state=seen, so_far=self.state if task.first_item else None)
+                for name, task in self.due.items()
+            }
+
+
+def matching_edges(shape: Json, plan: Plan) -> dict[int, Edge]:
+    """Today's edge for each recorded one that is still there. Twins are matched in order."""
+
+    def ends(edge: Json) -> tuple[Any, ...]:
+        return edge["source"], edge["target"], edge["kind"] == "exit_to"
+
+    today: dict[tuple[Any, ...], list[Edge]] = defaultdict(list)
+    for edge, described in zip(plan.edges, plan.shape["edges"], strict=True):
+        today[ends(described)].append(edge)
+    found = {}
+    for index, old in enumerate(shape["edges"]):
+        if twins := today[ends(old)]:
+            found[index] = twins.pop(0) if len(twins) > 1 else twins[0]
+    return found

@@ -1,0 +1,184 @@
+"""Begin a run from a record: resume it, fork it, or answer a request that has been made before.
+
+All that could be refused is checked before anything is written, so a refusal leaves the stored run as it was.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from wavetrail.engine import past
+from wavetrail.engine.execution import Beginning, fresh
+from wavetrail.engine.options import Options
+from wavetrail.engine.past import Json, Stretch
+from wavetrail.engine.replaying import Replay, matching_edges
+from wavetrail.engine.reuse import Finished, Kept
+from wavetrail.engine.revival import Values, code_of
+from wavetrail.errors import RecordError, RunFailed, WavetrailError
+from wavetrail.graph.plan import Plan
+from wavetrail.record.decoding import decode
+from wavetrail.record.journal import RESUMABLE
+from wavetrail.record.restoring import Restorer, Unrestorable
+from wavetrail.record.scalars import clean
+from wavetrail.record.values import copy, same
+from wavetrail.run import Run, load
+from wavetrail.stores import Store, Taken, find, open_store
+from wavetrail.telemetry.recorder import Earlier, Recorder
+
+
+def once(plan: Plan, values: dict[str, Any], given: Sequence[str], options: Options) -> Beginning | Run:
+    """Begin the run that `run_id=` names, unless it has been begun. `given` are the fields that the caller passed."""
+    assert options.run_id is not None
+    try:
+        return fresh(plan, values, options, open_store(options.store).begin(options.run_id))
+    except OSError:  # The Recorder knows what that means for this store.
+        return fresh(plan, values, options)
+    except Taken:
+        run = load(options.run_id, store=options.store)
+    restorer, first = Restorer({}, code_of(plan)), run.snapshot.input
+    for field in given:
+        with suppress(Unrestorable):
+            if field in values and not same(values[field], restorer.restore(first.get(field))):
+                raise RecordError(f"Run {run.id} was begun with another {field!r}. Give each request its own run_id=.")
+    if run.name != clean(plan.name):
+        raise RecordError(f"Run {run.id} is a run of {run.name!r}. Give each request its own run_id=.")
+    if run.status == "failed":
+        raise RunFailed(f"Run {run.id} has already failed. {run.error and run.error.message} To go on, resume it.", run)
+    return run if run.status in ("completed", "stopped", "paused") else resume(plan, run.id, {}, {}, options, values)
+
+
+def resume(
+    plan: Plan,
+    name: str,
+    edit: Mapping[str, Any],
+    answers: Mapping[str, Any],
+    options: Options,
+    at_hand: Mapping[str, Any] | None = None,
+) -> Beginning:
+    """`at_hand` has values for the fields that cannot be restored."""
+    store = open_store(options.store)
+    run_id = find(store, name)
+    with _damage_named(store, run_id):
+        owned = store.take_over(run_id)
+        try:
+            own = past.read(store, run_id)
+            record = own.record
+            if record["status"] not in RESUMABLE:
+                raise RecordError(
+                    f"Run {run_id} is {record['status']}, so there is nothing to resume. It can be forked."
+                )
+            _check_answers(record, answers)
+            own.length = past.settled(record)
+            replay = Replay(plan, past.lineage(store, own), options.max_waves, forking=False)
+            values = Values(plan, own, edit, at_hand or {})
+            wave = replay.next_to_run
+            values.fill(replay)
+            kept = _kept(own, wave, values, answers)
+            earlier = Earlier(
+                record,
+                _refitted(own, plan),
+                own.states([own.length])[own.length],
+                [each.result for each in kept.finished.values()],
+                own.secrets,
+                (wave, values.edit),
+                answers,
+            )
+            recorder = Recorder(
+                plan.name, plan.shape, {}, tags=options.tags, store=options.store, context=options.context,
+                run_id=run_id, owned=owned, earlier=earlier,
+            )  # fmt: skip
+        except BaseException:
+            owned.abandon()
+            raise
+    return Beginning(recorder, replay, [*replay.due.values()], kept)
+
+
+def fork(
+    plan: Plan, name: str, step: int, edit: Mapping[str, Any], answers: Mapping[str, Any], options: Options
+) -> Beginning | Run:
+    store = open_store(options.store)
+    run_id = find(store, name)
+    if answers:
+        raise WavetrailError("A fork asks its questions afresh, under new ids. Fork first, and then resume the fork.")
+    with _damage_named(store, run_id):
+        own = past.read(store, run_id)
+        own.length = _fork_point(own.record, step)
+        replay = Replay(plan, past.lineage(store, own), options.max_waves, forking=True)
+        values = Values(plan, own, edit, {})
+        values.fill(replay)
+    replay.preset.clear()  # They are in the fork's input.
+    try:
+        owned = store.begin(options.run_id) if options.run_id else None
+    except Taken:
+        if (run := load(str(options.run_id), store=options.store)).summary.parent_id != run_id:
+            raise
+        return run
+    recorder = Recorder(
+        plan.name, plan.shape, replay.state.values, tags={**decode(own.record.get("tags", {})), **(options.tags or {})},
+        store=options.store, context=options.context, run_id=options.run_id, owned=owned,
+        parent={"id": run_id, "step": own.length, "edit": values.edit},
+    )  # fmt: skip
+    return Beginning(recorder, replay, [*replay.due.values()])
+
+
+@contextmanager
+def _damage_named(store: Store, run_id: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RecordError(f"The store {store.location} cannot be written: {error.strerror or error}.") from error
+    except (LookupError, TypeError, AttributeError) as error:
+        raise RecordError(f"Run {run_id} in {store.location} is damaged, and cannot go on ({error!r}).") from error
+
+
+def _fork_point(record: Json, step: int) -> int:
+    steps = [each for each in record["steps"] if not each.get("ahead")]
+    if type(step) is not int or not -len(steps) <= step < len(steps):
+        raise WavetrailError(f"Run {record['id']} has {len(steps)} steps, counted from 0, so it has no step {step!r}.")
+    for position, earlier in enumerate(steps[:step]):
+        if earlier["status"] != "ok" or "patch" not in earlier:
+            raise WavetrailError(f"Step {position}, {earlier['node']!r}, did not finish. Fork from it or before it.")
+    return step % len(steps)
+
+
+def _check_answers(record: Json, answers: Mapping[str, Any]) -> None:
+    waiting = [question["id"] for question in record.get("questions", ())]
+    for key in answers:
+        if key not in waiting:
+            why = "has been answered already" if key in record.get("answers", {}) else "is not one that it asked"
+            now = f"It waits on {', '.join(waiting)}." if waiting else "It waits on none."
+            raise RecordError(f"Run {record['id']} was not resumed: question {key!r} {why}. {now}")
+
+
+def _kept(own: Stretch, wave: int, values: Values, answers: Mapping[str, Any]) -> Kept:
+    record, kept = own.record, Kept()
+    done = {step["node"] for step in own.steps if step["wave"] == wave}
+    for result in record.get("results", ()):
+        number, _, node = result["address"][1:].split(":", 2)
+        if int(number) > wave or (int(number) == wave and not any(node.startswith(ascii(name)) for name in done)):
+            if record["status"] not in ("paused", "failed", "cancelled"):  # Its span died with the process.
+                result.pop("span_id", None)
+            update = {field: values.of(value, field) for field, value in result["update"].items()}
+            kept.finished[result["address"]] = Finished(result, update)
+    for step in record["steps"][own.length :]:
+        if step.get("errors") and step["status"] != "ok":
+            kept.errors[step["wave"], step["node"], step.get("item")] = step["errors"]
+    for key, answer in record.get("answers", {}).items():
+        with suppress(Unrestorable):  # Then it is asked again.
+            kept.answers[key] = values.restorer(own).restore(answer)
+    kept.answers |= copy(dict(answers))
+    return kept
+
+
+def _refitted(own: Stretch, plan: Plan) -> list[Json]:
+    """The settled steps, in terms of today's graph."""
+    old, steps = own.record["graph"], own.steps
+    if old != plan.shape:
+        edges, subgraphs = matching_edges(old, plan), {node["name"]: node.get("graph") for node in old["nodes"]}
+        for step in steps:
+            step["edges"] = [edges[index].index for index in step["edges"]]
+            if step.get("steps") and not step.get("graph"):
+                step["graph"] = subgraphs[step["node"]]
+    return steps

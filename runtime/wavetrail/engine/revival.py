@@ -1,0 +1,91 @@
+"""Give a replayed scheduler its real values: from the record, from the secrets kept apart, and from `edit=`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from operator import is_
+from typing import Any
+
+from wavetrail.engine.past import Stretch, Version
+from wavetrail.engine.replaying import Replay
+from wavetrail.errors import RecordError
+from wavetrail.graph.plan import Plan
+from wavetrail.record.decoding import decode
+from wavetrail.record.restoring import Restorer, Unrestorable
+from wavetrail.record.values import MISSING, copy
+
+
+def code_of(plan: Plan) -> Iterator[Any]:
+    if plan.schema:
+        yield plan.schema.cls
+    for place in plan.places.values():
+        yield from code_of(place.inside) if place.inside else [place.node.fn]
+
+
+class Values:
+    """Restores what a run needs, and asks once for all that only the user can give."""
+
+    def __init__(self, plan: Plan, own: Stretch, edit: Mapping[str, Any], at_hand: Mapping[str, Any]) -> None:
+        self.edit = {field: copy(value) for field, value in edit.items()}
+        self._plan, self._own, self._at_hand = plan, own, {**at_hand, **self.edit}
+        self._restorers: dict[Stretch, Restorer] = {}
+        self._missing: dict[str, str] | None = {}
+
+    def restorer(self, stretch: Stretch) -> Restorer:
+        if stretch not in self._restorers:
+            self._restorers[stretch] = Restorer(stretch.secrets, code_of(self._plan))
+        return self._restorers[stretch]
+
+    def of(self, value: Any, field: str, stretch: Stretch | None = None) -> Any:
+        try:
+            return self.restorer(stretch or self._own).restore(value)
+        except Unrestorable as why:
+            if field not in self._at_hand:
+                if self._missing is None:
+                    raise self._refusal({field: str(why)}) from None
+                self._missing[field] = str(why)
+            return self._at_hand.get(field)
+
+    def _refusal(self, missing: Mapping[str, str]) -> RecordError:
+        holds = " ".join(f"Field {field!r} holds {why.rstrip('.')}." for field, why in missing.items())
+        fields = ", ".join(f"{field!r}: …" for field in missing)
+        return RecordError(f"Run {self._own.record['id']} cannot go on as it is. {holds} Pass edit={{{fields}}}.")
+
+    def fill(self, replay: Replay) -> None:
+        own = self._own
+        edits = [e for e in own.record.get("edits", ()) if e["wave"] == replay.next_to_run and e["step"] <= own.length]
+        earlier = {field: self.of(value, field) for each in edits for field, value in each["values"].items()}
+        edit = {field: earlier[field] for each in edits if each["step"] == own.length for field in each["values"]}
+        needed, compared = dict.fromkeys(replay.needed()), set(replay.compared())
+        versions = [*needed, *compared]
+        states = {
+            stretch: stretch.states(version.position for version in versions if version.stretch is stretch)
+            for stretch in {version.stretch for version in versions}
+        }
+
+        def recorded(version: Version) -> Any:
+            return states[version.stretch][version.position][version.field]
+
+        real: dict[Any, Any] = {
+            version: self.of(recorded(version), version.field, version.stretch) for version in needed
+        }
+        if self._missing:
+            raise self._refusal(self._missing)
+        self._missing = None
+        for version in compared - real.keys():
+            value, latest = recorded(version), replay.state.values.get(version.field)
+            if latest and version.field not in self._at_hand and _starts(recorded(latest), value):
+                real[version] = real[latest][: len(value)]  # A long history is restored once, not once for each lap.
+            else:
+                try:
+                    real[version] = self.restorer(version.stretch).restore(value)
+                except Unrestorable:
+                    real[version] = self._at_hand.get(version.field) or decode(value)
+        if (schema := self._plan.schema) and self.edit:
+            checked = schema.prepare({**{f: real[v] for f, v in replay.state.values.items()}, **edit, **self.edit})
+            self.edit = {field: checked[field] for field in self.edit}
+        replay.fill(lambda version: real.get(version, MISSING), edit | self.edit, earlier)
+
+
+def _starts(whole: Any, part: Any) -> bool:
+    return type(whole) is type(part) is list and len(part) <= len(whole) and all(map(is_, part, whole))
