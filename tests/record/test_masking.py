@@ -42,7 +42,9 @@ def chain(*nodes):
 def stored():
     """All but the secrets that are kept apart while a run can be resumed."""
     files = [path for path in Path(".wavetrail").rglob("*") if path.is_file() and path.parent.name != "secrets"]
-    return "".join(path.read_text("utf-8") for path in files)
+    text = "".join(path.read_text("utf-8") for path in files)
+    assert "steps" in text or "summary" in text
+    return text
 
 
 def refuse(state):

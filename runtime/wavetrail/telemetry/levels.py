@@ -174,10 +174,10 @@ class StepRecord:
         self.entry.setdefault("errors", []).append(failures.describe(error, self._level.out.masker))
 
     def hold(self, update: Mapping[str, Any], parts: Mapping[str, Any]) -> None:
-        """Write the finished step as a `record.models.Result`, in case its wave never ends."""
+        """Write the finished step down, in case its wave never ends. With an address, it is a result to resume from."""
         result = {**self.entry, "status": "ok", "update": self._encoded(update), **parts}
         result.pop("patch", None)
-        self._level.write(b"result", result, self._of)
+        self._level.write(b"result" if "address" in parts else b"began", result, self._of)
 
     def keep_update(self, update: Mapping[str, Any]) -> None:
         """The step's wave was never reached, so what it wrote takes the place of a patch."""

@@ -106,7 +106,7 @@ class GraphRun:
     def finished(self, task: Task) -> None:
         """A step that must wait for its siblings is shown as finished meanwhile."""
         if len(self._tasks) > 1 and task.step and task.end_ns and task.error is None:
-            task.step.record.hold(self._update_of(task), task.end_ns)
+            task.step.record.hold(self._update_of(task), {"end_ns": task.end_ns})
 
     def apply_wave(self, apply: Callable[..., Any], *args: Any) -> Any:
         """Call `apply`, LangGraph's function that applies the wave's writes, and end the wave's steps."""
