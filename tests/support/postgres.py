@@ -8,12 +8,16 @@ import atexit
 import itertools
 import os
 import pwd
+import select
 import shutil
+import socket
 import subprocess
 import tempfile
-from contextlib import ExitStack, contextmanager
+import threading
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psycopg
 
@@ -95,3 +99,39 @@ def shared():
     stack = ExitStack()
     atexit.register(stack.close)
     return stack.enter_context(running())
+
+
+class Relay:
+    """Stands between a store and its server, to count requests and to lose an answer."""
+
+    def __init__(self, url):
+        self._port = urlsplit(url).port
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = url.replace(f":{self._port}/", f":{self._listener.getsockname()[1]}/")
+        self.requests = 0
+        self.lose_answer_to = None
+        """The next request with these bytes in it is carried out, and then its connection is cut."""
+
+    def __enter__(self):
+        threading.Thread(target=self._accept, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        with suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                threading.Thread(target=self._carry, args=self._listener.accept()[:1], daemon=True).start()
+
+    def _carry(self, client):
+        with suppress(OSError), client, socket.create_connection(("127.0.0.1", self._port)) as server:
+            while data := (source := select.select([client, server], [], [])[0][0]).recv(2**16):
+                self.requests += source is client
+                (server if source is client else client).sendall(data)
+                if source is client and self.lose_answer_to and self.lose_answer_to in data:
+                    self.lose_answer_to = None
+                    server.recv(2**16)
+                    return

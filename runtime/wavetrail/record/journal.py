@@ -50,7 +50,7 @@ def entries_in(journal: bytes) -> list[Entry]:
     """A last line that was only partly written is left out."""
     entries = []
     for parsed in map(orjson.loads, journal.split(b"\n")[:-1]):
-        kind, body = next(iter(parsed.items()))
+        (kind, body), *_ = parsed.items()
         of = body.get("span_id", "") if kind in ("began", "result", "step") else parsed.get("of", "")
         entries.append((kind.encode(), orjson.dumps(body), parsed.get("in", "").encode(), of.encode()))
     return entries
