@@ -17,12 +17,17 @@ class Settings:
     service: str | None = None
     log: str | Path | None = None
     capture: str | None = None
+    keep_days: float | None = None
 
     def __post_init__(self) -> None:
         if self.capture not in (None, "values", "keys"):
             raise WavetrailError(
                 f"capture (or WAVETRAIL_CAPTURE) is {self.capture!r}. Use 'values' to send spans and logs "
                 "the changed values, or 'keys' to send only their paths."
+            )
+        if self.keep_days is not None and not (type(self.keep_days) in (int, float) and self.keep_days > 0):
+            raise WavetrailError(
+                f"keep_days is {self.keep_days!r}. Give a number of days above 0, or math.inf to keep every run."
             )
 
 
@@ -42,4 +47,5 @@ def current() -> Settings:
         service=given.service,
         log=given.log or variable("WAVETRAIL_LOG") or None,
         capture=given.capture or variable("WAVETRAIL_CAPTURE") or None,
+        keep_days=given.keep_days,
     )

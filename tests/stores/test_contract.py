@@ -1,61 +1,15 @@
-"""What every store does. To hold a new store to it, add a fixture that gives an empty one, and name it in `store`."""
+"""What every store does. To hold a new store to it, add it to the fixtures in conftest.py."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import orjson
 import pytest
 
-from tests.support.postgres import shared as shared_postgres
+from tests.stores.written import BODY, STEP, begin, keep, snapshot, summary
 from wavetrail.errors import RecordError
 from wavetrail.record import journal
 from wavetrail.record.reading import parse
 from wavetrail.stores import Taken, find
-from wavetrail.stores.folder import FolderStore
-from wavetrail.stores.memory import MemoryStore
-from wavetrail.stores.postgres import PostgresStore
-
-BODY = {"graph": {}, "input": {"n": 0}}
-STEP = orjson.dumps({"node": "a", "wave": 1, "span_id": "1", "patch": [{"op": "replace", "path": "/n", "value": 1}]})
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return FolderStore(tmp_path / "store")
-
-
-@pytest.fixture
-def memory():
-    return MemoryStore()
-
-
-@pytest.fixture
-def postgres():
-    with closing(PostgresStore(shared_postgres().database())) as store:
-        yield store
-
-
-@pytest.fixture(params=["folder", "memory", "postgres"])
-def store(request):
-    return request.getfixturevalue(request.param)
-
-
-def summary(run_id, status, start_ns=0):
-    return {"id": run_id, "trace_id": f"ff{run_id}", "name": "汉字", "status": status, "start_ns": start_ns}
-
-
-def begin(store, run_id, start_ns=0):
-    writing = store.begin(run_id)
-    writing.append(journal.line(b"run", orjson.dumps({"summary": summary(run_id, "running", start_ns), "body": BODY})))
-    return writing
-
-
-def snapshot(run_id, start_ns=0):
-    return journal.assemble(summary(run_id, "completed", start_ns), BODY | {"state": {"n": 1}}, [STEP])
-
-
-def keep(store, run_id, start_ns=0):
-    begin(store, run_id, start_ns).finish(snapshot(run_id, start_ns))
 
 
 def test_a_new_store_has_no_runs(store):

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-import re
 from copy import copy
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import TYPE_CHECKING, get_args
 
 import click
 
-from wavetrail.cli.options import chosen_store, command_line, store_option
+from wavetrail.cli.options import chosen_store, command_line, parse_moment, store_option
 from wavetrail.errors import RecordError
 from wavetrail.insight.text import count, safe, tag
 
@@ -21,20 +20,6 @@ if TYPE_CHECKING:
 # The same as `models.RunStatus`, which would cost every command an import of pydantic.
 STATUSES = ("completed", "stopped", "failed", "running", "paused", "cancelled", "crashed")
 _SCREENFUL = 20
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-
-
-def _parse_since(ctx: click.Context, _: click.Parameter, text: str | None) -> datetime | None:
-    if text is None:
-        return None
-    try:
-        if age := re.fullmatch(r"(\d+)([smhdw])", text):
-            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
-        return datetime.fromisoformat(text).astimezone()
-    except (ValueError, OverflowError):
-        raise click.BadParameter(
-            f"{text!r} is not a time. Give an age such as 30m, 2h or 7d, or a date such as 2026-05-31."
-        ) from None
 
 
 def _parse_tags(ctx: click.Context, _: click.Parameter, pairs: tuple[str, ...]) -> tuple[str, ...]:
@@ -57,7 +42,7 @@ def _parse_finding(ctx: click.Context, option: click.Parameter, kind: str | None
 @click.option("--status", type=click.Choice(STATUSES), metavar="STATUS", help=f"{', '.join(STATUSES)}.")
 @click.option("--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=_parse_tags, help="May be repeated.")
 @click.option("--finding", metavar="KIND", callback=_parse_finding, help="A kind such as idle_loop, or any.")
-@click.option("--since", metavar="WHEN", callback=_parse_since, help="An age (30m, 2h, 7d) or an ISO date.")
+@click.option("--since", metavar="WHEN", callback=parse_moment, help="An age (30m, 2h, 7d) or an ISO date.")
 @click.option(
     "-n",
     "--limit",

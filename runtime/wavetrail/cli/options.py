@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import shlex
+from datetime import UTC, datetime, timedelta
 
 import click
 
 _STORE = "wavetrail.store"
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def _remember_store(ctx: click.Context, _: click.Parameter, value: str | None) -> None:
@@ -16,10 +19,13 @@ def _remember_store(ctx: click.Context, _: click.Parameter, value: str | None) -
 
 store_option = click.option(
     "--store",
-    metavar="FOLDER",
+    metavar="STORE",
     expose_value=False,
     callback=_remember_store,
-    help="Where runs are kept.  [default: $WAVETRAIL_STORE, else .wavetrail]",
+    help="A folder, postgresql://… or redis://….  [default: $WAVETRAIL_STORE, else .wavetrail]",
+)
+context_option = click.option(
+    "--context", metavar="MODULE:NAME", help="What nodes get from current().context, such as app:clients."
 )
 port_option = click.option(
     "--port", type=click.IntRange(0, 65535), metavar="N", help="The dashboard's port.  [default: 8501, or a free one]"
@@ -27,6 +33,19 @@ port_option = click.option(
 no_browser_option = click.option(
     "--no-browser", is_flag=True, help="Print the dashboard's address, and do not open a browser."
 )
+
+
+def parse_moment(ctx: click.Context, _: click.Parameter, text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        if age := re.fullmatch(r"(\d+)([smhdw])", text):
+            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
+        return datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError):
+        raise click.BadParameter(
+            f"{text!r} is not a time. Give an age such as 30m, 2h or 7d, or a date such as 2026-05-31."
+        ) from None
 
 
 def chosen_store() -> str | None:
@@ -37,5 +56,7 @@ def chosen_store() -> str | None:
 
 def command_line(*words: str) -> str:
     """A command to suggest, which looks in the same store as this one."""
+    from wavetrail.stores import shown
+
     store = chosen_store()
-    return shlex.join(["wavetrail", *words, *(["--store", store] if store else [])])
+    return shlex.join(["wavetrail", *words, *(["--store", shown(store)] if store else [])])

@@ -9,11 +9,11 @@ from typing import Final
 
 from wavetrail import settings
 from wavetrail.errors import RecordError
-from wavetrail.stores.base import Journal, Store, Taken, Unreadable, no_such_run
+from wavetrail.stores.base import Journal, Store, Taken, Unreadable, no_such_run, without_password
 from wavetrail.stores.folder import FolderStore
 from wavetrail.stores.memory import MemoryStore
 
-__all__ = ["Journal", "Store", "Taken", "Unreadable", "absolute", "find", "open_store"]
+__all__ = ["Journal", "Store", "Taken", "Unreadable", "absolute", "find", "open_store", "shown"]
 
 DEFAULT_FOLDER: Final = ".wavetrail"
 
@@ -60,6 +60,11 @@ def absolute(spec: str | Path | None) -> str:
     if isinstance(spec, str) and (spec in _BY_NAME or "://" in spec):
         return spec
     return FolderStore(spec).location
+
+
+def shown(spec: str) -> str:
+    """A store's name as it may be printed."""
+    return without_password(spec) if "://" in spec else spec
 
 
 def find(store: Store, name: str) -> str:

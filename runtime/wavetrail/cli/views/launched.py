@@ -14,7 +14,7 @@ from wavetrail.insight.findings import Finding
 from wavetrail.insight.text import count
 from wavetrail.record.models import Summary
 from wavetrail.run import from_json
-from wavetrail.stores import open_store
+from wavetrail.stores import open_store, shown
 
 _READ = 200  # A server may have made millions, and must still exit promptly.
 _SHOWN = 10
@@ -60,7 +60,7 @@ def print_launched(terminal: Terminal, noted: Sequence[tuple[str, str]], usual_s
         terminal.line(styled(f"⋯ {remark}", "dim"))
     if ranked:
         telling = ranked[-1]
-        where = [] if telling.store == usual_store else ["--store", telling.store]
+        where = [] if telling.store == usual_store else ["--store", shown(telling.store)]
         purposes = {("show", telling.run.id): "read it here", ("dashboard",): "replay it in the browser"}
         if len(noted) > len(ranked):
             purposes["list", "--finding", "any"] = "list the runs with findings"

@@ -1,0 +1,110 @@
+"""Delete old runs, on request or as `keep_days` says.
+
+Whatever its age, a run stays if it is running or paused, or if a fork that can still be resumed descends from it:
+resuming a fork reads its parent. A run that cannot be read stays too, since its age is unknown.
+"""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Final, NamedTuple
+
+from wavetrail import settings
+from wavetrail.errors import RecordError
+from wavetrail.stores.base import Store, Unreadable, summarise
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Summary
+
+_IN_USE: Final = ("running", "paused")
+_OVER: Final = ("completed", "stopped")
+_SECONDS_BETWEEN: Final = 3600
+
+_due: dict[str, float] = {}
+
+
+class Pruned(NamedTuple):
+    deleted: list[Summary]
+    spared: list[Summary]
+    """Those that were old enough, and are still needed."""
+
+
+def prune(
+    store: Store, before: float, *, chosen: Callable[[Summary], bool] = lambda run: True, dry_run: bool = False
+) -> Pruned:
+    """Delete the chosen runs in which nothing has happened since `before`, in seconds since the epoch."""
+    runs = {run.id: run for run in store.summaries() if not isinstance(run, Unreadable)}
+    old = {run.id: run for run in runs.values() if chosen(run) and _last_active_ns(store, run) < before * 1e9}
+    needed: set[str] = set()
+
+    def spare_ancestors(run: Summary) -> None:
+        while run.parent_id in runs and run.parent_id not in needed:
+            run = runs[run.parent_id]
+            needed.add(run.id)
+
+    for run in runs.values():
+        if run.status in _IN_USE or (run.status not in _OVER and run.id not in old):
+            spare_ancestors(run)
+    pruned = Pruned([], [])
+    for run in old.values():  # Newest first, so a fork's fate is known before its parent's.
+        if run.status not in _IN_USE and run.id not in needed and (dry_run or _delete(store, run)):
+            pruned.deleted.append(run)
+        elif store.revision(run.id) is not None:
+            pruned.spared.append(run)
+            if run.status not in _OVER:
+                spare_ancestors(run)
+    return pruned
+
+
+def _last_active_ns(store: Store, run: Summary) -> float:
+    """A crashed run has no end, and may have been at work long after its start."""
+    from wavetrail.record.reading import parse
+
+    if run.status != "crashed":
+        return run.end_ns or run.start_ns
+    try:
+        steps, latest = list(parse(store.read(run.id), run.id).steps), run.start_ns
+    except RecordError:
+        return float("inf")
+    for step in steps:
+        latest = max(latest, step.end_ns or step.start_ns)
+        steps += step.steps
+    return latest
+
+
+def _delete(store: Store, run: Summary) -> bool:
+    """False if the run has been resumed, or deleted, since it was listed."""
+    try:
+        if run.status not in _OVER:
+            now = summarise(store, run.id, b"")
+            if isinstance(now, Unreadable) or (now.status, now.end_ns) != (run.status, run.end_ns):
+                return False
+        store.delete(run.id)
+    except RecordError:
+        return False
+    except OSError as error:
+        raise RecordError(
+            f"Run {run.id} in {store.location} cannot be deleted: {error.strerror or error}. Mend it, and prune again."
+        ) from None
+    return True
+
+
+def apply_keep_days(store: Store) -> None:
+    """Called as each run ends. Once an hour at most it prunes, on a thread, so that no run waits for it."""
+    days, now = settings.current().keep_days, time.monotonic()
+    if days is not None and now >= _due.get(store.location, now):
+        _due[store.location] = now + _SECONDS_BETWEEN
+        # Not a daemon, or short programs would never get as far as deleting. None can start as Python exits.
+        with suppress(RuntimeError):
+            threading.Thread(target=_prune_or_warn, args=[store, days], name="wavetrail-prune", daemon=False).start()
+
+
+def _prune_or_warn(store: Store, days: float) -> None:
+    try:
+        prune(store, time.time() - days * 86400)
+    except RecordError as error:
+        logging.getLogger("wavetrail").warning("keep_days could not be applied. %s", error)

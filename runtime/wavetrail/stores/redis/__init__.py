@@ -1,0 +1,5 @@
+"""Runs in Redis. `scripts` has the keys and the rules, and `presence` says how an owner is known to be alive."""
+
+from wavetrail.stores.redis.store import RedisStore
+
+__all__ = ["RedisStore"]

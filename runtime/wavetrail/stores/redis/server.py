@@ -1,0 +1,56 @@
+"""The connections to one Redis server. All that goes wrong with them is an `OSError` without the password."""
+
+from __future__ import annotations
+
+import re
+import time
+from functools import cache
+from typing import Any, Final
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from wavetrail.errors import RecordError
+
+_ADDRESS: Final = re.compile(r"rediss?://[^/?#]*(/\d*)?(\?[^#@]*)?")
+_TIMEOUT_SECONDS: Final = 10
+
+
+class Server:
+    def __init__(self, address: str) -> None:
+        try:
+            # The client would take a stray part of a password for the host, and a misspelt database for 0.
+            if not _ADDRESS.fullmatch(address):
+                raise ValueError
+            self._pool = redis.ConnectionPool.from_url(
+                address,
+                protocol=2,
+                max_connections=2**16,
+                socket_timeout=_TIMEOUT_SECONDS,
+                socket_connect_timeout=_TIMEOUT_SECONDS,
+                retry=Retry(NoBackoff(), 1),  # A pooled connection may have been closed since its last use.
+            )
+            self.connection()
+        except (ValueError, TypeError, redis.RedisError):
+            raise RecordError(
+                "The Redis store's address cannot be understood. Write it as redis://USER:PASSWORD@HOST:PORT/NUMBER, "
+                "with any of / ? # @ in the password percent-encoded, and only options that redis-py knows."
+            ) from None
+        self._script = cache(redis.Redis(connection_pool=self._pool).register_script)
+
+    def connection(self) -> Any:
+        """One that is not shared, and connects when it is first used."""
+        return self._pool.connection_class(**self._pool.connection_kwargs)
+
+    def call(self, script: str, *arguments: str | bytes | int, patience: float = 0) -> Any:
+        """Run a script, waiting up to `patience` seconds for a server that is away or still loading."""
+        deadline = time.monotonic() + patience
+        while True:
+            try:
+                return self._script(script)(args=arguments)
+            except redis.RedisError as error:
+                away = isinstance(error, redis.ConnectionError | redis.TimeoutError)
+                if not away or isinstance(error, redis.AuthenticationError) or time.monotonic() >= deadline:
+                    raise OSError(str(error).partition(" script: ")[0].rstrip(".")) from error
+            time.sleep(0.05)
