@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from wavetrail.engine import signals
 from wavetrail.engine.driver import Driver
 from wavetrail.engine.frames import Failure, Frame, Paused, Shared
 from wavetrail.engine.hosts import Host
@@ -57,9 +58,16 @@ class Execution:
         self._plan, self._options, self._begin = plan, options, begin
 
     async def run(self, host: Host[Any], feed: Feed | None = None) -> Run:
-        plan, options = self._plan, self._options
         if isinstance(beginning := self._begin(), Run):
             return beginning
+        signals.watch(beginning.recorder)
+        try:
+            return await self._drive(beginning, host, feed)
+        finally:
+            signals.unwatch(beginning.recorder)
+
+    async def _drive(self, beginning: Beginning, host: Host[Any], feed: Feed | None) -> Run:
+        plan, options = self._plan, self._options
         recorder, scheduler, due, kept = beginning
         shared = Shared(recorder, options, Slots(options.concurrency), feed, run_inside, kept)
         recorded = scheduler.state.values | {change.field: object() for _, change in scheduler.preset}

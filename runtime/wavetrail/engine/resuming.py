@@ -25,6 +25,7 @@ from wavetrail.record.scalars import clean
 from wavetrail.record.values import copy, same
 from wavetrail.run import Run, load
 from wavetrail.stores import Store, Taken, find, open_store
+from wavetrail.stores.base import has_owner
 from wavetrail.telemetry.recorder import Earlier, Recorder
 
 
@@ -36,6 +37,8 @@ def once(plan: Plan, values: dict[str, Any], given: Sequence[str], options: Opti
     except OSError:  # The Recorder knows what that means for this store.
         return fresh(plan, values, options)
     except Taken:
+        if (store := open_store(options.store)).revision(options.run_id) is None:  # Its owner has yet to write.
+            raise has_owner(store, options.run_id) from None
         run = load(options.run_id, store=options.store)
     restorer, first = Restorer({}, code_of(plan)), run.snapshot.input
     for field in given:

@@ -12,6 +12,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from wavetrail.engine import signals
 from wavetrail.engine.hosts import AsyncHost, Host, SyncHost, complete
 
 if TYPE_CHECKING:
@@ -114,11 +115,13 @@ def stream(start: Start) -> Generator[Event | Run, None, None]:
             wait(feed.close())
 
     close = weakref.finalize(host, leave)  # Also at exit, while the loop's thread is still alive.
+    signals.watch()
     try:
         while isinstance(news := wait(feed.next()), Event):
             yield news
     finally:
         close()
+        signals.unwatch()
     yield _raised(news)
 
 

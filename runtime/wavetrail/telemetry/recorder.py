@@ -157,6 +157,12 @@ class Recorder:
         self._close()
         return message
 
+    def halt(self) -> None:
+        """End the run as cancelled, from any thread, in a process that is about to die. Nothing can write again."""
+        self._out.lock.acquire()
+        if not self.snapshot:
+            self.finish("cancelled")
+
     def warn(self, message: str, error: BaseException | None = None) -> None:
         self._out.warn(message, error)
 
