@@ -100,8 +100,10 @@ def test_an_id_begins_one_run_only(store):
 
 
 def test_a_run_that_was_let_go_before_its_first_line_never_was(store):
-    store.begin("a1").abandon()
-    assert (store.summaries(), store.revision("a1")) == ([], None)
+    writing = store.begin("a1")
+    writing.keep_secrets(b"plum-tree")
+    writing.abandon()
+    assert (store.summaries(), store.revision("a1"), store.secrets("a1")) == ([], None, None)
     keep(store, "a1")
     assert store.read("a1") == snapshot("a1")
 

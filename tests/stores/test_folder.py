@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.stores.written import STEP_LINE, begin, snapshot
 from wavetrail import Graph, WavetrailError, load, runs
 from wavetrail.stores import Unreadable, open_store
 
@@ -80,6 +81,26 @@ def test_a_damaged_run_is_listed_as_such_and_hides_no_other(name):
     assert [each.id for each in runs()] == [load("last").id] == [good.id]
     with pytest.raises(WavetrailError, match=r"copy it again|delete it"):
         load("bad")
+
+
+def test_what_a_killed_owner_half_wrote_does_not_hinder_the_next():
+    store = open_store()
+    begin(store, "a1").abandon()
+    with (ROOT / "live/a1.jsonl").open("ab") as journal:
+        journal.write(STEP_LINE[:20])
+    (ROOT / "live/a1.jsonl.tmp").write_text("x" * 9999)
+    writing = store.take_over("a1")
+    writing.append(STEP_LINE)
+    assert load("a1").state == {"n": 1}
+    writing.finish(snapshot("a1"))
+    assert store.read("a1") == snapshot("a1")
+
+
+def test_only_the_owner_can_read_a_runs_secrets():
+    writing = begin(open_store(), "a1")
+    writing.keep_secrets(b"plum-tree")
+    writing.abandon()
+    assert [(ROOT / name).stat().st_mode & 0o777 for name in ("secrets", "secrets/a1.json")] == [0o700, 0o600]
 
 
 def test_a_snapshot_that_was_reformatted_and_copied_in_goes_by_its_files_name():

@@ -41,7 +41,8 @@ def test_8_processes_write_1000_runs_while_another_lists_and_reads_them(address,
         over = all(writer.poll() is not None for writer in writers)
         listed = store.summaries()
         assert [run for run in listed if isinstance(run, Unreadable) or run.status == "crashed"] == []
-        assert seen <= (seen := {run.id for run in listed})
+        earlier, seen = seen, {run.id for run in listed}
+        assert earlier <= seen
         assert len(seen) == len(listed)
         for run_id in seen - completed.keys():
             run = parse(store.read(run_id), run_id)

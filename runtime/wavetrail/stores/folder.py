@@ -203,8 +203,10 @@ class FolderJournal:
     def abandon(self) -> None:
         if self._file.number >= 0:
             with suppress(OSError):
-                if self._has_snapshot or not os.fstat(self._file.number).st_size:
+                if self._has_snapshot:
                     _remove(self._path)  # It served only as the lock.
+                elif not os.fstat(self._file.number).st_size:
+                    _remove(self._secrets_path, self._path)
             self._file.unlock()
 
     def delete(self) -> None:

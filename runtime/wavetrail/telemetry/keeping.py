@@ -20,6 +20,7 @@ from wavetrail.record.masking import MASK, Masker
 from wavetrail.record.remasking import remask
 from wavetrail.record.scalars import clean
 from wavetrail.stores import DEFAULT_FOLDER, Journal, absolute, open_store
+from wavetrail.stores.pruning import apply_keep_days
 from wavetrail.telemetry.logs import logger
 
 listeners: list[Callable[[str, str], None]] = []
@@ -100,6 +101,7 @@ class Keeper:
             if resumable:
                 self._keep_secrets(stored, self.entries)
             stored.finish(snapshot, resumable=resumable)
+            apply_keep_days(self._store)
         except OSError as error:
             if self._journal is not None:
                 with suppress(OSError):

@@ -18,6 +18,7 @@ Tokens are random, not counted, since a server that restarts from an older save 
 from typing import Final
 
 _SHARED: Final = """
+local UNLISTED_SECONDS = 86400  -- Nothing lists, and so nothing prunes, a run with no first line.
 local id = ARGV[1]
 local function key(kind, name) return 'wavetrail:' .. kind .. ':' .. (name or id) end
 local function has(kind, name) return redis.call('EXISTS', key(kind, name)) == 1 end
@@ -53,7 +54,7 @@ redis.call('SET', key('owner', owner), 1, 'PX', lease)
 redis.call('HSET', key('run'), 'token', token, 'owner', owner, 'writes', 0)
 if new then
     redis.call('DEL', key('secrets'))
-    redis.call('EXPIRE', key('run'), 86400)  -- Nothing lists, and so nothing prunes, a run with no first line.
+    redis.call('EXPIRE', key('run'), UNLISTED_SECONDS)
 end
 return 'ok'
 """
@@ -71,6 +72,7 @@ if (kind == 'append' or kind == 'secrets') and number ~= last + 1 then return 'g
 redis.call('HSET', key('run'), 'writes', number)
 if kind == 'secrets' then
     redis.call('SET', key('secrets'), data)
+    if not state() then redis.call('EXPIRE', key('secrets'), UNLISTED_SECONDS) end
     return 'ok'
 elseif kind == 'append' then
     if has('snapshot') then return 'ok' end
@@ -86,6 +88,7 @@ else
 end
 redis.call('HSET', key('run'), 'head', head, 'revision', token .. number)
 redis.call('PERSIST', key('run'))
+redis.call('PERSIST', key('secrets'))
 redis.call('SADD', 'wavetrail:runs', id)
 return 'ok'
 """
