@@ -132,10 +132,12 @@ def test_hundreds_of_runs_at_once_share_a_few_connections(url, store):
 
 def test_listing_reads_neither_snapshots_nor_journals(url, store):
     keep(store, "ended", 1)
-    begin(store, "going", 2).append(journal.line(b"began", STEP) + LINE + journal.line(b"began", b'{"span_id":"2"}'))
+    going = begin(store, "going", 2)
+    going.append(journal.line(b"began", STEP) + LINE + journal.line(b"began", b'{"span_id":"2"}'))
+    going.append(journal.line(b"began", b'{"span_id":"3"}', b"2") + journal.line(b"result", b'{"span_id":"4"}'))
     sql(url, "DELETE FROM wavetrail_lines; UPDATE wavetrail_runs SET snapshot = '' WHERE id = 'ended'")
     going, ended = store.summaries()
-    assert (going.status, going.step_count, going.name, ended.status) == ("running", 2, "汉字", "completed")
+    assert (going.status, going.step_count, going.name, ended.status) == ("running", 3, "汉字", "completed")
 
 
 @pytest.mark.parametrize("damage", [b"\0\xff\n", b"{}\n"])

@@ -145,7 +145,7 @@ def fold(journal: bytes, status: str) -> bytes:
     """The snapshot of a run that has not ended."""
     entries = entries_in(journal)
     run, contents = orjson.loads(entries[0][1]), Contents(entries)
-    steps = [orjson.loads(body) for kind, body, within, _ in entries if kind == b"step" and not within]
+    steps = (orjson.loads(body) for kind, body, within, _ in entries if kind == b"step" and not within)
     body = run["body"] | {
         "state": patches.apply(run["body"]["input"], [op for step in steps for op in step["patch"]]),
         "loops": contents.loops,

@@ -219,7 +219,7 @@ class _Tally:
             for kind, body, within, of in journal.entries_in(lines):
                 if kind == b"run":
                     self.summary = orjson.dumps(orjson.loads(body)["summary"])
-                elif kind in (b"began", b"step") and not within:
+                elif kind in (b"began", b"result", b"step") and not within:
                     self.steps.add(of)
         except (ValueError, LookupError, TypeError, AttributeError):
             self.summary = None  # The lines are kept all the same, and `read` says what is wrong with them.

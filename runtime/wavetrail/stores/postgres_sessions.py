@@ -41,7 +41,13 @@ _DEFAULTS: Final = {
     "fallback_application_name": "wavetrail",
 }
 # Writes wait for each other's rows, and must then see the row as it has become, whatever the server's default is.
-_SETTINGS: Final = "SET default_transaction_isolation = 'read committed'; SET lock_timeout = '10s'"
+# With the default compression, packing a long run takes several times as long as sending it.
+_SETTINGS: Final = """
+    SET default_transaction_isolation = 'read committed';
+    SET lock_timeout = '10s';
+    SELECT set_config(name, 'lz4', false) FROM pg_settings
+    WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)
+"""
 # After a cut in the network, the server may not know yet that this process's earlier session has gone.
 _APPEAR: Final = """
     SET idle_session_timeout = {lease};
