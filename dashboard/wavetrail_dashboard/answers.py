@@ -8,22 +8,29 @@ and an upload's bytes are the body. All are POSTs, so that browsers always say w
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from typing import Any, Final
 
+from pydantic import BaseModel, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from wavetrail import stores
 from wavetrail.errors import WavetrailError
+from wavetrail.insight import entered
 from wavetrail.insight.across import across
 from wavetrail.insight.replay import replay
 from wavetrail.insight.replay.comparison import comparison
 from wavetrail.insight.text import safe
+from wavetrail.record.models import Snapshot
+from wavetrail.record.states import States
 from wavetrail.viewer.export import to_html
 from wavetrail_dashboard.library import Library
+from wavetrail_dashboard.runner import Runner
 from wavetrail_dashboard.sources import Source, Sources, Version, explained
 
 UPLOAD_LIMIT: Final = 100_000_000
@@ -31,15 +38,33 @@ UPLOAD_LIMIT: Final = 100_000_000
 Query = Mapping[str, str]
 
 
+class Action(BaseModel):
+    """The body of a request to resume or fork. Edits and answers are names with the texts that were entered."""
+
+    key: str
+    step: int | None = None
+    edit: list[tuple[str, str]] = []
+    answers: list[tuple[str, str]] = []
+
+
 class Answers:
-    def __init__(self, sources: Sources, jaeger: str) -> None:
+    def __init__(self, sources: Sources, runner: Runner, jaeger: str) -> None:
         self._sources = sources
+        self._runner = runner
         self._library = Library(sources.store)
-        self._about = {"location": safe(sources.store.location), "upload_limit": UPLOAD_LIMIT, "jaeger": jaeger}
+        location = sources.store.location
+        usual = os.environ.get("WAVETRAIL_STORE") or stores.DEFAULT_FOLDER
+        self._about = {
+            "location": safe(location),
+            "store": None if location == stores.open_store(usual).location else location,  # for a command's --store
+            "graphs": [*map(safe, runner.graphs)],
+            "upload_limit": UPLOAD_LIMIT,
+            "jaeger": jaeger,
+        }
         self._opened = lru_cache(maxsize=8)(self._derive)
 
     def routes(self) -> list[Route]:
-        answers = (self.runs, self.open, self.compare, self.across, self.download)
+        answers = (self.runs, self.open, self.compare, self.across, self.download, self.values, self.resume, self.fork)
         return [Route(f"/wavetrail/{one.__name__}", partial(_respond, one), methods=["POST"]) for one in answers]
 
     def runs(self, query: Query, _body: bytes) -> bytes:
@@ -69,6 +94,32 @@ class Answers:
         if query["format"] == "json":
             return self._sources.json(version.source)
         return to_html(snapshot).encode()
+
+    def values(self, query: Query, body: bytes) -> bytes:
+        """Each field as text to edit, or null if it has none: before `step`, or with no step, at the run's end."""
+        run = self._sources.snapshot(self._named(query, body))
+        state = States(run.input, run.steps).before(int(query.get("step") or len(run.steps)))
+        return _json([[name, entered.spell(value)] for name, value in state.items()])
+
+    def resume(self, query: Query, body: bytes) -> bytes:
+        run, _, given = self._action(query, body)
+        return _json({"id": self._runner.resume(run, **given)})
+
+    def fork(self, query: Query, body: bytes) -> bytes:
+        run, step, given = self._action(query, body)
+        return _json({"id": self._runner.fork(run, step=step, **given)})
+
+    def _action(self, query: Query, body: bytes) -> tuple[Snapshot, int | None, dict[str, Any]]:
+        """Only a stored run is acted on, never a file or an upload."""
+        try:
+            action = Action.model_validate_json(body)
+        except ValidationError as error:
+            raise WavetrailError("The request is not one that this page sends. Reload the page.") from error
+        self._runner.admit(action.key)
+        version = self._sources.find(Source("run", query.get("run", "")))
+        # A file that was copied into the store goes by its name there, not by the id inside it.
+        run = self._sources.snapshot(version).model_copy(update={"id": version.source.name})
+        return run, action.step, {"edit": entered.read_all(action.edit), "answers": entered.read_all(action.answers)}
 
     def _named(self, query: Query, body: bytes) -> Version:
         for kind in ("run", "file", "upload"):

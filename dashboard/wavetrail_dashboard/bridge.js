@@ -12,6 +12,13 @@ async function post(question, query, body) {
   throw new Error(response?.status === 422 ? await response.json() : NO_ANSWER);
 }
 
+/** The key that lets this browser run code. It comes once, in the printed address, and is then kept out of sight. */
+function takeKey() {
+  const key = new URLSearchParams(location.hash.slice(1)).get("key");
+  if (key) localStorage.setItem("wavetrail-key", key);
+  return localStorage.getItem("wavetrail-key") ?? "";
+}
+
 const ask = async (...question) => (await post(...question)).json();
 
 /** Gives a function that fetches the list's news, and returns the same object for as long as there is none. */
@@ -41,6 +48,8 @@ function writeUrl({ source, step, compare, replay, following }) {
 async function connect(parent) {
   const readLibrary = followLibrary();
   const turns = {};
+  takeKey();
+  addEventListener("hashchange", takeKey);
   let [revision, uploaded, urlTimer] = [];
 
   /** Asks, and gives null if the same question was asked again meanwhile, or another run was opened. */
@@ -74,6 +83,16 @@ async function connect(parent) {
       const across = await latest("across", state.source, JSON.stringify(ids));
       if (across) viewer.set({ across });
     },
+    values: ({ step }) => ask("values", { ...state.source, step: step ?? "" }),
+    /** Resumes or forks, and opens what comes of it. Gives the reason if it is refused. */
+    async act({ verb, run, step, edit, answers }) {
+      const body = JSON.stringify({ key: takeKey(), step, edit, answers });
+      const { id, message } = await ask(verb, { run }, body).catch((error) => error);
+      if (!id) return message;
+      await serve.refresh();
+      await open({ run: id });
+      if (verb === "fork") await compare(run).then(() => viewer.set({ stage: "Compare" }));
+    },
     async download({ format }) {
       const download = `${state.replay.run.id}.${format}`;
       const response = await post("download", { ...state.source, format }, uploaded);
@@ -101,7 +120,7 @@ async function connect(parent) {
     const listed = library.runs.find((run) => run.id === source.run);
     const { status, steps } = replay.run;
     const behind = listed && !listed.reason && (listed.status !== status || listed.steps !== steps);
-    if (source.upload || !(behind || status === "running")) return;
+    if (source.upload || !(behind || status === "running" || status === "paused")) return;
     const answer = await ask("open", { ...source, revision });
     if (!answer || state.source !== source || !viewer.update(answer.replay)) return;
     revision = answer.revision;

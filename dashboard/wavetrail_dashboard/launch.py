@@ -11,13 +11,18 @@ import signal
 import socket
 import threading
 import webbrowser
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Final
+from typing import TYPE_CHECKING, Any, Final
 from urllib.parse import urlencode
 
 from wavetrail import stores
 from wavetrail.errors import WavetrailError
+from wavetrail_dashboard.runner import Runner
 from wavetrail_dashboard.sources import Source, Sources
+
+if TYPE_CHECKING:
+    from wavetrail import Graph
 
 DEFAULT_PORT: Final = 8501
 DEFAULT_JAEGER: Final = "http://localhost:16686"
@@ -25,27 +30,37 @@ _ADDRESS: Final = "127.0.0.1"
 
 
 def serve(
-    path: Path | None, *, port: int | None, browser: bool, run: str | None = None, jaeger: str | None = None
+    path: Path | None,
+    *,
+    port: int | None,
+    browser: bool,
+    run: str | None = None,
+    jaeger: str | None = None,
+    graphs: Mapping[str, Graph] | None = None,
+    context: Any = None,
 ) -> int:
     """Print the dashboard's URL, and serve it until Ctrl-C or SIGTERM. Returns the exit status.
 
     `path` is a store's folder or a snapshot file, and None is the configured store. `run` is the run to
     open first. Port 0 is any free one. `jaeger` is where traces are linked to; it is never contacted.
+    The page may resume and fork the runs of `graphs`, which are by name, and their nodes get `context`.
     """
     if not all(importlib.util.find_spec(name) for name in ("streamlit", "pygraphviz")):
         raise WavetrailError('The dashboard needs its extra: pip install "wavetrail[dashboard]"')
     sources, jaeger = _sources(path), _jaeger(jaeger)
     query = f"?{urlencode({'run': stores.find(sources.store, run)})}" if run else ""
+    runner = Runner(graphs or {}, context, path if path and path.is_dir() else None)
+    key = f"#key={runner.key}" if graphs else ""
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with _listen(port) as listener, contextlib.suppress(KeyboardInterrupt):
             from wavetrail_dashboard import answers, server
 
-            url = f"http://{_ADDRESS}:{listener.getsockname()[1]}/{query}"
+            url = f"http://{_ADDRESS}:{listener.getsockname()[1]}/{query}{key}"
             print(f"Dashboard: {url}  (Ctrl-C stops it)", flush=True)
             if browser:  # On a thread, because some browsers do not return until they are closed.
                 threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
-            server.run(listener, answers.Answers(sources, jaeger))
+            server.run(listener, answers.Answers(sources, runner, jaeger))
     finally:
         signal.signal(signal.SIGTERM, previous)
     return 0

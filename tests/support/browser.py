@@ -1,10 +1,12 @@
 """A real dashboard process and a real Chromium, for tests and for the README's picture."""
 
 import contextlib
+import os
 import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 from playwright.sync_api import sync_playwright
@@ -21,10 +23,8 @@ _QUIET = [
     "--disable-sync",
 ]
 _SERVE = """
-import sys
-from pathlib import Path
-from wavetrail_dashboard.launch import serve
-sys.exit(serve(Path(sys.argv[1]), port=0, browser=False))
+from wavetrail.cli import main
+main()
 """
 
 
@@ -45,10 +45,11 @@ def chromium():
 
 
 @contextlib.contextmanager
-def dashboard(path, prelude=""):
+def dashboard(path, prelude="", options=()):
     """Serves a store or a snapshot on a free port. `prelude` is Python to run in the server first."""
-    command = [sys.executable, "-c", prelude + _SERVE, str(path)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    command = [sys.executable, "-c", prelude + _SERVE, "dashboard", str(path), "--port=0", "--no-browser", *options]
+    variables = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}  # so that options can name tests' graphs
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=variables) as process:
         try:
             line = process.stdout.readline()
             url = re.search(r"http://\S+", line)

@@ -15,6 +15,8 @@ from wavetrail.cli.diff import diff
 from wavetrail.cli.export import export
 from wavetrail.cli.listing import list_runs
 from wavetrail.cli.options import store_option
+from wavetrail.cli.prune import prune
+from wavetrail.cli.resuming import fork, resume
 from wavetrail.cli.run import report, run
 from wavetrail.cli.show import show
 from wavetrail.errors import WavetrailError
@@ -34,7 +36,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, run, list_runs, show, diff, export, dashboard, report],
+    commands=[demo, run, list_runs, show, diff, export, resume, fork, dashboard, prune, report],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="wavetrail", message="wavetrail %(version)s")

@@ -123,9 +123,16 @@ def children(visits: Sequence[Visit]) -> dict[Visit | None, list[Visit]]:
     return found
 
 
-def trail(snapshot: Snapshot, visits: Sequence[Visit] | None = None) -> Trail:
-    inner = children(walk(snapshot) if visits is None else visits)
-    found = _trail([Passage(snapshot.graph, inner[None], snapshot.loops)], inner)
+def trail(snapshot: Snapshot, visits: Sequence[Visit] | None = None, inherited: Sequence[Visit] = ()) -> Trail:
+    """`inherited` has the steps of a fork's parent that lead up to it, if those are to count."""
+    inner, earlier = children(walk(snapshot) if visits is None else visits), children(inherited)
+    passages = [Passage(snapshot.graph, inner[None], snapshot.loops)]
+    if inherited:
+        passages.append(Passage(inherited[0].graph, earlier[None]))
+    found = _trail(passages, earlier | inner)
+    if snapshot.parent and snapshot.steps and not inherited:
+        first = snapshot.steps[0].wave
+        found.entries = [*dict.fromkeys(step.node for step in snapshot.steps if step.wave == first)]
     if snapshot.error and snapshot.error.node in found.nodes:
         found.nodes[snapshot.error.node].blamed = True
     return found

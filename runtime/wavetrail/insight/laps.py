@@ -59,6 +59,8 @@ class Stay:
     """What ran it."""
     has_exit: bool
     """Whether it has an `exit_to`, which may be END."""
+    begins_mid_lap: bool
+    """Whether it is in a fork that has only the later part of its first lap."""
 
     @property
     def title(self) -> str:
@@ -100,15 +102,19 @@ def stays(snapshot: Snapshot) -> list[Stay]:
     return sorted(found, key=lambda stay: stay.laps[0].steps[0])
 
 
-def _steps_by_lap(loop: Loop, members: list[tuple[int, int]]) -> list[list[int]]:
-    """`members` is the wave and position of every step in the loop, in any of its stays."""
+def _steps_by_lap(loop: Loop, members: list[tuple[int, int]]) -> dict[int, list[int]]:
+    """By the lap's number, which in a fork need not start at 1.
+
+    `members` is the wave and position of every step in the loop, in any of its stays.
+    """
     end = len(members) if loop.last_wave is None else bisect_left(members, (loop.last_wave + 1,))
     bounds = [*(bisect_left(members, (wave,)) for wave in loop.waves), end]
-    return [[at for _, at in members[start:stop]] for start, stop in pairwise(bounds) if start < stop]
+    spans = enumerate(pairwise(bounds), 1)
+    return {number: [at for _, at in members[start:stop]] for number, (start, stop) in spans if start < stop}
 
 
-def _stay(snapshot: Snapshot, loop: Loop, shape: LoopShape, laps: list[list[int]], fields: _Fields) -> Stay:
-    steps = [snapshot.steps[at] for lap in laps for at in lap]
+def _stay(snapshot: Snapshot, loop: Loop, shape: LoopShape, laps: dict[int, list[int]], fields: _Fields) -> Stay:
+    steps = [snapshot.steps[at] for lap in laps.values() for at in lap]
     routers = {edge.source for edge in snapshot.graph.edges if edge.kind == "route"}
     writes = dict.fromkeys(field for step in steps for field in (*step.writes, *own_changes(step)))
     condition_reads = dict.fromkeys(
@@ -117,10 +123,11 @@ def _stay(snapshot: Snapshot, loop: Loop, shape: LoopShape, laps: list[list[int]
     # What the loop only reads counts too, because a parallel branch may be changing it.
     watched = [*(writes | condition_reads | dict.fromkeys(field for step in steps for field in step.reads))]
     nodes = [*dict.fromkeys(step.node for step in steps)]
-    judged = [*_laps(laps, [_lap_start(snapshot, lap[0]) for lap in laps], watched, fields)]
+    judged = [*_laps(laps, [_lap_start(snapshot, lap[0]) for lap in laps.values()], watched, fields)]
     declared = any(edge.kind == "exit_to" and edge.source == loop.head for edge in snapshot.graph.edges)
     has_exit = declared or loop.exit_to is not None
-    return Stay(loop, shape, judged, nodes, [*writes], [*condition_reads], snapshot.source, has_exit)
+    mid_lap = snapshot.parent is not None and steps[0].wave > loop.waves[judged[0].number - 1]
+    return Stay(loop, shape, judged, nodes, [*writes], [*condition_reads], snapshot.source, has_exit, mid_lap)
 
 
 def _lap_start(snapshot: Snapshot, head: int) -> int:
@@ -131,12 +138,12 @@ def _lap_start(snapshot: Snapshot, head: int) -> int:
     return first if steps[first].preset else head
 
 
-def _laps(laps: list[list[int]], starts: list[int], watched: list[str], fields: _Fields) -> Iterator[Lap]:
+def _laps(laps: dict[int, list[int]], starts: list[int], watched: list[str], fields: _Fields) -> Iterator[Lap]:
     marks: dict[str, str] = {}
     gained: dict[str, list[Any]] = {}
     gained_before = gained
-    bounds = [*starts, laps[-1][-1] + 1]
-    for number, (steps, (start, stop)) in enumerate(zip(laps, pairwise(bounds), strict=True), 1):
+    bounds = [*starts, laps[max(laps)][-1] + 1]
+    for (number, steps), (start, stop) in zip(laps.items(), pairwise(bounds), strict=True):
         moves: dict[str, Move] = {}
         gained_earlier, gained_before, gained = gained_before, gained, {}
         rewritten: dict[str, tuple[Any, Any]] = {}

@@ -42,6 +42,17 @@ def print_changes(
         terminal.line(" " * indent, styled(f"⋯ {hidden:,} more (--full shows them)", "dim"))
 
 
+def print_values(terminal: Terminal, title: str, values: dict[str, Any] | None, *, full: bool) -> None:
+    """Named values under a heading, if there are any."""
+    if values:
+        terminal.heading(title)
+        print_changes(terminal, as_changes(values), indent=0, full=full, signs=False)
+
+
+def as_changes(values: dict[str, Any]) -> list[Change]:
+    return [Change(name, name, "added", new=value) for name, value in values.items()]
+
+
 def _brief(change: Change, room: int) -> Iterator[Text]:
     match change.kind:
         case "added":

@@ -14,8 +14,20 @@ from wavetrail.insight.text import count, long
 _MOST_DIFFERENCES = 4
 _MOST_IN_A_STATE = 10
 _MOST_ROWS = 40
-_MARKS = {"same": ("=", "dim"), "values": ("~", "yellow"), "only_a": ("A", "blue"), "only_b": ("B", "magenta")}
-_FOLDED = {"same": "the same", "values": "with other values", "only_a": "only in A", "only_b": "only in B"}
+_MARKS = {
+    "same": ("=", "dim"),
+    "values": ("~", "yellow"),
+    "only_a": ("A", "blue"),
+    "only_b": ("B", "magenta"),
+    "before_fork": ("·", "dim"),
+}
+_FOLDED = {
+    "same": "the same",
+    "values": "with other values",
+    "only_a": "only in A",
+    "only_b": "only in B",
+    "before_fork": "before the fork",
+}
 
 
 def print_comparison(terminal: Terminal, found: Comparison, *, full: bool) -> None:
@@ -76,7 +88,7 @@ def _print_row(terminal: Terminal, row: Row, width: int, *, first: bool) -> None
     names = [padded(styled(f"#{visit.name}" if visit else "", "dim"), width) for visit in (row.a, row.b)]
     lap = styled(f"  lap {number}" if (number := story.lap(row.visit)) else "", "dim")
     lead = joined(styled("▶ " if first else "  ", "bold"), *names, styled(*_MARKS.get(row.kind, ("≠", "red"))), " ")
-    name = styled(story.label(row.visit), "dim" if row.kind == "same" else "bold")
+    name = styled(story.label(row.visit), "dim" if row.kind in ("same", "before_fork") else "bold")
     failed = styled("  ✗ failed" if row.kind != "outcome" and row.visit.step.status == "error" else "", "red")
     terminal.paragraph(lead, name, lap, failed, "  ", sentence(story.note(row) if row.a and row.b else ""))
 

@@ -25,6 +25,8 @@ def print_runs(terminal: Terminal, runs: Sequence[Summary], *, total: int) -> No
         _column("STEPS", [styled(f"{run.step_count:,}") for run in runs], right=True),
         _column("TOOK", [styled(took(run)) for run in runs], right=True),
     ]
+    if any(run.parent_id for run in runs):
+        columns.append(_column("FORK OF", [styled(run.parent_id or "", "dim") for run in runs]))
     if any(run.tags for run in runs):
         columns.append(_column("TAGS", [styled(tags(run), "dim") for run in runs]))
     for cells in zip(*columns, strict=True):

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from wavetrail.cli.views.changes import print_changes
+from wavetrail.cli.views.changes import print_values
+from wavetrail.cli.views.people import print_given, print_next_command, print_questions
 from wavetrail.cli.views.steps import print_steps
 from wavetrail.cli.views.terminal import Terminal, sentence, started, status, styled, tags, took
-from wavetrail.insight.changes import Change
 from wavetrail.insight.findings import Finding, findings
+from wavetrail.insight.people import origin
 from wavetrail.insight.text import count, failure, safe
 
 if TYPE_CHECKING:
@@ -17,13 +19,12 @@ if TYPE_CHECKING:
 _TRACEBACK_LINES = 24
 
 
-def print_run(terminal: Terminal, run: Snapshot, *, full: bool) -> None:
+def print_run(terminal: Terminal, run: Snapshot, *, full: bool, code: Sequence[str] = ()) -> None:
+    """`code` has the options that named the run's graph, for the command that is suggested."""
     found = findings(run)
     _print_header(terminal, run)
-    if run.input:
-        terminal.heading("Input")
-        fields = [Change(field, field, "added", new=value) for field, value in run.input.items()]
-        print_changes(terminal, fields, indent=0, full=full, signs=False)
+    print_values(terminal, "Input", run.input, full=full)
+    print_given(terminal, run, full=full)
     if run.steps:
         terminal.heading("Wave  Step")
         print_steps(terminal, run, keep={finding.step for finding in found}, full=full)
@@ -33,8 +34,10 @@ def print_run(terminal: Terminal, run: Snapshot, *, full: bool) -> None:
             print_finding(terminal, finding)
     if run.error:
         _print_error(terminal, run, run.error, full=full)
+    print_questions(terminal, run)
     terminal.line()
     terminal.paragraph("", status(run.status), " ", _ending(run, found))
+    print_next_command(terminal, run, code)
 
 
 def _print_header(terminal: Terminal, run: Snapshot) -> None:
@@ -43,6 +46,8 @@ def _print_header(terminal: Terminal, run: Snapshot) -> None:
     for label, fact in facts.items():
         if fact:
             terminal.paragraph(styled(f"  {label:<9}", "dim"), fact)
+    if run.parent:
+        terminal.paragraph(styled("  fork of  ", "dim"), sentence(origin(run.parent)))
 
 
 def print_finding(terminal: Terminal, finding: Finding) -> None:
@@ -73,7 +78,7 @@ def print_traceback(terminal: Terminal, error: Error, *, full: bool) -> None:
 
 
 def _ending(run: Snapshot, found: list[Finding]) -> str:
-    waves = max((step.wave for step in run.steps if not step.ahead), default=0)
+    waves = len({step.wave for step in run.steps if not step.ahead})
     size = f"{count(len(run.steps), 'step')} in {count(waves, 'wave')}"
     verdict = count(len(found), "finding") if found else "no findings"
     return " ".join(f"· {part}" for part in (size, took(run), verdict) if part)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from wavetrail.cli.views.changes import print_changes
+from wavetrail.cli.views.changes import as_changes, print_changes, print_values
 from wavetrail.cli.views.run import print_traceback
 from wavetrail.cli.views.steps import step_title
 from wavetrail.cli.views.terminal import Terminal, joined, styled
@@ -33,7 +33,7 @@ def print_step(terminal: Terminal, account: Account, *, full: bool) -> None:
         "", step_title(step, visit.name, inside, f"wave {step.wave:,}", lap), styled(f"  {model_use(step)}", "dim")
     )
     _print_changes(terminal, account, full=full)
-    _print_state(terminal, "Returned, but its wave did not finish", step.update, full=full)
+    print_values(terminal, "Returned, but its wave did not finish", step.update, full=full)
     if step.reads:
         terminal.heading("Read")
         terminal.paragraph("  ", ", ".join(step.reads))
@@ -43,8 +43,8 @@ def print_step(terminal: Terminal, account: Account, *, full: bool) -> None:
     for inner in account.inner:
         terminal.line("  ", step_title(inner.step, inner.name))
     _print_spans(terminal, step, full=full)
-    _print_state(terminal, "State before", visit.before, full=full)
-    _print_state(terminal, "State after", visit.after if account.changes else None, full=full)
+    print_values(terminal, "State before", visit.before, full=full)
+    print_values(terminal, "State after", visit.after if account.changes else None, full=full)
     for attempt, error in enumerate(step.errors, 1):
         terminal.heading(error_title(step, attempt) or "Error", "red")
         for line in failure(error.type, error.message).splitlines():
@@ -109,14 +109,4 @@ def _print_spans(terminal: Terminal, step: Step, *, full: bool) -> None:
         error = styled(f"  ✗ {span.error}" if span.error else "", "red")
         terminal.paragraph(" " * indent, span.name, styled("  " + " · ".join(filter(None, facts)), "dim"), error)
         if full:
-            print_changes(terminal, _as_changes(span.attributes), indent=indent, full=True, signs=False)
-
-
-def _print_state(terminal: Terminal, title: str, state: dict[str, Any] | None, *, full: bool) -> None:
-    if state:
-        terminal.heading(title)
-        print_changes(terminal, _as_changes(state), indent=0, full=full, signs=False)
-
-
-def _as_changes(values: dict[str, Any]) -> list[Change]:
-    return [Change(name, name, "added", new=value) for name, value in values.items()]
+            print_changes(terminal, as_changes(span.attributes), indent=indent, full=True, signs=False)

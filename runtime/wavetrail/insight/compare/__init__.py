@@ -8,16 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from wavetrail.insight.compare.alignment import Pair, align
+from wavetrail.insight.compare.alignment import Pair, align, fork_point
 from wavetrail.insight.compare.values import Difference, Values
+from wavetrail.record.states import States
 
 if TYPE_CHECKING:
     from wavetrail.insight.walk import Visit
     from wavetrail.record.models import Snapshot
 
-Kind = Literal["same", "values", "order", "route", "outcome", "only_a", "only_b"]
+Kind = Literal["same", "values", "order", "route", "outcome", "only_a", "only_b", "before_fork"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +38,7 @@ class Row:
     @property
     def parts(self) -> bool:
         """Whether the paths differ here."""
-        return self.kind not in ("same", "values")
+        return self.kind not in ("same", "values", "before_fork")
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,9 +67,9 @@ class Comparison:
 def compare(a: Snapshot, b: Snapshot, *, ignore: Collection[str] = ()) -> Comparison:
     values = Values((a, b), ignore)
     rows = [_row(pair, values) for pair in align(a, b)]
-    first_path = next((at for at, row in enumerate(rows) if row.parts), None)
+    first_path = next((at for at, row in enumerate(rows) if row.parts and not _undecided(row, a, b)), None)
     first_value = next((at for at, row in enumerate(rows) if matter(row.differences)), None)
-    states = values.of_states(a.input, b.input), values.of_states(a.state, b.state)
+    states = values.of_states(_start(a, b), _start(b, a)), values.of_states(a.state, b.state)
     return Comparison(a, b, values, rows, *states, _innermost(rows, first_path), first_value)
 
 
@@ -81,8 +82,23 @@ def targets(visit: Visit) -> list[str]:
     return sorted({visit.graph.edges[at].target or "END" for at in visit.step.edges})
 
 
+def _start(run: Snapshot, other: Snapshot) -> dict[str, Any]:
+    """The run's input, or beside a fork, its state where the fork begins."""
+    return States(run.input, run.steps).before(fork_point(other, run))
+
+
+def _undecided(row: Row, a: Snapshot, b: Snapshot) -> bool:
+    """Whether a run that is still going may yet do here what the other did."""
+    return any(
+        run.status == "running" and (visit is None or visit.step.status == "running")
+        for run, visit in ((a, row.a), (b, row.b))
+    )
+
+
 def _row(pair: Pair, values: Values) -> Row:
     a, b = pair.a, pair.b
+    if pair.earlier:
+        return Row(a, b, "before_fork", [])
     if a is None or b is None:
         return Row(a, b, "only_b" if a is None else "only_a", [])
     # A subgraph's patch is the sum of its steps', which have rows of their own. A failed step wrote nothing.

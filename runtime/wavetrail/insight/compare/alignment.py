@@ -3,6 +3,9 @@
 Steps are paired by what they are, not by where they are listed: the same node, in the same lap of every loop
 around it, for the same item. So lap 3 meets lap 3, a longer loop or a detour shifts nothing after it, the
 order within a wave does not matter, and the work is linear. Each step is in exactly one pair.
+
+A fork's record begins in the middle of a run. The other run's steps up to that point stand alone, and laps are
+counted from there on both sides.
 """
 
 from __future__ import annotations
@@ -22,6 +25,8 @@ class Pair(NamedTuple):
     b: Visit | None
     moved: bool = False
     """Whether it follows in A a step that it precedes in B."""
+    earlier: bool = False
+    """Whether it comes before the step at which the other run, a fork, begins."""
 
 
 def align(a: Snapshot, b: Snapshot) -> list[Pair]:
@@ -31,13 +36,36 @@ def align(a: Snapshot, b: Snapshot) -> list[Pair]:
         for visit in walk(run):
             inside[visit.parent or side].append(visit)
 
-    def pairs(left: Sequence[Visit], right: Sequence[Visit]) -> Iterator[Pair]:
+    def pairs(left: Sequence[Visit], right: Sequence[Visit], *, earlier: bool = False) -> Iterator[Pair]:
         for pair in _one_level(left, right):
-            yield pair
+            yield pair._replace(earlier=True) if earlier else pair
             if pair.a in inside or pair.b in inside:
-                yield from pairs(inside.get(pair.a, ()), inside.get(pair.b, ()))
+                yield from pairs(inside.get(pair.a, ()), inside.get(pair.b, ()), earlier=earlier)
 
-    return list(pairs(inside["a"], inside["b"]))
+    in_a, in_b = fork_point(b, a), fork_point(a, b)
+    before = pairs(inside["a"][:in_a], inside["b"][:in_b], earlier=True)
+    return [*before, *pairs(inside["a"][in_a:], inside["b"][in_b:])]
+
+
+def fork_point(fork: Snapshot, other: Snapshot) -> int:
+    """How many of `other`'s steps come before the one that `fork` begins with. At most one of two runs has any."""
+    if fork.parent is None or other.parent_id == fork.id:
+        return 0
+    if fork.parent.id == other.id:
+        return min(fork.parent.step, len(other.steps))
+    if not fork.steps or (other.parent and other.steps and other.steps[0].wave >= fork.steps[0].wave):
+        return 0
+    first = fork.steps[0]
+    alike = [at for at, s in enumerate(other.steps) if (s.node, s.item, s.lap) == (first.node, first.item, first.lap)]
+    return min(alike, key=lambda at: abs(other.steps[at].wave - first.wave), default=0)
+
+
+def with_inherited_loops(run: Snapshot, other: Snapshot) -> Snapshot:
+    """If `run` is a fork of `other`, it with the stays in loops that were over before it began."""
+    if run.parent_id != other.id or not run.steps:
+        return run
+    over = [stay for stay in other.loops if stay.last_wave is not None and stay.last_wave < run.steps[0].wave]
+    return run.model_copy(update={"loops": [*(stay for stay in over if stay not in run.loops), *run.loops]})
 
 
 def _one_level(left: Sequence[Visit], right: Sequence[Visit]) -> Iterator[Pair]:

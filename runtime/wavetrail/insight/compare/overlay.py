@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from wavetrail.insight.compare.alignment import with_inherited_loops
 from wavetrail.insight.diagram import View, diagram
 from wavetrail.insight.diagram_trail import Trail, tone, trail, untrodden
 from wavetrail.insight.text import count, safe
@@ -24,11 +25,17 @@ _Trails = list[Trail]
 def overlay(found: Comparison) -> View:
     """A `diagram` whose nodes and edges also have `side` (`a`, `b`, `both` or `neither`), and loops a `caption`."""
     in_b = sorted((row.b for row in found.rows if row.b), key=lambda visit: visit.index)
-    trails = [trail(found.a, [row.a for row in found.rows if row.a]), trail(found.b, in_b)]
+    before_fork = [row.visit for row in found.rows if row.kind == "before_fork"]
+    trails = [
+        trail(with_inherited_loops(run, other), visits, before_fork if run.parent_id == other.id else ())
+        for run, other, visits in ((found.a, found.b, [r.a for r in found.rows if r.a]), (found.b, found.a, in_b))
+    ]
     union, taken = _union(trails), _taken(trails[0]) + _taken(trails[1])
     # One made-up step for each edge that was taken, so that the layout keeps the paths straight.
     steps = [Step(node=e.source, wave=1, edges=[at]) for at, e in enumerate(union.edges) if taken[e.source, e.target]]
-    drawn = diagram(found.a.model_copy(update={"graph": union, "steps": steps, "loops": [], "error": None}))
+    drawn = diagram(
+        found.a.model_copy(update={"graph": union, "steps": steps, "loops": [], "error": None, "parent": None})
+    )
     _mark(drawn, union, trails)
     return drawn
 

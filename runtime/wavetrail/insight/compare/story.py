@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from wavetrail.insight.compare import Comparison, Row, matter, targets
+from wavetrail.insight.compare.alignment import with_inherited_loops
 from wavetrail.insight.compare.values import ABSENT, Difference
 from wavetrail.insight.diagram_trail import LoopTrail
+from wavetrail.insight.people import origin
 from wavetrail.insight.text import clip, count, failure, listed, safe, short
 
 if TYPE_CHECKING:
@@ -24,6 +26,8 @@ def headline(found: Comparison) -> str:
         if row.parts:
             return f"The paths part at {_place(row)}: {note(row)}."
         return f"The path is the same. The values first differ at {_place(row)}, in {_fields(row.differences)}."
+    if "running" in (found.a.status, found.b.status):
+        return "The steps are the same so far."
     if found.a.status != found.b.status:
         return f"The steps are the same, but A is {found.a.status} and B is {found.b.status}."
     if not found.same:
@@ -34,14 +38,18 @@ def headline(found: Comparison) -> str:
 
 def context(found: Comparison) -> Iterator[str]:
     """What may explain the divergence, and what came of it."""
+    for side, run, name, other in (("A", found.a, "B", found.b), ("B", found.b, "A", found.a)):
+        if run.parent:
+            yield f"{side} is a fork from {origin(run.parent, name if run.parent.id == other.id else '')}."
     if inputs := matter(found.input):
         yield f"The inputs differ in {_fields(inputs)}."
     if (first := found.first_value) is not None and found.first_path is not None and first < found.first_path:
         row = found.rows[first]
         yield f"The values first differ earlier, at {_place(row)}, in {_fields(row.differences)}."
     yield from _graphs(found.a.graph, found.b.graph)
+    a, b = with_inherited_loops(found.a, found.b), with_inherited_loops(found.b, found.a)
     for head in dict.fromkeys(loop.head for loop in [*found.a.loops, *found.b.loops]):
-        if (in_a := _laps(found.a, head)) != (in_b := _laps(found.b, head)):
+        if (in_a := _laps(a, head)) != (in_b := _laps(b, head)):
             yield f"The loop at `{safe(head)}`: in A, {in_a}; in B, {in_b}."
     for side, run in (("A", found.a), ("B", found.b)):
         if run.error and not (found.divergence is not None and found.rows[found.divergence].kind == "outcome"):
@@ -50,6 +58,8 @@ def context(found: Comparison) -> Iterator[str]:
 
 def note(row: Row) -> str:
     """How the paths differ in a row, or nothing if they do not."""
+    if row.kind == "before_fork":
+        return f"it comes before {'B' if row.a else 'A'}, a fork, begins"
     if row.a is None or row.b is None:
         return f"only {'A' if row.a else 'B'} ran it"
     match row.kind:

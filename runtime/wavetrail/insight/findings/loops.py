@@ -31,7 +31,7 @@ def loop_findings(stays: Iterable[Stay]) -> Iterator[Finding]:
 
 def _stale_exit(stay: Stay) -> Finding | None:
     reads, reason = stay.condition_reads, stay.loop.reason
-    cut_short = reason is None and len(stay.laps) <= _PATIENCE
+    cut_short = (reason is None and len(stay.laps) <= _PATIENCE) or not _whole_laps(stay)
     if reason == "exited" or cut_short or _polls(stay) or not reads:
         return None
     if set(reads) & set(stay.writes).union(*(lap.moves for lap in stay.laps)):
@@ -125,8 +125,8 @@ def _recovered(stay: Stay, wasted: list[Lap]) -> bool:
 
 
 def _whole_laps(stay: Stay) -> list[Lap]:
-    """Half a lap would look still merely because its nodes have not run yet."""
-    return stay.laps if stay.loop.reason else stay.laps[:-1]
+    """Half a lap would look still merely because its nodes have not run yet, or ran before a fork."""
+    return stay.laps[int(stay.begins_mid_lap) : None if stay.loop.reason else -1]
 
 
 def _longest_stretch(stay: Stay, wasted: Callable[[Lap], bool]) -> list[Lap]:

@@ -14,6 +14,7 @@ from wavetrail.insight.diagram import diagram
 from wavetrail.insight.replay.alerts import alerts
 from wavetrail.insight.replay.fields import field_histories
 from wavetrail.insight.replay.grids import grid_views
+from wavetrail.insight.replay.people import people
 from wavetrail.insight.replay.steps import elapsed, field_views, step_views
 from wavetrail.insight.replay.timeline import timeline
 from wavetrail.insight.replay.waves import waves
@@ -32,6 +33,8 @@ def replay(snapshot: Snapshot) -> dict[str, Any]:
     in_order, at_top = waves(snapshot, visits), alerts(snapshot, stays, times)
     columns = {wave["number"]: column for column, wave in enumerate(in_order)}
     last = len(snapshot.steps) - 1 if snapshot.steps else None
+    asking = [visit.index for visit in visits if visit.step.status == "paused" and not visit.step.steps]
+    alerted = [alert["step"] for alert in at_top if alert["step"] is not None]
     return {
         "run": {
             **heading(snapshot),
@@ -40,13 +43,14 @@ def replay(snapshot: Snapshot) -> dict[str, Any]:
             "tags": field_views(snapshot.tags),
         },
         "alerts": at_top,
+        "people": people(snapshot),
         "diagram": diagram(snapshot, visits),
         "waves": in_order,
         **step_views(snapshot, visits, columns),
         "fields": field_histories(snapshot, visits),
         "grids": grid_views(snapshot, visits, stays),
         "timeline": timeline(times),
-        "opening": next((alert["step"] for alert in at_top if alert["step"] is not None), last),
+        "opening": [*(asking if snapshot.questions else ()), *alerted, last][0],
     }
 
 
@@ -58,4 +62,5 @@ def heading(run: Summary) -> dict[str, Any]:
         "status": run.status,
         "start_ms": run.start_ns // 1_000_000,
         "steps": run.step_count,
+        "parent": run.parent_id,
     }

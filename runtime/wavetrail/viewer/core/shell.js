@@ -61,8 +61,9 @@ function mountViewer(parent, host = {}) {
       async request(message) {
         if (message.quiet) return host.request(message);
         store.set({ busy: ++waiting > 0 });
-        await host.request(message);
+        const answer = await host.request(message);
         store.set({ busy: --waiting > 0 });
+        return answer;
       },
     };
   }

@@ -89,7 +89,8 @@ panel({
     const { run, diagram } = state.replay;
     if (!views.has(state.source)) views.set(state.source, {});
     const [picture, sheet, note] = [h(".across-picture"), h(".sheet"), h("p.muted")];
-    const namesakes = () => state.library.runs.filter(({ name, reason }) => name === run.name && !reason);
+    // A fork has only part of a path, and would make the edges before it look optional.
+    const namesakes = () => state.library.runs.filter(({ name, reason, parent }) => name === run.name && !reason && !parent);
 
     let stale = false;
     const ask = () => {

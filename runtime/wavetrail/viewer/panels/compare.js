@@ -1,7 +1,7 @@
 // The open run (A) beside another (B): where they first part, both paths on one diagram, and the steps aligned.
 
 const ROW = 26;
-const SIGNS = { same: "=", values: "~", only_a: "", only_b: "" };
+const SIGNS = { same: "=", values: "~", only_a: "", only_b: "", before_fork: "" };
 const KINDS = { same: "The same in both runs", values: "The values differ" };
 const PAGES = { rows: "This step", input: "Input", state: "Last state" };
 
@@ -9,11 +9,13 @@ const PAGES = { rows: "This step", input: "Input", state: "Last state" };
 const places = new Map();
 
 const mark = (side) => h("span.run-mark", { "data-side": side }, side.toUpperCase());
+const differs = (row) => row.kind !== "same" && row.kind !== "before_fork";
 const sideOf = (row) => (row.a && row.b ? "both" : row.a ? "a" : "b");
 
-/** The runs to compare with: those of the same graph first, and of those the healthy ones. */
+/** The runs to compare with: a fork's parent, then those of the same graph, and of those the healthy ones. */
 function candidates({ library, replay }, text) {
-  const rank = (run) => 4 * (run.name !== replay.run.name) + 2 * (run.status !== "completed") + needsALook(run);
+  const rank = (run) =>
+    run.id === replay.run.parent ? -1 : 4 * (run.name !== replay.run.name) + 2 * (run.status !== "completed") + needsALook(run);
   const others = filterRuns(library.runs, { text }).filter((run) => !run.reason && run.id !== replay.run.id);
   return others.sort((a, b) => rank(a) - rank(b));
 }
@@ -87,6 +89,7 @@ function alignedRow(row, { first, current, onclick }) {
       "span.compare-cell",
       { "data-failed": row[side]?.status === "error" },
       row[side] && [h("code.clip", row.label), row.lap && h("span.compare-lap", `lap ${row.lap}`)],
+      !row[side] && row.kind === "before_fork" && h("i.faint", "before the fork"),
     );
   const attributes = { "data-kind": row.kind, "data-first": first, "aria-current": `${current}`, onclick };
   const title = `${row.label}: ${row.note?.replaceAll("`", "") ?? KINDS[row.kind]}`;
@@ -99,7 +102,7 @@ function bothPaths({ diagram, rows }, place, choose) {
   function visit(node) {
     const keys = new Set(node.members ? node.inside.nodes.map((member) => member.key) : [node.key]);
     const own = rows.flatMap((row, at) => (keys.has(row.key) ? [at] : []));
-    const next = own.includes(place.row) ? own.find((at) => at > place.row) : own.find((at) => rows[at].kind !== "same");
+    const next = own.includes(place.row) ? own.find((at) => at > place.row) : own.find((at) => differs(rows[at]));
     choose(next ?? own[0]);
   }
   const picture = drawDiagram(diagram, {
@@ -124,11 +127,15 @@ function bothPaths({ diagram, rows }, place, choose) {
 
 function sideBySide(app, comparison, asked) {
   const { rows, opening } = comparison;
+  const start = opening ?? Math.max(0, rows.findIndex((row) => row.kind !== "before_fork"));
   const pair = JSON.stringify([comparison.a.id, comparison.b.id]);
   // A comparison that the user has just asked for opens at the first divergence, and so does a link with no step.
   const free = asked || app.state.step === app.state.replay.opening;
-  if (!places.has(pair)) places.set(pair, { row: opening ?? 0, step: free && app.state.step, page: "rows", picture: {} });
+  if (!places.has(pair)) places.set(pair, { row: start, start, step: free && app.state.step, page: "rows", picture: {} });
   const place = places.get(pair);
+  // A run that is still going may part from the other later. Whoever has not moved is taken there.
+  if (place.row === place.start && (place.start !== start || app.state.following))
+    Object.assign(place, { row: start, start, step: app.state.step });
 
   const render = (at) => alignedRow(rows[at], { first: at === opening, current: at === place.row, onclick: () => choose(at) });
   const list = windowed({ length: rows.length, size: ROW, render });
@@ -139,7 +146,7 @@ function sideBySide(app, comparison, asked) {
   function nextDifference(by) {
     for (let at = place.row + by; rows[at]; at += by) {
       const continues = sideOf(rows[at]) !== "both" && rows[at - 1]?.kind === rows[at].kind;
-      if (rows[at].kind !== "same" && !continues) return at;
+      if (differs(rows[at]) && !continues) return at;
     }
     return place.row;
   }

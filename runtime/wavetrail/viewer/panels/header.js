@@ -56,6 +56,8 @@ panel({
       h("span.head-facts.clip", facts.filter(Boolean).join("  ·  ")),
       run.status === "running" && source?.run && live(app),
       h("code.head-id.clip", { title: name }, name),
+      canAct(app.state, "resume") &&
+        h("button.head-action", { onclick: () => app.set({ rerun: {} }) }, icon("play"), "Resume"),
       traceLink(app.state),
       library && downloads(app),
       iconButton("theme", "Switch between light and dark", switchTheme),

@@ -16,7 +16,7 @@ function runRow(app, run) {
     h("span.run-name.clip", run.name),
     findings.length > 0 &&
       h("span.run-findings", { "aria-label": findings.join(", ") }, icon("warning"), findings.length),
-    h("span.run-meta.clip", h("span.run-status", run.status), ` · ${run.reason ?? clock(run.start_ms)}`),
+    h("span.run-meta.clip", h("span.run-status", run.status), `${run.parent ? " fork" : ""} · ${run.reason ?? clock(run.start_ms)}`),
   );
 }
 

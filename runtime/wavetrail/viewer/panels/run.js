@@ -1,4 +1,4 @@
-// The run as a whole: the state it ended with, the state it began with, and its ids.
+// The run as a whole: the state it ended with, the state it began with, what people gave it, and its ids.
 
 panel({
   slot: "inspector",
@@ -6,12 +6,14 @@ panel({
   title: "Run",
   mount(app) {
     const { replay } = app.state;
-    const { run } = replay;
-    const ids = Object.entries({ run: run.id, trace: run.trace_id });
+    const { run, people } = replay;
+    const ids = Object.entries({ run: run.id, trace: run.trace_id, ...(run.parent && { parent: run.parent }) });
     return h(
       ".sheet",
       section(run.status === "completed" ? "Result" : "Last state", stateRows(app, stateBefore(replay, null))),
       section("Input", stateRows(app, replay.input)),
+      people.edits.map(([title, values]) => section(title, h(".state", pairRows(values)))),
+      people.answers.length > 0 && section("Answers", h(".state", pairRows(people.answers))),
       run.tags.length > 0 && section("Tags", h(".state", pairRows(run.tags))),
       section("Ids", h(".state", pairRows(ids))),
     );

@@ -138,6 +138,15 @@ function siblings(app, indices) {
   );
 }
 
+/** A fork starts with one of the run's own steps, so a step inside a subgraph offers the whole subgraph. */
+function rerunLink(app, index) {
+  const { replay } = app.state;
+  const [step] = stepOrder(replay).lineage(index);
+  if (!canAct(app.state, "fork") || replay.steps[step].ahead) return null;
+  const label = step === index ? "Re-run from here" : "Re-run its subgraph";
+  return h("button.link.step-rerun", { onclick: () => app.set({ rerun: { step } }) }, icon("fork"), label);
+}
+
 function heading(app, index) {
   const { replay } = app.state;
   const step = replay.steps[index];
@@ -155,6 +164,7 @@ function heading(app, index) {
     step.status !== "ok" && h("span.pill", { "data-status": step.status }, step.status),
     step.degraded && h("span.pill", { "data-tone": "warning" }, "degraded"),
     together.length > 1 && siblings(app, together),
+    rerunLink(app, index),
     h("p.step-facts", step.parent != null && ["in ", stepLink(app, step.parent), " · "], facts.filter(Boolean).join(" · ")),
     step.models && h("p.step-facts", step.models),
   );

@@ -1,0 +1,106 @@
+"""`wavetrail resume` and `wavetrail fork`: go on with a stored run, in this process, and show how it ended."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from wavetrail.cli.options import chosen_store, context_option, store_option
+from wavetrail.errors import RunFailed, WavetrailError
+
+if TYPE_CHECKING:
+    from wavetrail.engine.graph import Graph
+    from wavetrail.run import Run
+
+_RUN_FAILED = 4
+
+
+def _assignments(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+    from wavetrail.insight.entered import read_all
+
+    parts = [one.partition("=") for one in given]
+    for name, equals, text in parts:
+        if not (name and equals):
+            raise click.BadParameter(f"Write {option.metavar}, not {name + equals + text!r}.")
+    try:
+        return read_all((name, text) for name, _, text in parts)
+    except WavetrailError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.argument("ref", metavar="RUN"),
+        click.option("--graph", required=True, metavar="MODULE:NAME", help="The run's graph, such as app:graph."),
+        click.option(
+            "--edit",
+            multiple=True,
+            metavar="FIELD=VALUE",
+            callback=_assignments,
+            help="Set a field first. VALUE is JSON, or else text. May be repeated.",
+        ),
+        click.option(
+            "--answer",
+            "answers",
+            multiple=True,
+            metavar="ID=VALUE",
+            callback=_assignments,
+            help="Answer a paused run's question, by the id that `wavetrail show` gives. May be repeated.",
+        ),
+        context_option,
+        click.option("--max-waves", type=click.IntRange(1), metavar="N", help="Fail rather than go past this wave."),
+        click.option("--timeout", type=float, metavar="SECONDS", help="Fail after this long."),
+        click.option("--json", "as_json", is_flag=True, help="Print the run's snapshot."),
+        store_option,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command()
+@_shared_options
+def resume(ref: str, **options: Any) -> None:
+    """Go on with a paused, failed, cancelled or crashed run.
+
+    Steps that finished do not run again. RUN is an id, the start of one, a trace id, or `last`.
+    """
+    _run_and_show(lambda graph, given: graph.resume(ref, **given), **options)
+
+
+@click.command()
+@click.option("--step", required=True, type=click.IntRange(0), metavar="N", help="The first step to run again.")
+@_shared_options
+def fork(ref: str, step: int, **options: Any) -> None:
+    """Start a new run from a step of another, which is left as it is.
+
+    RUN is an id, the start of one, a trace id, or `last`.
+    """
+    _run_and_show(lambda graph, given: graph.fork(ref, step=step, **given), **options)
+
+
+def _run_and_show(
+    start: Callable[[Graph, dict[str, Any]], Run], *, graph: str, context: str | None, as_json: bool, **options: Any
+) -> None:
+    from wavetrail.cli.loading import load_graph, load_object
+    from wavetrail.cli.views.run import print_run
+    from wavetrail.cli.views.terminal import Terminal
+
+    # What the user's code prints must not end up in the JSON.
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        loaded = load_graph(graph)
+        try:
+            run = start(loaded, {**options, "context": context and load_object(context), "store": chosen_store()})
+        except RunFailed as failure:
+            run = failure.run
+    if as_json:
+        click.echo(run.to_json().rstrip())
+    else:
+        code = ["--graph", graph, *(["--context", context] if context else [])]
+        print_run(Terminal(), run.snapshot, full=False, code=code)
+    if run.status == "failed":
+        click.get_current_context().exit(_RUN_FAILED)

@@ -1,0 +1,31 @@
+"""What people did to a run, and what it waits for them to do. Code stands between backticks."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from wavetrail.insight.text import listed, safe
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Parent, Snapshot, Summary
+
+
+def can_fork(run: Summary) -> bool:
+    """A watched workflow has no graph that Wavetrail could run."""
+    return run.source == "wavetrail"
+
+
+def can_resume(run: Summary) -> bool:
+    return can_fork(run) and run.status in ("paused", "failed", "cancelled", "crashed")
+
+
+def edits(run: Snapshot) -> list[tuple[str, dict[str, Any]]]:
+    """Each set of fields that a person gave, under a title that says when."""
+    first = [("Edited for this fork", run.parent.edit)] if run.parent and run.parent.edit else []
+    return first + [(f"Edited before wave {edit.wave:,}", edit.values) for edit in run.edits]
+
+
+def origin(parent: Parent, called: str = "") -> str:
+    """Where a fork comes from: "step 4 of `1f3a`, with `draft` edited". `called` stands in for the parent's id."""
+    edited = f", with {listed([*parent.edit], most=4)} edited" if parent.edit else ""
+    return f"step {parent.step} of {called or f'`{safe(parent.id)}`'}{edited}"

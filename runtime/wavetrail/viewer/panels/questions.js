@@ -1,0 +1,62 @@
+// At the top: the questions that a paused run waits on, each with a place for its answer, and a fork's parent.
+
+/** By run and question, so that a redraw keeps a half-written answer, and never moves it to another question. */
+const drafts = new Map();
+
+function questionRow({ label, text }, input) {
+  return h(".question", h(".question-text", longText(text, 8, 1200)), h("code.faint", label), input);
+}
+
+function answerBox(form, key) {
+  const onkeydown = (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    form.requestSubmit();
+  };
+  const oninput = () => drafts.set(key, box.value);
+  const placeholder = "Your answer: text, or JSON such as true";
+  const box = h("textarea.input", { rows: 1, placeholder, "aria-label": "Answer", onkeydown, oninput });
+  box.value = drafts.get(key) ?? "";
+  return box;
+}
+
+function answering(app, form, questions) {
+  const boxes = questions.map(({ id }) => answerBox(form, JSON.stringify([app.state.source.run, id])));
+  const answers = () => questions.map(({ id }, at) => [id, boxes[at].value]).filter(([, text]) => text.trim());
+  // Until something is typed, a command shows where the answers go.
+  const blanks = questions.map(({ id }) => [id, "VALUE"]);
+  const ready = () => answers().length > 0;
+  const entered = () => ({ verb: "resume", answers: ready() ? answers() : blanks });
+  const { button, outcome } = acting(app, form, { label: "Answer and resume", entered, ready });
+  const row = (question, at) => questionRow(question, h(".answer", boxes[at], at === boxes.length - 1 && button));
+  return [questions.map(row), outcome];
+}
+
+panel({
+  slot: "alerts",
+  order: 15,
+  when: ({ replay }) => replay?.people.questions.length > 0,
+  mount(app) {
+    const { questions } = app.state.replay.people;
+    const form = h("form.alert-text.questions");
+    fill(form, canAct(app.state, "resume") ? answering(app, form, questions) : questions.map((one) => questionRow(one)));
+    const label = questions.length > 1 ? count(questions.length, "question") : "Question";
+    return h(".alert", { "data-tone": "calm" }, h("span.alert-label", icon("pause"), label), form);
+  },
+});
+
+panel({
+  slot: "alerts",
+  order: 30,
+  when: ({ replay }) => Boolean(replay?.people.parent),
+  mount(app) {
+    const { id, origin } = app.state.replay.people.parent;
+    const compare = () => app.request({ kind: "compare", id }).then(() => app.set({ stage: "Compare" }));
+    const links = [
+      h("button.link", { onclick: () => app.request({ kind: "run", id }) }, "Open the parent"),
+      h("button.link", { onclick: compare }, "Compare with it"),
+    ];
+    const text = h("p.alert-text", prose(`It starts from ${origin}.`));
+    return h(".alert.origin", { "data-tone": "plain" }, h("span.alert-label", icon("fork"), "Fork"), text, app.state.library && links);
+  },
+});
