@@ -54,10 +54,17 @@ class Conflicts:
                 self.found[write.field] = self.found.get(write.field, 0) | rivals | step
         return ancestors | step
 
-    def revalue(self, state: Mapping[str, Any]) -> None:
-        """Take the real values, after a replay that had only stand-ins for them."""
+    def revalue(self, stand_ins: Mapping[str, Any], state: Mapping[str, Any]) -> None:
+        """Take the real values, after a replay that had only stand-ins. A loop may have reset a field since."""
         for field, writers in self._writers.items():
-            writers.value = state.get(field, MISSING)
+            if field in state and same(writers.value, stand_ins.get(field, MISSING)):
+                writers.value = state[field]
+
+    def overrule(self, edited: Iterable[str]) -> None:
+        """A person has set these fields, which settles any dispute over them so far."""
+        for field in edited:
+            self._writers.pop(field, None)
+            self.found.pop(field, None)
 
     def error(self) -> RuleError:
         last = self._nodes[max(self.found.values()).bit_length() - 1]

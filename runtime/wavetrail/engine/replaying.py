@@ -37,6 +37,8 @@ class Replay(Scheduler):
         self._replaying = True
         self._steps = -sum(stretch.length for stretch in (stretches if forking else stretches[:-1]))
         self._stopped: dict[tuple[str, int], str] = {}
+        self._marks: Json = {}
+        """What parallel writes are compared by: a field's JSON where the record gives it whole, else its version."""
         for stretch in stretches:
             self._take(stretch)
         if forking:
@@ -66,7 +68,10 @@ class Replay(Scheduler):
         """A fork's input takes the place of its parent's values, which may have lost their secrets since."""
         old, edited = self.state.values, (stretch.record.get("parent") or {}).get("edit", {})
         new = {field: Version(stretch, 0, field) for field in stretch.record["input"]}
+        changed = {*edited, *(change.field for _, change in self.preset)}
+        self._marks = stretch.record["input"] | {f: mark for f, mark in self._marks.items() if f not in changed}
         self.state, self.preset = State(new), []
+        self._conflicts.overrule(edited)
         if self.due:
             seen = next(iter(self.due.values())).state.values
             shared = State({**seen, **{f: new[f] for f in new if f in edited or seen.get(f) is old.get(f)}})
@@ -85,23 +90,26 @@ class Replay(Scheduler):
             if index not in edges:
                 target = stretch.record["graph"]["edges"][index]["target"] or "END"
                 raise self._misfit(f"it took the edge {node} → {target}, which the graph no longer has")
-        values = self.state.values.copy()
+        values, marks = self.state.values.copy(), self._marks
         for op in step["patch"]:
             field, *inside = patches.split(op["path"])
             if op["op"] == "remove" and not inside:
                 values.pop(field, None)
+                marks.pop(field, None)
             else:
                 values[field] = Version(stretch, position + 1, field)
-        last = step.get("item") is None or step.get("last", False)
+                marks[field] = values[field] if inside else op["value"]
+        last, sets = step.get("item") is None or step.get("last", False), step.get("sets", ())
         outcome = Outcome(
             step["reads"],
-            [Write(field, values.get(field, MISSING), field in self._reducers) for field in step["writes"]],
+            [Write(f, marks.get(f, MISSING), f in self._reducers and f not in sets) for f in step["writes"]],
             step["condition_reads"],
             [edges[index] for index in step["edges"]],
             (self.state, State(values), []),
             last,
             f"the subgraph of {node!r} was stopped." if step.get("stopped") else None,
         )
+        self._conflicts.overrule(field for field, why in step.get("preset", {}).items() if why == "edit")
         self.commit(task, outcome, last=last)
         self.preset.clear()
         if last:
@@ -148,11 +156,11 @@ class Replay(Scheduler):
             return {field: real(version) for field, version in state.items()}
 
         self._replaying = False
-        self._conflicts.found.clear()
-        self.state = State({**filled(self.state.values), **edit})
+        self._conflicts.revalue(self._marks, values := filled(self.state.values))
+        self._conflicts.overrule(edit)
+        self.state = State({**values, **edit})
         self.preset = [(why, change._replace(value=real(change.value))) for why, change in self.preset]
         self.preset += [("edit", Change(field, value)) for field, value in edit.items()]
-        self._conflicts.revalue(self.state.values)
         for stay in self._going.values():
             stay.resets = [write._replace(value=real(write.value)) for write in stay.resets]
             for at in range(len(stay.history)):

@@ -19,6 +19,7 @@ from wavetrail.engine.view import View, Write, close, fields_read
 from wavetrail.errors import RuleError
 from wavetrail.graph.builder import Builder
 from wavetrail.graph.plan import is_async
+from wavetrail.record.scalars import clean
 from wavetrail.record.values import MISSING, copy
 from wavetrail.telemetry.failures import message_of
 
@@ -186,6 +187,9 @@ class Step:
             self.record.attempt_failed(self.error)
         if outcome.stop:
             self.record.entry["stopped"] = True
+        for write in outcome.writes:
+            if not write.fed and write.field in self.frame.reducers:
+                self.record.entry.setdefault("sets", []).append(clean(write.field))
         self.record.end(
             self.status,
             changes,

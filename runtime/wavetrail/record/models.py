@@ -140,6 +140,8 @@ class Step(Model):
     """The fields that the node read."""
     writes: list[str] = []
     """The fields that the node wrote, also where the value stayed the same."""
+    sets: list[str] = []
+    """Those of them that it set past their reducer."""
     condition_reads: list[str] = []
     """The fields that the conditions on its edges read."""
     edges: list[int] = []
