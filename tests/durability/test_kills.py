@@ -1,0 +1,31 @@
+"""kill -9 loses nothing: a resumed run ends as an undisturbed one does, and no recorded step runs twice.
+
+To hunt further, set SEEDS to a range, such as SEEDS=1000:5000.
+"""
+
+import os
+from collections import Counter
+
+from tests.support.deaths import Trial, noting, seeded_deaths, survive, trials
+
+SEEDS = range(*map(int, os.environ.get("SEEDS", "0:130").split(":")))
+
+
+def test_generated_runs_survive_being_killed_at_seeded_points(store):
+    deaths = Counter()
+    for trial in trials(SEEDS, store):
+        with noting(trial):
+            deaths.update(survive(trial, seeded_deaths(trial)))
+
+    assert deaths.total() >= 200
+    points = [f"{side} {what}" for side in ("before", "after") for what in ("append", "finish", "node")]
+    assert {(point, life) for point in points for life in ("running", "resuming")} - set(deaths) == set()
+    assert {("before rewrite", "resuming"), ("after rewrite", "resuming")} <= set(deaths)
+
+
+def test_a_run_that_is_killed_again_and_again_still_gets_there(store):
+    trial = Trial(0, store)
+
+    deaths = survive(trial, [25] * 40)
+
+    assert 5 < len(deaths) < 40
