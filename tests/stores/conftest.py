@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import textwrap
+from contextlib import contextmanager
 
 import pytest
 
@@ -12,20 +13,26 @@ from wavetrail.stores.memory import MemoryStore
 SHARED = ["folder", "postgres", "redis"]
 
 
+@contextmanager
 def empty(kind, tmp_path):
     servers = {"postgres": postgres, "redis": redis}
-    return servers[kind].shared().database() if kind in servers else str(tmp_path / "store")
+    name = servers[kind].shared().database() if kind in servers else str(tmp_path / "store")
+    yield name
+    if kind == "postgres":
+        open_store(name).close()  # Or the tests would use up the server's connections.
 
 
 @pytest.fixture(params=SHARED)
 def address(request, tmp_path):
     """Names an empty store of each kind that processes can share."""
-    return empty(request.param, tmp_path)
+    with empty(request.param, tmp_path) as name:
+        yield name
 
 
 @pytest.fixture(params=["memory", *SHARED])
 def store(request, tmp_path):
-    return MemoryStore() if request.param == "memory" else open_store(empty(request.param, tmp_path))
+    with empty(request.param, tmp_path) as name:
+        yield MemoryStore() if request.param == "memory" else open_store(name)
 
 
 @pytest.fixture

@@ -50,6 +50,13 @@ def test_a_missing_extra_is_named_in_one_line(scheme, library, extra):
     assert python(program).stdout == f"A {scheme}:// store needs an extra: pip install 'wavetrail[{extra}]'\n"
 
 
+def test_a_suggested_command_names_the_store_without_its_password():
+    command = [sys.executable, "-m", "wavetrail", "demo", "--store", url := redis.shared().database()]
+    output = subprocess.check_output(command, env=environment(), text=True)
+    assert f"--store {shown(url)}" in output
+    assert redis.PASSWORD not in output
+
+
 def test_the_commands_and_the_dashboard_work_on_every_store_and_show_no_password(address, tmp_path):
     command, printed = [sys.executable, "-m", "wavetrail", "--store", address], []
 

@@ -57,6 +57,7 @@ class MemoryJournal:
     def abandon(self) -> None:
         run, self._run = self._run, None
         if run is not None:
+            run.secrets = run.secrets if run.content else None
             run.owned, run.revision = False, next(_revisions)
 
 

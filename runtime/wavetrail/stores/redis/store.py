@@ -91,7 +91,8 @@ class RedisStore:
             raise RecordError(f"Run {run_id} in {self.location} is damaged, and cannot be read.") from None
 
     def summaries(self) -> list[Summary | base.Unreadable]:
-        heads, cursor = {}, b""
+        heads: dict[str, bytes] = {}
+        cursor = b""
         while cursor != b"0":  # A page at a time, so that the server is never kept from the runs that are writing.
             cursor, page = self._ask(scripts.HEADS, cursor.decode() or "0")
             heads |= {run_id.decode(): _first_line(state, head) for run_id, state, head in page if state}
