@@ -53,10 +53,10 @@ class Answers:
         self._runner = runner
         self._library = Library(sources.store)
         location = sources.store.location
-        usual = os.environ.get("WAVETRAIL_STORE") or stores.DEFAULT_FOLDER
+        usual = stores.shown(stores.absolute(os.environ.get("WAVETRAIL_STORE") or stores.DEFAULT_FOLDER))
         self._about = {
             "location": safe(location),
-            "store": None if location == stores.open_store(usual).location else location,  # for a command's --store
+            "store": None if location == usual else location,  # for a command's --store
             "graphs": [*map(safe, runner.graphs)],
             "upload_limit": UPLOAD_LIMIT,
             "jaeger": jaeger,

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import desk
+from tests.support import desk, postgres, redis
 from tests.support.browser import dashboard
 from wavetrail import RunFailed, load, runs
 from wavetrail.viewer.export import to_html
@@ -80,6 +80,20 @@ def test_stopping_the_dashboard_leaves_its_run_to_be_resumed(page, tmp_path):
     assert load(run.id, store=tmp_path).status == "cancelled"
     (tmp_path / "gate").touch()
     assert desk.refund.resume(run.id, store=tmp_path)["paid"] == 40
+
+
+@pytest.mark.parametrize("server", [postgres, redis], ids=["postgres", "redis"])
+def test_runs_on_a_server_are_answered_and_forked(page, server):
+    address = server.shared().database()
+    run = desk.refund.run({"price": 20, "account": "open"}, store=address)
+    with dashboard(address, options=["--graph=tests.support.desk:refund"]) as (url, _):
+        page.goto(url)
+        answer(page, "true")
+        status(page).to_have_text("completed")
+        page.get_by_role("button", name="Re-run from here").click()
+        page.locator(".rerun .primary").click()
+        expect(page.locator(".compare-headline")).to_contain_text("The runs took the same path")
+    assert load("last", store=address).summary.parent_id == run.id
 
 
 def test_a_refused_answer_is_explained_and_kept(page, show, paused):

@@ -47,7 +47,8 @@ def chromium():
 @contextlib.contextmanager
 def dashboard(path, prelude="", options=()):
     """Serves a store or a snapshot on a free port. `prelude` is Python to run in the server first."""
-    command = [sys.executable, "-c", prelude + _SERVE, "dashboard", str(path), "--port=0", "--no-browser", *options]
+    where = f"--store={path}" if "://" in str(path) else str(path)
+    command = [sys.executable, "-c", prelude + _SERVE, "dashboard", where, "--port=0", "--no-browser", *options]
     variables = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}  # so that options can name tests' graphs
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=variables) as process:
         try:
