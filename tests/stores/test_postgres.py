@@ -143,10 +143,27 @@ def test_listing_reads_neither_snapshots_nor_journals(url, store):
 @pytest.mark.parametrize("damage", [b"\0\xff\n", b"{}\n"])
 def test_a_damaged_run_is_listed_as_such_beside_the_others(store, damage):
     keep(store, "good")
-    begin(store, "bad").append(damage)
+    store.begin("bad").append(damage)
     good, bad = store.summaries()
     assert (good.id, type(bad)) == ("good", Unreadable)
     assert "damaged" in bad.reason
+
+
+def test_a_listing_counts_the_steps_that_reading_shows(url, store):
+    def count(state):
+        return {"counts": [store.summaries()[0].step_count, len(parse(store.read("a1"), "a1").steps)]}
+
+    inner = Graph().add_node("b", lambda state: {"b": {"span_id": "1"}}).add_node("count", count).add_edge("b", "count")
+    graph = Graph().add_node("a", lambda state: {"a": {"span_id": "1"}}).add_node("inner", inner).add_edge("a", "inner")
+    assert graph.run({}, store=url, run_id="a1")["counts"] == [2, 2]
+
+
+def test_stores_in_different_schemas_keep_apart(url, store):
+    keep(store, "public")
+    sql(url, "CREATE SCHEMA staging")
+    with closing(PostgresStore(f"{url}?options=-csearch_path%3Dstaging")) as other:
+        keep(other, "staged")
+        assert (list(statuses(store)), list(statuses(other))) == (["public"], ["staged"])
 
 
 def test_a_run_that_has_ended_leaves_no_lines(url, store):

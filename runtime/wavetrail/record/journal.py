@@ -18,6 +18,7 @@ together from the same bytes as the lines, so a step is serialised once.
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, Final, TypeAlias
@@ -35,6 +36,9 @@ MAX_NESTING: Final = 50
 
 SUMMARY_END: Final = b",\n"
 """What ends the first line of a stored snapshot. Up to there, it is the run's `Summary`."""
+
+# A step's span id comes before its values, and a line about a subgraph's inside ends in a string.
+_OWN_STEP: Final = re.compile(rb'^\{"(?:began|result|step)":\{.*?"span_id":"(\w*)".*\}\}$', re.MULTILINE)
 
 Entry: TypeAlias = tuple[bytes, bytes, bytes, bytes]
 """A line's kind, its JSON, the span id of the subgraph's step that it is in, and that of its own step."""
@@ -54,6 +58,11 @@ def entries_in(journal: bytes) -> list[Entry]:
         of = body.get("span_id", "") if kind in ("began", "result", "step") else parsed.get("of", "")
         entries.append((kind.encode(), orjson.dumps(body), parsed.get("in", "").encode(), of.encode()))
     return entries
+
+
+def own_steps(lines: bytes) -> list[bytes]:
+    """The span ids of the run's own steps that these lines tell of. Nothing is parsed, so that it costs little."""
+    return _OWN_STEP.findall(lines)
 
 
 class _Level:

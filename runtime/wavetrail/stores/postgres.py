@@ -68,9 +68,12 @@ _STATUS: Final = f"CASE WHEN snapshot IS NOT NULL THEN 'ended' WHEN {_OWNED} THE
 
 # A run at version 0 has written nothing. It is not shown, and if its owner has died, its id is free.
 _BEGIN: Final = f"""
-    INSERT INTO wavetrail_runs AS run (id, owner, token) VALUES (%(id)s, %(owner)s, %(token)s)
-    ON CONFLICT (id) DO UPDATE SET owner = %(owner)s, token = %(token)s
-    WHERE run.version = 0 AND (run.token = %(token)s OR NOT {_OWNED}) RETURNING version
+    WITH begun AS (
+        INSERT INTO wavetrail_runs AS run (id, owner, token) VALUES (%(id)s, %(owner)s, %(token)s)
+        ON CONFLICT (id) DO UPDATE SET owner = %(owner)s, token = %(token)s
+        WHERE run.version = 0 AND (run.token = %(token)s OR NOT {_OWNED}) RETURNING id, version
+    ), secrets AS (DELETE FROM wavetrail_secrets WHERE id = (SELECT id FROM begun))
+    SELECT version FROM begun
 """
 _TAKE_OVER: Final = f"""
     UPDATE wavetrail_runs run SET owner = %(owner)s, token = %(token)s
@@ -114,7 +117,10 @@ _KEEP_SECRETS: Final = f"""
     INSERT INTO wavetrail_secrets SELECT id, %(data)s FROM wavetrail_runs WHERE {_MINE} FOR UPDATE
     ON CONFLICT (id) DO UPDATE SET secrets = excluded.secrets RETURNING id
 """
-_LET_GO: Final = f"UPDATE wavetrail_runs SET owner = NULL WHERE {_MINE} RETURNING id"
+_LET_GO: Final = f"""
+    WITH never_was AS (DELETE FROM wavetrail_runs WHERE {_MINE} AND version = 0)
+    UPDATE wavetrail_runs SET owner = NULL WHERE {_MINE} AND version > 0 RETURNING id
+"""
 _REACHED: Final = "SELECT version FROM wavetrail_runs WHERE id = %(id)s AND token = %(token)s"
 
 
@@ -215,14 +221,9 @@ class _Tally:
         self.steps: set[bytes] = set()
 
     def take(self, lines: bytes) -> dict[str, Any]:
-        try:
-            for kind, body, within, of in journal.entries_in(lines):
-                if kind == b"run":
-                    self.summary = orjson.dumps(orjson.loads(body)["summary"])
-                elif kind in (b"began", b"result", b"step") and not within:
-                    self.steps.add(of)
-        except (ValueError, LookupError, TypeError, AttributeError):
-            self.summary = None  # The lines are kept all the same, and `read` says what is wrong with them.
+        if lines.startswith(b'{"run":'):
+            self.summary = orjson.dumps(orjson.loads(lines[: lines.index(b"\n")])["run"]["summary"])
+        self.steps.update(journal.own_steps(lines))
         return {"summary": self.summary, "step_count": len(self.steps)}
 
 
