@@ -9,7 +9,17 @@ from tests.stores.written import BODY, STEP, begin, keep, snapshot, summary
 from wavetrail.errors import RecordError
 from wavetrail.record import journal
 from wavetrail.record.reading import parse
-from wavetrail.stores import Taken, find
+from wavetrail.stores import Taken, find, open_store
+from wavetrail.stores.postgres import PostgresStore
+from wavetrail.stores.redis import RedisStore
+
+
+@pytest.mark.parametrize(
+    ("scheme", "kind"),
+    [("postgresql", PostgresStore), ("postgres", PostgresStore), ("redis", RedisStore), ("rediss", RedisStore)],
+)
+def test_an_address_opens_its_kind_of_store_without_connecting(scheme, kind):
+    assert type(open_store(f"{scheme}://127.0.0.1/0")) is kind
 
 
 def test_a_new_store_has_no_runs(store):
@@ -177,6 +187,15 @@ def test_a_deleted_run_is_gone_with_its_secrets_and_its_id_is_free(store, end):
     store.delete("a1")
     assert ([run.id for run in store.summaries()], store.revision("a1"), store.secrets("a1")) == (["b2"], None, None)
     keep(store, "a1")
+
+
+def test_an_unfinished_run_is_listed_with_the_step_count_that_reading_it_gives(store):
+    writing = begin(store, "a1")
+    for kind, span_id in [(b"began", "1"), (b"step", "1"), (b"began", "2"), (b"result", "3")]:
+        writing.append(journal.line(kind, orjson.dumps(orjson.loads(STEP) | {"span_id": span_id, "address": "/1:a"})))
+    writing.append(journal.line(b"step", STEP.replace(b'"1"', b'"4"'), within=b"2"))
+    assert store.summaries()[0].step_count == orjson.loads(store.read("a1"))["step_count"] == 3
+    writing.abandon()
 
 
 def test_a_journal_that_is_rewritten_goes_on_from_its_new_lines(store):

@@ -165,15 +165,15 @@ class FolderJournal:
         self._secrets_path = store._secrets_path(run_id)
         self._draft_path = f"{self._path}.tmp"
         self._has_snapshot = self._may_have_secrets = False
-        file = self._with_folders(lambda: locks.own(self._path))
-        if file is None:
+        owned = self._with_folders(lambda: locks.own(self._path))
+        if owned is None:
             raise has_owner(store, run_id)
-        self._file = file
+        self._file, self._size_at_claim = owned
 
     def exists(self) -> bool:
         """Whether anything was stored of the run before. A last line that was only partly written is cut off."""
         self._has_snapshot = os.access(self._snapshot_path, os.F_OK)
-        if size := os.fstat(self._file.number).st_size:
+        if size := self._size_at_claim:
             size = Path(self._path).read_bytes().rfind(b"\n") + 1
             os.ftruncate(self._file.number, size)
         self._may_have_secrets = self._has_snapshot or size > 0

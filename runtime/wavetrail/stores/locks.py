@@ -55,14 +55,14 @@ class OwnedFile:
                 os.close(number)
 
 
-def own(path: str) -> OwnedFile | None:
-    """The file at `path`, made if need be, and locked. None if it has an owner."""
+def own(path: str) -> tuple[OwnedFile, int] | None:
+    """The file at `path`, made if need be and locked, and its size. None if it has an owner."""
     while True:
         file = OwnedFile(path)
         try:
             locked = file.lock()
-            if locked and os.fstat(file.number).st_nlink:
-                return file
+            if locked and (status := os.fstat(file.number)).st_nlink:
+                return file, status.st_size
         except OSError:
             file.close()
             raise

@@ -145,7 +145,7 @@ class RedisJournal:
             if kind == b"run":
                 self._summary = {"format": journal.FORMAT, **orjson.loads(body)["summary"]}
                 self._summary.pop("status", None)
-            elif kind in (b"began", b"step") and not within:
+            elif kind in (b"began", b"result", b"step") and not within:
                 self._steps.add(of)
         return orjson.dumps(self._summary | {"step_count": len(self._steps)})
 
