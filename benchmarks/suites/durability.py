@@ -148,9 +148,9 @@ def steps(url: str, rounds: int) -> None:
 
     async def pooled_saver() -> AsyncPostgresSaver:
         options = {"autocommit": True, "prepare_threshold": 0, "row_factory": dict_row}
-        return AsyncPostgresSaver(
-            await opened.enter_async_context(AsyncConnectionPool(url, kwargs=options, open=False))
-        )
+        pool = await opened.enter_async_context(AsyncConnectionPool(url, kwargs=options, open=False))
+        await pool.wait()
+        return AsyncPostgresSaver(pool)
 
     with (
         asyncio.Runner() as runner,
