@@ -1,12 +1,24 @@
-"""`ask`: pause a run until a person has answered."""
+"""`ask`: pause a run until a person has answered.
+
+A question's id is the same each time that its step runs. The node's own questions are told apart by their order, so
+their wording may change. Its tasks and threads have no fixed order, so theirs are told apart by what they ask.
+"""
 
 from __future__ import annotations
 
 import hashlib
+import sys
+from types import FrameType
 from typing import Any
 
+import orjson
+
+from wavetrail.engine import reuse
+from wavetrail.engine.attempts import trying
 from wavetrail.engine.frames import Paused, running
-from wavetrail.errors import RuleError, WavetrailError
+from wavetrail.errors import WavetrailError
+from wavetrail.record.encoding import Encoder
+from wavetrail.record.masking import Masker
 from wavetrail.record.values import copy
 
 
@@ -17,13 +29,28 @@ def ask(question: Any) -> Any:
     """
     if (step := running.get()) is None:
         raise WavetrailError("ask() was called outside a node of a Wavetrail graph, where there is no run to pause.")
-    step.asked += 1
-    run, asked_as = step.frame.run, hashlib.sha256(f"{step.key}?{step.asked}".encode()).hexdigest()[:12]
-    if run.kept and asked_as in run.kept.answers:
-        return copy(run.kept.answers[asked_as])
-    if not run.recorder.is_kept:
-        raise RuleError(
-            "it asked a question, but the run is not being saved, so it could never be resumed. Name a store that can "
-            "be written, with store= or WAVETRAIL_STORE."
-        )
-    raise Paused({asked_as: copy(question)})
+    if (attempt := trying.get()) and attempt.step is step and attempt.failed:  # It was left behind, and has no say.
+        raise Paused({})
+    about = b"" if _is_called_by_engine(sys._getframe(1)) else orjson.dumps(Encoder(Masker()).encode(question))
+    step.asked = (*step.asked, about)
+    address = reuse.address(step.frame.parent, step.task, step.index)
+    place = f"{address}?{step.fell_back}:{step.asked.count(about)}:".encode() + about
+
+    def id_in(run_id: str) -> str:
+        return hashlib.sha256(run_id.encode() + place).hexdigest()[:12]
+
+    run = step.frame.run
+    for run_id in (run.recorder.id, run.recorder.summary.get("parent_id")):
+        if run_id and run.kept and id_in(run_id) in run.kept.answers:
+            return copy(run.kept.answers[id_in(run_id)])
+    step.unanswered = {**step.unanswered, id_in(run.recorder.id): copy(question)}
+    raise Paused(step.unanswered)
+
+
+def _is_called_by_engine(frame: FrameType | None) -> bool:
+    """As a node is, and a task or a thread that it started is not."""
+    while frame and (module := frame.f_globals.get("__name__", "")) != "asyncio.events":
+        if module.startswith(f"{__package__}."):
+            return True
+        frame = frame.f_back
+    return False

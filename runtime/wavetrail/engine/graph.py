@@ -11,6 +11,7 @@ from wavetrail.engine.execution import Execution, checked_input, fresh
 from wavetrail.engine.hosts import AsyncHost, SyncHost, complete
 from wavetrail.engine.options import RunOptions, as_options, as_state
 from wavetrail.engine.streams import Event
+from wavetrail.errors import WavetrailError
 from wavetrail.graph.builder import Builder
 from wavetrail.run import Run
 
@@ -41,52 +42,80 @@ class Graph(Builder):
         return streams.astream(self._execution(state, options).run)
 
     def resume(
-        self, run_id: str, /, *, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
+        self, run: str | Run, /, *, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
     ) -> Run:
         """Go on with a paused, failed, cancelled or crashed run. `answers` are by the ids of its questions."""
-        return complete(self._resume(run_id, edit, answers, options).run(SyncHost()))
+        return complete(self._resume(run, edit, answers, options).run(SyncHost()))
 
     async def aresume(
-        self, run_id: str, /, *, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
+        self, run: str | Run, /, *, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
     ) -> Run:
         """`resume` on the caller's event loop."""
-        return await self._resume(run_id, edit, answers, options).run(AsyncHost())
+        return await self._resume(run, edit, answers, options).run(AsyncHost())
 
     def resume_stream(
-        self, run_id: str, /, *, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
+        self, run: str | Run, /, *, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
     ) -> Generator[Event | Run, None, None]:
         """`resume` as a stream."""
-        return streams.stream(self._resume(run_id, edit, answers, options).run)
+        return streams.stream(self._resume(run, edit, answers, options).run)
 
     def aresume_stream(
-        self, run_id: str, /, *, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
+        self, run: str | Run, /, *, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
     ) -> AsyncGenerator[Event | Run, None]:
         """`resume` as a stream on the caller's event loop."""
-        return streams.astream(self._resume(run_id, edit, answers, options).run)
+        return streams.astream(self._resume(run, edit, answers, options).run)
 
     def fork(
-        self, run_id: str, /, *, step: int, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
+        self,
+        run: str | Run,
+        /,
+        *,
+        step: int,
+        edit: Fields = None,
+        answers: Fields = None,
+        **options: Unpack[RunOptions],
     ) -> Run:
         """Begin a new run with a stored run's `step`, from the state before it plus `edit`."""
-        return complete(self._fork(run_id, step, edit, answers, options).run(SyncHost()))
+        return complete(self._fork(run, step, edit, answers, options).run(SyncHost()))
 
     async def afork(
-        self, run_id: str, /, *, step: int, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
+        self,
+        run: str | Run,
+        /,
+        *,
+        step: int,
+        edit: Fields = None,
+        answers: Fields = None,
+        **options: Unpack[RunOptions],
     ) -> Run:
         """`fork` on the caller's event loop."""
-        return await self._fork(run_id, step, edit, answers, options).run(AsyncHost())
+        return await self._fork(run, step, edit, answers, options).run(AsyncHost())
 
     def fork_stream(
-        self, run_id: str, /, *, step: int, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
+        self,
+        run: str | Run,
+        /,
+        *,
+        step: int,
+        edit: Fields = None,
+        answers: Fields = None,
+        **options: Unpack[RunOptions],
     ) -> Generator[Event | Run, None, None]:
         """`fork` as a stream."""
-        return streams.stream(self._fork(run_id, step, edit, answers, options).run)
+        return streams.stream(self._fork(run, step, edit, answers, options).run)
 
     def afork_stream(
-        self, run_id: str, /, *, step: int, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
+        self,
+        run: str | Run,
+        /,
+        *,
+        step: int,
+        edit: Fields = None,
+        answers: Fields = None,
+        **options: Unpack[RunOptions],
     ) -> AsyncGenerator[Event | Run, None]:
         """`fork` as a stream on the caller's event loop."""
-        return streams.astream(self._fork(run_id, step, edit, answers, options).run)
+        return streams.astream(self._fork(run, step, edit, answers, options).run)
 
     def _execution(self, state: Any, given: RunOptions) -> Execution:
         plan, fields, options = self._plan(), as_state(state), as_options(given)
@@ -95,15 +124,13 @@ class Graph(Builder):
             return Execution(plan, options, lambda: fresh(plan, values, options))
         return Execution(plan, options, partial(resuming.once, plan, values, [*fields], options))
 
-    def _resume(self, run_id: str, edit: Fields, answers: Fields, given: RunOptions) -> Execution:
-        plan, options = self._plan(), as_options(given)
-        return Execution(plan, options, partial(resuming.resume, plan, run_id, as_state(edit), answers or {}, options))
+    def _resume(self, run: str | Run, edit: Fields, answers: Fields, given: RunOptions) -> Execution:
+        plan, options, changes = self._plan(), as_options(given), _changes(edit, answers)
+        return Execution(plan, options, partial(resuming.resume, plan, _name(run), *changes, options))
 
-    def _fork(self, run_id: str, step: int, edit: Fields, answers: Fields, given: RunOptions) -> Execution:
-        plan, options = self._plan(), as_options(given)
-        return Execution(
-            plan, options, partial(resuming.fork, plan, run_id, step, as_state(edit), answers or {}, options)
-        )
+    def _fork(self, run: str | Run, step: int, edit: Fields, answers: Fields, given: RunOptions) -> Execution:
+        plan, options, changes = self._plan(), as_options(given), _changes(edit, answers)
+        return Execution(plan, options, partial(resuming.fork, plan, _name(run), step, *changes, options))
 
     def to_mermaid(self) -> str:
         """The graph as a Mermaid flowchart."""
@@ -111,3 +138,16 @@ class Graph(Builder):
         from wavetrail.record.models import Shape
 
         return to_mermaid(Shape.model_validate(self._plan().shape))
+
+
+def _name(run: str | Run) -> str:
+    if not isinstance(run, str | Run):
+        raise WavetrailError(f"A run is given as a Run or by its id, not as {run!r:.200}.")
+    return run if isinstance(run, str) else run.id
+
+
+def _changes(edit: Fields, answers: Fields) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+    for name, given, key in (("edit", edit, "'field'"), ("answers", answers, "run.questions[0].id")):
+        if given is not None and not (isinstance(given, Mapping) and all(isinstance(each, str) for each in given)):
+            raise WavetrailError(f"{name} must be a dict such as {{{key}: value}}.")
+    return edit or {}, answers or {}

@@ -18,6 +18,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 from weakref import WeakSet
 
 from wavetrail.engine import threads
+from wavetrail.engine.frames import Paused
 
 T = TypeVar("T")
 
@@ -42,6 +43,7 @@ _blocked: ContextVar[Blocked] = ContextVar("wavetrail_blocked", default=_NONE_BL
 
 class Job(Protocol):
     is_async: bool
+    error: BaseException | None
     context: Context
 
     async def run(self, resolve: Resolve) -> None:
@@ -242,6 +244,8 @@ class AsyncHost(Host[J]):
             assert task is not None
             cancellations = task.cancelling()
             await _within(job.context, job.run(_awaited))
+            while isinstance(job.error, Paused) and task.cancelling() > cancellations:
+                task.uncancel()  # Before Python 3.13, a task group that a pause has aborted leaves this undone.
             if task.cancelling() > cancellations:  # It was the node that got the run's cancellation.
                 raise asyncio.CancelledError
             return job

@@ -85,11 +85,11 @@ class Replay(Scheduler):
         node, task = step["node"], self.due.get(step["node"])
         if task is None or task.wave != step["wave"]:
             instead = ", ".join(map(repr, self.due)) or "nothing"
-            raise self._misfit(f"it ran {node!r} in wave {step['wave']}, where the graph would now run {instead}")
+            raise self.misfit(f"it ran {node!r} in wave {step['wave']}, where the graph would now run {instead}")
         for index in step["edges"]:
             if index not in edges:
                 target = stretch.record["graph"]["edges"][index]["target"] or "END"
-                raise self._misfit(f"it took the edge {node} → {target}, which the graph no longer has")
+                raise self.misfit(f"it took the edge {node} → {target}, which the graph no longer has")
         values, marks = self.state.values.copy(), self._marks
         for op in step["patch"]:
             field, *inside = patches.split(op["path"])
@@ -117,7 +117,7 @@ class Replay(Scheduler):
         else:
             self.due[node] = task._replace(first_item=step["item"] + 1)
 
-    def _misfit(self, why: str) -> RecordError:
+    def misfit(self, why: str) -> RecordError:
         return RecordError(
             f"Run {self._own.record['id']} does not fit graph {self._plan.name!r} as it is now: {why}. Nodes' code may "
             "change, but the nodes and edges on the recorded path must stay."

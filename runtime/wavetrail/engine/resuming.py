@@ -9,21 +9,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from wavetrail.engine import past
+from wavetrail.engine import past, repeats
 from wavetrail.engine.execution import Beginning, fresh
 from wavetrail.engine.options import Options
 from wavetrail.engine.past import Json, Stretch
 from wavetrail.engine.replaying import Replay, matching_edges
 from wavetrail.engine.reuse import Finished, Kept
-from wavetrail.engine.revival import Values, code_of
+from wavetrail.engine.revival import Values
 from wavetrail.errors import RecordError, RunFailed, WavetrailError
 from wavetrail.graph.plan import Plan
 from wavetrail.record.decoding import decode
 from wavetrail.record.journal import RESUMABLE
-from wavetrail.record.restoring import Restorer, Unrestorable
+from wavetrail.record.restoring import Unrestorable
 from wavetrail.record.scalars import clean
-from wavetrail.record.values import copy, same
-from wavetrail.run import Run, load
+from wavetrail.record.values import copy
+from wavetrail.run import Run, from_json
 from wavetrail.stores import Store, Taken, find, open_store
 from wavetrail.stores.base import has_owner
 from wavetrail.telemetry.recorder import Earlier, Recorder
@@ -37,19 +37,27 @@ def once(plan: Plan, values: dict[str, Any], given: Sequence[str], options: Opti
     except OSError:  # The Recorder knows what that means for this store.
         return fresh(plan, values, options)
     except Taken:
-        if (store := open_store(options.store)).revision(options.run_id) is None:  # Its owner has yet to write.
-            raise has_owner(store, options.run_id) from None
-        run = load(options.run_id, store=options.store)
-    restorer, first = Restorer({}, code_of(plan)), run.snapshot.input
-    for field in given:
-        with suppress(Unrestorable):
-            if field in values and not same(values[field], restorer.restore(first.get(field))):
-                raise RecordError(f"Run {run.id} was begun with another {field!r}. Give each request its own run_id=.")
+        run = _stored(options.run_id, options)
     if run.name != clean(plan.name):
-        raise RecordError(f"Run {run.id} is a run of {run.name!r}. Give each request its own run_id=.")
+        raise repeats.reused(run.id, f"is a run of {run.name!r}")
+    # A schema's defaults may be new each time, as ids and dates are.
+    repeats.check_values(run.id, run.snapshot.input, values, given if plan.schema else None)
+    return _again(plan, run, values, options)
+
+
+def _stored(run_id: str, options: Options) -> Run:
+    """Not `load`, which would take an id for the start of another, or for a file's name."""
+    store = open_store(options.store)
+    if store.revision(run_id) is None:  # Its owner has yet to write.
+        raise has_owner(store, run_id) from None
+    return from_json(store.read(run_id), f"Run {run_id} in {store.location}")
+
+
+def _again(plan: Plan, run: Run, given: Mapping[str, Any], options: Options) -> Beginning | Run:
+    """What a repeated request gets."""
     if run.status == "failed":
         raise RunFailed(f"Run {run.id} has already failed. {run.error and run.error.message} To go on, resume it.", run)
-    return run if run.status in ("completed", "stopped", "paused") else resume(plan, run.id, {}, {}, options, values)
+    return run if run.status in ("completed", "stopped", "paused") else resume(plan, run.id, {}, {}, options, given)
 
 
 def resume(
@@ -63,6 +71,8 @@ def resume(
     """`at_hand` has values for the fields that cannot be restored."""
     store = open_store(options.store)
     run_id = find(store, name)
+    if options.run_id not in (None, run_id):
+        raise WavetrailError(f"A resumed run keeps its id, {run_id}. To go on under another run_id=, fork it.")
     with _damage_named(store, run_id):
         owned = store.take_over(run_id)
         try:
@@ -77,6 +87,8 @@ def resume(
             replay = Replay(plan, past.lineage(store, own), options.max_waves, forking=False)
             values = Values(plan, own, edit, at_hand or {})
             wave = replay.next_to_run
+            if why := _misfit(record["steps"][own.length :], record["graph"], plan):
+                raise replay.misfit(why)
             values.fill(replay)
             kept = _kept(own, wave, values, answers)
             earlier = Earlier(
@@ -103,11 +115,12 @@ def fork(
 ) -> Beginning | Run:
     store = open_store(options.store)
     run_id = find(store, name)
-    if answers:
-        raise WavetrailError("A fork asks its questions afresh, under new ids. Fork first, and then resume the fork.")
     with _damage_named(store, run_id):
         own = past.read(store, run_id)
         own.length = _fork_point(own.record, step)
+        asked = [*own.record.get("answers", ()), *(question["id"] for question in own.record.get("questions", ()))]
+        for key in answers.keys() - asked:
+            raise RecordError(f"Run {run_id} was not forked: question {key!r} is not one that it asked.")
         replay = Replay(plan, past.lineage(store, own), options.max_waves, forking=True)
         values = Values(plan, own, edit, {})
         values.fill(replay)
@@ -115,15 +128,18 @@ def fork(
     try:
         owned = store.begin(options.run_id) if options.run_id else None
     except Taken:
-        if (run := load(str(options.run_id), store=options.store)).summary.parent_id != run_id:
-            raise
-        return run
+        run = _stored(str(options.run_id), options)
+        if not (parent := run.snapshot.parent) or (parent.id, parent.step) != (run_id, own.length):
+            raise repeats.reused(run.id, f"is not a fork of {run_id} at step {own.length}") from None
+        repeats.check_values(run.id, parent.edit, values.edit, None)
+        repeats.check_values(run.id, run.snapshot.answers, answers, answers)
+        return _again(plan, run, values.edit, options)
     recorder = Recorder(
         plan.name, plan.shape, replay.state.values, tags={**decode(own.record.get("tags", {})), **(options.tags or {})},
         store=options.store, context=options.context, run_id=options.run_id, owned=owned,
-        parent={"id": run_id, "step": own.length, "edit": values.edit},
+        parent={"id": run_id, "step": own.length, "edit": values.edit}, answers=answers,
     )  # fmt: skip
-    return Beginning(recorder, replay, [*replay.due.values()])
+    return Beginning(recorder, replay, [*replay.due.values()], Kept(answers=copy(dict(answers))))
 
 
 @contextmanager
@@ -144,6 +160,22 @@ def _fork_point(record: Json, step: int) -> int:
         if earlier["status"] != "ok" or "patch" not in earlier:
             raise WavetrailError(f"Step {position}, {earlier['node']!r}, did not finish. Fork from it or before it.")
     return step % len(steps)
+
+
+def _misfit(steps: Sequence[Json], shape: Json, plan: Plan) -> str | None:
+    """What the graph has lost of the steps that are not replayed: those of the last wave, and of its subgraphs."""
+    places, edges = {clean(name): place for name, place in plan.places.items()}, matching_edges(shape, plan)
+    for step in (step for step in steps if not step.get("ahead")):
+        if (place := places.get(node := step["node"])) is None:
+            return f"it had reached {node!r}, which the graph no longer has"
+        for index in (index for index in step.get("edges", ()) if index not in edges):
+            return (
+                f"it took the edge {node} → {shape['edges'][index]['target'] or 'END'}, which the graph no longer has"
+            )
+        inner = step.get("graph") or next(each.get("graph") for each in shape["nodes"] if each["name"] == node)
+        if place.inside and inner and (why := _misfit(step.get("steps", ()), inner, place.inside)):
+            return f"inside {node!r}, {why}"
+    return None
 
 
 def _check_answers(record: Json, answers: Mapping[str, Any]) -> None:

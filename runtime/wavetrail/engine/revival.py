@@ -81,9 +81,12 @@ class Values:
                     real[version] = self.restorer(version.stretch).restore(value)
                 except Unrestorable:
                     real[version] = self._at_hand.get(version.field) or decode(value)
-        if (schema := self._plan.schema) and self.edit:
+        schema = self._plan.schema
+        had = {*replay.state.values, *edit}
+        gained = [field for field in schema.fields if field not in had] if schema and not schema.is_dict else []
+        if schema and (self.edit or gained):  # A field that the schema has gained since is set to its default.
             checked = schema.prepare({**{f: real[v] for f, v in replay.state.values.items()}, **edit, **self.edit})
-            self.edit = {field: checked[field] for field in self.edit}
+            self.edit = {field: checked[field] for field in (*self.edit, *gained) if field in checked}
         replay.fill(lambda version: real.get(version, MISSING), edit | self.edit, earlier)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import Context, copy_context
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any
@@ -44,7 +44,10 @@ class Step:
     inner_failure: Failure | None = None
     finished = abandoned = fell_back = is_async = on_callers_thread = False
     is_reused = ran_graph = _is_kept = False
-    end_ns = asked = 0
+    end_ns = 0
+    asked: tuple[bytes, ...] = ()
+    unanswered: Mapping[str, Any] = {}
+    """The questions that it waits on. They pause it even if the node catches what `ask` raised."""
     _view: View | None = None
 
     def __init__(self, task: Task, frame: Frame, record: StepRecord, held: list[Slots], refusal: Any) -> None:
@@ -88,18 +91,24 @@ class Step:
     async def call(self, fn: Callable[..., Any], resolve: Resolve, error: Exception | None = None) -> None:
         """One attempt at the node, or with the `error` that it stands in for, its fallback."""
         place, reducers = self.task.place, self.frame.reducers
-        outcome, node, self.asked = Outcome(), place.node, 0
+        outcome, node, self.asked = Outcome(), place.node, ()
         given, view = access.lend(place, self.task.state)
         self._view = view
         more = (error,) if error is not None else () if self.index is None else (copy(self.item),)
-        if isinstance(fn, Builder):
-            result: Any = fn
-        elif self.is_async and not (place.is_async if error is None else is_async(fn)):
-            result = await threads.awaited(fn, given, *more)
-        else:
-            result = fn(given, *more)
-        if type(result) is not dict and isawaitable(result):
-            result = await resolve(result)
+        try:
+            if isinstance(fn, Builder):
+                result: Any = fn
+            elif self.is_async and not (place.is_async if error is None else is_async(fn)):
+                result = await threads.awaited(fn, given, *more)
+            else:
+                result = fn(given, *more)
+            if type(result) is not dict and isawaitable(result):
+                result = await resolve(result)
+        except (Exception, BaseExceptionGroup, Paused):
+            if not self.unanswered:
+                raise
+        if self.unanswered:
+            raise Paused(dict(self.unanswered))
         if self.abandoned:
             raise asyncio.CancelledError
 
@@ -129,6 +138,11 @@ class Step:
 
     def fail(self, error: BaseException) -> None:
         self.error = _as_pause(error) or error
+        if isinstance(self.error, Paused) and not self.frame.run.recorder.is_kept:
+            self.error = RuleError(
+                "it asked a question, but the run is not being saved, so it could never be resumed. Name a store that "
+                "can be written, with store= or WAVETRAIL_STORE."
+            )
         self.outcome = Outcome(self.outcome.reads or (fields_read(self._view) if self._view is not None else ()))
 
     def finish(self, *, has_to_wait: bool) -> None:

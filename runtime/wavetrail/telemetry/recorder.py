@@ -54,6 +54,7 @@ class Recorder:
         run_id: str | None = None,
         owned: Journal | None = None,
         parent: Mapping[str, Any] | None = None,
+        answers: Mapping[str, Any] | None = None,
         earlier: Earlier | None = None,
     ) -> None:
         """Begin a run. `shape` is a `record.models.Shape` as JSON. Of `context`, only secrets are noted.
@@ -95,6 +96,7 @@ class Recorder:
         if parent:
             self.summary["parent_id"] = parent["id"]
             self._body["parent"] = {**parent, "edit": self._encoded(parent["edit"])}
+            self._body["answers"] = self._encoded(answers)
         if earlier:
             self._go_on(earlier)
         else:
