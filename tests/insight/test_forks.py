@@ -52,6 +52,12 @@ def test_a_fork_that_is_still_going_has_not_parted_by_being_behind(parent):
     assert story.headline(compare(going, parent.snapshot)) == "The steps are the same so far."
 
 
+def test_a_step_that_only_ran_ahead_is_no_divergence(parent):
+    run = parent.snapshot
+    hasty = run.model_copy(update={"steps": [*run.steps[:-1], run.steps[-1].model_copy(update={"ahead": True})]})
+    assert compare(hasty, run.model_copy(update={"steps": run.steps[:-1]})).divergence is None
+
+
 @pytest.mark.parametrize("step", [3, 4])
 def test_a_fork_keeps_its_parents_lap_numbers(parent, step):
     fork = essay.fork(parent.id, step=step).snapshot
@@ -74,3 +80,10 @@ def test_half_a_lap_is_not_blamed_for_what_the_other_half_writes():
     )
     fork = graph.fork(graph.run({"n": 0}).id, step=3)
     assert [finding.kind for finding in fork.findings] == ["lap_limit"]
+
+
+def test_a_reset_at_the_forked_step_is_no_difference_of_input():
+    graph = Graph().add_node("a", lambda state: {"n": state["n"] + 2, "laps": state["laps"] + 1})
+    graph.add_edge("a", "a", cond=lambda state: state["laps"] < 3).set_loop("a", reset=["n"])
+    parent = graph.run({"n": 0, "laps": 0})
+    assert compare(graph.fork(parent.id, step=1).snapshot, parent.snapshot).same

@@ -84,12 +84,18 @@ def targets(visit: Visit) -> list[str]:
 
 def _start(run: Snapshot, other: Snapshot) -> dict[str, Any]:
     """The run's input, or beside a fork, its state where the fork begins."""
-    return States(run.input, run.steps).before(fork_point(other, run))
+    point = fork_point(other, run)
+    state = States(run.input, run.steps).before(point)
+    if other.parent is None or other.parent.id != run.id or point == len(run.steps):
+        return state
+    # What was set just before that step is part of its patch here, but of the input in the fork.
+    preset = run.steps[point].preset.keys() - other.parent.edit.keys()
+    return {f: v for f, v in state.items() if f not in preset} | {f: v for f, v in other.input.items() if f in preset}
 
 
 def _undecided(row: Row, a: Snapshot, b: Snapshot) -> bool:
-    """Whether a run that is still going may yet do here what the other did."""
-    return any(
+    """Whether a difference is one of timing: a step ran ahead of the path, or a run has yet to get this far."""
+    return (row.visit.top.step.ahead and not (row.a and row.b)) or any(
         run.status == "running" and (visit is None or visit.step.status == "running")
         for run, visit in ((a, row.a), (b, row.b))
     )

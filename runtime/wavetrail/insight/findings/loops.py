@@ -31,8 +31,9 @@ def loop_findings(stays: Iterable[Stay]) -> Iterator[Finding]:
 
 def _stale_exit(stay: Stay) -> Finding | None:
     reads, reason = stay.condition_reads, stay.loop.reason
-    cut_short = (reason is None and len(stay.laps) <= _PATIENCE) or not _whole_laps(stay)
-    if reason == "exited" or cut_short or _polls(stay) or not reads:
+    cut_short = reason is None and len(stay.laps) <= _PATIENCE
+    forked = stay.begins_mid_lap or stay.laps[0].number > 1  # A step before the fork may have written them.
+    if reason == "exited" or cut_short or forked or _polls(stay) or not reads:
         return None
     if set(reads) & set(stay.writes).union(*(lap.moves for lap in stay.laps)):
         return None
