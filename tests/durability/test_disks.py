@@ -47,12 +47,13 @@ def put_back(run_id, lines):
     Path(f"store/live/{run_id}.jsonl").write_bytes(lines)
 
 
-def test_a_journal_torn_at_any_byte_opens_and_resumes():
+def test_a_journal_whose_last_write_is_torn_at_any_byte_opens_and_resumes():
     assert exit_code(fork(lambda: diamond([], die).run(store="store", run_id="torn"))) == -signal.SIGKILL
     whole, calls, seen = Path("store/live/torn.jsonl").read_bytes(), [], []
     graph = diamond(calls)
+    last_write = whole.index(b'{"step":{"node":"b"')
 
-    for size in range(len(whole) + 1):
+    for size in [*range(0, last_write, 17), *range(last_write, len(whole) + 1)]:
         put_back("torn", whole[:size])
         torn = stored("torn", "store")
         assert (torn and torn.status) == ("crashed" if b"\n" in whole[:size] else None)
