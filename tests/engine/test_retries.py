@@ -174,3 +174,17 @@ def test_an_exception_that_is_falsy_is_still_a_failure(go, timeout):
     graph = Graph().add_node("a", fails, timeout=timeout, fallback=lambda s, error: {"by": type(error).__name__})
 
     assert go(graph)["by"] == "Problems"
+
+
+@both_ways
+def test_a_task_group_whose_child_fails_is_a_failure_like_any_other(go):
+    async def child():
+        raise ValueError("no")
+
+    async def fan(state):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(child())
+
+    failed = failure(go, Graph().add_node("fan", fan, retry=Retry(attempts=2, backoff=0)))
+
+    assert (type(failed.__cause__), failed.run.steps[0].attempts) == (ExceptionGroup, 2)

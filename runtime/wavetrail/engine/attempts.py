@@ -29,15 +29,13 @@ trying: ContextVar[Attempt | None] = ContextVar("wavetrail_attempt", default=Non
 
 async def keep_trying(step: Step, resolve: Resolve) -> None:
     node, entry, slots = step.task.place.node, step.record.entry, list(step.held)
-    task = asyncio.current_task() if step.is_async else None
-    cancellations = task.cancelling() if task else 0
     while True:
         trying.set(attempt := Attempt(step, step.attempt))
         try:
             return await (_timed(step, node.timeout, resolve) if node.timeout else step.call(node.fn, resolve))
         except Exception as error:
             attempt.failed = True
-            if step.abandoned or (task and task.cancelling() > cancellations):  # Its cleaning up may have raised.
+            if step.abandoned:  # Its cleaning up may have raised.
                 raise
             wait = node.retry.wait_after(step.attempt, error) if node.retry else None
             if wait is None and node.fallback is None:

@@ -44,6 +44,9 @@ class Driver:
 
     async def run(self, due: Sequence[Task] = ()) -> None:
         """`due` is the rest of a wave that was begun before. Raises `Failure`, `Paused`, or whatever cancelled it."""
+        await self._host.drive(self._run(due), self._launcher.interrupt)
+
+    async def _run(self, due: Sequence[Task]) -> None:
         try:
             try:
                 if due:

@@ -18,7 +18,6 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 from weakref import WeakSet
 
 from wavetrail.engine import threads
-from wavetrail.engine.frames import Paused
 
 T = TypeVar("T")
 
@@ -114,6 +113,10 @@ class Host(ABC, Generic[J]):
     @abstractmethod
     def _report(self, job: J | None) -> None:
         """Called from any thread."""
+
+    async def drive(self, driver: Coroutine[Any, Any, None], interrupt: Callable[[], None]) -> None:
+        """Run a graph's driver. `interrupt` tells it that it has been cancelled."""
+        await driver
 
     def hand_back(self, job: J) -> None:
         """Report a job as finished without running it."""
@@ -221,6 +224,7 @@ class AsyncHost(Host[J]):
             _callers_loops.add(self._loop)
         self._done: asyncio.Queue[J | None] = asyncio.Queue()
         self._inline: J | None = None
+        self._is_in_users_code = False
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
@@ -236,18 +240,38 @@ class AsyncHost(Host[J]):
             threads.in_thread(lambda: self._run_here(job))
 
     async def resolve(self, awaitable: Awaitable[Any]) -> Any:
-        return await awaitable
+        self._is_in_users_code = True
+        try:
+            return await awaitable
+        finally:
+            self._is_in_users_code = False
+
+    async def drive(self, driver: Coroutine[Any, Any, None], interrupt: Callable[[], None]) -> None:
+        """In a task of its own, which lone nodes share. They can swallow its cancellation, or seem to cause one."""
+
+        async def outcome() -> BaseException | None:
+            try:
+                await driver
+            except BaseException as error:  # Raised by a task, SystemExit would stop the loop.
+                return error
+            return None
+
+        task = self._loop.create_task(outcome())
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            interrupt()
+            if self._is_in_users_code:  # Otherwise the interruption wakes it, and it cancels the nodes itself.
+                task.cancel()
+            await asyncio.wait([task], timeout=2 * _GRACE_SECONDS)
+            raise
+        if (error := task.result()) is not None:
+            raise error
 
     async def _take(self, seconds: float | None) -> J | None:
         if job := self._inline:
-            self._inline, task = None, asyncio.current_task()
-            assert task is not None
-            cancellations = task.cancelling()
-            await _within(job.context, job.run(_awaited))
-            while isinstance(job.error, Paused) and task.cancelling() > cancellations:
-                task.uncancel()  # Before Python 3.13, a task group that a pause has aborted leaves this undone.
-            if task.cancelling() > cancellations:  # It was the node that got the run's cancellation.
-                raise asyncio.CancelledError
+            self._inline = None
+            await self.resolve(_within(job.context, job.run(_awaited)))
             return job
         if seconds is None:
             return await self._done.get()

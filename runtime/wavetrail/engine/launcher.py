@@ -32,14 +32,14 @@ class Launcher:
         self._alarm: float | None = None
         self._interrupted = False
         if frame.caller and isinstance(host, SyncHost):
-            frame.caller.nested.add(self._interrupt)
+            frame.caller.nested.add(self.interrupt)
 
     def close(self) -> None:
         if self._frame.caller:
-            self._frame.caller.nested.discard(self._interrupt)
+            self._frame.caller.nested.discard(self.interrupt)
 
-    def _interrupt(self) -> None:
-        """The step that called `run()` has been given up. Called from any thread."""
+    def interrupt(self) -> None:
+        """The run, or the step that called it, has been given up. Called from any thread."""
         self._interrupted = True
         for job in list(self.running):
             if isinstance(job, Step):
