@@ -1,11 +1,12 @@
 """Parallel writes are judged the same, whether or not the run was interrupted between them."""
 
+import asyncio
 import operator
 
 import pytest
 
 from tests.support.graphs import failure, nothing, sketch, sync_run
-from wavetrail import Replace, RunFailed
+from wavetrail import Graph, Replace, RunFailed
 
 
 def broken(state):
@@ -51,3 +52,24 @@ def test_parallel_writes_of_one_value_agree_across_a_fork_and_its_resumption():
         graph(broken).fork(parent.id, step=2)
 
     assert graph(lambda s: {"x": [1]}).resume(caught.value.run.id)["x"] == [1]
+
+
+def test_a_step_that_ran_ahead_and_finished_after_the_run_had_failed_does_not_run_again():
+    calls, began = [], asyncio.Event()
+
+    async def slow(state):
+        await began.wait()
+        raise ValueError("not yet")
+
+    async def ahead(state):
+        calls.append("ahead")
+        began.set()
+        await asyncio.sleep(0.05)
+
+    def graph(slow):
+        declared = Graph().add_node("slow", slow, reads=[], writes=["x"]).add_node("quick", nothing, writes=["y"])
+        return declared.add_node("ahead", ahead, reads=[], writes=["z"]).add_edge("quick", "ahead")
+
+    run = failure(sync_run, graph(slow)).run
+
+    assert (graph(nothing).resume(run.id).status, calls) == ("completed", ["ahead"])

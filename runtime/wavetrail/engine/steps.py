@@ -218,6 +218,7 @@ class Step:
     def end_unapplied(self) -> None:
         """It ran ahead of a wave that was never reached."""
         if self.status == "ok":
+            self.keep_result()
             self.record.keep_update(self.updates())
         self.end_record(self.outcome if self.finished else Outcome(), ())
 
