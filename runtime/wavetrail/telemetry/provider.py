@@ -86,8 +86,9 @@ class Destination:
     url: str
     grpc: bool
 
-    def exporter(self) -> SpanExporter:
-        timeout = None if _option("TIMEOUT") else _REQUEST_SECONDS
+    def exporter(self, seconds: float = _REQUEST_SECONDS) -> SpanExporter:
+        """`seconds` is the time for one request, unless the standard variable gives another."""
+        timeout = None if _option("TIMEOUT") else seconds
         if self.grpc:
             from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
 
