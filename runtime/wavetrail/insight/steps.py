@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from wavetrail.errors import WavetrailError
 from wavetrail.insight.changes import Change, changes_of
 from wavetrail.insight.text import count, listed
-from wavetrail.insight.timing.calls import Tokens, calls
 from wavetrail.insight.walk import Visit, walk
 from wavetrail.record import patches
+from wavetrail.record.calls import Tokens, calls
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Edge, Shape, Snapshot, Step

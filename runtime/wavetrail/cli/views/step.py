@@ -13,8 +13,8 @@ from wavetrail.cli.views.terminal import Terminal, joined, styled
 from wavetrail.insight.changes import Change
 from wavetrail.insight.steps import Account, error_title, model_use, preset_notes, usage
 from wavetrail.insight.text import duration, failure, gist, safe
-from wavetrail.insight.timing.calls import calls
 from wavetrail.insight.words import Edit, edits
+from wavetrail.record.calls import calls
 
 if TYPE_CHECKING:
     from rich.text import Text

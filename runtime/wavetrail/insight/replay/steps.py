@@ -19,9 +19,9 @@ from wavetrail.insight.steps import (
     wave_starts,
 )
 from wavetrail.insight.text import duration, gist, safe
-from wavetrail.insight.timing.calls import calls
 from wavetrail.insight.walk import by_index
 from wavetrail.insight.words import edits
+from wavetrail.record.calls import calls
 
 if TYPE_CHECKING:
     from wavetrail.insight.walk import Visit

@@ -8,7 +8,7 @@ from wavetrail.insight.text import safe
 
 if TYPE_CHECKING:
     from wavetrail.insight.timing import Bar, NodeTime, Timing
-    from wavetrail.insight.timing.calls import Call
+    from wavetrail.record.calls import Call
 
 
 def timeline(times: Timing) -> dict[str, Any] | None:

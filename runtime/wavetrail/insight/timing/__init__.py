@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING
 
 from wavetrail.insight.scopes import scopes
 from wavetrail.insight.text import duration, safe
-from wavetrail.insight.timing.calls import Call, Tokens, calls
 from wavetrail.insight.timing.schedule import schedule
 from wavetrail.insight.walk import Visit, walk
+from wavetrail.record.calls import Call, Tokens, calls
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot
