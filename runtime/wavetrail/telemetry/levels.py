@@ -55,17 +55,23 @@ class Level:
     def lap(self, stay: int, head: str, wave: int) -> None:
         """A stay in a loop begins a lap in `wave`."""
         self.write(b"loop", {"stay": stay, "head": clean(head), "wave": wave})
+        if self.out.metrics is not None and not self.closed:
+            self.out.metrics.lap(self, stay, clean(head))
 
     def end_loop(self, stay: int, reason: str, last_wave: int, exit_to: str | None = None) -> None:
         self.write(
             b"loop", {"stay": stay, "reason": reason, "last_wave": last_wave, "exit_to": exit_to and clean(exit_to)}
         )
+        if self.out.metrics is not None:
+            self.out.metrics.end_loop(self, stay, reason, last_wave)
 
     def close(self) -> None:
         with self.out.lock:
             for step in list(self._open):
                 step.end("cancelled") if step.position is None else step.settle(())
             self.closed = True
+            if self.out.metrics is not None:
+                self.out.metrics.end_level(self)
 
 
 class StepRecord:
@@ -236,6 +242,8 @@ class StepRecord:
         del level._open[self]
         level.out.spans.close_step(self.span, self.entry, *self._ending, self._taken(edges), self._failed_ns)
         del self._ending
+        if level.out.metrics is not None and self.span is not trace.INVALID_SPAN:
+            level.out.metrics.step(self.entry, self.span)
 
     def _taken(self, edges: Sequence[int]) -> list[dict[str, Any]]:
         return [self._level.shape["edges"][edge] for edge in edges]

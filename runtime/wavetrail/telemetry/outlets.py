@@ -13,7 +13,7 @@ from wavetrail import settings
 from wavetrail.record.encoding import Encoder
 from wavetrail.record.masking import Masker
 from wavetrail.stores import Journal
-from wavetrail.telemetry import failures, logs
+from wavetrail.telemetry import failures, logs, metrics
 from wavetrail.telemetry.keeping import Keeper
 from wavetrail.telemetry.spans import RunSpans, particulars
 
@@ -34,6 +34,7 @@ class Outlets:
         self.log = logs.event_log(options.log)
         self._log_is_on_stderr = options.log in ("console", "json", "structlog")
         self._with_values = options.capture != "keys"
+        self.metrics = metrics.for_run(name, source)
         self.spans = RunSpans(name, run_id, source, start_ns, with_values=self._with_values)
 
     def warn(self, message: str, error: BaseException | None = None) -> None:

@@ -65,7 +65,7 @@ class Recorder:
         self.id = run_id or os.urandom(6).hex()
         self.snapshot = b""
         """The run's snapshot, once it has ended."""
-        start_ns = time.time_ns()
+        start_ns = self._taken_up_ns = time.time_ns()
         with _in_trace_of(earlier.record) if earlier else nullcontext():
             out = self._out = Outlets(self.id, clean(name), source, start_ns, store, owned)
         if earlier:
@@ -123,6 +123,8 @@ class Recorder:
         self._out.keeper.entries += [(b"result", orjson.dumps(result), b"kept", b"") for result in earlier.results]
         top.mirror.go_on_from(earlier.state)
         top.ended = len(earlier.steps)
+        if self._out.metrics is not None:
+            self._out.metrics.go_on_from(record, len(earlier.steps))
         self._out.keeper.rely(rewrite=True)
 
     @property
@@ -193,6 +195,8 @@ class Recorder:
     def _close(self) -> None:
         out = self._out
         out.spans.close(self.summary, self._body)
+        if out.metrics is not None:
+            out.metrics.end_run(self.summary, self._body["error"], self._taken_up_ns, out.spans.span)
         if out.log is not None:
             out.emit("info", "run", name=self.summary["name"], status=self.summary["status"])
 
