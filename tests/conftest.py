@@ -21,5 +21,5 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("CREWAI_STORAGE_DIR", str(tmp_path / "crewai"))
     monkeypatch.setattr(settings, "_configured", settings.Settings())
     for name in list(os.environ):
-        if name.startswith("OTEL_") or name in ("WAVETRAIL_STORE", "WAVETRAIL_LOG", "WAVETRAIL_CAPTURE"):
+        if name.startswith(("OTEL_", "WAVETRAIL_MASK", "WAVETRAIL_STORE", "WAVETRAIL_LOG", "WAVETRAIL_CAPTURE")):
             monkeypatch.delenv(name)

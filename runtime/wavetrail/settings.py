@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from wavetrail.errors import WavetrailError
+
+MaskRule: TypeAlias = str | re.Pattern[str] | Callable[[str], Iterable[str] | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +22,7 @@ class Settings:
     log: str | Path | None = None
     capture: str | None = None
     keep_days: float | None = None
+    mask: tuple[MaskRule, ...] = ()
 
     def __post_init__(self) -> None:
         if self.capture not in (None, "values", "keys"):
@@ -48,4 +53,5 @@ def current() -> Settings:
         log=given.log or variable("WAVETRAIL_LOG") or None,
         capture=given.capture or variable("WAVETRAIL_CAPTURE") or None,
         keep_days=given.keep_days,
+        mask=(*given.mask, *re.findall(r"[^\s,][^,]*", names)) if (names := variable("WAVETRAIL_MASK")) else given.mask,
     )

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import traceback
+from pathlib import Path
 from types import TracebackType
 
-from wavetrail.record.masking import Masker
-from wavetrail.telemetry import failures
 from wavetrail.telemetry.logs import logger
 
 
@@ -24,7 +24,9 @@ class Guard:
             return False
         if not self._logged:
             self._logged = True
-            fault = failures.safe_text(f"{type(error).__name__}: {failures.message_of(error)}", Masker())
+            # Its message may quote the state, and which run's secrets to look for is not known here.
+            place = traceback.extract_tb(frames)[-1]
+            fault = f"{type(error).__name__} in {Path(place.filename).name}, line {place.lineno}"
             logger.warning(
                 "Recording a %s run failed (%s). It goes on, but its record may lack steps.", self._source, fault
             )

@@ -34,9 +34,11 @@ class Watch:
         state: Mapping[str, Any],
         shape: Mapping[str, Any] | None = None,
         tags: Mapping[str, Any] | None = None,
+        context: Any = None,
     ) -> None:
+        """`context` is what the workflow has besides its state. Only its secrets are noted."""
         trail = Trail(shape or {})
-        self.recorder = Recorder(name, trail.shape, state, source=source, tags=tags)
+        self.recorder = Recorder(name, trail.shape, state, source=source, tags=tags, context=context)
         self.top = WatchedGraph(self.recorder, self.recorder.top, trail, state)
         self.recorder.flush()
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from wavetrail import settings
 from wavetrail.errors import RecordError
 from wavetrail.record.encoding import Encoder
 from wavetrail.record.masking import MASK, Masker
@@ -20,7 +21,7 @@ def check_values(
     run_id: str, recorded: Mapping[str, Any], given: Mapping[str, Any], fields: Iterable[str] | None
 ) -> None:
     """Compare `fields`, or with None, all that either has."""
-    now = Mirror(Encoder(Masker()), given).state
+    now = Mirror(Encoder(Masker(settings.current().mask)), given).state
     for field in {**now, **recorded} if fields is None else now.keys() & fields:
         if field not in now or field not in recorded or not _alike(recorded[field], now[field]):
             raise reused(run_id, f"was begun with another {field!r}")

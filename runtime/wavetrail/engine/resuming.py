@@ -121,7 +121,8 @@ def fork(
         asked = [*own.record.get("answers", ()), *(question["id"] for question in own.record.get("questions", ()))]
         for key in answers.keys() - asked:
             raise RecordError(f"Run {run_id} was not forked: question {key!r} is not one that it asked.")
-        replay = Replay(plan, past.lineage(store, own), options.max_waves, forking=True)
+        lineage = past.lineage(store, own)
+        replay = Replay(plan, lineage, options.max_waves, forking=True)
         values = Values(plan, own, edit, {})
         values.fill(replay)
     replay.preset.clear()  # They are in the fork's input.
@@ -138,6 +139,7 @@ def fork(
         plan.name, plan.shape, replay.state.values, tags={**decode(own.record.get("tags", {})), **(options.tags or {})},
         store=options.store, context=options.context, run_id=options.run_id, owned=owned,
         parent={"id": run_id, "step": own.length, "edit": values.edit}, answers=answers,
+        secrets=[secret for stretch in lineage for secret in stretch.secrets.values()],
     )  # fmt: skip
     return Beginning(recorder, replay, [*replay.due.values()], Kept(answers=copy(dict(answers))))
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from wavetrail.engine.scheduler import Outcome, Task
 from wavetrail.engine.view import Write
 from wavetrail.errors import RuleError
+from wavetrail.record.masking import MASK
 from wavetrail.record.scalars import clean
 from wavetrail.record.values import MISSING
 
@@ -67,6 +68,8 @@ class Finished:
             (edge.target and clean(edge.target), edge.route and clean(edge.route)): edge for edge in task.place.edges
         }
         routes = [tuple(route) for route in result["routes"] or ()]
+        to = {target: edge for (target, route), edge in edges.items() if route is not None}
+        edges |= {(target, route): to[target] for target, route in routes if target in to and MASK.search(route or "")}
         if gone := [target or "END" for target, route in routes if (target, route) not in edges]:
             raise RuleError(
                 f"it had taken the edge {node.name} → {gone[0]}, which the graph no longer has. Put it back."

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import ast
 import linecache
+import re
 from collections.abc import Callable
+from copy import deepcopy
 from functools import lru_cache
 from types import CodeType
 from typing import Any
 
-from wavetrail.record.masking import Masker
+from wavetrail import settings
+from wavetrail.record.masking import Masker, Unnumbered
 from wavetrail.record.scalars import clean
 
 _LONGEST = 120
@@ -21,19 +24,44 @@ def label(cond: Callable[..., Any]) -> str:
     if name != "<lambda>":
         return clean(name)
     code = getattr(cond, "__code__", None)
-    return _lambda_text(code, code.co_filename) if code else ""
+    return _lambda_text(code, code.co_filename, settings.current().mask) if code else ""
 
 
 @lru_cache(maxsize=1024)
-def _lambda_text(code: CodeType, filename: str) -> str:
+def _lambda_text(code: CodeType, filename: str, rules: tuple[Any, ...]) -> str:
     on_line = _lambdas("".join(linecache.getlines(filename))).get(code.co_firstlineno, [])
     # Of several on one line, it is the innermost that holds the code's last piece of source.
     spots = [(line, column) for line, _, column, _ in code.co_positions() if line and column]
     for body in on_line:
         start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
         if len(on_line) == 1 or (spots and start <= max(spots) < end):
-            text = clean(Masker().text(ast.unparse(body)))
-            return text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…"
+            masker = Unnumbered(rules)
+            text = clean(masker.text(ast.unparse(_without_compared_secrets(body, masker))))
+            # It is cut between words, since a run would not know half of one of its secrets.
+            return text if len(text) <= _LONGEST else re.sub(r"[^\s'\"]*$", "", text[: _LONGEST - 1]) + "…"
+    return ""
+
+
+def _without_compared_secrets(body: ast.expr, masker: Masker) -> ast.expr:
+    """In `s["password"] == "…"`, the text is a secret by the name of the field."""
+    body = deepcopy(body)
+    for comparison in (node for node in ast.walk(body) if isinstance(node, ast.Compare)):
+        sides = [comparison.left, *comparison.comparators]
+        level = max(masker.secrecy(_field_in(side)) for side in sides)
+        for value in (value for side in sides for value in getattr(side, "elts", [side])):
+            if level and isinstance(value, ast.Constant) and isinstance(value.value, str):
+                value.value = masker.text(value.value, level)
+    return body
+
+
+def _field_in(node: ast.expr) -> str:
+    match node:
+        case (
+            ast.Subscript(slice=ast.Constant(value=str(name)))
+            | ast.Call(func=ast.Attribute(attr="get"), args=[ast.Constant(value=str(name)), *_])
+            | ast.Attribute(attr=name)
+        ):
+            return name
     return ""
 
 

@@ -10,6 +10,7 @@ from fractions import Fraction
 from inspect import isawaitable, iscoroutinefunction
 from typing import Any, Final, Literal
 
+from wavetrail import settings
 from wavetrail.convergence.base import check_field
 from wavetrail.convergence.replies import answer_in, member, split_json, text_of
 from wavetrail.convergence.scores import exact, read_score
@@ -121,7 +122,8 @@ class ModelChoice:
         if any(field for _, field in _PLACEHOLDER.findall(self._prompt)):
             return question
         fields = dict(state.items()) if isinstance(state, Mapping) else attributes(state)
-        return f"The state:\n{json.dumps(Encoder(Masker()).encode(fields), ensure_ascii=False)}\n\n{question}"
+        shown = Encoder(Masker(settings.current().mask)).encode(fields)
+        return f"The state:\n{json.dumps(shown, ensure_ascii=False)}\n\n{question}"
 
     def _ask(self, question: str, routes: Mapping[str, Any], attempt: int = 1, complaint: str = "") -> Any:
         """A label, or else the last answer, which the engine treats as any unknown label. Awaitable if the model is."""

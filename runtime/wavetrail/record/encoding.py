@@ -16,7 +16,8 @@ from weakref import WeakValueDictionary
 
 import orjson
 
-from wavetrail.record.masking import Masker, Secrecy, secrecy
+from wavetrail.record.masking import Masker
+from wavetrail.record.recognising import Secrecy
 from wavetrail.record.scalars import SCALAR_TYPES, clean
 from wavetrail.record.values import Kind, attributes, descends_from, kind_of, per_class
 
@@ -54,7 +55,7 @@ class Encoder:
         while True:
             known = self.masker.sought
             try:
-                encoded = self._any(value, secrecy(name), 0)
+                encoded = self._any(value, self.masker.secrecy(name), 0)
             except Exception:  # The stack ran out, or another thread resized a container.
                 return _live(value)
             finally:
@@ -73,6 +74,8 @@ class Encoder:
         if value is None or cls is bool:
             return value
         if (cls is int and -(2**63) <= value < 2**63) or (cls is float and math.isfinite(value)):
+            if level and level is Secrecy.ALL:
+                return {"$type": cls.__name__, "$value": self.masker.learn(repr(value))}
             return value
         if depth > MAX_DEPTH or id(value) in self._inside:
             self._cuts += 1
@@ -98,17 +101,21 @@ class Encoder:
 
     def _entries(self, mapping: Any, level: Secrecy, depth: int) -> dict[str, Any] | list[list[Any]]:
         """An object where the keys allow it, and otherwise a list of pairs."""
+        secrecy = self.masker.secrecy
         for key in mapping:
             if type(key) is not str or key == "$type" or not (key.isascii() or clean(key) == key):
                 return [
                     [
                         self._any(key, Secrecy.NONE, depth + 2),
-                        self._any(item, level or secrecy(key if isinstance(key, str) else ""), depth + 2),
+                        self._any(item, max(level, secrecy(key if isinstance(key, str) else "")), depth + 2),
                     ]
                     for key, item in mapping.items()
                 ]
         masked = self.masker.key
-        return {masked(key): self._any(item, level or secrecy(key), depth) for key, item in mapping.items()}
+        return {
+            masked(key): self._any(item, max(level, secrecy(key)) if level else secrecy(key), depth)
+            for key, item in mapping.items()
+        }
 
     def _tagged(self, value: Any, level: Secrecy, depth: int) -> Any:
         cls = type(value)
@@ -141,7 +148,7 @@ class Encoder:
             return self._any(str.__str__(value), level, depth)
         for tag, scalar in SCALAR_TYPES.items():
             if isinstance(value, scalar.cls):
-                level = Secrecy.NONE if tag in _NEVER_SECRET else level
+                level = Secrecy.NONE if tag in _NEVER_SECRET and level is not Secrecy.ALL else level
                 return {"$type": tag, "$value": self._any(scalar.write(value), level, depth)}
         if descends_from(cls, "pydantic", "AnyUrl"):
             return {"$type": "url", "$class": class_name(cls), "$value": self._any(str(value), level, depth)}
@@ -160,7 +167,9 @@ class Encoder:
         if is_array:
             tagged["$shape"] = list(value.shape)
         small = value.size <= _LONGEST_LISTED_ARRAY and dtype.kind in "biufc" and dtype.char not in "gG"
-        if small or dtype.kind in "OUST":  # Text is always listed, so that it is masked.
+        if (
+            small or dtype.kind in "OUST" or (level is Secrecy.ALL and dtype.kind in "iuf")
+        ):  # Text is always listed, so that it is masked.
             listed = value.ravel().tolist() if is_array else value.item()
             return tagged | {"$value": self._any(listed, level, depth)}
         if dtype.hasobject:

@@ -1,91 +1,30 @@
-"""Find secrets, and put numbered masks in their place.
+"""Put numbered masks in the place of secrets.
 
-A secret is known by the name that it stands under, or by its shape. Once known, it is masked wherever else
-it turns up. Within one run a secret always gets the same number, so a diff still shows that it changed.
+Once `record.recognising` has told a secret, it is masked wherever else it turns up, also as an error or a URL would
+escape it. Within one run a secret always gets the same number, so a diff still shows that it changed.
 """
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from enum import IntEnum
-from functools import lru_cache
 from typing import Any, Final
+from urllib.parse import quote, quote_plus
 
+from wavetrail.record.recognising import CREDENTIAL, SHORTEST_SHAPE, Rules, Secrecy, compiled, secrecy, shaped
 from wavetrail.record.values import Kind, attributes, kind_of
 
 MASK: Final = re.compile(r"\[masked:\d+\]")
 
 # A shorter secret is masked only under its name: looking for it elsewhere would garble ordinary text.
 _SHORTEST_SOUGHT = 6
-_SHORTEST_SHAPE = 10
 # A shorter secret that is made of words, such as "postgres", is left in keys: it must not rename a field.
 _SHORTEST_PHRASE = 16
-
-
-class Secrecy(IntEnum):
-    """What a name says about the strings under it."""
-
-    NONE = 0
-    MAYBE = 1
-    """`token` is as likely to hold a word of model output as a credential, so the value decides."""
-    SURE = 2
-
-
-_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_SURE_NAME = re.compile(
-    r"(^|_)(\w*password|passwd|passphrase|secret|authorization|credential|(db|smtp|user)_(pass|pwd)"
-    r"|(api|secret|private|access|signing|encryption|subscription|master|account|auth|admin)_?key"
-    r"|(api|access|refresh|auth|bearer|session|security|id|bot)_?token)s?$"
-)
-_MAYBE_NAME = re.compile(r"(^|_)(token|cookie|jwt|auth|(openai|anthropic|stripe|license|client|app)_key)$")
-_CREDENTIAL = re.compile(r"(?=.*[\d_=-]|\w{20})[\w.~+/=:-]{8,}(; .*)?", re.ASCII)
-# What makes the text after an `=` a secret. In a query or a variable, the name is enough. Elsewhere the value
-# must have a digit, since `api_key=api_key` is code. Looking back from the `=` is what keeps the search quick.
-_AFTER_SECRET_NAME = "|".join(
-    rf"(?<=(?i:{name})=)(?:(?<=[?&;](?i:{name})=)|(?<=[A-Z]_(?i:{name})=)|(?=[\w-]{{0,64}}\d))"
-    for name in ("apikey", "api_key", "access_token", "password", "secret")
-)
-
-# Each pattern's group is the secret. It runs only on text that holds its hint, since a substring test is
-# many times quicker than a search.
-_SHAPES: Final = tuple(
-    (hint, re.compile(pattern, re.ASCII))
-    for hint, pattern in {
-        "sk-": r"\b(sk-(?=[\w-]{0,64}[\dA-Z]|\w{20})[\w-]{16,})",
-        "k_": r"\b((?:gsk_|[sr]k_live_|[sr]k_test_)[A-Za-z0-9]{16,})",
-        "_": r"\b(gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|hf_[A-Za-z0-9]{30,}|lsv2_\w{30,})",
-        "xox": r"\b(xox[abeprs]-[\w-]{10,})",
-        "IA": r"\b(A[KS]IA[A-Z0-9]{16})\b",
-        "AIza": r"\b(AIza[\w-]{35})",
-        "eyJ": r"\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,})",
-        "Bearer ": r"\bBearer ((?=[A-Za-z]*[\d_.-]\w)[\w.~+/-]{12,}=*)",
-        "PRIVATE KEY": r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*KEY-----|\Z))",
-        "@": r"://[^\s/:@]*:([^\s/?#\"']+)@",
-        "=": rf"=(?:{_AFTER_SECRET_NAME})([\w.~%+/-]{{6,}})",
-        # Text that only looks like a mask gets one too, so that every mask in a record is a real one.
-        "[masked:": r"(\[masked:\d+\])",
-    }.items()
-)
-
-
-@lru_cache(maxsize=8192)
-def secrecy(name: str) -> Secrecy:
-    words = "_".join(_WORDS.findall(name[-64:])).lower()
-    if _SURE_NAME.search(words):
-        return Secrecy.SURE
-    return Secrecy.MAYBE if _MAYBE_NAME.search(words) else Secrecy.NONE
-
-
-def _shaped(text: str) -> list[str]:
-    found: list[str] = []
-    for hint, shape in _SHAPES:
-        if hint in text:
-            found += shape.findall(text)
-    return found
+_DEPTH = 3
 
 
 def _named(holder: Any) -> Mapping[Any, Any]:
@@ -97,11 +36,23 @@ def _named(holder: Any) -> Mapping[Any, Any]:
     return {**getattr(holder, "__dict__", {}), **declared}
 
 
+def _spellings(secret: str) -> list[str]:
+    """As it is, and as it stands in a repr, in JSON and in a URL."""
+    in_url = secret.encode(errors="replace")
+    escaped = repr(secret)[1:-1], json.dumps(secret)[1:-1], quote(in_url), quote(in_url, safe=""), quote_plus(in_url)
+    return [*dict.fromkeys([secret, *escaped])]
+
+
 class Masker:
     """The secrets of one run. Steps on several threads share it."""
 
-    def __init__(self) -> None:
-        self._masks: dict[str, str] = {}
+    def __init__(self, rules: tuple[Any, ...] = ()) -> None:
+        """`rules` are the user's own, from `mask=`."""
+        self._rules = compiled(rules) if rules else None
+        self.secrecy = self._rules.secrecy if self._rules else secrecy
+        self.masks: dict[str, str] = {}
+        """By their secrets."""
+        self._seen: set[str] = set()
         self._lock = threading.Lock()
         self.sought: tuple[str, ...] = ()
         """The secrets that are looked for in all text. It is replaced whenever one is added."""
@@ -110,31 +61,45 @@ class Masker:
 
     def learn(self, secret: str) -> str:
         """Take `secret` for one, and give its mask."""
-        if secret not in self._masks:
+        if secret not in self._seen:
+            self.inherit([secret])
+        return self._mask(secret)
+
+    def inherit(self, secrets: Iterable[str]) -> None:
+        """Look for these from now on. Each gets its number when it first turns up."""
+        for secret in secrets:
             with self._lock:
-                self._masks.setdefault(secret, f"[masked:{len(self._masks) + 1}]")
+                if secret in self._seen:
+                    continue
                 if len(secret) >= _SHORTEST_SOUGHT and not MASK.fullmatch(secret):
+                    new = [each for each in _spellings(secret) if each not in self._seen]
                     if len(secret) >= _SHORTEST_PHRASE or not secret.replace("_", "").isalpha():
-                        self._sought_in_keys = (*self._sought_in_keys, secret)
+                        self._sought_in_keys = (*self._sought_in_keys, *new)
                         self._shortest_key = min(self._shortest_key, len(secret))
-                    self.sought = (*self.sought, secret)
+                    self.sought = (*self.sought, *new)
+                    self._seen.update(new)
+                self._seen.add(secret)
             scheme, _, credential = secret.partition(" ")
             if credential and scheme.lower() in ("bearer", "basic", "token"):
-                self.learn(credential)
-        return self._masks[secret]
+                self.inherit([credential])
+
+    def _mask(self, secret: str) -> str:
+        if secret not in self.masks:
+            with self._lock:
+                self.masks.setdefault(secret, f"[masked:{len(self.masks) + 1}]")
+        return self.masks[secret]
 
     def secrets(self) -> dict[str, str]:
         """By their masks."""
-        return {mask: secret for secret, mask in self._masks.copy().items()}
+        return {mask: secret for secret, mask in self.masks.copy().items()}
 
     def recall(self, secrets: Mapping[str, str], count: int) -> None:
-        """Go on from a record that has `count` masks, of which these are known. Nothing must have been learnt yet."""
+        """Go on from a record that has `count` masks, of which these are known. Nothing must have been masked yet."""
         known = {secret: mask for mask, secret in secrets.items()}
-        for secret in known:
-            self.learn(secret)
-        self._masks = known | {f"\0{number}": "" for number in range(count - len(known))}
+        self.inherit(known)
+        self.masks = known | {f"\0{number}": "" for number in range(count - len(known))}
 
-    def learn_from(self, holder: Any, depth: int = 3, level: Secrecy = Secrecy.NONE) -> None:
+    def learn_from(self, holder: Any, depth: int = _DEPTH, level: Secrecy = Secrecy.NONE) -> None:
         """Learn the secrets that a run's context, a client or the environment holds under telling names."""
         with suppress(Exception):  # An object whose own code fails when it is looked at.
             if isinstance(holder, str):
@@ -146,32 +111,47 @@ class Masker:
             elif level and type(holder) in (list, tuple):
                 for item in holder if depth else ():
                     self.learn_from(item, depth - 1, level)
+            elif type(holder) is tuple and depth == _DEPTH:  # Several contexts.
+                for item in holder:
+                    self.learn_from(item, depth - (type(item) is tuple))
             elif depth and not isinstance(holder, type):
                 inherited = level if type(holder) is dict else Secrecy.NONE
                 for name, value in list(_named(holder).items()):
-                    own = secrecy(name) if isinstance(name, str) else Secrecy.NONE
-                    self.learn_from(value, depth - 1, inherited or own)
+                    own = self.secrecy(name) if isinstance(name, str) else Secrecy.NONE
+                    self.learn_from(value, depth - 1, max(inherited, own))
+
+    def learn_environment(self) -> None:
+        """Errors quote keys that never were in the state."""
+        self.learn_from(os.environ)
 
     def text(self, text: str, level: Secrecy = Secrecy.NONE) -> str:
         """`text` with its secrets masked. `level` is the secrecy of the name that it stands under."""
-        if level and text and (level is Secrecy.SURE or _CREDENTIAL.fullmatch(text)):
+        if level and text and (level is not Secrecy.MAYBE or CREDENTIAL.fullmatch(text)):
             return self.learn(text)
         found = [secret for secret in self.sought if secret in text] if self.sought else []
-        if len(text) >= _SHORTEST_SHAPE:
-            found += _shaped(text)
+        if len(text) >= SHORTEST_SHAPE:
+            found += shaped(text)
+        if self._rules:
+            return self._by_rules(self._rules, text, found)
         return self._replace(text, found) if found else text
 
     def key(self, key: str) -> str:
         """A dict's key with its secrets masked, but for those that are ordinary words."""
         if len(key) < self._shortest_key:
-            return key
-        found = [secret for secret in self._sought_in_keys if secret in key] + _shaped(key)
+            return self._by_rules(self._rules, key, []) if self._rules else key
+        found = [secret for secret in self._sought_in_keys if secret in key] + shaped(key)
+        if self._rules:
+            return self._by_rules(self._rules, key, found)
         return self._replace(key, found) if found else key
 
-    def error_text(self, text: str) -> str:
-        """Errors quote keys that never were in the state, so the environment's are looked for too."""
-        self.learn_from(os.environ)
-        return self.text(text)
+    def field(self, name: str) -> str:
+        """Like `key`, for a name that may have been masked already."""
+        return name if MASK.search(name) else self.key(name)
+
+    def _by_rules(self, rules: Rules, text: str, found: list[str]) -> str:
+        own = rules.find(text)
+        self.inherit(secret for secret, sought in own.items() if sought)
+        return self._replace(text, found, own) if found or own else text
 
     def again(self, value: Any) -> Any:
         """Mask, in JSON that was masked earlier, the secrets that have become known since."""
@@ -191,11 +171,22 @@ class Masker:
         found = [secret for secret in sought if secret in text]
         return self._replace(text, found, keep_masks=True) if found else text
 
-    def _replace(self, text: str, secrets: list[str], *, keep_masks: bool = False) -> str:
+    def _replace(self, text: str, secrets: list[str], own: Collection[str] = (), *, keep_masks: bool = False) -> str:
+        """`own` are those that the user's rules found."""
+        self.inherit(secrets)
+        if text in own:  # Spares compiling a pattern for each of them.
+            return self._mask(text)
         # A short password found in a URL is masked there, and not in every word that contains it.
         choices = [
-            re.escape(secret) if len(secret) >= _SHORTEST_SOUGHT else f"(?<=:){re.escape(secret)}(?=@)"
-            for secret in sorted(set(secrets), key=len, reverse=True)
+            re.escape(secret) if len(secret) >= _SHORTEST_SOUGHT or secret in own else f"(?<=:){re.escape(secret)}(?=@)"
+            for secret in sorted({*secrets, *own}, key=len, reverse=True)
         ]
         kept = MASK.pattern if keep_masks else "(?!)"
-        return re.sub(f"({kept})|{'|'.join(choices)}", lambda hit: hit[1] or self.learn(hit[0]), text)
+        return re.sub(f"({kept})|{'|'.join(choices)}", lambda hit: hit[1] or self._mask(hit[0]), text)
+
+
+class Unnumbered(Masker):
+    """For text that belongs to no one run, where a number would pass for that of some run's secret."""
+
+    def _mask(self, secret: str) -> str:
+        return "[masked]"

@@ -6,12 +6,15 @@ change the record's structure.
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import orjson
 
 from wavetrail.record import patches
 from wavetrail.record.masking import Masker
+
+Mask: TypeAlias = Callable[[str], str]
 
 
 def remask(masker: Masker, kind: bytes, entry: bytes) -> bytes:
@@ -20,10 +23,13 @@ def remask(masker: Masker, kind: bytes, entry: bytes) -> bytes:
     if kind == b"run":
         _parts(masker, parsed["summary"], "tags")
         _parts(masker, parsed["body"], "input", "answers")
+        parsed["body"]["graph"] = relabelled(parsed["body"]["graph"], masker.again)
         for holder in [parsed["body"].get("parent") or {}, *parsed["body"].get("edits", ())]:
             _parts(masker, holder, "edit", "values")
     elif kind in (b"began", b"result", b"step", b"open"):
         _step(masker, parsed)
+    elif kind == b"graph":
+        parsed = relabelled(parsed, masker.again)
     return orjson.dumps(parsed)
 
 
@@ -34,11 +40,35 @@ def _step(masker: Masker, step: dict[str, Any]) -> dict[str, Any]:
     for error in step.get("errors", ()):
         _parts(masker, error, "message", "traceback")
     for span in step.get("spans", ()):
-        _parts(masker, span, "name", "error", "attributes")
+        _parts(masker, span, "name", "model", "error", "attributes")
     for inner in step.get("steps", ()):
         _step(masker, inner)
+    if step.get("graph"):
+        step["graph"] = relabelled(step["graph"], masker.again)
     _parts(masker, step, "update")
+    rename(step, masker.key_again, masker.again)
     return step
+
+
+def rename(step: dict[str, Any], field: Mask, label: Mask) -> None:
+    """Mask the names of the fields, and the labels of the routes, that a step's entry lists."""
+    for part in ("reads", "writes", "condition_reads", "sets", "removes"):
+        if step.get(part):
+            step[part] = [*map(field, step[part])]
+    if step.get("preset"):
+        step["preset"] = {field(name): why for name, why in step["preset"].items()}
+    if step.get("routes"):
+        step["routes"] = [[target, route and label(route)] for target, route in step["routes"]]
+
+
+def relabelled(shape: dict[str, Any], mask: Mask) -> dict[str, Any]:
+    """A `record.models.Shape` with its edges' labels masked. It is shared between runs, so it is not changed."""
+    masked = dict(shape)
+    if "edges" in shape:
+        masked["edges"] = [e | {"label": mask(e["label"])} if e.get("label") else e for e in shape["edges"]]
+    if "nodes" in shape:
+        masked["nodes"] = [n | {"graph": relabelled(n["graph"], mask)} if n.get("graph") else n for n in shape["nodes"]]
+    return masked
 
 
 def _parts(masker: Masker, holder: dict[str, Any], *names: str) -> None:

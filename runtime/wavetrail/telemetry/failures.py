@@ -25,7 +25,8 @@ def without_own_frames(error: E) -> E:
 
 def safe_text(text: str, masker: Masker) -> str:
     """Masked before it is cut, since half a secret would not be recognised."""
-    text = clean(masker.error_text(text))
+    masker.learn_environment()
+    text = clean(masker.text(text))
     return text if len(text) <= _LONGEST else f"{text[: _LONGEST // 2]}\n… cut …\n{text[-_LONGEST // 2 :]}"
 
 
@@ -41,8 +42,5 @@ def describe(error: BaseException, masker: Masker) -> dict[str, Any]:
     frames = error.__traceback__
     lines = traceback.format_exception(without_own_frames(error))
     error.__traceback__ = frames
-    return {
-        "type": type(error).__name__,
-        "message": safe_text(message_of(error), masker),
-        "traceback": safe_text("".join(lines), masker),
-    }
+    told = safe_text("".join(lines), masker)  # First, since a cause may give away a secret that the message quotes.
+    return {"type": type(error).__name__, "message": safe_text(message_of(error), masker), "traceback": told}

@@ -10,7 +10,7 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.trace import StatusCode
 
-from wavetrail.telemetry.scope import SCOPE, SpanOwner, owner_in
+from wavetrail.telemetry.scope import SpanOwner, is_own, owner_in
 
 # The names that the GenAI conventions use, and then OpenInference's.
 _MODEL = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
@@ -28,11 +28,11 @@ class InnerSpans(SpanProcessor):
         self._steps: WeakValueDictionary[int, SpanOwner] = WeakValueDictionary()
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        if not _is_own(span) and (step := owner_in(parent_context)) is not None:
+        if not is_own(span) and (step := owner_in(parent_context)) is not None:
             self._steps[span.get_span_context().span_id] = step
 
     def on_end(self, span: ReadableSpan) -> None:
-        if _is_own(span) or span.context is None:
+        if is_own(span) or span.context is None:
             return
         if (step := self._steps.pop(span.context.span_id, None)) is None:
             return
@@ -55,11 +55,6 @@ class InnerSpans(SpanProcessor):
                 "attributes": attributes,
             }
         )
-
-
-def _is_own(span: ReadableSpan) -> bool:
-    scope = span.instrumentation_scope
-    return scope is not None and scope.name == SCOPE
 
 
 def _first(attributes: Mapping[str, Any], names: tuple[str, ...], cls: type) -> Any:

@@ -16,7 +16,9 @@ from opentelemetry import context as otel_context
 from opentelemetry import trace
 
 from wavetrail.record.encoding import Encoder
+from wavetrail.record.masking import Masker
 from wavetrail.record.mirror import Change, Mirror
+from wavetrail.record.remasking import relabelled, rename
 from wavetrail.record.scalars import clean
 from wavetrail.record.values import MISSING
 from wavetrail.telemetry import failures, logs
@@ -50,7 +52,7 @@ class Level:
     def reshape(self, shape: dict[str, Any]) -> None:
         """The graph has grown. Its edges must keep their positions."""
         self.shape = shape
-        self.write(b"graph", shape)
+        self.write(b"graph", relabelled(shape, self.out.masker.text))
 
     def lap(self, stay: int, head: str, wave: int) -> None:
         """A stay in a loop begins a lap in `wave`."""
@@ -123,6 +125,10 @@ class StepRecord:
     def trace_id(self) -> str:
         return self._level.out.spans.trace_id
 
+    @property
+    def masker(self) -> Masker:
+        return self._level.out.masker
+
     def otel_context(self) -> otel_context.Context:
         """The context in which spans are below the step, and are recorded with it."""
         return otel_context.set_value(OWNER_KEY, self, trace.set_span_in_context(self.span, self._level._parent))
@@ -165,14 +171,19 @@ class StepRecord:
 
     def add_span(self, span: dict[str, Any]) -> None:
         """Take in a `record.models.Span`, as JSON that has yet to be masked."""
-        masker = self._level.out.masker
+        masker = self.masker
         encoder = Encoder(masker)  # Its own, since this is called on the step's thread.
+        if span["error"]:
+            masker.learn_environment()
         span["attributes"] = {
-            clean(name): shortened(encoder.encode(list(value) if type(value) is tuple else value, name))
+            masker.key(clean(name)): shortened(encoder.encode(list(value) if type(value) is tuple else value, name))
             for name, value in span["attributes"].items()
         }
         for name in ("name", "model", "error"):
             span[name] = span[name] and clean(masker.text(span[name]))
+        self.add_masked_span(span)
+
+    def add_masked_span(self, span: dict[str, Any]) -> None:
         self.entry.setdefault("spans", []).append(span)
 
     def attempt_failed(self, error: BaseException) -> None:
@@ -183,6 +194,7 @@ class StepRecord:
         """Write the finished step down, in case its wave never ends. With an address, it is a result to resume from."""
         result = {**self.entry, "status": "ok", "update": self._encoded(update), **parts}
         result.pop("patch", None)
+        rename(result, self.masker.field, self.masker.text)
         self._level.write(b"result" if "address" in parts else b"began", result, self._of)
 
     def keep_update(self, update: Mapping[str, Any]) -> None:
@@ -220,6 +232,8 @@ class StepRecord:
             entry["condition_reads"] = [*map(clean, condition_reads)]
             if edges is not None:
                 entry["edges"] = edges
+            if (masker := level.out.masker).sought or masker.masks:
+                rename(entry, masker.field, masker.text)
             entry["patch"] = orjson.Fragment(diff)
             level.write(b"step", entry, self._of)
             self.position, level.ended = level.ended, level.ended + 1
@@ -246,7 +260,11 @@ class StepRecord:
             level.out.metrics.step(self.entry, self.span)
 
     def _taken(self, edges: Sequence[int]) -> list[dict[str, Any]]:
-        return [self._level.shape["edges"][edge] for edge in edges]
+        taken = [self._level.shape["edges"][edge] for edge in edges]
+        for at, edge in enumerate(taken):
+            if edge.get("kind") == "route":  # Its label goes out in the step's span and log event.
+                taken[at] = edge | {"label": self.masker.text(edge.get("label", ""))}
+        return taken
 
 
 def shortened(value: Any) -> Any:

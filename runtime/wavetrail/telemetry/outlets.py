@@ -15,7 +15,9 @@ from wavetrail.record.masking import Masker
 from wavetrail.stores import Journal
 from wavetrail.telemetry import failures, logs, metrics
 from wavetrail.telemetry.keeping import Keeper
+from wavetrail.telemetry.scope import owner_in
 from wavetrail.telemetry.spans import RunSpans, particulars
+from wavetrail.telemetry.traces import secrets_of
 
 _LOGGED = ("span_id", "node", "wave", "lap", "attempts", "status", "reads", "writes")
 
@@ -28,7 +30,9 @@ class Outlets:
         self.run_id = run_id
         self.lock = threading.RLock()
         """Guards the encoder, the mirrors and the keeper."""
-        self.masker = Masker()
+        self.masker = Masker(options.mask)
+        if (outer := owner_in(None)) is not None:  # A node hands the run that it starts secrets under any name.
+            self.masker.inherit(outer.masker.sought)
         self.encoder = Encoder(self.masker)
         self.keeper = Keeper(run_id, store or options.store, self.masker, owned, may_fail_the_run=source == "wavetrail")
         self.log = logs.event_log(options.log)
@@ -36,6 +40,9 @@ class Outlets:
         self._with_values = options.capture != "keys"
         self.metrics = metrics.for_run(name, source)
         self.spans = RunSpans(name, run_id, source, start_ns, with_values=self._with_values)
+        if self.spans.span.is_recording():
+            self._trace = secrets_of(self.spans.span.get_span_context().trace_id)
+            self._trace.add(self.masker)
 
     def warn(self, message: str, error: BaseException | None = None) -> None:
         if error is not None:  # Its text may quote the state.

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags, use_s
 from wavetrail.errors import RecordError
 from wavetrail.record import journal
 from wavetrail.record.mirror import Mirror
+from wavetrail.record.remasking import relabelled
 from wavetrail.record.scalars import clean
 from wavetrail.stores import Journal
 from wavetrail.telemetry import failures
@@ -56,11 +57,13 @@ class Recorder:
         parent: Mapping[str, Any] | None = None,
         answers: Mapping[str, Any] | None = None,
         earlier: Earlier | None = None,
+        secrets: Iterable[str] = (),
     ) -> None:
         """Begin a run. `shape` is a `record.models.Shape` as JSON. Of `context`, only secrets are noted.
 
         With a `source` other than Wavetrail the run is only being watched, so no store is relied on. `owned` is the
         run's journal, if the caller has claimed it, and `parent` a `record.models.Parent` with real values.
+        `secrets` are those of its parent, which its state may hold under any name.
         """
         self.id = run_id or os.urandom(6).hex()
         self.snapshot = b""
@@ -71,6 +74,7 @@ class Recorder:
         if earlier:
             numbers = re.findall(rb"\[masked:(\d+)\]", orjson.dumps([earlier.record, [*earlier.secrets]]))
             out.masker.recall(earlier.secrets, max(map(int, numbers), default=0))
+        out.masker.inherit(secrets)
         self._secrets_at_start = out.masker.sought
         if context is not None:
             out.masker.learn_from(context)
@@ -90,7 +94,7 @@ class Recorder:
         self._body: dict[str, Any] = {
             "span_id": out.spans.span_id,
             "parent_span_id": out.spans.parent_span_id,
-            "graph": shape,
+            "graph": relabelled(shape, out.masker.text),
             "input": orjson.Fragment(orjson.dumps(mirror.state)),
         }
         if parent:
@@ -154,8 +158,9 @@ class Recorder:
     def fail(self, message: str, cause: BaseException, node: str | None = None) -> str:
         """End the run as failed. Gives `message` with its secrets masked."""
         masker = self._out.masker
+        error = failures.describe(cause, masker)
         message = failures.safe_text(message, masker)
-        error = failures.describe(cause, masker) | {"message": message, "node": node and clean(node)}
+        error |= {"message": message, "node": node and clean(node)}
         with suppress(RecordError):  # The first failure is the one to report.
             self._store("failed", error)
         self._close()
@@ -174,18 +179,20 @@ class Recorder:
         out, body = self._out, self._body
         with out.lock:
             self.top.close()
-            if questions:
-                asked = {clean(key): out.encoder.encode(question) for key, question in questions.items()}
-                body["questions"] = [{"id": key, "question": question} for key, question in asked.items()]
+            asked = {clean(key): out.encoder.encode(question) for key, question in (questions or {}).items()}
+            graph = relabelled(self.top.shape, out.masker.text)
             state = self.top.mirror.state
             if out.masker.sought is not self._secrets_at_start:
                 out.keeper.mask_again()
                 began = orjson.loads(out.keeper.entries[0][1])
                 self.summary["tags"] = began["summary"]["tags"]
                 body |= began["body"]
-                state = out.masker.again(state)
+                state, graph = out.masker.again(state), relabelled(graph, out.masker.again)
+                asked = {key: out.masker.again(question) for key, question in asked.items()}
+            if asked:
+                body["questions"] = [{"id": key, "question": question} for key, question in asked.items()]
             contents = journal.Contents(out.keeper.entries)
-            body |= {"graph": self.top.shape, "state": state, "loops": contents.loops, "error": error}
+            body |= {"graph": graph, "state": state, "loops": contents.loops, "error": error}
             if resumable := status in journal.RESUMABLE:
                 body["results"] = contents.results()
             self.summary |= {"status": status, "end_ns": time.time_ns(), "step_count": len(contents.steps)}

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, Final, Protocol, cast
+from typing import TYPE_CHECKING, Any, Final, Protocol, cast
 
 from opentelemetry import context
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import ReadableSpan
+
+    from wavetrail.record.masking import Masker
 
 SCOPE: Final = "wavetrail"
 OWNER_KEY: Final = context.create_key("wavetrail-step")
@@ -13,8 +18,16 @@ OWNER_KEY: Final = context.create_key("wavetrail-step")
 class SpanOwner(Protocol):
     span_id: str
 
+    @property
+    def masker(self) -> Masker: ...
+
     def add_span(self, span: dict[str, Any]) -> None:
         """Record a `record.models.Span`, given as JSON that has yet to be masked."""
+
+
+def is_own(span: ReadableSpan) -> bool:
+    scope = span.instrumentation_scope
+    return scope is not None and scope.name == SCOPE
 
 
 def owner_in(otel_context: context.Context | None) -> SpanOwner | None:

@@ -6,7 +6,6 @@ from typing import Any
 
 from wavetrail.adapters.autogen.messages import THREAD
 from wavetrail.graph.labels import label
-from wavetrail.record.masking import Masker
 from wavetrail.record.scalars import clean
 
 
@@ -36,4 +35,4 @@ def shape_of(graph: Any) -> dict[str, Any]:
 def _condition(edge: Any) -> str | None:
     if edge.condition_function is not None:
         return label(edge.condition_function)
-    return None if edge.condition is None else clean(Masker().text(f"says {edge.condition!r}"))
+    return None if edge.condition is None else clean(f"says {edge.condition!r}")

@@ -67,7 +67,11 @@ class Call:
         dict.update(self._context, self._before)
 
         encode = Encoder(masker).encode
-        values = {name: shortened(_text(encode(value))) for name, value in self.values.items()}
+        # Together, since a result may give away a secret that is among the arguments.
+        values = {
+            name: shortened(_text(value))
+            for name, value in zip(self.values, encode([*self.values.values()]), strict=True)
+        }
         attributes = {name: encode(value) for name, value in self.attributes.items() if value is not None}
         with_values = settings.current().capture != "keys"
         span.set_attributes(attributes | values if with_values else attributes)
@@ -78,7 +82,7 @@ class Call:
             span.set_attribute("error.type", cause)
             span.set_status(StatusCode.ERROR, problem if with_values else cause)
         span.end(end_ns)
-        self._step.add_span(
+        self._step.add_masked_span(
             {
                 "name": self._name,
                 "span_id": f"{span.get_span_context().span_id:016x}",

@@ -163,12 +163,11 @@ class GraphRun:
         tags = {"thread_id": str(configurable["thread_id"])} if configurable.get("thread_id") else {}
         if parent and parent.step:
             tags["parent_run"] = parent.step.graph.out.run_id
-        self._watch = Watch(self._name, "langgraph", state, shape, tags | dict(self._options.tags))
-        self._graph = self._watch.top
         # Keys usually reach nodes by these two ways, and an error or a tool's result may quote them.
         given = {key: value for key, value in configurable.items() if not key.startswith("__")}
-        self._graph.out.masker.learn_from(given)
-        self._graph.out.masker.learn_from(getattr(configurable.get("__pregel_runtime"), "context", None))
+        context = getattr(configurable.get("__pregel_runtime"), "context", None)
+        self._watch = Watch(self._name, "langgraph", state, shape, tags | dict(self._options.tags), (given, context))
+        self._graph = self._watch.top
         return self._graph
 
     def _state(self) -> dict[str, Any]:

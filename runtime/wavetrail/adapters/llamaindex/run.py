@@ -68,7 +68,9 @@ class WatchedRun:
         self._events.add([] if start is None else [start], 0)
         workflow = runner.workflow
         name = options.name or workflow._workflow_name or type(workflow).__name__
-        self._watch = Watch(name, "llamaindex", stored | self._events.fields(), shape_of(workflow), options.tags)
+        state = stored | self._events.fields()
+        attributes = {name: value for name, value in vars(workflow).items() if not name.startswith("_")}
+        self._watch = Watch(name, "llamaindex", state, shape_of(workflow), options.tags, attributes)
         store.attach()
 
     async def call(

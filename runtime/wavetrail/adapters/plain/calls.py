@@ -117,7 +117,9 @@ class WorkflowCall(Call):
         strands.follow_forks()
         _, state, arguments = subject.read(args, kwargs)
         fields = snapshot_of(state)
-        watch = self._watch = Watch(subject.name, "python", arguments if fields is None else fields, tags=tags)
+        others = None if fields is None else {name: value for name, value in arguments.items() if value is not state}
+        recorded = arguments if fields is None else fields
+        watch = self._watch = Watch(subject.name, "python", recorded, tags=tags, context=others or None)
         self._body = Body(watch.top.lock, None if fields is None else state, arguments, None, lambda _: watch.top)
         self._body.open()
         self._spans = watch.recorder.top.out.spans.context
@@ -145,6 +147,8 @@ class NodeCall(Call):
             self._body.running.append(entry)
             self._state = strand.state if entry.takes_state else None
         record = entry.step.record
+        if entry.takes_state and len(entry.arguments) > 1:  # The others are not recorded, but an error may quote them.
+            record.masker.learn_from({name: each for name, each in entry.arguments.items() if each is not self._state})
         self._spans = otel_context.set_value(OWNER_KEY, record, trace.set_span_in_context(record.span))
         self._log_ids = record.log_ids()
 

@@ -1,0 +1,48 @@
+"""The secrets that the runs in a trace have met, for masking the spans of other code in that trace.
+
+They are remembered only while a run, or one of those spans, is still there to hold on to them.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from weakref import WeakSet, WeakValueDictionary
+
+from wavetrail.record.masking import Masker
+
+_ENDED_RUNS = 64  # A span around a worker's whole life must not hold on to every run below it.
+
+
+class TraceSecrets:
+    def __init__(self) -> None:
+        self._going: WeakSet[Masker] = WeakSet()
+        self._latest: deque[Masker] = deque(maxlen=_ENDED_RUNS)
+
+    def add(self, masker: Masker) -> None:
+        with _lock:
+            self._going.add(masker)
+            self._latest.append(masker)
+
+    def sought(self) -> list[str]:
+        with _lock:
+            return [secret for masker in self._going for secret in masker.sought]
+
+
+_traces: WeakValueDictionary[int, TraceSecrets] = WeakValueDictionary()
+_lock = threading.RLock()
+
+
+def secrets_of(trace_id: int) -> TraceSecrets:
+    with _lock:
+        return _traces.setdefault(trace_id, TraceSecrets())
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):  # A thread that held the lock does not live on in the child.
+    os.register_at_fork(after_in_child=_renew_lock)
