@@ -1,12 +1,14 @@
 """Runs sent from a process of their own through real servers, and read back from Jaeger's query API."""
 
 import json
+import subprocess
+import sys
 
 import jsonpatch
 import pytest
 
 from tests.support.jaeger import collector, jaeger  # noqa: F401
-from tests.support.servers import python
+from tests.support.servers import environment, python
 
 # ruff: noqa: F811
 
@@ -124,19 +126,89 @@ def test_variables_set_after_a_first_run_are_followed(jaeger):
     assert {span.service for span in jaeger.spans(later, expect=2)} == {"notebook"}
 
 
-@pytest.mark.parametrize("pool", ["context.Pool(1)", "ProcessPoolExecutor(1, context)"])
-def test_a_worker_process_sends_its_spans_though_it_runs_no_exit_handlers(pool, jaeger):
-    program = f"""
-        import multiprocessing, wavetrail
-        from concurrent.futures import ProcessPoolExecutor
+CHILDREN = """
+import multiprocessing, os, sys, wavetrail
+from concurrent.futures import ProcessPoolExecutor
+from opentelemetry import trace
 
-        def run(_):
-            return wavetrail.Graph().add_node("only", lambda s: None).run({{}}).trace_id
+wavetrail.configure()
 
-        context = multiprocessing.get_context("fork")
-        with {pool} as pool:
-            print(*pool.map(run, [0]))
+def work(_=None):
+    run = wavetrail.Graph().add_node("only", lambda s: None).run({})
+    with trace.get_tracer("theirs").start_as_current_span("own") as span:
+        os.write(1, f"{run.trace_id} {span.get_span_context().trace_id:032x}\\n".encode())
+
+if __name__ == "__main__":
+    work()
+    trace.get_tracer_provider().force_flush()  # The children inherit a connection that has been used...
+    work()  # ...and spans that are the parent's to send.
+    context = multiprocessing.get_context(sys.argv[1])
+    with context.Pool(1) as pool:
+        pool.map(work, [0])
+    with ProcessPoolExecutor(1, context) as pool:
+        pool.submit(work).result()
+    if child := os.fork():
+        os.waitpid(child, 0)
+    else:
+        work()
+        os._exit(0)
+"""
+
+
+@over_both_protocols
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_children_send_their_spans_once_though_they_run_no_exit_handlers(method, protocol, jaeger, tmp_path):
+    (script := tmp_path / "children.py").write_text(CHILDREN)
+    env = environment(**jaeger.variables(protocol))
+
+    sent = subprocess.run([sys.executable, script, method], env=env, capture_output=True, text=True, timeout=90)
+
+    assert (sent.returncode, len(sent.stdout.splitlines())) == (0, 5), sent.stderr
+    assert "not sent" not in sent.stderr
+    for run, own in map(str.split, sent.stdout.splitlines()):
+        assert (len(jaeger.spans(run, expect=2)), len(jaeger.spans(own, expect=1))) == (2, 1)
+
+
+@over_both_protocols
+def test_huge_and_odd_values_arrive_cut_and_spelled_out(protocol, jaeger, collector):
+    program = r"""
+        import wavetrail
+        from opentelemetry import trace
+
+        def node(state):
+            with trace.get_tracer("theirs").start_as_current_span("call\ud800") as span:
+                span.set_attributes({"prompt": "浪" * 3_000_000, "odd": "\udfff\0🌊", "score": float("nan")})
+                span.record_exception(ValueError("\ud800" * 1_000_000))
+            return {"page": "x" * 5_000_000, "odd": "\ud800"}
+
+        wavetrail.configure()
+        print(wavetrail.Graph().add_node("only", node).run({}).trace_id)
     """
-    trace_id = python(program, **jaeger.variables("http/protobuf")).stdout.strip()
+    sent = python(program, PYTHONUTF8=1, **collector.variables(protocol))
 
-    assert len(jaeger.spans(trace_id, expect=2)) == 2
+    spans = {span.name: span.attributes for span in jaeger.spans(sent.stdout.strip(), expect=3)}
+
+    assert spans["only"]["wavetrail.state.cut"]
+    assert json.loads(spans["only"]["wavetrail.state.diff"])[0]["cut"]
+    call = spans[r"call\ud800"]
+    assert call["prompt"].endswith("浪… cut")
+    assert {"prompt", "exception.message"} <= {*call["wavetrail.cut"]}
+    assert (call["odd"], call["score"], sent.stderr) == ("\\udfff\0🌊", "nan", "")
+
+
+@over_both_protocols
+@pytest.mark.parametrize("receiver", ["jaeger", "collector"])
+def test_every_span_of_a_very_long_run_arrives(receiver, protocol, jaeger, request):
+    program = """
+        from wavetrail import Graph
+
+        graph = Graph().add_node("count", lambda s: {"n": s["n"] + 1})
+        graph.add_edge("count", "count", cond=lambda s: s["n"] < 50_000).set_loop("count", max_laps=50_000)
+        print(graph.run({"n": 0}).trace_id)
+    """
+    sent = python(program, WAVETRAIL_STORE="off", **request.getfixturevalue(receiver).variables(protocol))
+
+    spans = jaeger.spans(sent.stdout.strip(), expect=50_001)
+
+    assert sorted(span.attributes["wavetrail.wave"] for span in spans if span.parent) == [*range(1, 50_001)]
+    assert "not sent" not in sent.stderr

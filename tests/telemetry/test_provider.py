@@ -1,7 +1,6 @@
 """Whose provider gets the spans, and where Wavetrail's own sends them."""
 
 import os
-import socket
 
 import pytest
 
@@ -98,23 +97,6 @@ def test_seeding_random_neither_repeats_ids_nor_is_disturbed():
     first, second = python(program).stdout.split()
 
     assert first != second
-
-
-@pytest.mark.parametrize("protocol", ["grpc", "http/protobuf"])
-def test_exit_gives_up_on_a_backend_that_never_answers(protocol):
-    program = """
-    from wavetrail.telemetry.provider import tracer_provider
-
-    tracer = tracer_provider().get_tracer("test")
-    for _ in range(10_000):
-        tracer.start_span("step").end()
-    """
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        endpoint = f"http://127.0.0.1:{silent.getsockname()[1]}"
-        result = python(program, OTEL_EXPORTER_OTLP_ENDPOINT=endpoint, OTEL_EXPORTER_OTLP_PROTOCOL=protocol)
-
-    # Waiting on each of the twenty batches would run into the SDK's own limit with most of them uncounted.
-    assert "10000 spans were not sent" in result.stderr
 
 
 def test_a_wrong_variable_is_reported_once_and_fails_no_run():

@@ -13,7 +13,7 @@ import threading
 from signal import SIG_BLOCK, SIG_SETMASK, SIGTERM, pthread_sigmask
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from wavetrail.telemetry.provider import tracer_provider
+from wavetrail.telemetry.provider import process_ending, tracer_provider
 
 if TYPE_CHECKING:
     from wavetrail.telemetry.recorder import Recorder
@@ -73,6 +73,7 @@ def _end_runs() -> None:
     try:
         for recorder in list(_live):
             recorder.halt()
+        process_ending()
         if flush := getattr(tracer_provider(), "force_flush", None):
             flush()
     finally:

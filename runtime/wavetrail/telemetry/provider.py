@@ -1,18 +1,14 @@
 """Which tracer provider gets the spans: the application's, else Wavetrail's own, else none.
 
 Wavetrail makes at most one provider of its own, because the global one can be set only once. A new
-destination is swapped in behind it. The SDK and the exporters are imported only when that provider is made,
-which is why the classes here follow the SDK's interfaces without inheriting from them.
+destination is swapped in behind it. The SDK and the exporters are imported only when that provider is made.
 """
 
 from __future__ import annotations
 
-import atexit
 import logging
 import os
-import sys
 import threading
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlsplit
@@ -24,17 +20,13 @@ from wavetrail.errors import WavetrailError
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.resources import Resource
-    from opentelemetry.sdk.trace import ReadableSpan
-    from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+    from opentelemetry.sdk.trace.export import SpanExporter
+
+    from wavetrail.telemetry.exporting import Exporting
 
 _ENDPOINT = "OTEL_EXPORTER_OTLP_ENDPOINT"
 _TRACES_ENDPOINT = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"
 _GRPC_PORT, _HTTP_PORT = 4317, 4318
-
-_QUEUE_SPANS = 65_536  # A fast run outpaces the exporter by far more than the SDK's 2,048.
-_REQUEST_CHARACTERS = 750_000  # At four bytes each, still below the 4 MiB at which gRPC refuses a request.
-_REQUEST_SECONDS = 2.5  # The most that a dead backend delays exit.
-_ATTEMPTS = 4  # While nobody waits, a request gets the SDK's usual ten seconds in all.
 
 _log = logging.getLogger("wavetrail")
 
@@ -59,15 +51,15 @@ def stand_in() -> None:
 
 
 def run_ended() -> None:
-    """A `multiprocessing` child may run no exit handlers, so its spans cannot wait for those."""
-    if _own.destination and (processes := sys.modules.get("multiprocessing")) and processes.parent_process():
-        if processes.current_process().daemon:  # A pool's worker is killed without notice.
-            _own.flush()
-        elif _own.finalized_in != os.getpid():
-            from multiprocessing.util import Finalize
+    """A pool's worker is killed without notice, so its spans cannot wait for its exit."""
+    if _own.exporting:
+        _own.exporting.rest()
 
-            _own.finalized_in = os.getpid()
-            Finalize(None, _own.flush, exitpriority=0)
+
+def process_ending() -> None:
+    """Send what is left, or say what was not sent, in a process that will run no exit handlers."""
+    if _own.exporting:
+        _own.exporting.shutdown()
 
 
 def install() -> None:
@@ -86,7 +78,7 @@ class Destination:
     url: str
     grpc: bool
 
-    def exporter(self, seconds: float = _REQUEST_SECONDS) -> SpanExporter:
+    def exporter(self, seconds: float = 10) -> SpanExporter:
         """`seconds` is the time for one request, unless the standard variable gives another."""
         timeout = None if _option("TIMEOUT") else seconds
         if self.grpc:
@@ -164,67 +156,6 @@ class _Ids:
         return True
 
 
-class _Outlet:
-    """The batch processor's exporter. It sends to the destination of the moment, in requests that fit."""
-
-    def __init__(self) -> None:
-        self.exporter: SpanExporter | None = None
-        self.renamed: Resource | None = None
-        self._hurried = False
-        self._gave_up = False
-        self.unsent = 0
-
-    def hurry(self, hurried: bool = True) -> None:
-        """Someone waits for the queue to empty, so the first request that fails is the last."""
-        self._hurried, self._gave_up = hurried, False
-
-    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        from opentelemetry.sdk.trace.export import SpanExportResult
-
-        if self.renamed:
-            spans = [_with_resource(span, self.renamed) for span in spans]
-        unsent = sum(len(request) for request in _requests(spans) if not self._send(request))
-        self.unsent += unsent
-        return SpanExportResult.FAILURE if unsent else SpanExportResult.SUCCESS
-
-    def _send(self, request: list[ReadableSpan]) -> bool:
-        for _ in range(_ATTEMPTS):
-            if self._gave_up:
-                break
-            exporter = self.exporter
-            if exporter is None or exporter.export(request).name == "SUCCESS":
-                return True
-            self._gave_up = self._hurried
-        return False
-
-    def shutdown(self) -> None:
-        exporter, unsent, self.exporter, self.unsent = self.exporter, self.unsent, None, 0
-        if exporter:
-            exporter.shutdown()
-        if unsent:
-            _log.warning("%d spans were not sent. Check that the OTLP endpoint is up, and its protocol.", unsent)
-
-
-def _requests(spans: Sequence[ReadableSpan]) -> Iterator[list[ReadableSpan]]:
-    request: list[ReadableSpan] = []
-    total = 0
-    for span in spans:
-        groups = [span.attributes, *(event.attributes for event in span.events)]
-        size = sum(len(str(value)) for group in groups if group for value in group.values())
-        if request and total + size > _REQUEST_CHARACTERS:
-            yield request
-            request, total = [], 0
-        request.append(span)
-        total += size
-    if request:
-        yield request
-
-
-def _with_resource(span: ReadableSpan, resource: Resource) -> ReadableSpan:
-    kept = "name context parent attributes events links kind status start_time end_time instrumentation_scope"
-    return type(span)(resource=resource, **{name: getattr(span, name) for name in kept.split()})
-
-
 def _resource(service: str | None) -> Resource:
     from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 
@@ -240,9 +171,8 @@ class _Own:
         self.destination: Destination | None = None
         self.variables: tuple[str | None, str | None] | None = None
         self.stands_in = False
-        self.finalized_in: int | None = None
+        self.exporting: Exporting | None = None
         self._service: str | None = None
-        self._outlet = _Outlet()
         self._lock = threading.Lock()
 
     def refresh(self, *, always: bool = False) -> Any:
@@ -251,43 +181,24 @@ class _Own:
                 wanted, service = destination(), settings.current().service
                 if self.provider is None and (wanted or always or self.stands_in):
                     self._start(service)
-                if self.provider and (wanted, service) != (self.destination, self._service):
-                    self._switch(wanted, service)
+                if self.exporting and wanted != self.destination:
+                    self.exporting.switch(wanted)
+                    self.destination = wanted
+                if self.exporting and service != self._service:
+                    self.exporting.renamed, self._service = _resource(service), service
             finally:
                 # Set last, so that a run on another thread waits here instead of finding no provider.
                 self.variables = _endpoint_variables()
             return self.provider
 
-    def flush(self) -> None:
-        if not self._outlet.unsent:  # A dead backend is waited for only once.
-            self._outlet.hurry()
-            self.provider.force_flush()
-            self._outlet.hurry(False)
-
     def _start(self, service: str | None) -> None:
         from opentelemetry.sdk.trace import TracerProvider
-        from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+        from wavetrail.telemetry.exporting import Exporting
 
         provider = TracerProvider(resource=_resource(service), id_generator=cast("Any", _Ids()))
-        size: Any = None if "OTEL_BSP_MAX_QUEUE_SIZE" in os.environ else _QUEUE_SPANS
-        provider.add_span_processor(BatchSpanProcessor(cast("Any", self._outlet), max_queue_size=size))
-        atexit.register(self._outlet.hurry)  # Registered after the provider's own shutdown, so it runs before.
-        self.provider, self._service = provider, service
-
-    def _switch(self, wanted: Destination | None, service: str | None) -> None:
-        try:
-            exporter = wanted.exporter() if wanted else None
-        except Exception as error:
-            raise WavetrailError(f"An OTEL_EXPORTER_OTLP_* variable is wrong: {error}") from error
-        outlet = self._outlet
-        outlet.hurry()
-        self.provider.force_flush()  # Spans that have ended belong to the earlier destination.
-        outlet.shutdown()
-        outlet.hurry(False)
-        outlet.exporter = exporter
-        if service != self._service:
-            outlet.renamed = _resource(service)  # A provider's resource is fixed when it is made.
-        self.destination, self._service = wanted, service
+        provider.add_span_processor(exporting := Exporting())
+        self.provider, self.exporting, self._service = provider, exporting, service
 
 
 _own = _Own()
