@@ -17,6 +17,7 @@ from opentelemetry import trace
 
 from wavetrail import settings
 from wavetrail.errors import WavetrailError
+from wavetrail.telemetry.chance import Ids
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.resources import Resource
@@ -143,20 +144,7 @@ def _is_true(text: str) -> bool:
     return text.strip().lower() == "true"
 
 
-class _Ids:
-    """Ids from the operating system. The SDK's come from `random`, so seeding it would repeat them."""
-
-    def generate_span_id(self) -> int:
-        return int.from_bytes(os.urandom(8)) or 1
-
-    def generate_trace_id(self) -> int:
-        return int.from_bytes(os.urandom(16)) or 1
-
-    def is_trace_id_random(self) -> bool:
-        return True
-
-
-def _resource(service: str | None) -> Resource:
+def resource(service: str | None) -> Resource:
     from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 
     named = service or OTELResourceDetector().detect().attributes.get("service.name") or "wavetrail"
@@ -185,7 +173,7 @@ class _Own:
                     self.exporting.switch(wanted)
                     self.destination = wanted
                 if self.exporting and service != self._service:
-                    self.exporting.renamed, self._service = _resource(service), service
+                    self.exporting.renamed, self._service = resource(service), service
             finally:
                 # Set last, so that a run on another thread waits here instead of finding no provider.
                 self.variables = _endpoint_variables()
@@ -195,8 +183,10 @@ class _Own:
         from opentelemetry.sdk.trace import TracerProvider
 
         from wavetrail.telemetry.exporting import Exporting
+        from wavetrail.telemetry.sampling import RecordInsideSteps
 
-        provider = TracerProvider(resource=_resource(service), id_generator=cast("Any", _Ids()))
+        provider = TracerProvider(resource=resource(service), id_generator=cast("Any", Ids()))
+        provider.sampler = RecordInsideSteps(provider.sampler)
         provider.add_span_processor(exporting := Exporting())
         self.provider, self.exporting, self._service = provider, exporting, service
 

@@ -15,6 +15,7 @@ import orjson
 from opentelemetry import context, trace
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, StatusCode, TraceFlags
 
+from wavetrail.telemetry.chance import give_own_ids
 from wavetrail.telemetry.provider import run_ended, tracer_provider
 from wavetrail.telemetry.scope import SCOPE
 
@@ -29,7 +30,9 @@ def _tracer(provider: trace.TracerProvider) -> trace.Tracer:
         from wavetrail.telemetry.inner import InnerSpans
 
         provider.add_span_processor(InnerSpans())
-    return provider.get_tracer(SCOPE)
+    tracer = provider.get_tracer(SCOPE)
+    give_own_ids(tracer)
+    return tracer
 
 
 def _random_id(size: int) -> int:
