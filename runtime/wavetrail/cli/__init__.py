@@ -12,6 +12,7 @@ import click
 from wavetrail.cli.dashboard import dashboard
 from wavetrail.cli.demo import demo
 from wavetrail.cli.diff import diff
+from wavetrail.cli.doctor import doctor
 from wavetrail.cli.export import export
 from wavetrail.cli.listing import list_runs
 from wavetrail.cli.options import store_option
@@ -36,7 +37,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, run, list_runs, show, diff, export, resume, fork, dashboard, prune, report],
+    commands=[demo, run, list_runs, show, diff, export, resume, fork, dashboard, prune, doctor, report],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="wavetrail", message="wavetrail %(version)s")
