@@ -17,23 +17,20 @@ GRAPH = """
     graph = wavetrail.Graph().add_node("only", lambda s: {"x": 1})
 """
 
-# 300 MB of spans, far more than may be held. It prints by how many megabytes the process grew.
+# 300 MB of spans, far more than may be held. It prints the most megabytes in use at once.
 FLOOD = """
-    import resource, sys
+    import tracemalloc
     from concurrent.futures import ThreadPoolExecutor
     from wavetrail.telemetry.provider import tracer_provider
-
-    def peak():
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (20 if sys.platform == "darwin" else 10)
 
     def step(n):
         tracer.start_span("step", attributes={"text": str(n).ljust(100_000)}).end()
 
     tracer = tracer_provider().get_tracer("test")
-    before = peak()
+    tracemalloc.start()
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(step, range(3000)))
-    print(peak() - before)
+    print(tracemalloc.get_traced_memory()[1] >> 20)
 """
 
 
@@ -65,7 +62,7 @@ def test_a_silent_backend_costs_bounded_memory_and_every_dropped_span_is_counted
     with failing("silent") as receiver:
         result = python(FLOOD, **receiver.variables("http/protobuf"))
 
-    assert int(result.stdout) < 130
+    assert int(result.stdout) < 80
     assert result.stderr.startswith("3000 spans were not sent")
 
 
@@ -73,7 +70,7 @@ def test_a_prompt_backend_holds_a_flood_back_and_gets_all_of_it():
     with backend() as prompt:
         result = python(FLOOD, **prompt.receiver.variables("grpc"))
 
-    assert int(result.stdout) < 130
+    assert int(result.stdout) < 80
     assert (len(prompt.spans), result.stderr) == (3000, "")
 
 
@@ -89,6 +86,26 @@ def test_spans_outlast_an_outage(protocol):
 
     assert result.stdout.strip() == "[False, False, True]"
     assert (len(busy.spans), result.stderr) == (2, "")
+
+
+def test_a_child_forked_during_a_grpc_request_sends_its_spans():
+    program = """
+    import multiprocessing, time
+    from wavetrail.telemetry.provider import tracer_provider
+
+    tracer = tracer_provider().get_tracer("test")
+    for _ in range(4):
+        for _ in range(1000):
+            tracer.start_span("parent").end()
+        time.sleep(0.1)
+        child = multiprocessing.get_context("fork").Process(target=lambda: tracer.start_span("child").end())
+        child.start()
+        child.join()
+    """
+    with backend(delay=0.2) as server:
+        result = python(program, **server.receiver.variables("grpc"))
+
+    assert (len(server.spans), result.stderr) == (4004, "")
 
 
 def test_a_run_in_a_late_exit_handler_is_sent():

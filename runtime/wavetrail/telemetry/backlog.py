@@ -80,7 +80,7 @@ class Backlog:
         self.prompt = False
         self._sent_at = 0.0
         self._next_trial = self._trial_ends = 0.0
-        self._flushing = 0
+        self._flushing = self._pauses = 0
         with suppress(RuntimeError):  # An interpreter that is exiting starts no threads. The spans count as unsent.
             threading.Thread(target=self._work, name="wavetrail-export", daemon=True).start()
 
@@ -110,10 +110,22 @@ class Backlog:
                 self._flushing -= 1
             return not self._bytes
 
+    def pause(self) -> None:
+        """Start no request until `resume`, and let the one that is out finish unless it is overdue."""
+        with self._changed:
+            self._pauses += 1
+            if not self._failures:
+                self._changed.wait_for(lambda: not self._request, self._sent_at + _OVERDUE_SECONDS - monotonic())
+
+    def resume(self) -> None:
+        with self._changed:
+            self._pauses -= 1
+            self._changed.notify_all()
+
     def report(self, remark: str = "") -> None:
         """Say in one line what has not been sent so far, unless no span has come since that was last said."""
         with self._changed:
-            newest = (self._waiting or self._request or [None])[-1]
+            newest = next(reversed(self._waiting or self._request), None)
             if newest is self._reported and not self._unsent.count:
                 return
             self._reported = newest
@@ -181,6 +193,7 @@ class Backlog:
                 lambda: self._closed or (not self._failures and (self._flushing or self._bytes >= _SEND_BYTES)),
                 _GATHER_SECONDS,
             )
+            self._changed.wait_for(lambda: self._closed or not self._pauses)
             if not self._closed:
                 self._request, self._sent_at = self._sender.take(self._waiting), monotonic()
             return self._request

@@ -17,8 +17,10 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from wavetrail.errors import WavetrailError
+from wavetrail.telemetry import screening
 from wavetrail.telemetry.backlog import EXIT_SECONDS, Backlog
 from wavetrail.telemetry.fitting import copy, fit
+from wavetrail.telemetry.scope import is_own
 from wavetrail.telemetry.sending import Sender
 
 if TYPE_CHECKING:
@@ -36,7 +38,17 @@ class Exporting(SpanProcessor):
         self._exit = os._exit
         self._begin()
         if sys.platform != "win32":
-            os.register_at_fork(after_in_child=self._forked)
+            os.register_at_fork(before=self._before_fork, after_in_parent=self._after_fork, after_in_child=self._forked)
+
+    def _begin(self) -> None:
+        """Set up what each process has of its own."""
+        self._lock = threading.Lock()
+        self._backlog: Backlog | None = None
+        self._mortal: bool | None = None
+        """Whether the process may end with no call to `shutdown`. It is known from the first span on."""
+        self._open: set[int] = set()
+        self._paused: list[Backlog] = []
+        self._allowance, self._warned = EXIT_SECONDS, False
 
     def switch(self, destination: Destination | None) -> None:
         """Spans that have ended belong to the earlier destination."""
@@ -46,13 +58,16 @@ class Exporting(SpanProcessor):
         _finish(earlier, EXIT_SECONDS)
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        if not is_own(span):
+            screening.expect(span)
         if self._mortal is None:
             self._mortal = self._watch_for_the_end()
         if self._mortal:
             self._open.add(span.get_span_context().span_id)
 
     def on_end(self, span: ReadableSpan) -> None:
-        if self._destination and (backlog := self._backlog or self._connect()):
+        if span.context.trace_flags.sampled and self._destination and (backlog := self._backlog or self._connect()):
+            span = span if is_own(span) else screening.masked(span)
             backlog.put(fit(copy(span, resource=self.renamed) if self.renamed else span))
         if self._mortal:
             self._open.discard(span.context.span_id)
@@ -83,14 +98,6 @@ class Exporting(SpanProcessor):
         if not _finish(backlog, self._allowance):
             self._allowance = 0
 
-    def _begin(self) -> None:
-        self._lock = threading.Lock()
-        self._backlog: Backlog | None = None
-        self._mortal: bool | None = None
-        """Whether the process may end with no call to `shutdown`. It is known from the first span on."""
-        self._open: set[int] = set()
-        self._allowance, self._warned = EXIT_SECONDS, False
-
     def _connect(self) -> Backlog | None:
         with self._lock:
             if self._backlog is None and self._destination:
@@ -113,8 +120,18 @@ class Exporting(SpanProcessor):
             Finalize(None, self.shutdown, exitpriority=0)
         return bool(process.daemon)
 
+    def _before_fork(self) -> None:
+        """gRPC cannot be used in a child that was forked in the middle of a call."""
+        if (backlog := self._backlog) and self._destination and self._destination.grpc:
+            self._paused.append(backlog)
+            backlog.pause()
+
+    def _after_fork(self) -> None:
+        if self._paused:
+            self._paused.pop().resume()
+
     def _forked(self) -> None:
-        # The parent sends its own spans. Its connection is kept from the collector of garbage, which would close it.
+        # The parent sends its own spans. Its connection is kept from garbage collection, which would close it.
         self._inherited.append(self._backlog)
         self._begin()
         if self._destination:  # A forked child customarily leaves by `os._exit`, which has no hook.
