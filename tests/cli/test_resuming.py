@@ -66,6 +66,12 @@ def test_a_fork_names_its_parent_and_leaves_it_alone(wavetrail):
     assert wavetrail("list").stdout.splitlines()[1].endswith(parent.id)
 
 
+def test_a_fork_takes_an_answer_to_its_parents_question(wavetrail):
+    run, question = paused()
+    result = wavetrail("fork", run.id, "--step", 1, *REFUND, "--answer", f"{question}=true", "--json")
+    assert json.loads(result.stdout)["state"]["paid"] == 40
+
+
 def test_json_is_the_snapshot_whatever_the_nodes_print(wavetrail):
     run, _ = paused()
     result = wavetrail("fork", run.id, "--step", 0, *REFUND, "--edit", "price=1", "--json")
