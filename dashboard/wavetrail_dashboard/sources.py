@@ -13,7 +13,8 @@ from typing import Literal, NamedTuple
 from wavetrail import stores
 from wavetrail.errors import RecordError, WavetrailError
 from wavetrail.record.models import Snapshot
-from wavetrail.record.reading import as_utf8, check_size, parse
+from wavetrail.record.reading import as_utf8, parse
+from wavetrail.record.sizes import check_size
 
 
 class Source(NamedTuple):

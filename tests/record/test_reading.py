@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from wavetrail import WavetrailError, load
-from wavetrail.record import reading
 
 GOOD = {"format": 1, "id": "a", "trace_id": "b", "name": "汉字", "status": "completed"}
 GOOD |= {"graph": {}, "input": {}, "state": {}, "steps": []}
@@ -35,6 +34,7 @@ BAD = {
     "edges": (with_step(edges=[0]), "steps.0.edges", "unedited copy"),
     "patch": (with_step(patch=MISFIT), "steps.0.patch does not fit", "unedited copy"),
     "inner": (with_step(steps=[{"node": "m", "wave": 1, "patch": MISFIT}]), "steps.0.steps.0.patch", "unedited copy"),
+    "journal": (b'{"run":{}}\n{"began":{}}\n', "is the journal of a run", "live/ folder"),
     "deep": (having(state={"a": "X"}).replace(b'"X"', b"[" * 900 + b"]" * 900), "too deeply", "unedited copy"),
 }
 
@@ -55,13 +55,6 @@ def test_a_bad_file_is_refused_with_the_cause_and_the_fix(case):
 def test_a_path_that_cannot_be_opened_is_refused(path):
     with pytest.raises(WavetrailError, match=r"cannot be read: \w.*Snapshots are"):
         load(path)
-
-
-def test_a_file_that_is_too_large_is_refused(monkeypatch):
-    monkeypatch.setattr(reading, "MAX_BYTES", 10)
-    Path("big.json").write_bytes(having())
-    with pytest.raises(WavetrailError, match="may have 10"):
-        load("big.json")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,6 +16,7 @@ import orjson
 from wavetrail.errors import RecordError
 from wavetrail.record import patches
 from wavetrail.record.journal import FORMAT
+from wavetrail.record.values import MISSING
 from wavetrail.stores import Store
 
 Json: TypeAlias = dict[str, Any]
@@ -61,20 +63,49 @@ def read(store: Store, run_id: str) -> Stretch:
         from wavetrail.record.reading import parse
 
         record = parse(data, f"Run {run_id} in {store.location}").model_dump(exclude_unset=True)  # Or it says why not.
+    if record.get("imported"):
+        raise RecordError(
+            f"Run {run_id} was imported from a trace, so it can be replayed, but not resumed or forked. "
+            "Do that with the store in which it ran."
+        )
     if record.get("source", "wavetrail") != "wavetrail":
         raise RecordError(f"Run {run_id} was only watched ({record['source']}), so Wavetrail cannot run it again.")
-    return Stretch(record, json.loads(store.secrets(run_id) or "{}"))
+    _check_state(record, f"Run {run_id} in {store.location}")
+    return Stretch(record, _secrets(store, run_id))
+
+
+def _check_state(record: Json, source: str) -> None:
+    """A run goes on from its patches, so a change that someone made to `state` in the file would be lost unseen."""
+    if record["status"] in ("running", "crashed"):  # Its state has just been worked out from them.
+        return
+    state = patches.apply(record["input"], [op for step in record["steps"] for op in step.get("patch", ())])
+    for field in state.keys() | record["state"].keys():
+        told, stated = state.get(field, MISSING), record["state"].get(field, MISSING)
+        if told != stated and "[masked:" not in repr((field, told, stated)):
+            raise RecordError(
+                f"{source} has been edited: {field!r} in its `state` is not what its steps wrote. "
+                "Undo that, and give the value with edit= or --edit."
+            )
+
+
+def _secrets(store: Store, run_id: str) -> dict[str, str]:
+    """Damaged ones are as good as lost: the run then asks for the values."""
+    with suppress(ValueError, AttributeError, RecursionError):
+        kept = json.loads(store.secrets(run_id) or "{}")
+        return {mask: secret for mask, secret in kept.items() if isinstance(secret, str)}
+    return {}
 
 
 def lineage(store: Store, own: Stretch) -> list[Stretch]:
     """The stretches that lead to the end of `own`, oldest first."""
-    found = [own]
+    found, met = [own], {own.record["id"]}
     while parent := found[0].record.get("parent"):
-        if store.revision(parent["id"]) is None or any(each.record["id"] == parent["id"] for each in found):
+        if store.revision(parent["id"]) is None or parent["id"] in met:
             raise RecordError(
                 f"Run {found[0].record['id']} is a fork of {parent['id']}, which is no longer in {store.location}. "
                 "A fork can go on only with its parent's record beside it."
             )
+        met.add(parent["id"])
         found.insert(0, read(store, parent["id"]))
         found[0].length = parent["step"]
     return found

@@ -18,8 +18,8 @@ from wavetrail.engine.reuse import Finished, Kept
 from wavetrail.engine.revival import Values
 from wavetrail.errors import RecordError, RunFailed, WavetrailError
 from wavetrail.graph.plan import Plan
-from wavetrail.record.decoding import decode
-from wavetrail.record.journal import RESUMABLE
+from wavetrail.record.decoding import decode_state
+from wavetrail.record.journal import DAMAGE, RESUMABLE, fault_of
 from wavetrail.record.restoring import Unrestorable
 from wavetrail.record.scalars import clean
 from wavetrail.record.values import copy
@@ -125,6 +125,7 @@ def fork(
         replay = Replay(plan, lineage, options.max_waves, forking=True)
         values = Values(plan, own, edit, {})
         values.fill(replay)
+        tags = decode_state(own.record.get("tags", {}))
     replay.preset.clear()  # They are in the fork's input.
     try:
         owned = store.begin(options.run_id) if options.run_id else None
@@ -136,7 +137,7 @@ def fork(
         repeats.check_values(run.id, run.snapshot.answers, answers, answers)
         return _again(plan, run, values.edit, options)
     recorder = Recorder(
-        plan.name, plan.shape, replay.state.values, tags={**decode(own.record.get("tags", {})), **(options.tags or {})},
+        plan.name, plan.shape, replay.state.values, tags={**tags, **(options.tags or {})},
         store=options.store, context=options.context, run_id=options.run_id, owned=owned,
         parent={"id": run_id, "step": own.length, "edit": values.edit}, answers=answers,
         secrets=[secret for stretch in lineage for secret in stretch.secrets.values()],
@@ -150,8 +151,14 @@ def _damage_named(store: Store, run_id: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise RecordError(f"The store {store.location} cannot be written: {error.strerror or error}.") from error
-    except (LookupError, TypeError, AttributeError) as error:
-        raise RecordError(f"Run {run_id} in {store.location} is damaged, and cannot go on ({error!r}).") from error
+    except WavetrailError:
+        raise
+    except DAMAGE as error:
+        source = f"Run {run_id} in {store.location}"
+        from_json(store.read(run_id), source)  # The whole check is too slow for every resume, but says where.
+        raise RecordError(
+            f"{source} is damaged, and cannot go on ({fault_of(error)}). Get an unedited copy."
+        ) from error
 
 
 def _fork_point(record: Json, step: int) -> int:

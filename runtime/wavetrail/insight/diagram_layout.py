@@ -11,7 +11,7 @@ import math
 import threading
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, Final, NamedTuple, TypedDict
 
 from wavetrail.errors import WavetrailError
 
@@ -21,6 +21,10 @@ Point = tuple[float, float]
 _GRAPHVIZ = threading.Lock()  # It keeps global state, and the dashboard serves each tab on its own thread.
 _POINTS_PER_INCH = 72
 _MANY_ARROWS = 150
+_MANY_BENDS = 600
+
+LIMITS: Final = {"nodes": 5_000, "edges": 10_000, "loops": 200, "rows for its edges to cross": 20_000}
+"""The most that one picture may have. Graphviz cannot be stopped once it has begun, and past these takes minutes."""
 
 
 class Box(TypedDict):
@@ -65,7 +69,14 @@ class Layout:
 
 def lay_out(boxes: list[Size], arrows: list[Arrow], groups: list[Group]) -> Layout:
     """Groups come before the groups inside them."""
-    drawn = _run_dot(_dot(boxes, arrows, groups))
+    bends = _bends(len(boxes), arrows)
+    for (what, most), found in zip(LIMITS.items(), (len(boxes), len(arrows), len(groups), bends), strict=True):
+        if found > most:
+            raise WavetrailError(
+                f"The graph is too large to draw: it has {found:,} {what}, and a diagram may have {most:,}. "
+                "Read the run with `wavetrail show`, or split the graph into subgraphs."
+            )
+    drawn = _run_dot(_dot(boxes, arrows, groups, straight=bends > _MANY_BENDS))
     _, _, width, height = _numbers(drawn.get("bb", "0,0,0,0"))
     parts = {part["id"]: part for part in (*drawn.get("objects", ()), *drawn.get("edges", ()))}
 
@@ -107,11 +118,36 @@ def lay_out(boxes: list[Size], arrows: list[Arrow], groups: list[Group]) -> Layo
     )
 
 
-def _dot(boxes: list[Size], arrows: list[Arrow], groups: list[Group]) -> str:
+def _bends(boxes: int, arrows: list[Arrow]) -> int:
+    """About how many rows the arrows pass on their way. Graphviz's work follows that, and not their number."""
+    below: list[list[int]] = [[] for _ in range(boxes)]
+    for arrow in arrows:
+        upper, lower = (arrow.target, arrow.source) if arrow.back else (arrow.source, arrow.target)
+        below[upper].append(lower)
+    finished: list[int] = []
+    met: set[int] = set()
+    way = [(-1, iter(range(boxes)))]
+    while way:  # Depth first, which is how Graphviz breaks cycles.
+        if (box := next((box for box in way[-1][1] if box not in met), None)) is None:
+            finished.append(way.pop()[0])
+        else:
+            met.add(box)
+            way.append((box, iter(below[box])))
+    rows = [0] * boxes
+    for box in reversed(finished[:-1]):
+        met.remove(box)
+        for lower in met.intersection(below[box]):
+            rows[lower] = max(rows[lower], rows[box] + 1)
+    return sum(max(abs(rows[arrow.source] - rows[arrow.target]) - 1, 0) for arrow in arrows)
+
+
+def _dot(boxes: list[Size], arrows: list[Arrow], groups: list[Group], *, straight: bool) -> str:
     lines = ["digraph {", "graph [ranksep=0.3 nodesep=0.3]", 'node [shape=box fixedsize=true label=""]']
     lines.append("edge [arrowsize=0.7]")
     if len(arrows) > _MANY_ARROWS:  # A rougher layout, since the best one can take minutes.
         lines.append("graph [nslimit=2 nslimit1=2 mclimit=0.2]")
+    if straight:  # Curves round the boxes take longer still.
+        lines.append("graph [splines=line]")
     for at, (width, height) in enumerate(boxes):
         inches = f"width={width / _POINTS_PER_INCH:.3f} height={height / _POINTS_PER_INCH:.3f}"
         lines.append(f"b{at} [id=b{at} {inches}]")

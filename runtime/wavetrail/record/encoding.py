@@ -21,8 +21,12 @@ from wavetrail.record.recognising import Secrecy
 from wavetrail.record.scalars import SCALAR_TYPES, clean
 from wavetrail.record.values import Kind, attributes, descends_from, kind_of, per_class
 
-MAX_DEPTH: Final = 200
-"""Levels of JSON in one value. Deeper ones are cut, since orjson writes 254 and the snapshot needs some."""
+MAX_DEPTH: Final = 100
+"""Levels of JSON in one value. Deeper ones are cut, since orjson writes 254 and the deepest subgraph takes 100."""
+
+# Shared parts are written along every path to them, and the paths can double with each level.
+_DEEP = 8
+_MOST_DEEP_REPEATS = 100_000
 
 _LONGEST_LISTED_ARRAY = 64
 
@@ -43,12 +47,13 @@ def class_name(cls: type) -> str:
 class Encoder:
     """Encodes values for one thread at a time."""
 
-    __slots__ = ("_cuts", "_inside", "masker")
+    __slots__ = ("_cuts", "_deep", "_inside", "_repeats", "masker")
 
     def __init__(self, masker: Masker) -> None:
         self.masker = masker
         self._inside: dict[int, Any] = {}
-        self._cuts = 0
+        self._deep: dict[int, Any] = {}
+        self._cuts = self._repeats = 0
 
     def encode(self, value: Any, name: str = "") -> Any:
         """`value` as JSON. `name` is the field that it stands under."""
@@ -60,6 +65,8 @@ class Encoder:
                 return _live(value)
             finally:
                 self._inside.clear()
+                if self._deep:
+                    self._deep, self._repeats = {}, 0
             # A secret met late in the value may also stand earlier in it.
             if self.masker.sought is known:
                 return encoded
@@ -77,7 +84,7 @@ class Encoder:
             if level and level is Secrecy.ALL:
                 return {"$type": cls.__name__, "$value": self.masker.learn(repr(value))}
             return value
-        if depth > MAX_DEPTH or id(value) in self._inside:
+        if id(value) in self._inside or (depth > _DEEP and (depth > MAX_DEPTH or self._met_too_often(value))):
             self._cuts += 1
             return {"$type": "cut", "$value": "too deep" if depth > MAX_DEPTH else "met before"}
         self._inside[id(value)] = value
@@ -98,6 +105,15 @@ class Encoder:
         if self._cuts == cuts:
             del self._inside[id(value)]
         return encoded
+
+    def _met_too_often(self, value: Any) -> bool:
+        if id(value) not in self._deep:
+            self._deep[id(value)] = value
+            return False
+        if kind_of(type(value)) is Kind.SHARED or (type(value) is tuple and not value):  # It leads nowhere.
+            return False
+        self._repeats += 1
+        return self._repeats > _MOST_DEEP_REPEATS
 
     def _entries(self, mapping: Any, level: Secrecy, depth: int) -> dict[str, Any] | list[list[Any]]:
         """An object where the keys allow it, and otherwise a list of pairs."""

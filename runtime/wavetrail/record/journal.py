@@ -25,6 +25,7 @@ from typing import Any, Final, TypeAlias
 
 import orjson
 
+from wavetrail.errors import RecordError
 from wavetrail.record import patches
 
 FORMAT: Final = 1
@@ -40,6 +41,9 @@ SUMMARY_END: Final = b",\n"
 # A step's span id comes before its values, and a line about a subgraph's inside ends in a string.
 _OWN_STEP: Final = re.compile(rb'^\{"(?:began|result|step)":\{.*?"span_id":"(\w*)".*\}\}$', re.MULTILINE)
 
+DAMAGE: Final = (ValueError, LookupError, TypeError, AttributeError, RecursionError, StopIteration)
+"""What code that takes a record as plain JSON raises when the record is not as it was written."""
+
 Entry: TypeAlias = tuple[bytes, bytes, bytes, bytes]
 """A line's kind, its JSON, the span id of the subgraph's step that it is in, and that of its own step."""
 
@@ -51,13 +55,27 @@ def line(kind: bytes, body: bytes, within: bytes = b"", of: bytes = b"") -> byte
 
 
 def entries_in(journal: bytes) -> list[Entry]:
-    """A last line that was only partly written is left out."""
-    entries = []
-    for parsed in map(orjson.loads, journal.split(b"\n")[:-1]):
-        (kind, body), *_ = parsed.items()
-        of = body.get("span_id", "") if kind in ("began", "result", "step") else parsed.get("of", "")
-        entries.append((kind.encode(), orjson.dumps(body), parsed.get("in", "").encode(), of.encode()))
+    """A last line that was only partly written is left out. Any other that is no entry raises `ValueError`."""
+    entries: list[Entry] = []
+    try:
+        for parsed in map(orjson.loads, journal.split(b"\n")[:-1]):
+            (kind, body), *_ = parsed.items()
+            of = body["span_id"] if kind in ("began", "result", "step") else parsed.get("of", "")
+            entries.append((kind.encode(), orjson.dumps(body), parsed.get("in", "").encode(), of.encode()))
+    except DAMAGE as error:
+        raise ValueError(f"line {len(entries) + 1}: {fault_of(error)}") from None
     return entries
+
+
+def fault_of(error: BaseException) -> str:
+    """One of `DAMAGE`, in words."""
+    if isinstance(error, RecursionError | orjson.JSONEncodeError) and "recursion" in str(error).lower():
+        return "it is nested too deeply"
+    if isinstance(error, orjson.JSONDecodeError):
+        return f"not JSON, {error.msg}"
+    if isinstance(error, LookupError):
+        return f"a part is missing, {error}"
+    return str(error) if isinstance(error, ValueError) else f"a part is of the wrong kind, {error}"
 
 
 def own_steps(lines: bytes) -> list[bytes]:
@@ -111,7 +129,7 @@ class Contents:
                 level.graph = body
             elif kind == b"loops":
                 level.loops = dict(enumerate(orjson.loads(body)))
-        top = self._levels[b""]
+        top = self._top = self._levels.pop(b"", None) or _Level()
         self.steps = self._steps(top)
         self.loops = list(top.loops.values())
         self.graph = top.graph
@@ -120,7 +138,7 @@ class Contents:
         """Those from the last wave with a committed step onwards, which are all that resuming can need."""
         if not self._results:
             return []
-        ended = map(orjson.loads, reversed(self._levels[b""].ended.values()))
+        ended = map(orjson.loads, reversed(self._top.ended.values()))
         wave = next((step["wave"] for step in ended if not step.get("ahead")), 0)
         latest = {result["address"]: result for result in map(orjson.loads, self._results)}
         return [result for address, result in latest.items() if int(address[1:].partition(":")[0]) >= wave]
@@ -130,7 +148,7 @@ class Contents:
         for of in steps.keys() & self._more.keys():
             steps[of] = _merged(steps[of], self._more[of])
         for of in steps.keys() & self._levels.keys():
-            inner = self._levels[of]
+            inner = self._levels.pop(of)  # Each is used once, even if damaged lines say that it is inside itself.
             inside = {"loops": list(inner.loops.values()), "steps": list(map(orjson.Fragment, self._steps(inner)))}
             if inner.graph:
                 inside["graph"] = orjson.Fragment(inner.graph)
@@ -150,9 +168,19 @@ def assemble(summary: Mapping[str, Any], body: Mapping[str, Any], steps: Iterabl
     return b"".join([head, *middle, b'"steps":[\n', b",\n".join(steps), b"\n]}\n"])
 
 
-def fold(journal: bytes, status: str) -> bytes:
-    """The snapshot of a run that has not ended."""
-    entries = entries_in(journal)
+def fold(journal: bytes, status: str, source: str) -> bytes:
+    """The snapshot of a run that has not ended. `source` names the journal in errors."""
+    try:
+        return _fold(entries_in(journal), status)
+    except DAMAGE as error:
+        raise RecordError(
+            f"{source} is a damaged journal ({fault_of(error)}). Cut it off before the damage, or delete it."
+        ) from None
+
+
+def _fold(entries: list[Entry], status: str) -> bytes:
+    if entries[0][0] != b"run":
+        raise ValueError("line 1: it does not begin a run")
     run, contents = orjson.loads(entries[0][1]), Contents(entries)
     steps = (orjson.loads(body) for kind, body, within, _ in entries if kind == b"step" and not within)
     body = run["body"] | {

@@ -105,6 +105,11 @@ class Mirror:
 
 def _keys(value: Any) -> list[str]:
     """Every key in `value`, at any depth."""
-    if isinstance(value, dict):
-        return [*value, *_keys(list(value.values()))]
-    return [key for item in value for key in _keys(item)] if isinstance(value, list) else []
+    keys: list[str] = []
+    for part in (parts := [value]):  # No recursion, since subgraphs may have used most of the stack.
+        if isinstance(part, dict):
+            keys += part
+            parts += part.values()
+        elif isinstance(part, list):
+            parts += part
+    return keys

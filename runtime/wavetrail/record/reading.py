@@ -7,9 +7,9 @@ source, the cause and the fix.
 from __future__ import annotations
 
 import json
-import os
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Final
 
@@ -17,11 +17,15 @@ import orjson
 from pydantic import ValidationError
 
 from wavetrail.errors import RecordError
-from wavetrail.record.journal import FORMAT
+from wavetrail.record.journal import FORMAT, MAX_NESTING
 from wavetrail.record.models import Shape, Snapshot, Step
+from wavetrail.record.sizes import check_size, memory_named, read_all
 from wavetrail.record.states import States
 
-MAX_BYTES: Final = 2**30
+MAX_LEVELS: Final = 120
+"""Levels of JSON in a value. A run cuts its values before that, and whatever shows one may recurse that far."""
+
+_ORJSON_LEVELS = 254
 
 _WHERE_FROM = "Snapshots are the files in .wavetrail/runs/, and what `wavetrail show RUN --json` prints."
 
@@ -29,8 +33,12 @@ _WHERE_FROM = "Snapshots are the files in .wavetrail/runs/, and what `wavetrail 
 def parse(data: bytes, source: str) -> Snapshot:
     """The snapshot in `data`. `source` names it in errors."""
     check_size(len(data), source)
-    document = _json(data, source)
-    if not isinstance(document, dict) or type(document.get("format")) is not int:
+    with memory_named(source):
+        return _snapshot(_json(data, source), source)
+
+
+def _snapshot(document: Any, source: str) -> Snapshot:
+    if not isinstance(document, dict) or type(document.get("format")) not in (int, float):
         raise RecordError(f'{source} is JSON, but no run snapshot: it has no "format" number. {_WHERE_FROM}')
     if document["format"] > FORMAT:
         raise RecordError(
@@ -42,12 +50,13 @@ def parse(data: bytes, source: str) -> Snapshot:
             document["step_count"] = len(document["steps"])
         orjson.dumps(document)  # It refuses nesting that no run writes, and that readers could not follow.
         snapshot = Snapshot.model_validate(document)
+        _check_levels(snapshot)
         _check(snapshot.graph, States(snapshot.input, snapshot.steps), snapshot.steps, "steps")
     except ValidationError as error:
         first = error.errors()[0]
         fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
     except orjson.JSONEncodeError:
-        fault = "its values are nested too deeply"
+        fault = f"it is nested too deeply: a value may have {MAX_LEVELS} levels"
     except ValueError as error:
         fault = str(error)
     else:
@@ -58,8 +67,7 @@ def parse(data: bytes, source: str) -> Snapshot:
 def read_file(path: Path) -> bytes:
     try:
         with path.expanduser().open("rb") as file:
-            check_size(os.fstat(file.fileno()).st_size, str(path))
-            return file.read(os.fstat(file.fileno()).st_size or MAX_BYTES + 1)  # A pipe has no size.
+            return read_all(file, str(path))
     except (OSError, ValueError, RuntimeError) as error:  # The last is for the home of an unknown user.
         raise RecordError(f"{path} cannot be read: {getattr(error, 'strerror', error)}. {_WHERE_FROM}") from None
 
@@ -69,20 +77,50 @@ def as_utf8(data: bytes) -> bytes:
     return data.decode(json.detect_encoding(data)).encode()
 
 
-def check_size(size: int, source: str) -> None:
-    if size > MAX_BYTES:
-        raise RecordError(f"{source} has {size:,} bytes, and a snapshot may have {MAX_BYTES:,}. {_WHERE_FROM}")
-
-
 def _json(data: bytes, source: str) -> Any:
     try:
         return orjson.loads(as_utf8(data))
     except ValueError as error:
+        if "memory" in str(error):  # orjson reports that as a fault of the text.
+            raise MemoryError from None
+        if "depth" in str(error):
+            raise RecordError(f"{source} is nested too deeply to be a snapshot. {_WHERE_FROM}") from None
         if not data.strip():
             raise RecordError(f"{source} is empty. {_WHERE_FROM}") from None
+        if data.startswith(b'{"run":'):
+            raise RecordError(
+                f"{source} is the journal of a run that has not ended. Keep it in a store's live/ folder, as ID.jsonl, "
+                "and open it by that id."
+            ) from None
         raise RecordError(
             f"{source} is not JSON, or is cut short ({error}). If it is a snapshot, copy it again. {_WHERE_FROM}"
         ) from None
+
+
+def _check_levels(snapshot: Snapshot) -> None:
+    """Raise `orjson.JSONEncodeError` for a value that is too deep, or that a patch would put too deep."""
+    states: list[Any] = [snapshot.input, snapshot.state, snapshot.tags, snapshot.answers]
+    states += [edit.values for edit in snapshot.edits] + [snapshot.parent and snapshot.parent.edit]
+    by_level: dict[int, list[Any]] = defaultdict(list, {0: states, 1: [each.question for each in snapshot.questions]})
+    for step in _at_any_depth([*snapshot.steps, *snapshot.results]):
+        if step.update or step.spans:
+            states += [step.update, *(span.attributes for span in step.spans)]
+        for op in step.patch + step.opening:
+            by_level[op["path"].count("/")].append(op.get("value"))
+    for level, values in by_level.items():
+        # orjson measures depth far faster than Python can, so the values are put as deep as leaves them their limit.
+        for _ in range(min(level, _ORJSON_LEVELS) + _ORJSON_LEVELS - MAX_LEVELS - 2):
+            values = [values]
+        orjson.dumps(values)
+
+
+def _at_any_depth(steps: Sequence[Step], depth: int = 0) -> Iterator[Step]:
+    if depth > MAX_NESTING:
+        raise ValueError(f"its subgraphs are nested too deeply: they may go {MAX_NESTING} deep")
+    for step in steps:
+        yield step
+        if step.steps:
+            yield from _at_any_depth(step.steps, depth + 1)
 
 
 def _check(graph: Shape, states: States, steps: Sequence[Step], where: str) -> None:

@@ -139,7 +139,7 @@ class _Copier:
 
     def _copy_other(self, value: Any, kind: Kind) -> Any:
         if kind is Kind.TUPLE:
-            return tuple.__new__(type(value), [self._copy(item) for item in value])
+            return self._made.setdefault(id(value), tuple.__new__(type(value), [self._copy(item) for item in value]))
         self._made[id(value)] = made = value.copy() if kind is Kind.BUFFER else shallow.copy(value)
         if made is value:
             return made

@@ -11,6 +11,7 @@ removed. A journal with no whole line is not yet a run.
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from wavetrail.errors import RecordError
 from wavetrail.record import journal
+from wavetrail.record.sizes import MAX_BYTES, memory_named, read_all
 from wavetrail.stores import locks
 from wavetrail.stores.base import Unreadable, exists_already, has_owner, is_run_id, listing, no_such_run, not_the_owner
 
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
     from wavetrail.record.models import Summary
 
 T = TypeVar("T")
+
+_NOT_IN_A_NAME = re.compile("[/\0\ud800-\udc7f\udd00-\udfff]")  # The surrogates that stand for no byte.
 
 
 class FolderStore:
@@ -41,6 +45,8 @@ class FolderStore:
         return f"{self.location}/secrets/{run_id}.json"
 
     def begin(self, run_id: str) -> FolderJournal:
+        if not is_run_id(run_id):
+            raise RecordError(f"{run_id!r} cannot be a run's id. Use up to 128 letters, digits, '_', '.' and '-'.")
         run = FolderJournal(self, run_id)
         if run.exists():
             run.abandon()
@@ -103,7 +109,7 @@ class FolderStore:
         return b""
 
     def read(self, run_id: str) -> bytes:
-        if "/" in run_id or "\0" in run_id:
+        if not _is_file_name(run_id):
             raise no_such_run(self, run_id)
         try:
             # The snapshot is tried again last, since the run may end between the first two tries.
@@ -115,26 +121,22 @@ class FolderStore:
         raise no_such_run(self, run_id)
 
     def _read_snapshot(self, run_id: str) -> bytes:
-        from wavetrail.record.reading import check_size
-
-        path = Path(self._snapshot_path(run_id))
-        check_size(path.stat().st_size, str(path))
-        return path.read_bytes()
+        path = self._snapshot_path(run_id)
+        with open(path, "rb") as file:
+            return read_all(file, path)
 
     def _read_journal(self, run_id: str) -> bytes:
         path = self._journal_path(run_id)
         with open(path, "rb") as file:
             status = "running" if _is_owned(file.fileno()) else "crashed"
-            lines = file.read()
+            lines = read_all(file, path)
         if b"\n" not in lines:
             raise FileNotFoundError(path)
-        try:
-            return journal.fold(lines, status)
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise RecordError(f"{path} holds no readable run. It is damaged, so delete it.") from None
+        with memory_named(path):
+            return journal.fold(lines, status, path)
 
     def revision(self, run_id: str) -> Hashable:
-        if "/" not in run_id and "\0" not in run_id:
+        if _is_file_name(run_id):
             for revision in (self._snapshot_revision, self._journal_revision, self._snapshot_revision):
                 with suppress(OSError):
                     if found := revision(run_id):
@@ -147,10 +149,15 @@ class FolderStore:
 
     def _journal_revision(self, run_id: str) -> Hashable:
         with open(self._journal_path(run_id), "rb") as file:
-            if not file.readline().endswith(b"\n"):
-                return None
             status = os.fstat(file.fileno())
+            if status.st_size <= MAX_BYTES and not file.readline().endswith(b"\n"):
+                return None
             return status.st_ino, status.st_mtime_ns, status.st_size, _is_owned(file.fileno())
+
+
+def _is_file_name(run_id: str) -> bool:
+    """Looser than `is_run_id`, since a file that was copied in goes by its own name. It still leads nowhere else."""
+    return not _NOT_IN_A_NAME.search(run_id)
 
 
 def _is_owned(file: int) -> bool:
@@ -173,7 +180,7 @@ class FolderJournal:
     def exists(self) -> bool:
         """Whether anything was stored of the run before. A last line that was only partly written is cut off."""
         self._has_snapshot = os.access(self._snapshot_path, os.F_OK)
-        if size := self._size_at_claim:
+        if 0 < (size := self._size_at_claim) <= MAX_BYTES:
             size = Path(self._path).read_bytes().rfind(b"\n") + 1
             os.ftruncate(self._file.number, size)
         self._may_have_secrets = self._has_snapshot or size > 0

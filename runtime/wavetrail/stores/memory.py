@@ -103,7 +103,7 @@ class MemoryStore:
     def read(self, run_id: str) -> bytes:
         run = self._stored(run_id)
         status, content = "running" if run.owned else "crashed", run.content
-        return content if isinstance(content, bytes) else journal.fold(b"".join(content), status)
+        return content if isinstance(content, bytes) else journal.fold(b"".join(content), status, f"Run {run_id}")
 
     def revision(self, run_id: str) -> Hashable:
         run = self._runs.get(run_id)

@@ -182,7 +182,7 @@ class PostgresStore:
         status: str = row[0]
         data: bytes = row[1]
         try:
-            return data if status == "ended" else journal.fold(data, status)
+            return data if status == "ended" else journal.fold(data, status, f"Run {run_id} in {self.location}")
         except (ValueError, LookupError, TypeError, AttributeError):
             raise RecordError(f"Run {run_id} in {self.location} is damaged, and cannot be read. Delete it.") from None
 

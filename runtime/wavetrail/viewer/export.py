@@ -9,9 +9,8 @@ from __future__ import annotations
 import base64
 import hashlib
 import html
+import json
 from typing import TYPE_CHECKING
-
-import orjson
 
 from wavetrail import viewer
 from wavetrail.insight.replay import replay
@@ -53,6 +52,7 @@ def to_html(snapshot: Snapshot) -> str:
         policy=f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; img-src data:",
         title=html.escape(safe(f"{snapshot.name} {snapshot.id}")),
         styles=viewer.styles(),
-        data=orjson.dumps(replay(snapshot)).decode().replace("<", "\\u003c"),
+        # Not orjson: the replay of a deep value has more levels than that writes.
+        data=json.dumps(replay(snapshot), ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
         script=script,
     )

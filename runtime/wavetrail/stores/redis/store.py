@@ -86,7 +86,7 @@ class RedisStore:
             raise base.no_such_run(self, run_id)
         state, data = found[0].decode(), b"".join(found[1])
         try:
-            return data if state == "ended" else journal.fold(data, state)
+            return data if state == "ended" else journal.fold(data, state, f"Run {run_id} in {self.location}")
         except (ValueError, LookupError, TypeError, AttributeError):
             raise RecordError(f"Run {run_id} in {self.location} is damaged, and cannot be read.") from None
 
@@ -141,12 +141,10 @@ class RedisJournal:
 
     def _head_after(self, lines: bytes) -> bytes:
         """The summary so far, less the status, which depends on whether this process is alive when it is read."""
-        for kind, body, within, of in journal.entries_in(lines):
-            if kind == b"run":
-                self._summary = {"format": journal.FORMAT, **orjson.loads(body)["summary"]}
-                self._summary.pop("status", None)
-            elif kind in (b"began", b"result", b"step") and not within:
-                self._steps.add(of)
+        if lines.startswith(b'{"run":'):
+            self._summary = {"format": journal.FORMAT, **orjson.loads(lines[: lines.index(b"\n")])["run"]["summary"]}
+            self._summary.pop("status", None)
+        self._steps.update(journal.own_steps(lines))
         return orjson.dumps(self._summary | {"step_count": len(self._steps)})
 
     def _write(self, kind: str, data: bytes, head: bytes = b"") -> None:
