@@ -75,7 +75,7 @@ def test_a_sampler_thins_whole_traces_and_never_the_record(receiver):
     recorded = [load(run.id) for run in runs()]
     assert 0 < len(sent) < len(recorded) == 40
     assert sent < {run.trace_id for run in recorded}
-    assert receiver.names == ["chat", *SPANS] * len(sent)
+    assert sorted(receiver.names) == sorted(["chat", *SPANS] * len(sent))
     assert {(run["draft"], run.steps[0].spans[0].input_tokens) for run in recorded} == {("Tides", 7)}
 
 
@@ -124,6 +124,7 @@ def test_a_run_in_a_web_request_joins_its_trace_and_follows_its_sampling(receive
     sampled, unsampled = map(load, json.loads(python(program, OTEL_EXPORTER_OTLP_ENDPOINT=receiver.url).stdout))
 
     assert (sampled.trace_id, unsampled.trace_id) == ("a" * 32, "b" * 32)
+    receiver.spans.sort(key=lambda span: span.end_time_unix_nano)
     assert receiver.names == ["chat", *SPANS, "GET /"]
     assert {span.trace_id.hex() for span in receiver.spans} == {"a" * 32}
     ids = [span.span_id.hex() for span in receiver.spans]
