@@ -1,14 +1,18 @@
 """A process and a backend that is prompt, busy, slow, silent or dead."""
 
 import re
+import signal
 import socket
+import subprocess
+import sys
+import textwrap
 from contextlib import contextmanager
 
 import pytest
 
 from tests.support.backends import backend
 from tests.support.jaeger import Receiver
-from tests.support.servers import free_ports, python
+from tests.support.servers import environment, free_ports, python
 
 over_both_protocols = pytest.mark.parametrize("protocol", ["grpc", "http/protobuf"])
 
@@ -56,6 +60,19 @@ def test_exit_gives_up_with_one_line_that_counts_the_spans_and_names_the_runs(ho
     [line] = result.stderr.splitlines()
     assert line.startswith("4 spans were not sent")
     assert f"`wavetrail export RUN --otlp`: {', '.join(result.stdout.split())}." in line
+
+
+def test_a_run_ended_by_sigterm_says_what_was_not_sent():
+    program = """
+    import os, signal, time, wavetrail
+    wavetrail.Graph().add_node("only", lambda s: os.kill(os.getpid(), signal.SIGTERM) or time.sleep(60)).run({})
+    """
+    with failing("silent") as receiver:
+        env = environment(**receiver.variables("http/protobuf"))
+        ended = subprocess.run([sys.executable, "-c", textwrap.dedent(program)], env=env, capture_output=True)
+
+    assert ended.returncode == -signal.SIGTERM
+    assert b"2 spans were not sent" in ended.stderr
 
 
 def test_a_silent_backend_costs_bounded_memory_and_every_dropped_span_is_counted():

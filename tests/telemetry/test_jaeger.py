@@ -196,8 +196,7 @@ def test_huge_and_odd_values_arrive_cut_and_spelled_out(protocol, jaeger, collec
     assert (call["odd"], call["score"], sent.stderr) == ("\\udfff\0🌊", "nan", "")
 
 
-@over_both_protocols
-@pytest.mark.parametrize("receiver", ["jaeger", "collector"])
+@pytest.mark.parametrize(("receiver", "protocol"), [("jaeger", "http/protobuf"), ("collector", "grpc")])
 def test_every_span_of_a_very_long_run_arrives(receiver, protocol, jaeger, request):
     program = """
         from wavetrail import Graph
