@@ -5,6 +5,7 @@ import socket
 import subprocess
 from pathlib import Path
 
+import certifi
 import grpc
 import pytest
 
@@ -116,7 +117,9 @@ def test_real_jaeger_takes_the_span_and_its_ports_are_told_apart(doctor, jaeger)
     assert doctor(code=1, traces_endpoint=jaeger.http)["found"] == ["wrong_path"]
 
 
-def test_tls_that_is_needed_untrusted_and_trusted(doctor):
+def test_tls_that_is_needed_untrusted_and_trusted(doctor, monkeypatch):
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
     make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*make.split(), "-keyout", "key.pem", "-out", "ca.pem"], check=True, capture_output=True)
     Path("both.pem").write_text(Path("key.pem").read_text() + Path("ca.pem").read_text())
@@ -125,6 +128,8 @@ def test_tls_that_is_needed_untrusted_and_trusted(doctor):
         assert doctor(code=1, endpoint=receiver.url.replace("https", "http"), timeout=0.7)["found"] == ["tls_required"]
         assert doctor(code=1, endpoint=receiver.url, timeout=1.6)["found"] == ["certificate_untrusted"]
         assert doctor(certificate="ca.pem")["found"] == []
+        overridden = doctor(code=1, REQUESTS_CA_BUNDLE=certifi.where())
+        assert "REQUESTS_CA_BUNDLE, which overrides" in str(overridden["checks"])
 
 
 def test_an_endpoint_that_is_down_or_silent(doctor, monkeypatch):

@@ -6,6 +6,7 @@ speak, with no header and no span.
 
 from __future__ import annotations
 
+import os
 import re
 import socket
 import ssl
@@ -67,10 +68,12 @@ def diagnose(destination: Destination, exporter_log: str) -> Check:
     if mismatch := _probe(destination):
         return mismatch
     if re.search("CERTIFICATE_VERIFY_FAILED|Hostname Verification|not in peer certificate", exporter_log):
-        message = (
-            "The endpoint's certificate is not trusted for this host. Name its authority's file in "
-            "OTEL_EXPORTER_OTLP_CERTIFICATE."
-        )
+        # Over HTTP, `requests` puts these before the exporter's own setting.
+        bundles = [name for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE") if os.environ.get(name)]
+        fix = "Name its authority's file in OTEL_EXPORTER_OTLP_CERTIFICATE."
+        if bundles and not destination.grpc:
+            fix = f"Add its authority to the file in {bundles[0]}, which overrides OTEL_EXPORTER_OTLP_CERTIFICATE."
+        message = f"The endpoint's certificate is not trusted for this host. {fix}"
         return Check("problem", "certificate_untrusted", message)
     if status and status not in _UNANSWERED:
         message = f"The endpoint answered {status}. Check that it receives OTLP traces, and see its log."
