@@ -11,6 +11,7 @@ from wavetrail.engine.replaying import Replay
 from wavetrail.errors import RecordError
 from wavetrail.graph.plan import Plan
 from wavetrail.record.decoding import decode
+from wavetrail.record.masking import MASK
 from wavetrail.record.restoring import Restorer, Unrestorable
 from wavetrail.record.values import MISSING, copy
 
@@ -37,6 +38,11 @@ class Values:
         return self._restorers[stretch]
 
     def of(self, value: Any, field: str, stretch: Stretch | None = None) -> Any:
+        if MASK.search(field):
+            raise RecordError(
+                f"Run {self._own.record['id']} cannot go on: the name of a field, {field!r}, was masked. Keep secrets "
+                "out of the state's own field names, and mask= patterns from matching those."
+            )
         try:
             return self.restorer(stretch or self._own).restore(value)
         except Unrestorable as why:

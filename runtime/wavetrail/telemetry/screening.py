@@ -11,14 +11,12 @@ from collections.abc import Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from opentelemetry.context import Context
-from opentelemetry.sdk.trace import Event, ReadableSpan, Span, SpanProcessor
+from opentelemetry.sdk.trace import Event, ReadableSpan, Span
 from opentelemetry.trace import Link, Status
 
 from wavetrail import settings
 from wavetrail.record.masking import Masker, Unnumbered
 from wavetrail.record.recognising import Secrecy
-from wavetrail.telemetry.scope import is_own
 from wavetrail.telemetry.traces import TraceSecrets, secrets_of
 
 # All that `capture="keys"` lets out: what was called, how that went, and what it cost.
@@ -31,26 +29,12 @@ _HOLDS_NO_VALUE = re.compile(
 )
 
 
-class Screen(SpanProcessor):
-    """Stands in front of the processor that exports."""
+_held: WeakKeyDictionary[Span, TraceSecrets] = WeakKeyDictionary()
 
-    def __init__(self, behind: Any) -> None:
-        self._behind = behind
-        self._held: WeakKeyDictionary[Span, TraceSecrets] = WeakKeyDictionary()
-        """A request's span ends after the run in it, and may quote that run's error."""
 
-    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        if not is_own(span):
-            self._held[span] = secrets_of(span.get_span_context().trace_id)
-
-    def on_end(self, span: ReadableSpan) -> None:
-        self._behind.on_end(span if is_own(span) else masked(span))
-
-    def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        return bool(self._behind.force_flush(timeout_millis))
-
-    def shutdown(self) -> None:
-        self._behind.shutdown()
+def expect(span: Span) -> None:
+    """Remember its trace's secrets while it lasts. A request's span ends after its run, and may quote the error."""
+    _held[span] = secrets_of(span.get_span_context().trace_id)
 
 
 def masked(span: ReadableSpan) -> ReadableSpan:

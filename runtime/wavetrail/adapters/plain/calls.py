@@ -147,8 +147,8 @@ class NodeCall(Call):
             self._body.running.append(entry)
             self._state = strand.state if entry.takes_state else None
         record = entry.step.record
-        if entry.takes_state and len(entry.arguments) > 1:  # The others are not recorded, but an error may quote them.
-            record.masker.learn_from({name: each for name, each in entry.arguments.items() if each is not self._state})
+        if entry.arguments:  # They are recorded only after its error and its spans, which may quote them.
+            record.masker.learn_from(entry.arguments)
         self._spans = otel_context.set_value(OWNER_KEY, record, trace.set_span_in_context(record.span))
         self._log_ids = record.log_ids()
 
