@@ -107,3 +107,16 @@ def test_current_gives_the_step_and_the_context_which_is_never_recorded(go):
     assert b"kept-out-of-the-record" not in run.to_json()
     with pytest.raises(WavetrailError, match="outside a node"):
         current()
+
+
+def test_a_join_runs_with_the_other_parents_when_a_router_skips_one(go):
+    graph = (
+        Graph()
+        .add_router("choose", lambda state: ["web", "index"], ["web", "index", "archive"])
+        .add_node("merge", lambda state: {"sources": sorted(state)})
+    )
+    for source in ("web", "index", "archive"):
+        graph.add_node(source, lambda state, source=source: {source: True}).add_edge(source, "merge")
+    run = go(graph, {})
+    assert run.path == [(1, "choose"), (2, "web"), (2, "index"), (3, "merge")]
+    assert run["sources"] == ["index", "web"]

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
 ITEM = "item"
 
+# On the caller's thread each level takes some 15 frames, and recording a deep value needs half of Python's stack.
+_DEEPEST_ON_CALLERS_THREAD = 25
+
 
 async def run_inside(step: Step, graph: Builder, resolve: Resolve) -> None:
     place, outer = step.task.place, step.frame
@@ -49,7 +52,8 @@ async def run_inside(step: Step, graph: Builder, resolve: Resolve) -> None:
             return error
         return driver
 
-    ended = await (drive(SyncHost()) if step.on_callers_thread else resolve(drive()))
+    in_place = step.on_callers_thread and frame.depth <= _DEEPEST_ON_CALLERS_THREAD
+    ended = await (drive(SyncHost()) if in_place else resolve(drive()))
     if isinstance(ended, Failure):
         step.inner_failure = ended
         raise ended.cause

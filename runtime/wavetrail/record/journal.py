@@ -129,7 +129,7 @@ class Contents:
                 level.graph = body
             elif kind == b"loops":
                 level.loops = dict(enumerate(orjson.loads(body)))
-        top = self._top = self._levels.pop(b"", None) or _Level()
+        top = self._top = self._levels.pop(b"", _Level())
         self.steps = self._steps(top)
         self.loops = list(top.loops.values())
         self.graph = top.graph
