@@ -23,11 +23,12 @@ from wavetrail import stores
 from wavetrail.errors import WavetrailError
 from wavetrail.insight import entered
 from wavetrail.insight.across import across
-from wavetrail.insight.replay import replay
+from wavetrail.insight.replay import heading, replay
 from wavetrail.insight.replay.comparison import comparison
 from wavetrail.insight.text import safe
 from wavetrail.record.models import Snapshot
 from wavetrail.record.states import States
+from wavetrail.telemetry.importing.jaeger import fetch, named_trace
 from wavetrail.viewer.export import to_html
 from wavetrail_dashboard.library import Library
 from wavetrail_dashboard.runner import Runner
@@ -51,6 +52,7 @@ class Answers:
     def __init__(self, sources: Sources, runner: Runner, jaeger: str) -> None:
         self._sources = sources
         self._runner = runner
+        self._jaeger = jaeger
         self._library = Library(sources.store)
         location = sources.store.location
         usual = stores.shown(stores.absolute(os.environ.get("WAVETRAIL_STORE") or stores.DEFAULT_FOLDER))
@@ -65,7 +67,10 @@ class Answers:
 
     def routes(self) -> list[Route]:
         answers = (self.runs, self.open, self.compare, self.across, self.download, self.values, self.resume, self.fork)
-        return [Route(f"/wavetrail/{one.__name__}", partial(_respond, one), methods=["POST"]) for one in answers]
+        return [
+            Route(f"/wavetrail/{one.__name__}", partial(_respond, one), methods=["POST"])
+            for one in (*answers, self.trace)
+        ]
 
     def runs(self, query: Query, _body: bytes) -> bytes:
         news = self._library.news(query.get("epoch", ""), int(query.get("tick", 0)), fresh="fresh" in query)
@@ -77,6 +82,12 @@ class Answers:
         if version is None or _stamp(version) == query.get("revision"):
             return _json(None)
         return self._opened(version)
+
+    def trace(self, query: Query, _body: bytes) -> bytes:
+        """A trace for the page to open as an upload. The page names only its id, never where it comes from."""
+        if (named := named_trace(query.get("id", ""))) is None:
+            raise WavetrailError("A trace id is 16 to 32 hex digits.")
+        return fetch(self._jaeger, named[0], UPLOAD_LIMIT)
 
     def compare(self, query: Query, body: bytes) -> bytes:
         versions = self._named(query, body), self._sources.find(Source("run", query["with"]))
@@ -92,7 +103,7 @@ class Answers:
         version = self._named(query, body)
         snapshot = self._sources.snapshot(version)  # Also for JSON: no other kind of file may be fetched.
         if query["format"] == "json":
-            return self._sources.json(version.source)
+            return self._sources.json(version)
         return to_html(snapshot).encode()
 
     def values(self, query: Query, body: bytes) -> bytes:
@@ -124,12 +135,14 @@ class Answers:
     def _named(self, query: Query, body: bytes) -> Version:
         for kind in ("run", "file", "upload"):
             if kind in query:
-                return self._sources.find(Source(kind, query[kind], body))
+                return self._sources.find(Source(kind, query[kind], body, query.get("pick", "")))
         raise WavetrailError("No run is named. Give `run`, `file` or `upload` in the query.")
 
     def _derive(self, version: Version) -> bytes:
         source, view = version.source, replay(self._sources.snapshot(version))
-        return _json({"source": {source.kind: source.name}, "revision": _stamp(version), "replay": view})
+        view["siblings"] = [heading(run.snapshot) for run in self._sources.traced(version)]
+        named = {source.kind: source.name} | ({"pick": source.pick} if source.pick else {})
+        return _json({"source": named, "revision": _stamp(version), "replay": view})
 
 
 async def _respond(answer: Callable[[Query, bytes], bytes], request: Request) -> Response:

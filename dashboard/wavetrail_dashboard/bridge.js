@@ -77,6 +77,8 @@ async function connect(parent) {
     run: ({ id }) => open({ run: id }),
     file: ({ path }) => open({ file: path }),
     upload: ({ file }) => open({ upload: file.name }, { file }),
+    pick: ({ id }) => open({ ...state.source, pick: id }, { file: uploaded }),
+    trace: async ({ id }) => open({ upload: `Trace ${id}` }, { file: await (await post("trace", { id })).blob() }),
     compare: ({ id }) => compare(id),
     refresh: async () => viewer.set({ library: await readLibrary({ fresh: 1 }) }),
     async across({ ids }) {
@@ -144,7 +146,7 @@ async function connect(parent) {
   }
 
   const url = Object.fromEntries(new URLSearchParams(location.search));
-  const named = "run" in url ? { run: url.run } : "file" in url ? { file: url.file } : {};
+  const named = "run" in url ? { run: url.run } : "file" in url ? { file: url.file, pick: url.pick ?? "" } : {};
   const unlisted = (error) => (report(error), { location: "", runs: [], pending: 0 });
   viewer.set({ library: await readLibrary({ fresh: 1 }).catch(unlisted) });
   const first = { step: Number.parseInt(url.step, 10), compare: url.compare, notice: state.notice };

@@ -5,8 +5,6 @@ from __future__ import annotations
 import contextlib
 import errno
 import importlib.util
-import os
-import re
 import signal
 import socket
 import threading
@@ -18,6 +16,7 @@ from urllib.parse import urlencode
 
 from wavetrail import stores
 from wavetrail.errors import WavetrailError
+from wavetrail.telemetry.importing.jaeger import address as jaeger_address
 from wavetrail_dashboard.runner import Runner
 from wavetrail_dashboard.sources import Source, Sources
 
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
     from wavetrail import Graph
 
 DEFAULT_PORT: Final = 8501
-DEFAULT_JAEGER: Final = "http://localhost:16686"
 _ADDRESS: Final = "127.0.0.1"
 
 
@@ -42,12 +40,12 @@ def serve(
     """Print the dashboard's URL, and serve it until Ctrl-C or SIGTERM. Returns the exit status.
 
     `path` is a store's folder or a snapshot file, and None is the configured store. `run` is the run to
-    open first. Port 0 is any free one. `jaeger` is where traces are linked to; it is never contacted.
+    open first. Port 0 is any free one. `jaeger` is where traces are linked to, and fetched from when asked.
     The page may resume and fork the runs of `graphs`, which are by name, and their nodes get `context`.
     """
     if not all(importlib.util.find_spec(name) for name in ("streamlit", "pygraphviz")):
         raise WavetrailError('The dashboard needs its extra: pip install "wavetrail[dashboard]"')
-    sources, jaeger = _sources(path), _jaeger(jaeger)
+    sources, jaeger = _sources(path), jaeger_address(jaeger)
     query = f"?{urlencode({'run': stores.find(sources.store, run)})}" if run else ""
     runner = Runner(graphs or {}, context, path if path and path.is_dir() else None)
     key = f"#key={runner.key}" if graphs else ""
@@ -73,15 +71,6 @@ def _sources(path: Path | None) -> Sources:
     sources = Sources(stores.open_store(), home)
     sources.snapshot(sources.find(home))  # A bad file is reported in the terminal, before a browser opens.
     return sources
-
-
-def _jaeger(given: str | None) -> str:
-    url = given or os.environ.get("WAVETRAIL_JAEGER") or DEFAULT_JAEGER
-    if not re.fullmatch(r"https?://[^\s/?#][^\s?#]*", url):
-        raise WavetrailError(
-            f"--jaeger (or WAVETRAIL_JAEGER) is {url!r}. Give the address of Jaeger's UI, such as {DEFAULT_JAEGER}."
-        )
-    return url.rstrip("/")
 
 
 def _listen(port: int | None) -> socket.socket:

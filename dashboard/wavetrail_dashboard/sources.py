@@ -15,6 +15,7 @@ from wavetrail.errors import RecordError, WavetrailError
 from wavetrail.record.models import Snapshot
 from wavetrail.record.reading import as_utf8, parse
 from wavetrail.record.sizes import check_size
+from wavetrail.telemetry.importing import Imported, is_trace, runs_in
 
 
 class Source(NamedTuple):
@@ -22,6 +23,8 @@ class Source(NamedTuple):
     name: str
     """A run as the command line names it, a file's path, or an uploaded file's name."""
     content: bytes = b""
+    pick: str = ""
+    """The id of one of the runs in a trace. By default, the first."""
 
 
 class Version(NamedTuple):
@@ -38,6 +41,7 @@ class Sources:
         self.store = store
         self._home = home
         self.snapshot = lru_cache(maxsize=4)(self._parse)
+        self.traced = lru_cache(maxsize=2)(self._import)
 
     def find(self, source: Source) -> Version:
         """Raises `RecordError` if there is nothing by that name."""
@@ -63,9 +67,18 @@ class Sources:
                 return version
         return None
 
-    def json(self, source: Source) -> bytes:
+    def json(self, version: Version) -> bytes:
         """The snapshot as it was written, in UTF-8, with any fields that this Wavetrail does not know."""
-        return as_utf8(self._read(source))
+        return run.json if (run := self._picked(version)) else as_utf8(self._read(version.source))
+
+    def _import(self, version: Version) -> list[Imported]:
+        """The runs in a file or an upload, if it is a trace."""
+        source = version.source
+        return runs_in(data, source.name) if source.kind != "run" and is_trace(data := self._read(source)) else []
+
+    def _picked(self, version: Version) -> Imported | None:
+        runs = self.traced(version)
+        return next((run for run in runs if run.snapshot.id == version.source.pick), runs[0] if runs else None)
 
     def _read(self, source: Source) -> bytes:
         if source.kind == "run":
@@ -74,6 +87,8 @@ class Sources:
             return _path(source).read_bytes() if source.kind == "file" else source.content
 
     def _parse(self, version: Version) -> Snapshot:
+        if run := self._picked(version):
+            return run.snapshot
         source = version.source
         return stored(self.store, source.name) if source.kind == "run" else parse(self._read(source), source.name)
 

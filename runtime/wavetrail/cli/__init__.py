@@ -14,6 +14,7 @@ from wavetrail.cli.demo import demo
 from wavetrail.cli.diff import diff
 from wavetrail.cli.doctor import doctor
 from wavetrail.cli.export import export
+from wavetrail.cli.importing import import_trace
 from wavetrail.cli.listing import list_runs
 from wavetrail.cli.options import store_option
 from wavetrail.cli.prune import prune
@@ -37,7 +38,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, run, list_runs, show, diff, export, resume, fork, dashboard, prune, doctor, report],
+    commands=[demo, run, list_runs, show, diff, export, import_trace, resume, fork, dashboard, prune, doctor, report],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="wavetrail", message="wavetrail %(version)s")

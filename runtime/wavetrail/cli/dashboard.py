@@ -26,7 +26,7 @@ from wavetrail.cli.options import chosen_store, context_option, no_browser_optio
 @click.option(
     "--jaeger",
     metavar="URL",
-    help="The Jaeger UI that runs link to.  [default: $WAVETRAIL_JAEGER, else http://localhost:16686]",
+    help="The Jaeger UI to link to and fetch from.  [default: $WAVETRAIL_JAEGER, else http://localhost:16686]",
 )
 @store_option
 def dashboard(

@@ -33,15 +33,21 @@ _SUFFIXES = {".json": "json", ".mmd": "mermaid", ".mermaid": "mermaid", ".svg": 
     default="-",
     help="Where to write it.  [default: standard output]",
 )
+@click.option("--otlp", is_flag=True, help="Send its spans to $OTEL_EXPORTER_OTLP_ENDPOINT, else to localhost.")
 @store_option
-def export(ref: str, kind: str | None, output: Path) -> None:
-    """Write a run as JSON, a diagram or an HTML replay.
+def export(ref: str, kind: str | None, output: Path, otlp: bool) -> None:
+    """Write a run as JSON, a diagram or an HTML replay, or send its spans.
 
     The HTML is one file that opens with no server, to attach to a bug report. RUN is as for `show`.
     """
     from wavetrail import load
 
     to_file = output != Path("-")
+    if otlp:
+        if kind or to_file:
+            raise click.UsageError("--otlp writes no file. Leave out --format and --output.")
+        _send(load(ref, store=chosen_store()))
+        return
     kind = kind or (_SUFFIXES.get(output.suffix.lower()) if to_file else "json")
     if kind is None:
         raise click.UsageError(f"The name of FILE gives no format. Use --format, or one of {', '.join(_SUFFIXES)}.")
@@ -54,6 +60,25 @@ def export(ref: str, kind: str | None, output: Path) -> None:
         output.write_bytes(content)
     except OSError as error:
         raise WavetrailError(f"{output} cannot be written: {error.strerror}. Give -o another path.") from None
+
+
+def _send(run: Run) -> None:
+    from wavetrail import settings
+    from wavetrail.insight.text import count, safe
+    from wavetrail.stores import shown
+    from wavetrail.telemetry.exporting import spans_of
+    from wavetrail.telemetry.provider import destination
+    from wavetrail.telemetry.sending import send
+
+    settings.update(otlp=settings.current().otlp or True)
+    if (where := destination()) is None:
+        raise WavetrailError("OTEL_SDK_DISABLED is set, so no spans are sent. Unset it.")
+    spans = spans_of(run.snapshot)
+    if unsent := send(spans, where):
+        raise WavetrailError(
+            f"{unsent:,} of {count(len(spans), 'span')} were not sent to {shown(where.url)}. `wavetrail doctor` says why."
+        )
+    click.echo(safe(f"Sent {count(len(spans), 'span')} of trace {run.trace_id} to {shown(where.url)}."))
 
 
 def _rendered(run: Run, kind: str) -> bytes:

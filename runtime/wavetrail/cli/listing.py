@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from wavetrail.run import Run
 
 # The same as `models.RunStatus`, which would cost every command an import of pydantic.
-STATUSES = ("completed", "stopped", "failed", "running", "paused", "cancelled", "crashed")
+STATUSES = ("completed", "stopped", "failed", "running", "paused", "cancelled", "crashed", "unknown")
 _SCREENFUL = 20
 
 

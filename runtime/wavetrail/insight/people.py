@@ -11,8 +11,8 @@ if TYPE_CHECKING:
 
 
 def can_fork(run: Summary) -> bool:
-    """A watched workflow has no graph that Wavetrail could run."""
-    return run.source == "wavetrail"
+    """A watched workflow has no graph that Wavetrail could run, and a trace is too little to go on from."""
+    return run.source == "wavetrail" and not run.imported
 
 
 def can_resume(run: Summary) -> bool:

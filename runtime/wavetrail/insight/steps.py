@@ -75,7 +75,7 @@ def is_router(visit: Visit) -> bool:
 
 def preset_notes(step: Step) -> list[str]:
     """Why its changes include fields that its node did not set."""
-    causes = {"reset": "The loop reset", "edit": "A person set"}
+    causes = {"reset": "The loop reset", "edit": "A person set", "lost": "Missing steps may have changed"}
     fields = {cause: [name for name, why in step.preset.items() if why == cause] for cause in causes}
     return [f"{causes[cause]} {listed(names)} just before this step." for cause, names in fields.items() if names]
 

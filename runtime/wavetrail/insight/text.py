@@ -136,6 +136,8 @@ def _read(value: Any) -> _Container | str:
         case {"$type": "object"}:
             fields = ((f"{safe(key)}=", item) for key, item in value.items() if not key.startswith("$"))
             return _Container(f"{class_name(value)}(", fields, ")")
+        case {"$type": "unknown"}:
+            return f"<cut: {safe(str(value['$start']))}>" if "$start" in value else "<unknown>"
         case {"$type": "live"}:
             return f"<{class_name(value)}>"
         case {"$type": "enum", "$value": name}:

@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, NotRequired
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
-RunStatus = Literal["running", "completed", "stopped", "paused", "failed", "cancelled", "crashed"]
+RunStatus = Literal["running", "completed", "stopped", "paused", "failed", "cancelled", "crashed", "unknown"]
 StepStatus = Literal["running", "ok", "error", "paused", "cancelled"]
 LoopReason = Literal["exited", "converged", "oscillating", "max_laps", "fuse"]
 Time = Annotated[int, Field(ge=0, lt=2**63)]
@@ -118,6 +118,8 @@ class Span(Model):
     output_tokens: int | None = None
     error: str | None = None
     attributes: dict[str, Any] = {}
+    traced: bool = True
+    """False for a call that an adapter noted, which was never an OpenTelemetry span."""
 
 
 class Step(Model):
@@ -161,8 +163,9 @@ class Step(Model):
     """Set if its subgraph was stopped, so that nothing after it ran."""
     ahead: bool = False
     """Set if it started before its wave, which the run then never reached. It is no part of the path."""
-    preset: dict[str, Literal["reset", "edit"]] = {}
-    """The fields that were set just before it, by a loop's `reset` or by a person. Its patch includes that."""
+    preset: dict[str, Literal["reset", "edit", "lost"]] = {}
+    """The fields that were set just before it, by a loop's `reset` or by a person, or that steps which are missing
+    from an imported trace may have set. Its patch includes that."""
     spans: list[Span] = []
     steps: list[Step] = []
     """A subgraph's own steps. They count their own waves, and their patches apply to the state that it began
@@ -209,6 +212,13 @@ class Parent(Model):
     edit: dict[str, Any] = {}
 
 
+class Gap(Model):
+    """Something that the trace of an imported run did not hold."""
+
+    kind: Literal["no_run_span", "lost_steps", "damaged", "keys_only", "cut", "mismatch", "lost_calls", "masked"]
+    message: str
+
+
 class Summary(Model):
     """What a list of runs shows. It is the first line of a stored snapshot."""
 
@@ -225,6 +235,8 @@ class Summary(Model):
     tags: dict[str, Any] = {}
     parent_id: str | None = None
     """Set on a fork."""
+    imported: bool = False
+    """Set if it was rebuilt from a trace. Only then can its status be `unknown`."""
 
 
 class Snapshot(Summary):
@@ -245,3 +257,5 @@ class Snapshot(Summary):
     edits: list[Edit] = []
     results: list[Result] = []
     parent: Parent | None = None
+    gaps: list[Gap] = []
+    """A value that is not known stands as `{"$type": "unknown"}`."""

@@ -21,6 +21,7 @@ _OUTPUT_TOKENS = (
     "llm.token_count.completion",
 )
 _TOOL = ("gen_ai.tool.name", "tool.name")
+USAGE_NAMES = frozenset((*_MODEL, *_INPUT_TOKENS, *_OUTPUT_TOKENS, *_TOOL))
 
 
 class InnerSpans(SpanProcessor):
@@ -37,8 +38,6 @@ class InnerSpans(SpanProcessor):
         if (step := self._steps.pop(span.context.span_id, None)) is None:
             return
         attributes = dict(span.attributes or {})
-        model, input_tokens = _first(attributes, _MODEL, str), _first(attributes, _INPUT_TOKENS, int)
-        is_model = model is not None or input_tokens is not None
         failed = span.status.status_code is StatusCode.ERROR
         step.add_span(
             {
@@ -47,14 +46,23 @@ class InnerSpans(SpanProcessor):
                 "parent_id": f"{span.parent.span_id:016x}" if span.parent else step.span_id,
                 "start_ns": span.start_time,
                 "end_ns": span.end_time,
-                "kind": "tool" if _first(attributes, _TOOL, str) else "model" if is_model else "other",
-                "model": model,
-                "input_tokens": input_tokens,
-                "output_tokens": _first(attributes, _OUTPUT_TOKENS, int),
+                **usage(attributes),
                 "error": (span.status.description or "error") if failed else None,
                 "attributes": attributes,
             }
         )
+
+
+def usage(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """A span's kind, model and tokens."""
+    model, input_tokens = _first(attributes, _MODEL, str), _first(attributes, _INPUT_TOKENS, int)
+    is_model = model is not None or input_tokens is not None
+    return {
+        "kind": "tool" if _first(attributes, _TOOL, str) else "model" if is_model else "other",
+        "model": model,
+        "input_tokens": input_tokens,
+        "output_tokens": _first(attributes, _OUTPUT_TOKENS, int),
+    }
 
 
 def _first(attributes: Mapping[str, Any], names: tuple[str, ...], cls: type) -> Any:

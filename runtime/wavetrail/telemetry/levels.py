@@ -15,6 +15,7 @@ import orjson
 from opentelemetry import context as otel_context
 from opentelemetry import trace
 
+from wavetrail.record import journal
 from wavetrail.record.encoding import Encoder
 from wavetrail.record.masking import Masker
 from wavetrail.record.mirror import Change, Mirror
@@ -26,6 +27,30 @@ from wavetrail.telemetry.outlets import Outlets
 from wavetrail.telemetry.scope import OWNER_KEY
 
 _LONGEST_ATTRIBUTE = 2_000
+
+
+class Outline:
+    """What the span of a subgraph's step tells of the subgraph, besides its steps."""
+
+    def __init__(self, span_id: str, earlier: Outline | None) -> None:
+        self.number: int = earlier.number + 1 if earlier else 1
+        self.name = f"{span_id}.{self.number}"
+        """Tells its steps from those of another attempt."""
+        self._entries: list[journal.Entry] = []
+        self._parts: dict[str, Any] = {"name": self.name, "step_count": 0, "base": None, "opening": []}
+
+    def take(self, kind: bytes, body: bytes) -> None:
+        if kind == b"step":
+            self._parts["step_count"] += 1
+        elif kind == b"open":
+            self._parts |= orjson.loads(body)
+        elif kind == b"graph":
+            self._parts["graph"] = orjson.Fragment(body)
+        elif kind in (b"loop", b"loops"):
+            self._entries.append((kind, body, b"", b""))
+
+    def as_json(self) -> dict[str, Any]:
+        return self._parts | {"loops": journal.Contents(self._entries).loops}
 
 
 class Level:
@@ -40,10 +65,13 @@ class Level:
         self._parent = parent
         self._within = within
         self._open: dict[StepRecord, None] = {}
+        self.outline: Outline | None = None
 
     def write(self, kind: bytes, body: Any, of: bytes = b"") -> None:
         if not self.closed:
-            self.out.keeper.entries.append((kind, orjson.dumps(body), self._within, of))
+            self.out.keeper.entries.append((kind, text := orjson.dumps(body), self._within, of))
+            if self.outline:
+                self.outline.take(kind, text)
 
     def begin(self, node: str, wave: int, lap: int = 1, *, after: Sequence[int] = (), **parts: Any) -> StepRecord:
         """`after` has the positions of the steps that led to it. `parts` are more of a `record.models.Step`."""
@@ -159,10 +187,12 @@ class StepRecord:
         """
         level = self._level
         with level.out.lock:
-            if self._inside:
-                self._inside.close()
+            if earlier := self._inside:
+                earlier.close()
             mirror = level.mirror.fork()
             inside = self._inside = Level(level.out, shape, mirror, self.otel_context(), self._of)
+            if level.out.spans.are_sent:
+                inside.outline = Outline(self.span_id, earlier.outline if earlier else None)
             inside.closed = level.closed or self.position is not None
             inside.write(b"open", {"base": level.ended, "opening": mirror.update(changes)[0]})
             if not declared:
@@ -250,11 +280,19 @@ class StepRecord:
                 self._level.write(b"more", {"edges": edges}, self._of)
             if self in self._level._open:
                 self._end_span(edges)
+            elif edges:
+                self._level.out.spans.late_edges[self.span_id] = [*edges]
 
     def _end_span(self, edges: Sequence[int]) -> None:
         level = self._level
         del level._open[self]
-        level.out.spans.close_step(self.span, self.entry, *self._ending, self._taken(edges), self._failed_ns)
+        if (spans := level.out.spans).are_sent:
+            place: dict[str, Any] = {"at": self.position, "edges": edges}
+            if level.outline:
+                place["in"] = level.outline.name
+            if self._inside and self._inside.outline:
+                place["inside"] = self._inside.outline.as_json()
+            spans.close_step(self.span, self.entry, *self._ending, self._taken(edges), self._failed_ns, place)
         del self._ending
         if level.out.metrics is not None and self.span is not trace.INVALID_SPAN:
             level.out.metrics.step(self.entry, self.span)

@@ -14,9 +14,10 @@ from wavetrail.record.encoding import Encoder
 from wavetrail.record.masking import Masker
 from wavetrail.stores import Journal
 from wavetrail.telemetry import failures, logs, metrics
+from wavetrail.telemetry.attributes import particulars
 from wavetrail.telemetry.keeping import Keeper
 from wavetrail.telemetry.scope import owner_in
-from wavetrail.telemetry.spans import RunSpans, particulars
+from wavetrail.telemetry.spans import RunSpans
 from wavetrail.telemetry.traces import secrets_of
 
 _LOGGED = ("span_id", "node", "wave", "lap", "attempts", "status", "reads", "writes")
@@ -39,7 +40,7 @@ class Outlets:
         self._log_is_on_stderr = options.log in ("console", "json", "structlog")
         self._with_values = options.capture != "keys"
         self.metrics = metrics.for_run(name, source)
-        self.spans = RunSpans(name, run_id, source, start_ns, with_values=self._with_values)
+        self.spans = RunSpans(name, run_id, start_ns, with_values=self._with_values)
         if self.spans.span.is_recording():
             self._trace = secrets_of(self.spans.span.get_span_context().trace_id)
             self._trace.add(self.masker)

@@ -127,6 +127,8 @@ class Recorder:
         self._out.keeper.entries += [(b"result", orjson.dumps(result), b"kept", b"") for result in earlier.results]
         top.mirror.go_on_from(earlier.state)
         top.ended = len(earlier.steps)
+        if self._out.spans.are_sent:
+            self._out.spans.go_on_after(earlier.steps)
         if self._out.metrics is not None:
             self._out.metrics.go_on_from(record, len(earlier.steps))
         self._out.keeper.rely(rewrite=True)

@@ -59,6 +59,7 @@ class Turn:
                 "model": None,
                 "error": error,
                 "attributes": {},
+                "traced": False,
                 **tokens,
             }
         )

@@ -251,5 +251,6 @@ def _record_call(entry: Entry) -> None:
             "model": None,
             "error": None,
             "attributes": attributes,
+            "traced": False,
         }
     )

@@ -48,6 +48,14 @@ def _print_header(terminal: Terminal, run: Snapshot) -> None:
             terminal.paragraph(styled(f"  {label:<9}", "dim"), fact)
     if run.parent:
         terminal.paragraph(styled("  fork of  ", "dim"), sentence(origin(run.parent)))
+    if run.imported:
+        terminal.paragraph(styled("  imported ", "dim"), "from its trace")
+    print_gaps(terminal, run)
+
+
+def print_gaps(terminal: Terminal, run: Snapshot) -> None:
+    for gap in run.gaps:
+        terminal.paragraph(styled("  gap      ", "yellow"), sentence(gap.message))
 
 
 def print_finding(terminal: Terminal, finding: Finding) -> None:
@@ -80,5 +88,5 @@ def print_traceback(terminal: Terminal, error: Error, *, full: bool) -> None:
 def _ending(run: Snapshot, found: list[Finding]) -> str:
     waves = len({step.wave for step in run.steps if not step.ahead})
     size = f"{count(len(run.steps), 'step')} in {count(waves, 'wave')}"
-    verdict = count(len(found), "finding") if found else "no findings"
+    verdict = count(len(found), "finding") if found else "no findings" + " in what is known" * bool(run.gaps)
     return " ".join(f"· {part}" for part in (size, took(run), verdict) if part)

@@ -26,6 +26,7 @@ _STATUSES = {
     "paused": ("‖", "cyan"),
     "running": ("…", "cyan"),
     "cancelled": ("✗", "yellow"),
+    "unknown": ("?", "yellow"),
 }
 
 

@@ -39,7 +39,18 @@ def findings(snapshot: Snapshot, stays: Sequence[laps.Stay] | None = None) -> li
             step = None if finding.step is None else scope.indexes[finding.step]
             placed = replace(finding, what=what, step=step, inner_name=f"{scope.owner.name}.{finding.step}")
             inner.setdefault((within, finding.kind, finding.nodes), placed)
-    return [*own, *inner.values()]
+    return [finding for finding in (*own, *inner.values()) if _is_sure(finding, snapshot)]
+
+
+def _is_sure(finding: Finding, run: Snapshot) -> bool:
+    """Whether it holds whatever an imported trace left out.
+
+    No unknown value equals another, so none can make a loop look stalled. A step that is missing could.
+    """
+    gaps = {gap.kind for gap in run.gaps}
+    if gaps & {"no_run_span", "lost_steps", "damaged", "mismatch"}:
+        return finding.kind in ("degraded", "overlap", "lap_limit")
+    return finding.kind != "lost_write" or not gaps & {"keys_only", "cut"}
 
 
 def _in_one_graph(run: Snapshot, stays: Sequence[laps.Stay], whole_ns: int) -> Iterator[Finding]:

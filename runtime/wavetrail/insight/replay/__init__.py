@@ -63,4 +63,5 @@ def heading(run: Summary) -> dict[str, Any]:
         "start_ms": run.start_ns // 1_000_000,
         "steps": run.step_count,
         "parent": run.parent_id,
+        **({"imported": True} if run.imported else {}),
     }

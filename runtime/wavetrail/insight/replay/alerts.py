@@ -1,4 +1,4 @@
-"""What the viewer puts at the top: why a run ended early, its findings, and a branch that was slow."""
+"""What the viewer puts at the top: what an imported run lacks, why a run ended early, its findings, and a branch that was slow."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from wavetrail.insight import laps
 from wavetrail.insight.findings import findings
-from wavetrail.insight.text import failure
+from wavetrail.insight.text import failure, safe
 
 if TYPE_CHECKING:
     from wavetrail.insight.timing import Timing
@@ -31,14 +31,20 @@ def alerts(snapshot: Snapshot, stays: Sequence[laps.Stay], times: Timing) -> lis
     if not any("stage" in alert for alert in found) and (slow := times.slow_branch()):
         pointer = {"tone": "calm", "label": "Slow branch", "stage": "Timeline"}
         found.append({**pointer, "message": slow[1], "step": slow[0].visit.index})
+    gaps = [_gaps(snapshot)] if snapshot.gaps else []
     if snapshot.error:
         message = failure(snapshot.error.type, snapshot.error.message)
     elif snapshot.status in ("failed", "crashed", "cancelled"):
         message = "The run did not reach its end. This is how far it got."
     else:
-        return found
+        return [*gaps, *found]
     ending = {"tone": "error", "label": snapshot.status.capitalize(), "message": message}
-    return [{**ending, "step": _last_word(snapshot)}, *found]
+    return [*gaps, {**ending, "step": _last_word(snapshot)}, *found]
+
+
+def _gaps(snapshot: Snapshot) -> dict[str, Any]:
+    message = " ".join(safe(gap.message) for gap in snapshot.gaps)
+    return {"tone": "warning", "label": "Gaps in the trace", "message": message, "step": None, "whole": True}
 
 
 def _last_word(snapshot: Snapshot) -> int | None:

@@ -1,7 +1,7 @@
 // What went wrong, at the top: a request that failed, the run's error, and each finding with its fix.
 
 /** With `brief`, the fix waits behind a button, so that many findings leave room for the run. */
-function alertRow(app, { tone, label, message, fix, step, stage }, brief = false) {
+function alertRow(app, { tone, label, message, fix, step, stage, whole }, brief = false) {
   const target = app.state.replay?.steps[step];
   const link = target && [h("span.clip", target.node), ` · wave ${target.wave}`, icon("forward")];
   const advice = fix && h("p.alert-fix", { hidden: brief }, prose(fix));
@@ -19,7 +19,7 @@ function alertRow(app, { tone, label, message, fix, step, stage }, brief = false
     h("span.alert-label", icon(tone === "calm" ? "clock" : tone), label),
     h(
       ".alert-text",
-      fix ? [h("p", prose(message)), advice] : longText(message, 3, 400),
+      fix || whole ? [h("p", prose(message)), advice] : longText(message, 3, 400),
     ),
     fix && brief && h("button.alert-toggle", { "aria-expanded": "false", onclick: toggle }, "Fix"),
     link && h("button.link", { onclick: open }, link),

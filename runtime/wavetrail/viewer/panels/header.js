@@ -15,6 +15,14 @@ function traceLink({ library, replay }) {
   return h("a.head-action", { href, title, target: "_blank", rel: "noreferrer" }, "Jaeger", icon("outside"));
 }
 
+/** A trace may hold several runs. */
+function siblings(app) {
+  const { run, siblings: runs = [] } = app.state.replay;
+  const onchange = ({ target }) => app.request({ kind: "pick", id: target.value });
+  const option = ({ id, name }) => h("option", { value: id, selected: id === run.id }, `${name} · ${id}`);
+  return runs.length > 1 && h("select.head-action", { "aria-label": "Run in this trace", onchange }, runs.map(option));
+}
+
 function downloads(app) {
   const item = (format, name, purpose) => {
     const onclick = () => {
@@ -41,7 +49,7 @@ panel({
     const { library, source, replay } = app.state;
     const { run, waves } = replay;
     const reached = waves.filter((wave) => !replay.steps[wave.steps[0]].ahead);
-    const facts = [count(reached.length, "wave"), count(run.steps, "step"), run.duration, clock(run.start_ms)];
+    const facts = [run.imported && "imported", count(reached.length, "wave"), count(run.steps, "step"), run.duration, clock(run.start_ms)];
     const switchTheme = () => {
       const dark = app.state.theme
         ? app.state.theme === "dark"
@@ -58,6 +66,7 @@ panel({
       h("code.head-id.clip", { title: name }, name),
       canAct(app.state, "resume") &&
         h("button.head-action", { onclick: () => app.set({ rerun: {} }) }, icon("play"), "Resume"),
+      siblings(app),
       traceLink(app.state),
       library && downloads(app),
       iconButton("theme", "Switch between light and dark", switchTheme),

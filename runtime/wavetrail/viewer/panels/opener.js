@@ -1,4 +1,4 @@
-// The ways to open a snapshot from elsewhere: choose it, drop it on the page, or type its path.
+// The ways to open a snapshot or a trace: choose it, drop it on the page, or type its path or its id in Jaeger.
 
 function upload(app, file) {
   if (!file) return;
@@ -13,18 +13,20 @@ function opener(app) {
     upload(app, file.files[0]);
     file.value = "";
   };
-  const file = h("input", { type: "file", accept: ".json,application/json", hidden: true, onchange });
-  const path = h("input.input", { placeholder: "or type its path", "aria-label": "Path of a snapshot" });
+  const file = h("input", { type: "file", accept: ".json,.jsonl,application/json", hidden: true, onchange });
+  const path = h("input.input", { placeholder: "or a path, or a trace id", "aria-label": "Path of a snapshot, or a trace id" });
   const onsubmit = (event) => {
     event.preventDefault();
-    if (path.value.trim()) app.request({ kind: "file", path: path.value.trim() });
+    const text = path.value.trim();
+    const id = /^(?:https?:\S+\/trace\/)?([0-9a-f]{16,32})(?:[?#].*)?$/i.exec(text)?.[1];
+    if (text) app.request(id ? { kind: "trace", id } : { kind: "file", path: text });
     path.blur();
   };
   const choose = h(
     "button.button",
     { type: "button", onclick: () => file.click() },
     icon("upload"),
-    "Open a snapshot",
+    "Open a snapshot or trace",
   );
   return h("form.opener", { onsubmit }, file, choose, path);
 }
