@@ -66,8 +66,9 @@ _NAME_ENDS = "|".join(rf"(?<=(?i:ey|en|et|rd|on|se|ie){gap}.)" for gap in ("", "
 _TOKEN = r"""(?:(?:Basic|Token)\ )?(?=[^\s"'\\]{0,64}\d|(?<=Basic\ ))"""
 _VALUE = rf""" ?(?:b?\\?["']{_TOKEN}([^\s"'\\]{{8,}})\\?["']|{_TOKEN}([\w~+/-]{{8,}}+=*+)(?![(\[]|\.\w))"""
 _ASSIGNED: Final = tuple((sign, re.compile(f"{sign}(?:{_NAME_ENDS}){_VALUE}", re.ASCII)) for sign in ":=")
-_ANY_ASSIGNED = re.compile(r"""[:=] ?(?=b?\\?"([^"\\]+)|b?\\?'([^'\\]+)|([^\s,;&"'\\(){}\[\]=]+))""")
-_NAME_BEFORE = re.compile(r"""([\w-]+)\\?["' ]?$""")
+_SIGN = re.compile("[:=] ?")
+_ANY_VALUE = re.compile(r"""b?\\?"([^"\\]+)|b?\\?'([^'\\]+)|([^\s,;&"'\\(){}\[\]=]+)""")
+_NAME_BEFORE = re.compile(r"""([\w-]++)\\?["' ]?$""")
 
 
 @lru_cache(maxsize=8192)
@@ -123,8 +124,8 @@ class Rules:
             in_context = "secret" in pattern.groupindex
             found |= {hit["secret" if in_context else 0]: in_context for hit in pattern.finditer(text)}
         if self._names and (":" in text or "=" in text):
-            for hit in _ANY_ASSIGNED.finditer(text):
-                if self.secrecy(_name_before(hit)) is Secrecy.ALL:
+            for sign in _SIGN.finditer(text):
+                if self.secrecy(_name_before(sign)) is Secrecy.ALL and (hit := _ANY_VALUE.match(text, sign.end())):
                     found[hit[1] or hit[2] or hit[3]] = True
         for function in self._functions:
             found |= self._ask(function, text)
