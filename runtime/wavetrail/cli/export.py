@@ -66,8 +66,8 @@ def _send(run: Run) -> None:
     from wavetrail import settings
     from wavetrail.insight.text import count, safe
     from wavetrail.stores import shown
-    from wavetrail.telemetry.exporting import spans_of
     from wavetrail.telemetry.provider import destination
+    from wavetrail.telemetry.retracing import spans_of
     from wavetrail.telemetry.sending import send
 
     settings.update(otlp=settings.current().otlp or True)
@@ -76,7 +76,7 @@ def _send(run: Run) -> None:
     spans = spans_of(run.snapshot)
     if unsent := send(spans, where):
         raise WavetrailError(
-            f"{unsent:,} of {count(len(spans), 'span')} were not sent to {shown(where.url)}. `wavetrail doctor` says why."
+            f"{unsent:,} of {count(len(spans), 'span')} did not reach {shown(where.url)}. Try `wavetrail doctor`."
         )
     click.echo(safe(f"Sent {count(len(spans), 'span')} of trace {run.trace_id} to {shown(where.url)}."))
 

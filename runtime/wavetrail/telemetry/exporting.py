@@ -1,97 +1,154 @@
-"""Turn a stored run into the spans that it would have sent, with its own ids and times."""
+"""The span processor of Wavetrail's own provider. It sees that a process's spans leave before the process does.
+
+Each process has a backlog and a connection of its own. An ordinary process sends what is left as it exits. A pool's
+worker is killed without notice, so it sends whenever its work comes to a rest, as does code in a late exit handler.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import logging
+import os
+import sys
+import threading
+from time import monotonic
+from typing import TYPE_CHECKING, NoReturn
 
-import orjson
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
-from opentelemetry.sdk.trace.id_generator import IdGenerator
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON
-from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, StatusCode, set_span_in_context
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
-from wavetrail import settings
-from wavetrail.errors import RecordError
-from wavetrail.record import models, patches
-from wavetrail.telemetry.attributes import SpanWriter
-from wavetrail.telemetry.inner import USAGE_NAMES
-from wavetrail.telemetry.provider import resource
-from wavetrail.telemetry.scope import SCOPE
+from wavetrail.errors import WavetrailError
+from wavetrail.telemetry import screening
+from wavetrail.telemetry.backlog import EXIT_SECONDS, Backlog
+from wavetrail.telemetry.fitting import copy, fit
+from wavetrail.telemetry.scope import is_own
+from wavetrail.telemetry.sending import Sender
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.resources import Resource
+
+    from wavetrail.telemetry.provider import Destination
 
 
-def spans_of(run: models.Snapshot) -> list[ReadableSpan]:
-    if run.status == "running":
-        raise RecordError(f"Run {run.id} is still running. Send it once it has ended.")
-    if any(gap.kind != "masked" for gap in run.gaps):
-        raise RecordError(f"Run {run.id} was imported with gaps, which new spans would hide. Send the original run.")
+class Exporting(SpanProcessor):
+    def __init__(self) -> None:
+        self.renamed: Resource | None = None
+        """Takes the place of the provider's resource, which is fixed when that is made."""
+        self._destination: Destination | None = None
+        self._inherited: list[Backlog | None] = []
+        self._exit = os._exit
+        self._begin()
+        if sys.platform != "win32":
+            os.register_at_fork(before=self._before_fork, after_in_parent=self._after_fork, after_in_child=self._forked)
+
+    def _begin(self) -> None:
+        """Set up what each process has of its own."""
+        self._lock = threading.Lock()
+        self._backlog: Backlog | None = None
+        self._mortal: bool | None = None
+        """Whether the process may end with no call to `shutdown`. It is known from the first span on."""
+        self._open: set[int] = set()
+        self._paused: list[Backlog] = []
+        self._allowance, self._warned = EXIT_SECONDS, False
+
+    def switch(self, destination: Destination | None) -> None:
+        """Spans that have ended belong to the earlier destination."""
+        backlog = Backlog(Sender(destination)) if destination else None
+        with self._lock:
+            earlier, self._backlog, self._destination = self._backlog, backlog, destination
+        _finish(earlier, EXIT_SECONDS)
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        if not is_own(span):
+            screening.expect(span)
+        if self._mortal is None:
+            self._mortal = self._watch_for_the_end()
+        if self._mortal:
+            self._open.add(span.get_span_context().span_id)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        if span.context.trace_flags.sampled and self._destination and (backlog := self._backlog or self._connect()):
+            span = span if is_own(span) else screening.masked(span)
+            backlog.put(fit(copy(span, resource=self.renamed) if self.renamed else span))
+        if self._mortal:
+            self._open.discard(span.context.span_id)
+            if not self._open:
+                self.rest()
+
+    def rest(self) -> None:
+        """A piece of work has ended. If the process may now end unannounced, send its spans."""
+        if not self._mortal or (backlog := self._backlog) is None:
+            return
+        began = monotonic()
+        sent = backlog.flush(self._allowance)
+        if sent and backlog.prompt:
+            self._allowance, self._warned = EXIT_SECONDS, False
+            return
+        # A slow backend gets one exit's worth of waiting in all, and not that much for each task.
+        self._allowance = self._allowance - (monotonic() - began) if sent else 0
+        if not sent and not self._warned:
+            self._warned = True
+            backlog.report(", and this process may end before they or its later spans are")
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        return self._backlog is None or self._backlog.flush(timeout_millis / 1000)
+
+    def shutdown(self) -> None:
+        with self._lock:
+            backlog, self._backlog, self._mortal = self._backlog, None, True
+        if not _finish(backlog, self._allowance):
+            self._allowance = 0
+
+    def _connect(self) -> Backlog | None:
+        with self._lock:
+            if self._backlog is None and self._destination:
+                try:
+                    self._backlog = Backlog(Sender(self._destination))
+                except WavetrailError as error:  # Ending a span must not raise.
+                    self._destination = None
+                    logging.getLogger("wavetrail").warning("Spans are not exported. %s", error)
+            return self._backlog
+
+    def _watch_for_the_end(self) -> bool | None:
+        if (processes := sys.modules.get("multiprocessing")) is None:
+            return False
+        process = processes.current_process()
+        if getattr(process, "_inheriting", False):  # A spawned child that is still importing the main module.
+            return None
+        if processes.parent_process():  # It may run no exit handlers.
+            from multiprocessing.util import Finalize
+
+            Finalize(None, self.shutdown, exitpriority=0)
+        return bool(process.daemon)
+
+    def _before_fork(self) -> None:
+        """gRPC cannot be used in a child that was forked in the middle of a call."""
+        if (backlog := self._backlog) and self._destination and self._destination.grpc:
+            self._paused.append(backlog)
+            backlog.pause()
+
+    def _after_fork(self) -> None:
+        if self._paused:
+            self._paused.pop().resume()
+
+    def _forked(self) -> None:
+        # The parent sends its own spans. Its connection is kept from garbage collection, which would close it.
+        self._inherited.append(self._backlog)
+        self._begin()
+        if self._destination:  # A forked child customarily leaves by `os._exit`, which has no hook.
+            os._exit = self._send_and_exit
+
+    def _send_and_exit(self, status: int) -> NoReturn:
+        try:
+            self.shutdown()
+        finally:
+            self._exit(status)
+
+
+def _finish(backlog: Backlog | None, seconds: float) -> bool:
+    if backlog is None:
+        return True
     try:
-        return _Export(run).spans
-    except ValueError:
-        raise RecordError(
-            f"Run {run.id} has a trace id or span id that is not in hex. Send an unedited copy."
-        ) from None
-
-
-class _Export(IdGenerator):
-    def __init__(self, run: models.Snapshot) -> None:
-        options = settings.current()
-        self.spans: list[Any] = []
-        self._trace_id, self._next_id = int(run.trace_id, 16), 0
-        self._with_values = options.capture != "keys"
-        self._writer = SpanWriter(run.id, run.trace_id, with_values=self._with_values)
-        provider = TracerProvider(ALWAYS_ON, resource(options.service), shutdown_on_exit=False, id_generator=self)
-        self._tracer = provider.get_tracer(SCOPE)
-        root = self._open(f"invoke_workflow {run.name}", run.span_id, run.parent_span_id, run.start_ns)
-        self._steps(run.steps, run.graph, run.span_id, {})
-        record = run.model_dump(exclude={"steps", "results"}, exclude_unset=True)
-        record = {"tags": {}, "loops": [], "error": None} | record | {"source": run.source, "end_ns": run.end_ns}
-        last_ns = max([run.start_ns, *(step.end_ns or step.start_ns for step in run.steps)])
-        self._writer.close_run(root, record | {"start_ns": run.start_ns}, record, run.end_ns or last_ns)
-
-    def generate_trace_id(self) -> int:
-        return self._trace_id
-
-    def generate_span_id(self) -> int:
-        return self._next_id
-
-    def _open(self, name: str, span_id: str, parent_id: str | None, start_ns: int) -> Span:
-        self._next_id, context = int(span_id, 16), Context()
-        if parent_id:
-            parent = SpanContext(self._trace_id, int(parent_id, 16), False)
-            context = set_span_in_context(NonRecordingSpan(parent), context)
-        self.spans.append(span := self._tracer.start_span(name, context, start_time=start_ns))
-        return span
-
-    def _steps(self, steps: Sequence[models.Step], graph: models.Shape, parent_id: str, within: dict[str, str]) -> None:
-        for position, step in enumerate(steps):
-            span = self._open(step.node, step.span_id, parent_id, step.start_ns)
-            place: dict[str, Any] = {"at": position, "edges": step.edges, **within}
-            if "steps" in step.model_fields_set:
-                name = f"{step.span_id}.1"
-                self._steps(step.steps, graph.inside(step), step.span_id, {"in": name})
-                parts = step.model_dump(include={"base", "opening", "graph", "loops"}, exclude_unset=True)
-                empty: dict[str, Any] = {"base": None, "opening": [], "loops": []}
-                place["inside"] = {"name": name, "step_count": len(step.steps)} | empty | parts
-            for call in (call for call in step.spans if call.traced):
-                self._call(call)
-            end_ns = step.end_ns or step.start_ns
-            entry = step.model_dump(exclude={"steps", "patch", "opening"}) | {"end_ns": end_ns}
-            edges = [graph.edges[at].model_dump() for at in step.edges]
-            diff, changed = orjson.dumps(step.patch), patches.fields(step.patch)
-            self._writer.close_step(span, entry, diff, changed, edges, [end_ns] * len(step.errors), place)
-
-    def _call(self, call: models.Span) -> None:
-        span = self._open(call.name, call.span_id, call.parent_id, call.start_ns)
-        for name, value in call.attributes.items():
-            if self._with_values or name in USAGE_NAMES:
-                span.set_attribute(name, value if _is_plain(value) else orjson.dumps(value).decode())
-        if call.error:
-            span.set_status(StatusCode.ERROR, call.error if self._with_values else "error")
-        span.end(call.end_ns)
-
-
-def _is_plain(value: Any) -> bool:
-    kinds = {*map(type, value)} if isinstance(value, list) else {type(value)}
-    return len(kinds) <= 1 and kinds <= {str, bool, int, float}
+        return backlog.flush(seconds)
+    finally:  # Also after Ctrl-C.
+        backlog.close()
+        backlog.report()

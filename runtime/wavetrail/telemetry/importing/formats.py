@@ -61,7 +61,8 @@ def _documents(data: bytes, source: str) -> list[tuple[str, Any]]:
     """One document, or one on each line, as the Collector's file exporter writes them."""
     where = source
     try:
-        lines = [(at, line) for at, line in enumerate((text := reading.as_utf8(data)).splitlines(), 1) if line.strip()]
+        text = reading.as_utf8(data)
+        lines = [(at, line) for at, line in enumerate(text.splitlines(), 1) if line.strip()]
         if not lines:
             raise RecordError(f"{source} is empty. {_WHERE_FROM}")
         first = lines[0][1].strip()
