@@ -62,7 +62,7 @@ _SHAPES: Final = tuple(
 
 # A name and its value inside text: JSON, a dict's repr, a header, a line of source. The search goes from the sign,
 # and looks back at how the name ends, so that most signs cost no Python.
-_NAME_ENDS = "|".join(rf"(?<=(?i:ey|en|et|rd|on|se|ie){gap}.)" for gap in ("", "[\"' ]", r"\\[\"']"))
+_NAME_ENDS = "|".join(f"(?<=[eroisEROIS][yntdeYNTDE]{gap}.)" for gap in ("", "[\"' ]", r"\\[\"']"))
 _TOKEN = r"""(?:(?:Basic|Token)\ )?(?=[^\s"'\\]{0,64}\d|(?<=Basic\ ))"""
 _VALUE = rf""" ?(?:b?\\?["']{_TOKEN}([^\s"'\\]{{8,}})\\?["']|{_TOKEN}([\w~+/-]{{8,}}+=*+)(?![(\[]|\.\w))"""
 _ASSIGNED: Final = tuple((sign, re.compile(f"{sign}(?:{_NAME_ENDS}){_VALUE}", re.ASCII)) for sign in ":=")
