@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.graphs import both_ways, sketch, waves
-from wavetrail import END, WavetrailError, current
+from wavetrail import END, Graph, WavetrailError, current
 
 pytestmark = both_ways
 

@@ -17,9 +17,13 @@ from wavetrail.errors import RecordError
 from wavetrail.record import patches
 from wavetrail.record.journal import FORMAT
 from wavetrail.record.values import MISSING
+from wavetrail.run import from_json
 from wavetrail.stores import Store
 
 Json: TypeAlias = dict[str, Any]
+
+_MOST_STEPS_CHECKED = 2_000
+"""Longer records are checked in full only once going on from them has failed, since that would double the wait."""
 
 
 @dataclass(eq=False)
@@ -54,15 +58,15 @@ class Version(NamedTuple):
 
 
 def read(store: Store, run_id: str) -> Stretch:
-    data = store.read(run_id)
+    data, source = store.read(run_id), f"Run {run_id} in {store.location}"
     try:
         record = orjson.loads(data)
         if record["format"] != FORMAT or not isinstance(record["steps"], list):
             raise ValueError
     except (ValueError, LookupError, TypeError):
-        from wavetrail.record.reading import parse
-
-        record = parse(data, f"Run {run_id} in {store.location}").model_dump(exclude_unset=True)  # Or it says why not.
+        record = from_json(data, source).snapshot.model_dump(exclude_unset=True)  # Or it says why not.
+    if len(record["steps"]) <= _MOST_STEPS_CHECKED:
+        from_json(data, source)
     if record.get("imported"):
         raise RecordError(
             f"Run {run_id} was imported from a trace, so it can be replayed, but not resumed or forked. "
@@ -70,7 +74,7 @@ def read(store: Store, run_id: str) -> Stretch:
         )
     if record.get("source", "wavetrail") != "wavetrail":
         raise RecordError(f"Run {run_id} was only watched ({record['source']}), so Wavetrail cannot run it again.")
-    _check_state(record, f"Run {run_id} in {store.location}")
+    _check_state(record, source)
     return Stretch(record, _secrets(store, run_id))
 
 

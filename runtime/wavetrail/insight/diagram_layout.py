@@ -23,8 +23,8 @@ _POINTS_PER_INCH = 72
 _MANY_ARROWS = 150
 _MANY_BENDS = 600
 
-LIMITS: Final = {"nodes": 5_000, "edges": 10_000, "loops": 200, "rows for its edges to cross": 20_000}
-"""The most that one picture may have. Graphviz cannot be stopped once it has begun, and past these takes minutes."""
+LIMITS: Final = {"nodes": 5_000, "edges": 10_000, "loops": 200, "rows for its edges to cross": 10_000}
+"""The most that one picture may have. Graphviz cannot be stopped once it has begun, and past these slows sharply."""
 
 
 class Box(TypedDict):
