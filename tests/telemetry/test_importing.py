@@ -9,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 from google.protobuf.json_format import MessageToDict
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.trace import SpanLimits
 
 from tests.support.generated import build, workflow
 from tests.support.graphs import sketch
@@ -131,3 +132,19 @@ def test_a_mutated_trace_gives_a_run_or_an_error_that_names_it():
         except WavetrailError as error:
             told = ["trace.json" in str(error)]
         assert set(told) == {True}
+
+
+@pytest.mark.parametrize("limit", [40, 100, 300])
+def test_a_limit_on_the_length_of_attributes_is_a_gap(limit):
+    with collected(span_limits=SpanLimits(max_attribute_length=limit)) as spans:
+        run = three_faults()
+    (again,) = back(spans)
+
+    assert again.path == run.path
+    assert replay(again.snapshot)["alerts"][0]["label"] == "Gaps in the trace"
+
+
+def test_a_trace_that_jaeger_lacks_is_named(jaeger):  # noqa: F811
+    result = CliRunner().invoke(main, ["import", f"{jaeger.query}/trace/{'ab' * 16}"])
+
+    assert (result.exit_code, f"has no trace {'ab' * 16}" in result.output) == (1, True)

@@ -26,7 +26,7 @@ function opener(app) {
     "button.button",
     { type: "button", onclick: () => file.click() },
     icon("upload"),
-    "Open a snapshot or trace",
+    "Open a file",
   );
   return h("form.opener", { onsubmit }, file, choose, path);
 }
