@@ -161,3 +161,15 @@ def test_a_wrong_setting_is_refused_with_the_fix(choose, given, fix):
     with pytest.raises(WavetrailError, match=fix) as refusal:
         choose(**given)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_header_that_cannot_be_read_is_reported_without_its_value():
+    [port] = free_ports(1)
+    result = python(
+        "from wavetrail.telemetry.provider import tracer_provider; tracer_provider()",
+        OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{port}",
+        OTEL_EXPORTER_OTLP_HEADERS="Authorization: Bearer plum-4711",
+    )
+
+    assert "Header format invalid" in result.stderr
+    assert "plum" not in result.stderr

@@ -81,6 +81,7 @@ class Destination:
 
     def exporter(self, seconds: float = 10) -> SpanExporter:
         """`seconds` is the time for one request, unless the standard variable gives another."""
+        logging.getLogger("opentelemetry.util.re").addFilter(_without_the_header)
         timeout = None if _option("TIMEOUT") else seconds
         if self.grpc:
             from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
@@ -89,6 +90,13 @@ class Destination:
         from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
 
         return over_http.OTLPSpanExporter(self.url, timeout=timeout)
+
+
+def _without_the_header(record: logging.LogRecord) -> bool:
+    """The SDK quotes a header that it cannot read, and that is usually a key."""
+    if isinstance(record.args, tuple) and record.args:
+        record.args = ("(not shown)",) * len(record.args)
+    return True
 
 
 def destination() -> Destination | None:
