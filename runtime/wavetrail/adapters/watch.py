@@ -132,7 +132,7 @@ class WatchedGraph:
                 return None
             history = self._histories[node]
             history.append(copy(dict(state)))
-            reason = next(filter(None, (detector.reason(history, state.keys()) for detector in detectors)), None)
+            reason = next(filter(None, (detector.reason([*history], state.keys()) for detector in detectors)), None)
             if reason:
                 self.stop(stay, reason)
             return reason

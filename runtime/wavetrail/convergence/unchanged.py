@@ -42,24 +42,32 @@ class Unchanged(Detector):
         if longest < 1:
             return None
         now = history[-1]
-        watched = [field for field in self.watch or fields if field not in self.ignore]
+        watched = self.watch or fields
+        if self.ignore:
+            watched = [field for field in watched if field not in self.ignore]
         if self.watch and not any(field in now for field in self.watch):
             return None  # A field that is misspelt, or not yet written, would otherwise look settled.
 
         # A cycle ends on the state that it began with. One look at a counter rules out most.
-        periods: Iterable[int] = range(1, longest + 1)
         for field in watched:
-            value = now.get(field)
-            if (cls := type(value)) in SCALARS and value == value:
-                periods = [p for p in periods if type(was := history[~p].get(field)) is cls and was == value]
-                if not periods:
-                    return None
+            if type(value := now.get(field)) in SCALARS and _is_new(value, field, history[~longest:-1]):
+                return None
+        return self._cycle(history, watched, longest)
 
+    def _cycle(self, history: Sequence[State], watched: Collection[str], longest: int) -> str | None:
         def repeats(back: int, period: int) -> bool:
             later, earlier = history[-1 - back], history[-1 - back - period]
             return all(same(later.get(field, MISSING), earlier.get(field, MISSING)) for field in watched)
 
-        for period in periods:
+        for period in range(1, longest + 1):
             if all(repeats(back, period) for back in range(period * (self.patience - 1) + 1)):
                 return "converged" if period == 1 else "oscillating"
         return None
+
+
+def _is_new(scalar: object, field: str, earlier: Sequence[State]) -> bool:
+    cls = type(scalar)
+    for state in earlier:
+        if type(was := state.get(field)) is cls and (was == scalar or was != was):
+            return False
+    return True

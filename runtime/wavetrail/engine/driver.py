@@ -88,7 +88,7 @@ class Driver:
         self._tasks, feed = tasks, self._frame.run.feed
         while feed and not feed.is_wanted(self._host.wake):
             await self._wait()
-        for turn in [self._turns.get((task.place, task.wave)) or self._add(task) for task in tasks]:
+        for turn in [*map(self._turn_of, tasks)]:
             while not turn.done:
                 await self._wait()
         committed = self._commit_wave()
@@ -104,9 +104,11 @@ class Driver:
         if questions:
             raise Paused(questions)
 
-    def _add(self, task: Task, *, ahead: bool = False) -> Turn:
-        turn = self._turns[task.place, task.wave] = Turn(task, self._frame, ahead)
-        self._launcher.add(turn)
+    def _turn_of(self, task: Task, ahead: bool = False) -> Turn:
+        """It is begun here, unless it has run ahead."""
+        if (turn := self._turns.get(key := (task.place, task.wave))) is None:
+            turn = self._turns[key] = Turn(task, self._frame, ahead)
+            self._launcher.add(turn)
         return turn
 
     async def _wait(self) -> None:
@@ -125,7 +127,7 @@ class Driver:
             self._lookahead.failed_in(turn.task.wave)
         elif self._lookahead and turn.done and (self._launcher.is_busy or len(self._turns) > len(self._tasks)):
             for task in self._lookahead.due(self._tasks, self._turns, turn.task.wave):
-                self._add(task, ahead=True)
+                self._turn_of(task, ahead=True)
 
     def _commit_wave(self) -> list[tuple[Step, State | None, State | None]]:
         """Each step, with the states around it if a hook wants them."""
@@ -158,8 +160,7 @@ class Driver:
             changes = scheduler.commit(task, outcome := step.outcome, last=last)
         if scheduler.preset:
             entry["preset"] = {clean(change.field): why for why, change in scheduler.preset}
-            # To grow a list in the record would also grow the value that the same patch has just set.
-            changes = [*(change for _, change in scheduler.preset), *(each._replace(kept=None) for each in changes)]
+            changes = [*(change for _, change in scheduler.preset), *changes]
             if frame.parent:  # Or the parent's reducers would be fed what has been reset.
                 self.outcomes.append(Outcome(writes=[Write(each.field, each.value) for _, each in scheduler.preset]))
             scheduler.preset.clear()

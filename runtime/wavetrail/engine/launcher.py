@@ -31,7 +31,8 @@ class Launcher:
         self._pools: dict[Place, Slots] = {}
         self._alarm: float | None = None
         self._interrupted = False
-        if frame.caller and isinstance(host, SyncHost):
+        self._is_sync = isinstance(host, SyncHost)
+        if frame.caller and self._is_sync:
             frame.caller.nested.add(self.interrupt)
 
     def close(self) -> None:
@@ -95,14 +96,15 @@ class Launcher:
                 refused.append(turn)
         if waiting:
             self._note_queue()
-        waiting.extendleft(reversed(refused))
-        for slots in lined_up - self._lines:  # A place in line that will not be claimed would hold up the others.
+        if refused:
+            waiting.extendleft(reversed(refused))
+        for slots in lined_up and lined_up - self._lines:  # A place that will not be claimed would hold up others.
             slots.leave(self._host.wake)
 
         run.recorder.flush()  # Decide, write down, then act.
         inline = self._may_block and len(running) == 1 and not waiting
         for step in starting:
-            step.start(on_callers_thread=inline and isinstance(self._host, SyncHost))
+            step.start(on_callers_thread=inline and self._is_sync)
             self._host.start(step, inline=inline)
 
     def _note_queue(self) -> None:

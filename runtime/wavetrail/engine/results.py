@@ -20,9 +20,10 @@ from wavetrail.record.values import MISSING, SCALARS, Kind, attributes, copy, ki
 
 def interpret(result: Any, view: View, state: State, reducers: Mapping[str, Reducer]) -> tuple[list[str], list[Write]]:
     """The fields that a node read, and its writes."""
-    updates = {} if result is view else _as_updates(result)
+    is_dict = type(result) is dict
+    updates = result.copy() if is_dict else {} if result is view else _as_updates(result)
     edits = held(view)
-    if isinstance(result, Mapping) or result is None:
+    if is_dict or result is None or isinstance(result, Mapping):
         whole = view.swept and _is_copy(updates, view, state, reducers)
     else:
         whole = _is_filled_from(updates, view, state, reducers)

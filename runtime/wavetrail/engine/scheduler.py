@@ -7,8 +7,9 @@ never on which came first.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from wavetrail.engine.conflicts import Conflicts
@@ -19,6 +20,8 @@ from wavetrail.errors import RuleError
 from wavetrail.graph.parts import Edge, Reducer
 from wavetrail.graph.plan import Loop, Place, Plan
 from wavetrail.record.mirror import Change
+
+_FIELD = attrgetter("field")
 
 
 class Task(NamedTuple):
@@ -37,7 +40,8 @@ class Task(NamedTuple):
     @property
     def after(self) -> list[int]:
         """Its causes' positions. A fork's first steps have causes in its parent, which count from below 0."""
-        return sorted([step for step in self.causes if step >= 0])
+        steps = sorted(self.causes)
+        return [step for step in steps if step >= 0] if steps and steps[0] < 0 else steps
 
 
 @dataclass(slots=True)
@@ -109,7 +113,7 @@ class Scheduler:
         for place in ready:
             if place.heads:
                 self._begin_lap(place.heads, left)
-        return [self._start(place) for place in ready]
+        return [*map(self._start, ready)]
 
     def commit(self, task: Task, outcome: Outcome, *, last: bool = True) -> list[Change]:
         """Apply a step's outcome. If a reducer refuses it, `RuleError` is raised and nothing has changed.
@@ -133,7 +137,7 @@ class Scheduler:
         self._items_lineage = 0 if last else lineage
 
         for stay in self._stays_around(place):
-            stay.fields.update(outcome.reads, outcome.condition_reads, [w.field for w in outcome.writes])
+            stay.fields.update(outcome.reads, outcome.condition_reads, map(_FIELD, outcome.writes))
             stay.condition_reads.update(outcome.condition_reads)
             if last:
                 for cause in task.causes:
@@ -161,16 +165,17 @@ class Scheduler:
     def _fire(self, edge: Edge, causes: dict[int, int]) -> None:
         if edge.target is not None and edge.target not in self._cut_off:
             if (trigger := self._triggered.get(edge.target)) is None:
-                trigger = self._triggered[edge.target] = Trigger()
-            trigger.fired.add(edge.index)
-            trigger.causes.update(causes)
+                self._triggered[edge.target] = Trigger({edge.index}, causes)
+            else:
+                trigger.fired.add(edge.index)
+                trigger.causes.update(causes)
 
     def _ready(self) -> list[Place]:
         """The triggered nodes that nothing holds, once the loops that must stop have been stopped."""
         places, cleared = self._plan.places, set()
         while True:
             self._end_finished_loops()
-            ready = [places[name] for name in self._triggered]
+            ready = [*map(places.__getitem__, self._triggered)]
             if len(ready) > 1:
                 ready = sorted((p for p in ready if not (self._wave and self._is_held(p))), key=lambda p: p.order)
             for place in ready:
@@ -187,8 +192,9 @@ class Scheduler:
         return stay.verdict(self.state.values)
 
     def _end_finished_loops(self) -> None:
-        for stay in [s for s in self._going.values() if s.loop.members.isdisjoint(self._triggered)]:
-            self._end(stay, "exited")
+        for stay in [*self._going.values()]:
+            if stay.loop.members.isdisjoint(self._triggered):
+                self._end(stay, "exited")
 
     def _is_held(self, place: Place) -> bool:
         name, triggered = place.node.name, self._triggered
@@ -251,6 +257,6 @@ class Scheduler:
             self.preset += [("reset", change) for change in changes]
         self.news.append(LoopNews(stay, wave=self._wave))
 
-    def _stays_around(self, place: Place) -> list[Stay]:
+    def _stays_around(self, place: Place) -> Iterable[Stay]:
         """A loop that is entered at its side has no stay until its head runs."""
-        return [stay for loop in place.loops if (stay := self._going.get(loop))]
+        return filter(None, map(self._going.get, place.loops))

@@ -16,6 +16,7 @@ FUSE_LAPS: Final = 25
 
 class Stay:
     __slots__ = (
+        "_detectors",
         "condition_reads",
         "fields",
         "history",
@@ -39,6 +40,7 @@ class Stay:
         self.condition_reads: set[str] = set()
         self.tails: dict[int, int] = {}
         """The lineage of each of its steps that no later one follows from. The next lap comes after them."""
+        self._detectors = loop.rules.detectors
         window = max((detector.window for detector in loop.rules.detectors), default=1)
         self.history: deque[Mapping[str, Any]] = deque(maxlen=window - 1)
 
@@ -62,7 +64,7 @@ class Stay:
         """Why the lap that is due should not start, if it should not."""
         rules = self.loop.rules
         history = [*self.history, state]
-        for detector in rules.detectors:
+        for detector in self._detectors:
             try:
                 if reason := detector.reason(history, self.fields):
                     return reason

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import Context, copy_context
 from inspect import isawaitable
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.engine import access, reuse, threads
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from wavetrail.graph.policies import Slots
     from wavetrail.record.mirror import Change
     from wavetrail.telemetry.levels import StepRecord
+
+_FIELD, _INDEX = attrgetter("field"), attrgetter("index")
 
 
 class Step:
@@ -208,9 +211,9 @@ class Step:
             self.status,
             changes,
             reads=outcome.reads,
-            writes={write.field: None for write in outcome.writes},
+            writes=dict.fromkeys(map(_FIELD, outcome.writes)),
             condition_reads=outcome.condition_reads,
-            edges=[edge.index for edge in outcome.taken],
+            edges=[*map(_INDEX, outcome.taken)],
             end_ns=self.end_ns if self.finished else None,
         )
         self.context = _NO_CONTEXT  # Its own holds it, and would keep its state alive until a collection.

@@ -51,9 +51,10 @@ class View(dict[str, Any]):
             self._pending.remove(field)
             if not self._pending:
                 self.swept = self.spread = True
-        else:
+        elif isinstance(field, str):
             self.reads[field] = None
-        return self._lend(field)
+        value = dict.__getitem__(self, field)
+        return value if type(value) in SCALARS else self._lend(field)
 
     def _lend(self, field: str) -> Any:
         value = dict.__getitem__(self, field)
@@ -163,21 +164,22 @@ def undeclared_read(field: str) -> RuleError:
 
 
 def fields_read(view: View, *, with_swept: bool = True) -> list[str]:
+    if not (view.swept or view._pending):
+        return [*view.reads]
     read = [*view.reads, *view._state.values] if with_swept and view.swept else view.reads
     if view._pending:  # The keys were asked for, but then only some values.
         read = [*read, *(field for field in view._state.values if field not in view._pending)]
-    return [field for field in dict.fromkeys(read) if isinstance(field, str)]
+    return [*dict.fromkeys(read)]
 
 
 def held(view: View) -> dict[str, Any]:
     """The fields that may have been edited in place, with what the view now holds for each."""
     before = view._state.values
-    touched = {
-        field: value
-        for field, value in dict.items(view)
-        if value is not before.get(field, MISSING) and not is_unedited(view, field, value)
-    }
-    if not before.keys() <= dict.keys(view):
+    touched = {}
+    for field, value in dict.items(view):
+        if value is not before.get(field, MISSING) and not is_unedited(view, field, value):
+            touched[field] = value
+    if (touched or len(view) != len(before)) and not before.keys() <= dict.keys(view):
         touched |= {field: MISSING for field in before if not dict.__contains__(view, field)}
     return touched
 

@@ -23,6 +23,7 @@ MAX_CARRIED_BYTES: Final = 524_288
 
 _LONGEST_CUT_VALUE = 400
 _PLAIN_PARTS = ("after", "reads", "writes", "condition_reads")
+_PARTICULAR_PARTS = frozenset(("queued_ns", "degraded", "ahead", "item", "preset"))
 _RARE_PARTS = frozenset(("sets", "last", "stopped", "preset", "update", "spans", "errors"))
 
 
@@ -84,6 +85,7 @@ class SpanWriter:
     def _step_attributes(
         self, step: Json, diff: bytes, changed: Sequence[str], edges: Sequence[Json], events: int, rest: dict[str, Any]
     ) -> dict[str, Any]:
+        targets: list[str] = []
         attributes = {
             **self._identity,
             "wavetrail.node": step["node"],
@@ -91,10 +93,15 @@ class SpanWriter:
             "wavetrail.lap": step["lap"],
             "wavetrail.attempts": step["attempts"],
             "wavetrail.state.changed": changed,
-            "wavetrail.next": [edge["target"] for edge in edges if edge["target"]],
+            "wavetrail.next": targets,
         }
-        for name, fact in particulars(step, edges).items():
-            attributes[f"wavetrail.{name}"] = fact
+        is_particular = not _PARTICULAR_PARTS.isdisjoint(step)
+        for edge in edges:
+            is_particular |= edge.get("kind") == "route"
+            if edge["target"]:
+                targets.append(edge["target"])
+        if is_particular:
+            attributes |= {f"wavetrail.{name}": fact for name, fact in particulars(step, edges).items()}
         attributes["wavetrail.state.diff"], cut = self.outgoing(diff)
         if cut:
             attributes["wavetrail.state.cut"] = True

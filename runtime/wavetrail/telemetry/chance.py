@@ -6,14 +6,18 @@ The SDK draws ids from it, so a node that seeds it would repeat span ids, by whi
 from __future__ import annotations
 
 import os
+import random
 from typing import Any
+
+_own = random.Random()  # Seeded by the system, and several times quicker than asking it for each span.
+os.register_at_fork(after_in_child=_own.seed)
 
 
 class Ids:
-    """Ids from the operating system. It follows the SDK's `IdGenerator`, which is slow to import."""
+    """Ids that no seed repeats. It follows the SDK's `IdGenerator`, which is slow to import."""
 
     def generate_span_id(self) -> int:
-        return int.from_bytes(os.urandom(8)) or 1
+        return _own.getrandbits(64) or 1
 
     def generate_trace_id(self) -> int:
         return int.from_bytes(os.urandom(16)) or 1

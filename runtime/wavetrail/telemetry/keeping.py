@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,7 @@ class Keeper:
         entries = self.entries[start:]
         self._written = start + len(entries)
         if entries and not self._broken:
-            lines = b"".join([journal.line(*entry) for entry in entries])
+            lines = b"".join(starmap(journal.line, entries))
             try:
                 stored = self._journal or self._begin()
                 if b"[masked:" in lines:

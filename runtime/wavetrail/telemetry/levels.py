@@ -69,7 +69,8 @@ class Level:
 
     def write(self, kind: bytes, body: Any, of: bytes = b"") -> None:
         if not self.closed:
-            self.out.keeper.entries.append((kind, text := orjson.dumps(body), self._within, of))
+            text = b"".join((orjson.dumps(body), b""))  # A copy, since orjson's own has kilobytes to spare.
+            self.out.keeper.entries.append((kind, text, self._within, of))
             if self.outline:
                 self.outline.take(kind, text)
 
@@ -257,15 +258,17 @@ class StepRecord:
             diff = orjson.dumps(patch)
             entry["status"] = status
             entry["end_ns"] = end_ns or time.time_ns()
-            entry["reads"] = [*map(clean, reads)]
-            entry["writes"] = changed if writes is None else [*map(clean, writes)]
-            entry["condition_reads"] = [*map(clean, condition_reads)]
+            entry["reads"], entry["condition_reads"] = [*reads], [*condition_reads]
+            entry["writes"] = changed if writes is None else [*writes]
+            if not "".join(entry["reads"] + entry["writes"] + entry["condition_reads"]).isascii():
+                entry |= {part: [*map(clean, entry[part])] for part in ("reads", "writes", "condition_reads")}
             if edges is not None:
                 entry["edges"] = edges
             if (masker := level.out.masker).sought or masker.masks:
                 rename(entry, masker.field, masker.text)
             entry["patch"] = orjson.Fragment(diff)
             level.write(b"step", entry, self._of)
+            del entry["patch"]  # Or a wide wave would hold every step's buffer until its end.
             self.position, level.ended = level.ended, level.ended + 1
             self._ending = diff, changed
             if level.out.log is not None:
@@ -298,10 +301,12 @@ class StepRecord:
             level.out.metrics.step(self.entry, self.span)
 
     def _taken(self, edges: Sequence[int]) -> list[dict[str, Any]]:
-        taken = [self._level.shape["edges"][edge] for edge in edges]
-        for at, edge in enumerate(taken):
+        taken = []
+        for index in edges:
+            edge = self._level.shape["edges"][index]
             if edge.get("kind") == "route":  # Its label goes out in the step's span and log event.
-                taken[at] = edge | {"label": self.masker.text(edge.get("label", ""))}
+                edge = edge | {"label": self.masker.text(edge.get("label", ""))}
+            taken.append(edge)
         return taken
 
 

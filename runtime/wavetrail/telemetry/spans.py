@@ -6,7 +6,6 @@ record and the logs go by those.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -15,9 +14,11 @@ from opentelemetry import context, trace
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, TraceFlags
 
 from wavetrail.telemetry.attributes import SpanWriter
-from wavetrail.telemetry.chance import give_own_ids
+from wavetrail.telemetry.chance import Ids, give_own_ids
 from wavetrail.telemetry.provider import run_ended, tracer_provider
 from wavetrail.telemetry.scope import SCOPE
+
+_IDS = Ids()
 
 
 @lru_cache(maxsize=4)
@@ -29,10 +30,6 @@ def _tracer(provider: trace.TracerProvider) -> trace.Tracer:
     tracer = provider.get_tracer(SCOPE)
     give_own_ids(tracer)
     return tracer
-
-
-def _random_id(size: int) -> int:
-    return int.from_bytes(os.urandom(size)) or 1
 
 
 class RunSpans(SpanWriter):
@@ -67,5 +64,5 @@ class RunSpans(SpanWriter):
 
 def _silent_span(parent: SpanContext) -> Span:
     if not parent.is_valid:
-        return NonRecordingSpan(SpanContext(_random_id(16), _random_id(8), False, TraceFlags(TraceFlags.SAMPLED)))
-    return NonRecordingSpan(SpanContext(parent.trace_id, _random_id(8), False, parent.trace_flags, parent.trace_state))
+        return NonRecordingSpan(SpanContext(_IDS.generate_trace_id(), _IDS.generate_span_id(), False, TraceFlags(TraceFlags.SAMPLED)))
+    return NonRecordingSpan(SpanContext(parent.trace_id, _IDS.generate_span_id(), False, parent.trace_flags, parent.trace_state))
