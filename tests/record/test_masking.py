@@ -113,6 +113,11 @@ def test_a_secret_in_the_environment_is_masked_when_an_error_quotes_it(monkeypat
     [
         "sk-" + "proj-" + "aB3" * 12,
         "ghp_" + "aB3" * 12,
+        "github_pat_" + "a_3" * 12,
+        "lsv2_pt_" + "a_3" * 12,
+        "hf_" + "aB3" * 12,
+        "gsk_" + "aB3" * 6,
+        "rk_live_" + "aB3" * 6,
         "AKIA" + "A2" * 8,
         "AIza" + "aB3-x" * 7,
         "xoxb-" + "12-ab" * 4,
@@ -191,3 +196,21 @@ def test_the_journal_stays_readable_when_a_key_turns_out_to_be_a_secret():
     run = graph.run({"uses": {SECRET: [1]}, SECRET: 1})
     assert run["so_far"] is True
     assert run.state_at(-1) == load(run.id).state
+
+
+@pytest.mark.parametrize("code", ["secret=config_2.secret", "api_key=v1.keys.openai_key", "password=vault2.get(name)"])
+def test_code_that_looks_a_secret_up_is_left_alone(code):
+    chain(lambda state: None).run({"code": f"Client({code})"})
+    assert load("last")["code"] == f"Client({code})"
+
+
+@pytest.mark.parametrize("value", ["plum_2.tree", "a1b2c3d4.Zx9Qkey", "plum2.secret.7"])
+def test_a_password_with_a_dot_is_not_taken_for_code(value):
+    chain(lambda state: None).run({"dsn": f"host=db password={value} user=ada"})
+    assert load("last")["dsn"] == "host=db password=[masked:1] user=ada"
+
+
+def test_a_key_that_was_ordinary_is_masked_once_it_is_known_as_a_secret():
+    graph = chain(lambda state: {"password": SECRET}, lambda state: {"later": {SECRET: 2}}, lambda _: {"so": stored()})
+    journal = graph.run({"uses": {SECRET: 1}})["so"]
+    assert '"value":{"[masked:1]":2}' in journal

@@ -33,31 +33,42 @@ _SURE_NAME = re.compile(
 _MAYBE_NAME = re.compile(r"(^|_)(token|cookie|jwt|auth|(openai|anthropic|stripe|license|client|app)_key)$")
 CREDENTIAL: Final = re.compile(r"(?=.*[\d_=-]|\w{20})[\w.~+/=:-]{8,}(; .*)?", re.ASCII)
 # What makes the text after an `=` a secret. In a query or a variable, the name is enough. Elsewhere the value
-# must have a digit, since `api_key=api_key` is code. Looking back from the `=` is what keeps the search quick.
+# must have a digit, since `api_key=api_key` is code, as are `config_2.api_key` and `vault2.get(`.
+_AT_SECRET_NAME = r"(?i:(?<=key)|(?<=token)|(?<=secret)|(?<=password))(?![\w.~%+/-])"
+_LOOKUP = rf"[A-Za-z_]\w{{0,64}}(?:\.[A-Za-z_]{{1,64}}){{1,8}}(?:[(\[]|{_AT_SECRET_NAME})"
 _AFTER_SECRET_NAME = "|".join(
-    rf"(?<=(?i:{name})=)(?:(?<=[?&;](?i:{name})=)|(?<=[A-Z]_(?i:{name})=)|(?=[\w-]{{0,64}}\d))"
+    rf"(?<=(?i:{name})=)(?:(?<=[?&;](?i:{name})=)|(?<=[A-Z]_(?i:{name})=)|(?=[\w-]{{0,64}}\d)(?!{_LOOKUP}))"
     for name in ("apikey", "api_key", "access_token", "password", "secret")
 )
 
-# Each pattern's group is the secret. It runs only on text that holds its hint, since a substring test is
-# many times quicker than a search.
-_SHAPES: Final = tuple(
-    (hint, re.compile(pattern, re.ASCII))
-    for hint, pattern in {
-        "sk-": r"\b(sk-(?=[\w-]{0,64}[\dA-Z]|\w{20})[\w-]{16,})",
-        "k_": r"\b((?:gsk_|[sr]k_live_|[sr]k_test_)[A-Za-z0-9]{16,})",
-        "_": r"\b(gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|hf_[A-Za-z0-9]{30,}|lsv2_\w{30,})",
-        "xox": r"\b(xox[abeprs]-[\w-]{10,})",
-        "IA": r"\b(A[KS]IA[A-Z0-9]{16})\b",
-        "AIza": r"\b(AIza[\w-]{35})",
-        "eyJ": r"\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,})",
-        "Bearer ": r"\bBearer ((?=[A-Za-z]*[\d_.-]\w)[\w.~+/-]{12,}=*)",
-        "PRIVATE KEY": r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*KEY-----|\Z))",
-        "@": r"://[^\s/:@]*:([^\s/?#\"']+)@",
-        "=": rf"=(?:{_AFTER_SECRET_NAME})([\w.~%+/-]{{6,}})",
-        # Text that only looks like a mask gets one too, so that every mask in a record is a real one.
-        "[masked:": r"(\[masked:\d+\])",
-    }.items()
+
+def _shapes(sign: str, clue: str, *patterns: str) -> tuple[str, re.Pattern[str], list[re.Pattern[str]]]:
+    return sign, re.compile(f"{re.escape(sign)}(?:{clue})", re.ASCII), [re.compile(each, re.ASCII) for each in patterns]
+
+
+# Each pattern's group is the secret. It runs only on text that holds its sign, with the clue at that sign. Python
+# finds one character many times quicker than a word, and a clue many times quicker than a whole pattern.
+_SHAPES: Final = (
+    _shapes(
+        "-",
+        r"(?<=\bsk-)|(?<=xox.-)|----BEGIN ",
+        r"\b(sk-(?=[\w-]{0,64}[\dA-Z]|\w{20})[\w-]{16,})",
+        r"\b(xox[abeprs]-[\w-]{10,})",
+        r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*KEY-----|\Z))",
+    ),
+    _shapes(
+        "_",
+        r"[A-Za-z0-9]{16}|(?<=github_)|(?<=lsv2_)",
+        r"\b((?:gsk_|[sr]k_live_|[sr]k_test_)[A-Za-z0-9]{16,})",
+        r"\b(gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|hf_[A-Za-z0-9]{30,}|lsv2_\w{30,})",
+    ),
+    _shapes("A", "[KS]IA|Iza", r"\b(A[KS]IA[A-Z0-9]{16})\b", r"\b(AIza[\w-]{35})"),
+    _shapes("J", "(?<=eyJ)", r"\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,})"),
+    _shapes("B", "earer ", r"\bBearer ((?=[A-Za-z]*[\d_.-]\w)[\w.~+/-]{12,}=*)"),
+    _shapes("@", "", r"://[^\s/:@]*:([^\s/?#\"']+)@"),
+    _shapes("=", r"(?<=[yndtYNDT]=)[\w.~%+/-]{6}", rf"=(?:{_AFTER_SECRET_NAME})([\w.~%+/-]{{6,}})"),
+    # Text that only looks like a mask gets one too, so that every mask in a record is a real one.
+    _shapes("[", "masked:", r"(\[masked:\d+\])"),
 )
 
 # A name and its value inside text: JSON, a dict's repr, a header, a line of source. The search goes from the sign,
@@ -82,9 +93,10 @@ def secrecy(name: str) -> Secrecy:
 def shaped(text: str) -> list[str]:
     """The secrets in `text` that their look, or a name beside them, gives away."""
     found: list[str] = []
-    for hint, shape in _SHAPES:
-        if hint in text:
-            found += shape.findall(text)
+    for sign, clue, shapes in _SHAPES:
+        if sign in text and clue.search(text):
+            for shape in shapes:
+                found += shape.findall(text)
     for sign, assigned in _ASSIGNED:
         if sign in text:
             found += [hit[1] or hit[2] for hit in assigned.finditer(text) if secrecy(_name_before(hit))]
