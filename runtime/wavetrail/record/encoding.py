@@ -18,7 +18,7 @@ import orjson
 
 from wavetrail.record.masking import Masker
 from wavetrail.record.recognising import Secrecy
-from wavetrail.record.scalars import SCALAR_TYPES, clean
+from wavetrail.record.scalars import SCALAR_TYPES, clean, is_json_key
 from wavetrail.record.values import Kind, attributes, descends_from, kind_of, per_class
 
 MAX_DEPTH: Final = 100
@@ -57,6 +57,8 @@ class Encoder:
 
     def encode(self, value: Any, name: str = "") -> Any:
         """`value` as JSON. `name` is the field that it stands under."""
+        if type(value) is int and name in self.masker.plain_keys and -(2**63) <= value < 2**63:
+            return value
         while True:
             known = self.masker.sought
             try:
@@ -84,10 +86,13 @@ class Encoder:
             if level and level is Secrecy.ALL:
                 return {"$type": cls.__name__, "$value": self.masker.learn(repr(value))}
             return value
-        if id(value) in self._inside or (depth > _DEEP and (depth > MAX_DEPTH or self._met_too_often(value))):
+        if (cls is dict or cls is list) and not value:
+            return cls()
+        inside, place = self._inside, id(value)
+        if place in inside or (depth > _DEEP and (depth > MAX_DEPTH or self._met_too_often(value))):
             self._cuts += 1
             return {"$type": "cut", "$value": "too deep" if depth > MAX_DEPTH else "met before"}
-        self._inside[id(value)] = value
+        inside[place] = value
         cuts = self._cuts
         if cls is list:
             encoded: Any = [self._any(item, level, depth + 1) for item in value]
@@ -103,7 +108,7 @@ class Encoder:
         # What holds a cut is written only once. Objects that all refer to each other would otherwise be
         # written along every path between them, which never ends.
         if self._cuts == cuts:
-            del self._inside[id(value)]
+            del inside[place]
         return encoded
 
     def _met_too_often(self, value: Any) -> bool:
@@ -117,17 +122,25 @@ class Encoder:
 
     def _entries(self, mapping: Any, level: Secrecy, depth: int) -> dict[str, Any] | list[list[Any]]:
         """An object where the keys allow it, and otherwise a list of pairs."""
-        secrecy = self.masker.secrecy
+        plain = self.masker.plain_keys
         for key in mapping:
-            if type(key) is not str or key == "$type" or not (key.isascii() or clean(key) == key):
-                return [
-                    [
-                        self._any(key, Secrecy.NONE, depth + 2),
-                        self._any(item, max(level, secrecy(key if isinstance(key, str) else "")), depth + 2),
-                    ]
-                    for key, item in mapping.items()
+            if type(key) is not str or key not in plain:
+                return self._unusual_entries(mapping, level, depth)
+        entries = {}
+        for key, item in mapping.items():
+            entries[key] = item if item is None else self._any(item, level, depth)
+        return entries
+
+    def _unusual_entries(self, mapping: Any, level: Secrecy, depth: int) -> dict[str, Any] | list[list[Any]]:
+        secrecy, masked = self.masker.secrecy, self.masker.key
+        if not all(map(is_json_key, mapping)):
+            return [
+                [
+                    self._any(key, Secrecy.NONE, depth + 2),
+                    self._any(item, max(level, secrecy(key if isinstance(key, str) else "")), depth + 2),
                 ]
-        masked = self.masker.key
+                for key, item in mapping.items()
+            ]
         return {
             masked(key): self._any(item, max(level, secrecy(key)) if level else secrecy(key), depth)
             for key, item in mapping.items()

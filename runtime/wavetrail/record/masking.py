@@ -16,6 +16,7 @@ from typing import Any, Final
 from urllib.parse import quote, quote_plus
 
 from wavetrail.record.recognising import CREDENTIAL, SHORTEST_SHAPE, Rules, Secrecy, compiled, secrecy, shaped
+from wavetrail.record.scalars import is_json_key
 from wavetrail.record.values import Kind, attributes, kind_of
 
 MASK: Final = re.compile(r"\[masked:\d+\]")
@@ -25,6 +26,7 @@ _SHORTEST_SOUGHT = 6
 # A shorter secret that is made of words, such as "postgres", is left in keys: it must not rename a field.
 _SHORTEST_PHRASE = 16
 _DEPTH = 3
+_MOST_PLAIN_KEYS = 4096
 
 
 def _named(holder: Any) -> Mapping[Any, Any]:
@@ -58,6 +60,8 @@ class Masker:
         """The secrets that are looked for in all text. It is replaced whenever one is added."""
         self._sought_in_keys: tuple[str, ...] = ()
         self._shortest_key = _SHORTEST_PHRASE
+        self.plain_keys: set[str] = set()
+        """Keys that are known to be written as they are, and to say nothing of the values under them."""
 
     def learn(self, secret: str) -> str:
         """Take `secret` for one, and give its mask."""
@@ -76,6 +80,7 @@ class Masker:
                     if len(secret) >= _SHORTEST_PHRASE or not secret.replace("_", "").isalpha():
                         self._sought_in_keys = (*self._sought_in_keys, *new)
                         self._shortest_key = min(self._shortest_key, len(secret))
+                        self.plain_keys = set()
                     self.sought = (*self.sought, *new)
                     self._seen.update(new)
                 self._seen.add(secret)
@@ -137,12 +142,16 @@ class Masker:
 
     def key(self, key: str) -> str:
         """A dict's key with its secrets masked, but for those that are ordinary words."""
-        if len(key) < self._shortest_key:
-            return self._by_rules(self._rules, key, []) if self._rules else key
-        found = [secret for secret in self._sought_in_keys if secret in key] + shaped(key)
-        if self._rules:
-            return self._by_rules(self._rules, key, found)
-        return self._replace(key, found) if found else key
+        plain = self.plain_keys  # Taken first, so that the answer is dropped if another thread adds a secret meanwhile.
+        if key in plain:
+            return key
+        found = []
+        if len(key) >= self._shortest_key:
+            found = [secret for secret in self._sought_in_keys if secret in key] + shaped(key)
+        masked = self._by_rules(self._rules, key, found) if self._rules else self._replace(key, found) if found else key
+        if masked == key and len(plain) < _MOST_PLAIN_KEYS and is_json_key(key) and not self.secrecy(key):
+            plain.add(key)
+        return masked
 
     def field(self, name: str) -> str:
         """Like `key`, for a name that may have been masked already."""

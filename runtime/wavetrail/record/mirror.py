@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from wavetrail.record import patches
 from wavetrail.record.encoding import Encoder
 from wavetrail.record.scalars import clean
-from wavetrail.record.values import MISSING, copy
+from wavetrail.record.values import MISSING, SCALARS, copy
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Op
@@ -59,7 +59,7 @@ class Mirror:
             patch += self._mask_again()
         changed = []
         for field, value, kept in changes:
-            key, length = masker.key(clean(field)), len(patch)
+            key, length = field if field in masker.plain_keys else masker.key(clean(field)), len(patch)
             path = patches.pointer(key)
             old = self.state.get(key, MISSING)
             if value is MISSING:
@@ -77,6 +77,8 @@ class Mirror:
                 self._private.discard(key)  # The patch may now share it, and a second change may follow.
                 if old is MISSING:
                     patch.append({"op": "add", "path": path, "value": new})
+                elif type(new) in SCALARS and new != old:
+                    patch.append({"op": "replace", "path": path, "value": new})
                 else:
                     patch += patches.diff(old, new, path)
             if len(patch) > length and key not in changed:

@@ -25,6 +25,11 @@ def clean(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
+def is_json_key(key: Any) -> bool:
+    """Whether it can stand as a key in a record."""
+    return type(key) is str and key != "$type" and (key.isascii() or clean(key) == key)
+
+
 def _write_str(text: str) -> str:
     return clean(text.replace("\\", "\\\\"))
 

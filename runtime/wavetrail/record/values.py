@@ -89,7 +89,9 @@ def attributes(obj: Any) -> dict[str, Any]:
     names = field_names(type(obj))
     if names is None:
         return dict(vars(obj))
-    found = {name: value for name in names if (value := getattr(obj, name, MISSING)) is not MISSING}
+    found: dict[str, Any] = dict(getattr(obj, "__dict__", ()))
+    if tuple(found) != names:  # Some are in slots, unset or out of order, or it holds more than its fields.
+        found = {name: value for name in names if (value := getattr(obj, name, MISSING)) is not MISSING}
     if extra := getattr(obj, "__pydantic_extra__", None):
         found.update(extra)
     return found
