@@ -12,15 +12,21 @@ from operator import is_
 from sys import getrefcount
 from typing import Any
 
-from wavetrail.record.values import SCALARS, Kind, field_names, kind_of
+from wavetrail.record.values import SCALARS, Kind, field_names, kind_of, per_class
 
 _flat = chain.from_iterable
+
+
+@per_class
+def _declared(cls: type) -> frozenset[str]:
+    return frozenset(field_names(cls) or ())
 
 
 class Fingerprint:
     __slots__ = (
         "_collections",
         "_dicts",
+        "_empty",
         "_items",
         "_keys",
         "_objects",
@@ -28,12 +34,15 @@ class Fingerprint:
         "_sizes",
         "_values",
         "_vars",
+        "_views",
         "top",
     )
 
     def __init__(self, value: Any) -> None:
         self._dicts: list[dict[Any, Any]] = []
+        self._views: list[Iterable[Any]] = []  # The dicts' values. Asking for them anew would slow each check.
         self._collections: list[Any] = []
+        self._empty: list[Any] = []  # Most dicts and lists in a message object are, and these are quicker to check.
         self._objects: list[Any] = []
         self._vars: list[dict[str, Any]] = []
         self._keys: list[Any] = []
@@ -59,38 +68,51 @@ class Fingerprint:
             self._watch(added.values())
 
     def _watch(self, values: Iterable[Any]) -> None:
-        dicts: list[dict[Any, Any]] = []
-        collections: list[Any] = []
+        """One level of nesting at a time, so that Python's own loop meets only what is no scalar."""
         seen: set[int] = set()
-        todo = list(values)
-        for value in todo:
-            if (cls := type(value)) in SCALARS or id(value) in seen:
-                continue
-            seen.add(id(value))
-            kind = kind_of(cls)
-            if kind is Kind.MAPPING:
-                dicts.append(value)
-                todo += dict.values(value)
-            elif kind is Kind.SEQUENCE or kind is Kind.SET:
-                collections.append(value)
-                todo += value
-            elif kind is Kind.TUPLE:
-                todo += value
-            elif kind is Kind.OBJECT:
-                todo += self._dicts_of(value)
-            elif kind is Kind.BUFFER:
-                self._opaque = True
+        while parts := [value for value in values if type(value) not in SCALARS]:
+            dicts: list[dict[Any, Any]] = []
+            collections: list[Any] = []
+            below: list[Any] = []
+            for part in parts:
+                cls = type(part)
+                if (cls is dict or cls is list) and not part:
+                    self._empty.append(part)
+                elif (place := id(part)) not in seen:
+                    seen.add(place)
+                    if cls is dict or (kind := kind_of(cls)) is Kind.MAPPING:
+                        dicts.append(part)
+                    elif kind is Kind.OBJECT:
+                        below += self._dicts_of(part)
+                    elif kind is Kind.SEQUENCE or kind is Kind.SET:
+                        collections.append(part)
+                    elif kind is Kind.TUPLE:
+                        below += part
+                    elif kind is Kind.BUFFER:
+                        self._opaque = True
+            if dicts:
+                below += self._watch_dicts(dicts)
+            if collections:
+                below += self._watch_collections(collections)
+            values = below
+
+    def _watch_dicts(self, dicts: list[dict[Any, Any]]) -> list[Any]:
         self._dicts += dicts
-        self._collections += collections
-        self._keys += _flat(dicts)
-        self._values += _flat(map(dict.values, dicts))
-        self._items += _flat(collections)
         self._sizes[0].extend(map(len, dicts))
+        self._keys += _flat(dicts)
+        self._views += (views := list(map(dict.values, dicts)))
+        self._values += (values := list(_flat(views)))
+        return values
+
+    def _watch_collections(self, collections: list[Any]) -> list[Any]:
+        self._collections += collections
         self._sizes[1].extend(map(len, collections))
+        self._items += (items := list(_flat(collections)))
+        return items
 
     def _dicts_of(self, obj: Any) -> list[Any]:
         held = getattr(obj, "__dict__", None)
-        if held is None or not all(map(held.__contains__, field_names(type(obj)) or ())):
+        if held is None or not held.keys() >= _declared(type(obj)):
             self._opaque = True  # Some of it is in slots.
             return []
         # A pydantic model that validates assignments gets a new `__dict__` for each.
@@ -101,12 +123,12 @@ class Fingerprint:
     def intact(self) -> bool:
         """Whether it is certain that nothing below the top has been edited."""
         dicts, collections = self._dicts, self._collections
-        if self._opaque:
+        if self._opaque or any(self._empty):
             return False
-        return not (dicts or collections) or (
+        return not (dicts or collections or self._objects) or (
             (list(map(len, dicts)), list(map(len, collections))) == self._sizes
             and list(_flat(dicts)) == self._keys
-            and all(map(is_, _flat(map(dict.values, dicts)), self._values))
+            and all(map(is_, _flat(self._views), self._values))
             and all(map(is_, _flat(collections), self._items))
             and all(map(is_, map(vars, self._objects), self._vars))
         )
@@ -129,4 +151,4 @@ class Fingerprint:
 
     def references(self) -> int:
         """A number that rises when anything else takes hold of a part of the value."""
-        return sum(map(getrefcount, chain(self._dicts, self._collections, self._objects)))
+        return sum(map(getrefcount, chain(self._dicts, self._collections, self._empty, self._objects)))
