@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
+from operator import methodcaller
 from typing import Final
 
 from wavetrail.convergence.base import Detector, State, check_patience, field_list
@@ -66,8 +67,7 @@ class Unchanged(Detector):
 
 
 def _is_new(scalar: object, field: str, earlier: Sequence[State]) -> bool:
-    cls = type(scalar)
-    for state in earlier:
-        if type(was := state.get(field)) is cls and (was == scalar or was != was):
-            return False
-    return True
+    try:
+        return scalar == scalar and scalar not in map(methodcaller("get", field), earlier)
+    except Exception:  # The field used to hold something like an array, which `==` has no plain answer for.
+        return False

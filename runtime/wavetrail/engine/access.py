@@ -7,6 +7,7 @@ That is what lets it run ahead of its wave. A node with no schema and no declara
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.engine.instances import present, settle
@@ -131,7 +132,7 @@ def _valid(validator: Validator, write: Write, state: State, others: Mapping[str
     field = write.field
     if type(write.added) is list and field in validator.by_item:
         added = validator.field(field, write.added, others)
-        return write._replace(value=write.grown_from + added, added=added)
+        return replace(write, value=write.grown_from + added, added=added)
     # It is copied since it may share parts with the run's own state.
     value = validator.field(field, copy(write.value), others, partial=partial)
     if same(value, write.value):

@@ -43,7 +43,7 @@ def ask(question: Any) -> Any:
     for run_id in (run.recorder.id, run.recorder.summary.get("parent_id")):
         if run_id and run.kept and id_in(run_id) in run.kept.answers:
             return copy(run.kept.answers[id_in(run_id)])
-    step.unanswered = {**step.unanswered, id_in(run.recorder.id): copy(question)}
+    step.unanswered = {**(step.unanswered or {}), id_in(run.recorder.id): copy(question)}
     raise Paused(step.unanswered)
 
 

@@ -44,7 +44,7 @@ class Conflicts:
                 rivals = writers.agreed | writers.overruled
                 writers.fed |= step
             else:
-                if not same(writers.value, write.value):
+                if writers.agreed and not same(writers.value, write.value):
                     writers.overruled |= writers.agreed
                     writers.agreed = 0
                 rivals = writers.overruled | writers.fed

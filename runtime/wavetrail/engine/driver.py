@@ -76,9 +76,10 @@ class Driver:
 
     def _tell_loop_news(self) -> None:
         level, news = self._frame.level, self._scheduler.news
-        for stay, wave, reason in news:
+        for each in news:
+            stay, reason = each.stay, each.reason
             if reason is None:
-                level.lap(stay.index, stay.loop.head, wave)
+                level.lap(stay.index, stay.loop.head, each.wave)
             else:
                 stopped = reason not in ("exited", "fuse") and stay.loop.exit
                 level.end_loop(stay.index, reason, stay.last_wave, stopped.target if stopped else None)

@@ -123,6 +123,8 @@ class Launcher:
         place = turn.task.place
         if limit := place.node.limit:
             admitted = self._admit_limited(turn, limit)
+        elif self._frame.parent is None and not (turn.steps or turn.left > 1 or self.running or self._waiting):
+            return True  # It is all that the run has to do, so it needs no slot.
         else:
             admitted = place.inside is not None or self._take(turn, self._frame.run.slots)
         if not admitted:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from wavetrail.engine.past import Json, Stretch, Version
@@ -75,7 +76,7 @@ class Replay(Scheduler):
         if self.due:
             seen = next(iter(self.due.values())).state.values
             shared = State({**seen, **{f: new[f] for f in new if f in edited or seen.get(f) is old.get(f)}})
-            self.due = {name: task._replace(state=shared) for name, task in self.due.items()}
+            self.due = {name: replace(task, state=shared) for name, task in self.due.items()}
 
     def _open_wave(self) -> None:
         self._conflicts.found.clear()
@@ -115,7 +116,7 @@ class Replay(Scheduler):
         if last:
             del self.due[node]
         else:
-            self.due[node] = task._replace(first_item=step["item"] + 1)
+            self.due[node] = replace(task, first_item=step["item"] + 1)
 
     def misfit(self, why: str) -> RecordError:
         return RecordError(
@@ -162,13 +163,13 @@ class Replay(Scheduler):
         self.preset = [(why, change._replace(value=real(change.value))) for why, change in self.preset]
         self.preset += [("edit", Change(field, value)) for field, value in edit.items()]
         for stay in self._going.values():
-            stay.resets = [write._replace(value=real(write.value)) for write in stay.resets]
+            stay.resets = [replace(write, value=real(write.value)) for write in stay.resets]
             for at in range(len(stay.history)):
                 stay.history[at] = filled(stay.history[at])
         if self.due:
             seen = State({**filled(next(iter(self.due.values())).state.values), **earlier, **edit})
             self.due = {
-                name: task._replace(state=seen, so_far=self.state if task.first_item else None)
+                name: replace(task, state=seen, so_far=self.state if task.first_item else None)
                 for name, task in self.due.items()
             }
 

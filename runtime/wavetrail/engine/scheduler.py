@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 from wavetrail.engine.conflicts import Conflicts
 from wavetrail.engine.state import State
@@ -24,7 +24,8 @@ from wavetrail.record.mirror import Change
 _FIELD = attrgetter("field")
 
 
-class Task(NamedTuple):
+@dataclass(slots=True)
+class Task:
     """A step that is due."""
 
     place: Place
@@ -62,7 +63,8 @@ class Outcome:
     """What its subgraph gives to `into`."""
 
 
-class LoopNews(NamedTuple):
+@dataclass(slots=True)
+class LoopNews:
     """A stay has begun a lap in `wave`, or has ended for `reason`."""
 
     stay: Stay

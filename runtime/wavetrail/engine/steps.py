@@ -6,7 +6,8 @@ import asyncio
 import hashlib
 import time
 from collections.abc import Callable, Iterable, Mapping
-from contextvars import Context, copy_context
+from contextvars import Context
+from dataclasses import dataclass
 from inspect import isawaitable
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -34,32 +35,40 @@ if TYPE_CHECKING:
 _FIELD, _INDEX = attrgetter("field"), attrgetter("index")
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Step:
     """Only its own thread writes to it, from `run` until the host reports it finished."""
 
+    task: Task
+    frame: Frame
+    record: StepRecord
+    held: list[Slots]
+    _refusal: RuleError | None
+    context: Context
+    outcome: Outcome
+    nested: set[Callable[[], None]]
+    """Cancels each `run()` that is going on inside it, which no task's cancellation could reach."""
     index: int | None = None
     """The position of its item."""
     item: Any = None
-    attempt = 1
+    attempt: int = 1
     error: BaseException | None = None
     failed_edge: Edge | None = None
     """The edge whose condition raised `error`, if it was not the node that did."""
     inner_failure: Failure | None = None
-    finished = abandoned = fell_back = is_async = on_callers_thread = False
-    is_reused = ran_graph = _is_kept = False
-    end_ns = 0
+    finished: bool = False
+    abandoned: bool = False
+    fell_back: bool = False
+    is_async: bool = False
+    on_callers_thread: bool = False
+    is_reused: bool = False
+    ran_graph: bool = False
+    end_ns: int = 0
     asked: tuple[bytes, ...] = ()
-    unanswered: Mapping[str, Any] = {}
+    unanswered: Mapping[str, Any] | None = None
     """The questions that it waits on. They pause it even if the node catches what `ask` raised."""
+    _is_kept: bool = False
     _view: View | None = None
-
-    def __init__(self, task: Task, frame: Frame, record: StepRecord, held: list[Slots], refusal: Any) -> None:
-        self.task, self.frame, self.record, self.held = task, frame, record, held
-        self.context = copy_context()
-        self.outcome = Outcome()
-        self.nested: set[Callable[[], None]] = set()
-        """Cancels each `run()` that is going on inside it, which no task's cancellation could reach."""
-        self._refusal: RuleError | None = refusal
 
     def start(self, *, on_callers_thread: bool) -> None:
         """A time limit needs an event loop, and so does a subgraph that is not to take up a thread."""

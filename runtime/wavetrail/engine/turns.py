@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Mapping, Set
-from contextvars import Context
+from contextvars import Context, copy_context
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.engine.frames import Paused, running
@@ -80,7 +81,7 @@ class Turn:
         record = frame.level.begin(
             task.place.node.name, task.wave, task.lap, after=() if self._ahead else task.after, **parts
         )
-        step = Step(task, frame, record, self.held, self._refusal)
+        step = Step(task, frame, record, self.held, self._refusal, copy_context(), Outcome(), set())
         if index is not None:
             step.index, step.item = index, self._items[index]
         self.steps.append(step)
@@ -123,7 +124,7 @@ class Turn:
         into = self.task.place.node.into
         if into is not None and into not in self._frame.reducers and not self.task.first_item:
             first = next((step.outcome for step in self.steps if step.status == "ok"), Outcome())
-            first.writes = [write._replace(fed=False) if write.field == into else write for write in first.writes]
+            first.writes = [replace(write, fed=False) if write.field == into else write for write in first.writes]
 
     def start_no_more(self) -> None:
         if self.left:

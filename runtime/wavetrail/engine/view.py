@@ -7,7 +7,8 @@ and no edit of them reaches the run's own state.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from wavetrail.engine.loans import Loan
 from wavetrail.errors import RuleError
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
     from wavetrail.engine.state import State
 
 
-class Write(NamedTuple):
+@dataclass(slots=True)
+class Write:
     """One field that a step wrote. Its value is a private copy, or `MISSING` for a removal."""
 
     field: str

@@ -33,7 +33,7 @@ class InnerSpans(SpanProcessor):
             self._steps[span.get_span_context().span_id] = step
 
     def on_end(self, span: ReadableSpan) -> None:
-        if is_own(span) or span.context is None:
+        if not self._steps or span.context is None:
             return
         if (step := self._steps.pop(span.context.span_id, None)) is None:
             return

@@ -160,7 +160,7 @@ class StepRecord:
 
     def otel_context(self) -> otel_context.Context:
         """The context in which spans are below the step, and are recorded with it."""
-        return otel_context.set_value(OWNER_KEY, self, trace.set_span_in_context(self.span, self._level._parent))
+        return trace.set_span_in_context(self.span, otel_context.Context({**self._level._parent, OWNER_KEY: self}))
 
     def log_ids(self) -> dict[str, Any]:
         entry = self.entry
