@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING, Any, Final, get_args
 from wavetrail.errors import WavetrailError
 from wavetrail.record.decoding import decode_state
 from wavetrail.record.states import States
-from wavetrail.stores import Unreadable, find, open_store
+from wavetrail.stores import find, open_store
+from wavetrail.stores.base import matching
 
 if TYPE_CHECKING:
     from wavetrail.insight.findings import Finding
@@ -182,15 +183,10 @@ def runs(
         raise WavetrailError(f"limit must be 0 or more, or None for every run, not {limit!r}.")
     if isinstance(since, timedelta):
         since = datetime.now(UTC) - since
-    earliest_ns = (since.timestamp() if isinstance(since, datetime) else since or 0) * 1e9
     opened = open_store(store)
     found = [
         summary
-        for summary in opened.summaries()
-        if not isinstance(summary, Unreadable)
-        and name in (None, summary.name)
-        and status in (None, summary.status)
-        and summary.start_ns >= earliest_ns
-        and (not tags or tags.items() <= decode_state(summary.tags).items())
+        for summary in matching(opened.summaries(), name=name, status=status, since=since)
+        if not tags or tags.items() <= decode_state(summary.tags).items()
     ]
     return [Run(vars(summary), partial(opened.read, summary.id)) for summary in found[:limit]]

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from wavetrail import Graph
+from wavetrail.insight.diagram_layout import LIMITS
 from wavetrail.viewer.export import to_html
 
 MARKUP = "</script></title><!--<script><img src=x onerror=\"document.title='ran'\">{data}\u2028"
@@ -71,3 +72,13 @@ def test_users_text_stays_text(opened):
     for _ in every_tab(page):
         assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
     assert page.title().startswith(shown)
+
+
+def test_a_graph_that_is_too_large_to_draw_loses_only_its_picture(opened, monkeypatch):
+    monkeypatch.setitem(LIMITS, "nodes", 2)
+    page = opened(looping("wide", "write", "draft"), "#step=1")
+    expect(page.locator(".path")).to_contain_text("too large to draw: it has 3 nodes")
+    expect(page.locator(".step h2")).to_contain_text("check")
+    page.keyboard.press("ArrowLeft")
+    expect(page.locator(".step h2")).to_contain_text("write")
+    assert {"Timeline", "Laps"} <= {*every_tab(page)}

@@ -1,6 +1,10 @@
+import random
+
 import pytest
 
-from wavetrail.insight.changes import Change, changes
+from wavetrail import Graph
+from wavetrail.insight.changes import Change, changes, changes_of, every_change
+from wavetrail.insight.walk import walk
 from wavetrail.record.patches import diff
 
 
@@ -46,3 +50,42 @@ def test_an_operation_sees_the_ones_before_it():
     patch = [{"op": "add", "path": "/a", "value": {"b": 1}}, {"op": "replace", "path": "/a/b", "value": 2}]
     assert changes(patch, {})[1] == Change("a", "a.b", "changed", 1, 2)
     assert patch[0]["value"] == {"b": 1}
+
+
+def test_a_replaced_value_is_shown_as_the_operations_before_it_left_it():
+    patch = [{"op": "add", "path": "/a/-", "value": 2}, {"op": "replace", "path": "/a", "value": 0}]
+    assert changes(patch, {"a": [1]})[1] == Change("a", "a", "changed", [1, 2], 0)
+
+
+def disturbed(value, rng):
+    """`value` with one thing in it added, removed or replaced, at any depth."""
+    fresh, move = rng.choice([rng.random(), [1, {"a": []}], {"a": [], "-": 1}]), rng.random()
+    if not isinstance(value, list | dict) or move < 0.05:
+        return fresh
+    value, keys = value.copy(), [*(value if isinstance(value, dict) else range(len(value)))]
+    if keys and move < 0.6:
+        key = rng.choice(keys)
+        value[key] = disturbed(value[key], rng)
+    elif keys and move < 0.7:
+        del value[rng.choice(keys)]
+    elif isinstance(value, dict):
+        value[rng.choice("abc-")] = fresh
+    else:
+        value.insert(len(value) if move > 0.75 else 0, fresh)
+    return value
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_one_pass_and_single_fields_agree_with_the_whole_states(seed):
+    rng = random.Random(seed)
+    graph = (
+        Graph()
+        .add_node("edit", lambda s: {"n": s["n"] + 1, "doc": disturbed(disturbed(s["doc"], rng), rng)})
+        .add_edge("edit", "edit", cond=lambda s: s["n"] < 150)
+        .set_loop("edit", max_laps=150)
+    )
+    visits = walk(graph.run({"n": 0, "doc": {"a": []}}, store="off").snapshot)
+    assert every_change(visits) == {visit: changes_of(visit) for visit in visits}
+    for visit in rng.sample(visits, len(visits)):
+        assert visit.field_after("doc") == {"doc": visit.after["doc"]}
+        assert visit.field_before("absent") == {}

@@ -22,4 +22,4 @@ def test_a_loop_in_a_subgraph_has_a_grid():
     ticks = [step("tick", lap, sets={"n": lap}) for lap in (1, 2)]
     outer = step("a", 1, sets={"n": 2}, steps=ticks, loops=[{"head": "tick", "laps": 2, "waves": [1, 2]}])
     grid = only_grid(snapshot(shape("a", a=inner), [outer], {"n": 0}))
-    assert [(row.cells[0].writer.name, row.state["n"]) for row in grid.rows] == [("0.0", 1), ("0.1", 2)]
+    assert [(row.cells[0].writer.name, row.visits[-1].after["n"]) for row in grid.rows] == [("0.0", 1), ("0.1", 2)]

@@ -5,6 +5,7 @@ A command imports what it needs when it runs, so that none pays for another's li
 
 from __future__ import annotations
 
+import gc
 from typing import Any
 
 import click
@@ -48,3 +49,5 @@ def main() -> None:
 
     To see it work, run `wavetrail demo`.
     """
+    # Modules and snapshots are many objects that all stay alive, and by default Python searches them again and again.
+    gc.set_threshold(50_000)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from copy import copy
 from datetime import datetime
 from typing import TYPE_CHECKING, get_args
 
@@ -15,7 +14,7 @@ from wavetrail.insight.text import count, safe, tag
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Summary
-    from wavetrail.run import Run
+    from wavetrail.stores import Store
 
 # The same as `models.RunStatus`, which would cost every command an import of pydantic.
 STATUSES = ("completed", "stopped", "failed", "running", "paused", "cancelled", "crashed", "unknown")
@@ -62,20 +61,20 @@ def list_runs(
     as_json: bool,
 ) -> None:
     """List the recorded runs, newest first."""
-    from wavetrail import runs
     from wavetrail.stores import Unreadable, open_store
+    from wavetrail.stores.base import matching
 
     store = open_store(chosen_store())
     stored = store.summaries()
-    chosen = runs(name=name, status=status, since=since, store=chosen_store())
-    matching = [run.summary for run in chosen if _has_tags(run.summary, tags) and _has_finding(run, finding)]
+    chosen = matching(stored, name=name, status=status, since=since)
+    found = [run for run in chosen if _has_tags(run, tags) and (finding is None or _has_finding(store, run, finding))]
     if as_json:
-        click.echo(json.dumps([run.model_dump() for run in matching[:limit]], indent=2))
-    elif matching:
+        click.echo(json.dumps([run.model_dump() for run in found[:limit]], indent=2))
+    elif found:
         from wavetrail.cli.views.listing import print_runs
         from wavetrail.cli.views.terminal import Terminal
 
-        print_runs(Terminal(), matching[: limit or _SCREENFUL], total=len(matching))
+        print_runs(Terminal(), found[: limit or _SCREENFUL], total=len(found))
     elif stored:
         click.echo(safe(f"No run matches. {store.location} has {count(len(stored), 'run')} in all."))
     else:
@@ -85,10 +84,12 @@ def list_runs(
             click.echo(safe(f"Skipped: {run.reason}"), err=True)
 
 
-def _has_finding(run: Run, kind: str | None) -> bool:
+def _has_finding(store: Store, run: Summary, kind: str) -> bool:
+    from wavetrail.insight.findings import findings
+    from wavetrail.record.reading import parse
+
     try:
-        # A copy, or every snapshot in the store would stay in memory.
-        return kind is None or any(kind in ("any", finding.kind) for finding in copy(run).findings)
+        return any(kind in ("any", finding.kind) for finding in findings(parse(store.read(run.id), f"Run {run.id}")))
     except RecordError as error:  # A file can be cut short after its summary.
         click.echo(safe(f"Skipped: {error}"), err=True)
         return False

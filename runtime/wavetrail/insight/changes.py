@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from wavetrail.record.models import Op
 
 ChangeKind = Literal["added", "removed", "changed", "appended"]
+Keys = tuple[str, ...]
+
+_Staleness = Literal["value", "items", "part"]
+"""What the waiting operations change at a place: all of it, the length of its list, or something deeper."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,24 +53,66 @@ def changes_of(visit: Visit) -> list[Change]:
 
 def changes(patch: Sequence[Op], before: dict[str, Any]) -> list[Change]:
     """What `patch` did to the state `before`. Items appended to one list in a row are one change."""
-    found: list[Change] = []
-    state, applied = before, 0
-    # Applying an operation copies its containers, so that waits until a later one looks inside its result.
-    stale: set[tuple[str, ...]] = set()
-    for position, op in enumerate(patch):
-        keys = tuple(patches.split(op["path"]))
-        if found and found[-1].kind == "appended" and op["path"] == patch[position - 1]["path"]:
-            found[-1].new.append(op["value"])
-            continue
-        if any(keys[:depth] in stale for depth in range(1, len(keys) + 1)):
-            state, applied, stale = patches.apply(state, patch[applied:position]), position, set()
-        change, shifts_items = _change(op, keys, state)
-        found.append(change)
-        stale.add(keys[:-1] if shifts_items else keys)
-    return found
+    return _Reader(before).read(patch)
 
 
-def _change(op: Op, keys: tuple[str, ...], state: dict[str, Any]) -> tuple[Change, bool]:
+def every_change(visits: Sequence[Visit]) -> dict[Visit, list[Change]]:
+    """`changes_of` each step of a `walk`, in one pass that rebuilds no state."""
+    readers = {visit.parent: _Reader(visit.before) for visit in visits if visit.position == 0}
+    return {visit: readers[visit.parent].read(visit.step.patch) for visit in visits}
+
+
+class _Reader:
+    """Reads patches that follow one another."""
+
+    def __init__(self, first: dict[str, Any]) -> None:
+        self._first = first
+        self._fields: dict[str, _Field] = {}
+
+    def read(self, patch: Sequence[Op]) -> list[Change]:
+        found: list[Change] = []
+        for position, op in enumerate(patch):
+            keys = tuple(patches.split(op["path"]))
+            if (name := keys[0]) not in self._fields:
+                self._fields[name] = _Field({name: self._first[name]} if name in self._first else {})
+            change = self._fields[name].read(op, keys)
+            if found and found[-1].kind == "appended" and op["path"] == patch[position - 1]["path"]:
+                found[-1].new.append(op["value"])
+            else:
+                found.append(change)
+        return found
+
+
+class _Field:
+    """One field of a state. To apply an operation copies its containers, so that waits until a later one needs
+    the result. A list that is only appended to is never copied.
+    """
+
+    def __init__(self, state: dict[str, Any]) -> None:
+        self._state = state
+        self._waiting: list[Op] = []
+        self._stale: dict[Keys, _Staleness] = {}
+
+    def read(self, op: Op, keys: Keys) -> Change:
+        if self._is_stale(keys):
+            self._state, self._waiting, self._stale = patches.apply(self._state, self._waiting), [], {}
+        change, shifts_items = _change(op, keys, self._state)
+        self._waiting.append(op)
+        place = keys[:-1] if shifts_items else keys
+        self._stale[place] = "items" if shifts_items else "value"
+        for depth in range(1, len(place)):
+            self._stale[place[:depth]] = "part"
+        return change
+
+    def _is_stale(self, keys: Keys) -> bool:
+        for depth in range(1, len(keys)):
+            stale = self._stale.get(keys[:depth])
+            if stale == "value" or (stale == "items" and keys[depth] != "-"):
+                return True
+        return keys in self._stale
+
+
+def _change(op: Op, keys: Keys, state: dict[str, Any]) -> tuple[Change, bool]:
     """One operation as a change, and whether it changes the length of a list."""
     field, last = keys[0], keys[-1]
     parent = patches.lookup(state, op["path"].rpartition("/")[0])
@@ -76,13 +122,13 @@ def _change(op: Op, keys: tuple[str, ...], state: dict[str, Any]) -> tuple[Chang
     path = _path(state, keys)
     if op["op"] == "add" and (in_list or last not in parent):
         return Change(field, path, "added", new=op["value"]), in_list
-    old = patches.lookup(state, op["path"])
+    old = parent[int(last) if in_list else last]
     if op["op"] == "remove":
         return Change(field, path, "removed", old=old), in_list
     return Change(field, path, "changed", old, op["value"]), False
 
 
-def _path(state: dict[str, Any], keys: tuple[str, ...]) -> str:
+def _path(state: dict[str, Any], keys: Keys) -> str:
     path, value = safe(keys[0]), state.get(keys[0])
     for key in keys[1:]:
         if isinstance(value, list):

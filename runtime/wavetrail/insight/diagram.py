@@ -9,13 +9,13 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os.path import commonprefix
 from typing import TYPE_CHECKING, Any, Final
 
 from rich.cells import cell_len, set_cell_size
 
-from wavetrail.insight.diagram_layout import Arrow, Box, Group, Size, lay_out
+from wavetrail.insight.diagram_layout import Arrow, Box, Group, Size, TooLarge, lay_out
 from wavetrail.insight.diagram_trail import EdgeTrail, NodeTrail, Trail, tone, trail
 from wavetrail.insight.text import count, safe
 
@@ -43,6 +43,14 @@ def diagram(snapshot: Snapshot, visits: Sequence[Visit] | None = None) -> View:
     between a stack and a neighbour only one has a `path`, and it lists them all in `merged`.
     """
     return _picture(trail(snapshot, visits), [])
+
+
+def or_blank(draw: Callable[[], View]) -> View:
+    """The diagram, or if it is too large an empty one that says why it is `missing`, so that a page loses no more."""
+    try:
+        return draw()
+    except TooLarge as error:
+        return {"width": 0, "height": 0, "nodes": [], "edges": [], "loops": [], "terminals": [], "missing": str(error)}
 
 
 def _picture(found: Trail, scope: list[str]) -> View:

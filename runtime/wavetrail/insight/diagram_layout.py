@@ -27,6 +27,10 @@ LIMITS: Final = {"nodes": 5_000, "edges": 10_000, "loops": 200, "rows for its ed
 """The most that one picture may have. Graphviz cannot be stopped once it has begun, and past these slows sharply."""
 
 
+class TooLarge(WavetrailError):
+    """A graph is past one of the `LIMITS`."""
+
+
 class Box(TypedDict):
     x: float
     y: float
@@ -72,9 +76,9 @@ def lay_out(boxes: list[Size], arrows: list[Arrow], groups: list[Group]) -> Layo
     bends = _bends(len(boxes), arrows)
     for (what, most), found in zip(LIMITS.items(), (len(boxes), len(arrows), len(groups), bends), strict=True):
         if found > most:
-            raise WavetrailError(
+            raise TooLarge(
                 f"The graph is too large to draw: it has {found:,} {what}, and a diagram may have {most:,}. "
-                "Read the run with `wavetrail show`, or split the graph into subgraphs."
+                "Split it into subgraphs. The steps can still be read in the replay, or with `wavetrail show`."
             )
     drawn = _run_dot(_dot(boxes, arrows, groups, straight=bends > _MANY_BENDS))
     _, _, width, height = _numbers(drawn.get("bb", "0,0,0,0"))

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from itertools import accumulate, groupby
 from typing import TYPE_CHECKING, Any, Literal
 
 from wavetrail.errors import WavetrailError
-from wavetrail.insight.changes import Change, changes_of
+from wavetrail.insight.changes import Change, every_change
 from wavetrail.insight.text import listed, safe
 from wavetrail.insight.walk import Visit, walk
 
@@ -59,17 +59,17 @@ class Write:
 
 
 def history(snapshot: Snapshot, name: str) -> list[Write]:
-    found = histories(snapshot, walk(snapshot))
+    found = histories(snapshot, every_change(walk(snapshot)))
     if name not in found:
         nearest = get_close_matches(name, found, n=len(found) or 1, cutoff=0)
         raise WavetrailError(f"The run has no field {name!r}. It has {listed(nearest, most=12) or 'none'}.")
     return found[name]
 
 
-def histories(snapshot: Snapshot, visits: Sequence[Visit]) -> dict[str, list[Write]]:
-    """Every field's writes in order, with the fields in the order that they appeared."""
+def histories(snapshot: Snapshot, made: Mapping[Visit, list[Change]]) -> dict[str, list[Write]]:
+    """Every field's writes in order, with the fields in the order that they appeared. `made` is `every_change`."""
     inside: dict[Visit | None, list[Visit]] = defaultdict(list)
-    for visit in visits:
+    for visit in made:
         inside[visit.parent].append(visit)
     found = {
         name: [Write(None, "input", [Change(name, safe(name), "added", new=value)])]
@@ -82,11 +82,11 @@ def histories(snapshot: Snapshot, visits: Sequence[Visit]) -> dict[str, list[Wri
         for _, wave in groupby(inside[parent], lambda visit: visit.step.wave):
             written: dict[str, Write] = {}
             for visit in wave:
-                for name, write in _resets(visit).items():
+                for name, write in _resets(visit, made[visit]).items():
                     found.setdefault(name, []).append(write)
                     seen[name] = last[name] = write
                 inner = scan(visit, dict(seen)) if visit.step.steps else {}
-                own = {name: write for name, write in _writes(visit).items() if name not in inner}
+                own = {name: write for name, write in _writes(visit, made[visit]).items() if name not in inner}
                 for name, write in own.items():
                     found.setdefault(name, []).append(write)
                 read = [seen.get(name) for name in visit.step.reads if not visit.step.steps]
@@ -99,25 +99,25 @@ def histories(snapshot: Snapshot, visits: Sequence[Visit]) -> dict[str, list[Wri
         return last
 
     scan(None, {name: writes[0] for name, writes in found.items()})
-    knows_reads = any(visit.step.reads or visit.step.condition_reads for visit in visits)
+    knows_reads = any(visit.step.reads or visit.step.condition_reads for visit in made)
     for writes in found.values():
         _mark_overwritten(writes, knows_reads)
     return found
 
 
-def _resets(visit: Visit) -> dict[str, Write]:
+def _resets(visit: Visit, changes: list[Change]) -> dict[str, Write]:
     """Where the node then wrote the field too, the record has only the two changes together, which are the node's."""
     step = visit.step
     names = [name for name, why in step.preset.items() if why == "reset"]
-    made = [change for change in changes_of(visit) if change.field not in step.writes] if names else []
+    made = [change for change in changes if change.field not in step.writes] if names else []
     return {name: Write(visit, "reset", [change for change in made if change.field == name]) for name in names}
 
 
-def _writes(visit: Visit) -> dict[str, Write]:
+def _writes(visit: Visit, changes: list[Change]) -> dict[str, Write]:
     step = visit.step
     applied = step.status == "ok" and step.update is None
     made: dict[str, list[Change]] = {name: [] for name in step.writes if applied}
-    for change in changes_of(visit):
+    for change in changes:
         if change.field in made or step.preset.get(change.field) != "reset":
             made.setdefault(change.field, []).append(change)
     return {name: Write(visit, _kind(part, name in visit.graph.reducers), part) for name, part in made.items()}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from wavetrail.insight import laps
 from wavetrail.record import patches
@@ -27,11 +27,6 @@ class Row:
     number: int
     visits: list[Visit]
     cells: list[Cell]
-
-    @property
-    def state(self) -> dict[str, Any]:
-        """The state as the lap ended."""
-        return self.visits[-1].after
 
 
 @dataclass(frozen=True, slots=True)

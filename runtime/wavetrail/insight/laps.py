@@ -7,7 +7,6 @@ grows, such as a chat history, is judged by its new entries alone.
 from __future__ import annotations
 
 import hashlib
-import json
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,10 +14,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal
 
+import orjson
+
 from wavetrail.insight.repeats import gist
 from wavetrail.insight.steps import own_changes
 from wavetrail.insight.text import safe
 from wavetrail.record import patches
+from wavetrail.record.states import States
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Loop, LoopShape, Op, Snapshot
@@ -82,23 +84,19 @@ def stays(snapshot: Snapshot) -> list[Stay]:
     if not snapshot.loops:
         return []
     by_node: dict[str, list[int]] = defaultdict(list)
-    by_field: dict[str, list[tuple[int, Op]]] = defaultdict(list)
     for position, step in enumerate(snapshot.steps):
         if not step.ahead:
             by_node[step.node].append(position)
-        for op in step.patch:
-            by_field[patches.split(op["path"])[0]].append((position, op))
     by_head: dict[str, list[Loop]] = defaultdict(list)
     for loop in sorted(snapshot.loops, key=lambda loop: loop.waves[:1]):
         by_head[loop.head].append(loop)
 
-    found = []
+    found, states = [], States(snapshot.input, snapshot.steps)
     for shape in snapshot.graph.loops:
         members = sorted((snapshot.steps[at].wave, at) for node in shape.nodes for at in by_node[node])
-        fields = _Fields(snapshot.input, by_field)
         for loop in by_head[shape.head]:
             if laps := _steps_by_lap(loop, members):
-                found.append(_stay(snapshot, loop, shape, laps, fields))
+                found.append(_stay(snapshot, loop, shape, laps, states))
     return sorted(found, key=lambda stay: stay.laps[0].steps[0])
 
 
@@ -113,7 +111,7 @@ def _steps_by_lap(loop: Loop, members: list[tuple[int, int]]) -> dict[int, list[
     return {number: [at for _, at in members[start:stop]] for number, (start, stop) in spans if start < stop}
 
 
-def _stay(snapshot: Snapshot, loop: Loop, shape: LoopShape, laps: dict[int, list[int]], fields: _Fields) -> Stay:
+def _stay(snapshot: Snapshot, loop: Loop, shape: LoopShape, laps: dict[int, list[int]], states: States) -> Stay:
     steps = [snapshot.steps[at] for lap in laps.values() for at in lap]
     routers = {edge.source for edge in snapshot.graph.edges if edge.kind == "route"}
     writes = dict.fromkeys(field for step in steps for field in (*step.writes, *own_changes(step)))
@@ -123,7 +121,7 @@ def _stay(snapshot: Snapshot, loop: Loop, shape: LoopShape, laps: dict[int, list
     # What the loop only reads counts too, because a parallel branch may be changing it.
     watched = [*(writes | condition_reads | dict.fromkeys(field for step in steps for field in step.reads))]
     nodes = [*dict.fromkeys(step.node for step in steps)]
-    judged = [*_laps(laps, [_lap_start(snapshot, lap[0]) for lap in laps.values()], watched, fields)]
+    judged = [*_laps(laps, [_lap_start(snapshot, lap[0]) for lap in laps.values()], watched, states)]
     declared = any(edge.kind == "exit_to" and edge.source == loop.head for edge in snapshot.graph.edges)
     has_exit = declared or loop.exit_to is not None
     mid_lap = snapshot.parent is not None and steps[0].wave > loop.waves[judged[0].number - 1]
@@ -138,7 +136,7 @@ def _lap_start(snapshot: Snapshot, head: int) -> int:
     return first if steps[first].preset else head
 
 
-def _laps(laps: dict[int, list[int]], starts: list[int], watched: list[str], fields: _Fields) -> Iterator[Lap]:
+def _laps(laps: dict[int, list[int]], starts: list[int], watched: list[str], states: States) -> Iterator[Lap]:
     marks: dict[str, str] = {}
     gained: dict[str, list[Any]] = {}
     gained_before = gained
@@ -148,7 +146,7 @@ def _laps(laps: dict[int, list[int]], starts: list[int], watched: list[str], fie
         gained_earlier, gained_before, gained = gained_before, gained, {}
         rewritten: dict[str, tuple[Any, Any]] = {}
         for field in watched:
-            ops = fields.ops(field, start, stop)
+            ops = states.ops(field, start, stop)
             if not ops:
                 continue
             if all(op["op"] == "add" and op["path"].count("/") > 1 for op in ops):
@@ -157,7 +155,7 @@ def _laps(laps: dict[int, list[int]], starts: list[int], watched: list[str], fie
                 moves[field] = "repeated" if again else "grew"
                 marks[field] = f"grew in lap {number}"
                 continue
-            old, new = fields.at(field, start), fields.at(field, stop)
+            old, new = states.field_before(start, field), states.field_before(stop, field)
             mark = _digest(new)
             if mark != _digest(old):
                 moves[field] = "counted" if _counts(ops, old) else "changed"
@@ -175,31 +173,8 @@ def _alike(field: str, old: Any, new: Any) -> bool:
     return bool(gist({"": None, key: old}) == gist({"": None, key: new}))
 
 
-class _Fields:
-    """The fields of a state, each brought up to a step only when it is asked for, and never back."""
-
-    def __init__(self, initial: dict[str, Any], ops: dict[str, list[tuple[int, Op]]]) -> None:
-        self._initial = initial
-        self._ops = ops
-        self._latest: dict[str, tuple[int, dict[str, Any]]] = {}
-
-    def ops(self, field: str, start: int, stop: int) -> list[Op]:
-        """What the steps from `start` up to `stop` did to `field`."""
-        ops = self._ops.get(field, [])
-        first, last = (bisect_left(ops, bound, key=lambda entry: entry[0]) for bound in (start, stop))
-        return [op for _, op in ops[first:last]]
-
-    def at(self, field: str, position: int) -> dict[str, Any]:
-        """The state before the step at `position`, cut down to `field`."""
-        initial = {field: self._initial[field]} if field in self._initial else {}
-        reached, state = self._latest.get(field, (0, initial))
-        state = patches.apply(state, self.ops(field, reached, position))
-        self._latest[field] = position, state
-        return state
-
-
 def _digest(value: Any) -> str:
-    return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=12).hexdigest()
+    return hashlib.blake2b(orjson.dumps(value, option=orjson.OPT_SORT_KEYS), digest_size=12).hexdigest()
 
 
 def _counts(ops: list[Op], state: dict[str, Any]) -> bool:
@@ -207,7 +182,9 @@ def _counts(ops: list[Op], state: dict[str, Any]) -> bool:
 
     A number that moves in any other way may be a score, an offset or a total, and those are progress.
     """
-    for op in ops:
+    for at, op in enumerate(ops):
+        if at:
+            state = patches.apply(state, [ops[at - 1]])
         try:
             old, new = patches.lookup(state, op["path"]), op.get("value")
         except LookupError:
@@ -217,5 +194,4 @@ def _counts(ops: list[Op], state: dict[str, Any]) -> bool:
         ticks = type(old) is type(new) is int and abs(new - old) == 1
         if not (ticks or (new > old and any(word in op["path"].lower() for word in _METER_WORDS))):
             return False
-        state = patches.apply(state, [op])
     return True

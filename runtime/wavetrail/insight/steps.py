@@ -119,10 +119,10 @@ def tested(visit: Visit, first: Visit) -> dict[str, Any]:
     for name in deciding(visit):
         wrote = name in visit.step.writes or name in own_changes(visit.step)
         fed = wrote and name in visit.graph.reducers and visit is not first
-        mixed = fed and visit.before.get(name) != first.before.get(name)
-        state = visit.after if wrote else first.before
+        mixed = fed and visit.field_before(name) != first.field_before(name)
+        state = visit.field_after(name) if wrote else first.field_before(name)
         if name in first.step.preset and not wrote:
-            state, mixed = first.after, name in first.step.writes
+            state, mixed = first.field_after(name), name in first.step.writes
         if name in state and not mixed:
             values[name] = state[name]
     return values

@@ -47,6 +47,8 @@ def short(value: Any, width: int = 80) -> str:
     """A recorded value on one line of at most `width` characters."""
     if value is None or isinstance(value, int | float):
         return clip(repr(value), width)
+    if isinstance(value, str):
+        return clip(quoted(value[:width]), width)
     text = ""
     for piece in _pieces(value, width):
         text += piece
@@ -121,8 +123,12 @@ class _Container(NamedTuple):
 def _read(value: Any) -> _Container | str:
     """A value as brackets around items, or as text if it has no parts."""
     match value:
-        case str() | {"$type": "str", "$value": str()}:
-            return quoted(value if isinstance(value, str) else value["$value"])
+        case str():
+            return quoted(value)
+        case dict() if "$type" not in value:
+            return _plain(value)
+        case {"$type": "str", "$value": str(text)}:
+            return quoted(text)
         case list():
             return _Container("[", _unlabelled(value), "]")
         case {"$type": str(tag), "$value": list(items)} if tag in _SEQUENCES:
@@ -151,8 +157,12 @@ def _read(value: Any) -> _Container | str:
             arguments = inner if tag in ("fraction", "range") and isinstance(inner, list) else [inner]
             return _Container(f"{_CLASS_NAMES.get(tag, safe(tag))}(", _unlabelled(arguments), ")")
         case dict():
-            return _Container("{", ((f"{quoted(key)}: ", item) for key, item in value.items()), "}")
+            return _plain(value)
     return repr(value)
+
+
+def _plain(value: dict[str, Any]) -> _Container:
+    return _Container("{", ((f"{quoted(key)}: ", item) for key, item in value.items()), "}")
 
 
 def _unlabelled(items: list[Any]) -> Iterator[tuple[str, Any]]:

@@ -34,6 +34,13 @@ class Visit:
     def after(self) -> dict[str, Any]:
         return self._states.before(self.position + 1)
 
+    def field_before(self, name: str) -> dict[str, Any]:
+        """`before`, cut down to one field, at a cost that follows that field alone."""
+        return self._states.field_before(self.position, name)
+
+    def field_after(self, name: str) -> dict[str, Any]:
+        return self._states.field_before(self.position + 1, name)
+
     @property
     def name(self) -> str:
         """How users name it: `4`, or `4.1` for step 1 of the subgraph that ran in step 4."""

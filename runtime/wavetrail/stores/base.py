@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterable
+from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import orjson
@@ -113,6 +114,21 @@ def listing(store: Store, first_lines: Iterable[tuple[str, bytes]]) -> list[Summ
 
 def newest_first(found: list[Summary | Unreadable]) -> list[Summary | Unreadable]:
     return sorted(found, key=lambda run: 1 if isinstance(run, Unreadable) else -run.start_ns)
+
+
+def matching(
+    listed: Iterable[Summary | Unreadable], *, name: str | None, status: str | None, since: datetime | float | None
+) -> list[Summary]:
+    """The readable runs with that name and status, begun no earlier than `since`. None asks for nothing."""
+    earliest_ns = (since.timestamp() if isinstance(since, datetime) else since or 0) * 1e9
+    return [
+        run
+        for run in listed
+        if not isinstance(run, Unreadable)
+        and name in (None, run.name)
+        and status in (None, run.status)
+        and run.start_ns >= earliest_ns
+    ]
 
 
 def without_password(address: str) -> str:

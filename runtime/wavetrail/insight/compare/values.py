@@ -65,11 +65,12 @@ class Values:
         for place in places:
             if any(place[:depth] in whole for depth in range(1, len(place))) or set(place) & set(self.ignore):
                 continue
-            appended = len(place) > 1 and place[-1] == "-" and isinstance(_at(a.after, place[:-1]), list)
+            in_a = a.field_after(place[0])
+            appended = len(place) > 1 and place[-1] == "-" and isinstance(_at(in_a, place[:-1]), list)
             keys = place[:-1] if appended else place
-            path = _path(a.after if _at(a.after, keys) is not ABSENT else b.after, keys)
+            path = _path(in_a if _at(in_a, keys) is not ABSENT else b.field_after(keys[0]), keys)
             if not appended:
-                found += self._within(keys[0], path, keys[-1], _at(a.after, keys), _at(b.after, keys))
+                found += self._within(keys[0], path, keys[-1], _at(in_a, keys), _at(b.field_after(keys[0]), keys))
                 continue
             items = ([op.get("value") for op in side.get(place, [])] for side in (left, right))
             for at, (one, other) in enumerate(zip_longest(*items, fillvalue=ABSENT)):
@@ -99,7 +100,8 @@ def _places(visit: Visit) -> dict[tuple[str, ...], list[Op]]:
     places = defaultdict(list)
     for op in visit.step.patch:
         keys = tuple(patches.split(op["path"]))
-        shifts = op["op"] != "replace" and keys[-1] != "-" and isinstance(_at(visit.after, keys[:-1]), list)
+        numbered = op["op"] != "replace" and keys[-1].isdecimal()
+        shifts = numbered and isinstance(_at(visit.field_after(keys[0]), keys[:-1]), list)
         # Setting a field is the same deed whether or not the field was there before.
         places[keys[:-1] if shifts else keys].append(op if shifts or op["op"] != "add" else {**op, "op": "replace"})
     return places

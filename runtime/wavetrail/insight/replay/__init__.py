@@ -10,7 +10,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.insight import laps
-from wavetrail.insight.diagram import diagram
+from wavetrail.insight.changes import every_change
+from wavetrail.insight.diagram import diagram, or_blank
 from wavetrail.insight.replay.alerts import alerts
 from wavetrail.insight.replay.fields import field_histories
 from wavetrail.insight.replay.grids import grid_views
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 def replay(snapshot: Snapshot) -> dict[str, Any]:
     """The viewer's whole input. `opening` is the step to show first."""
     visits, stays = walk(snapshot), laps.stays(snapshot)
-    times = timing(snapshot, visits)
+    made, times = every_change(visits), timing(snapshot, visits)
     in_order, at_top = waves(snapshot, visits), alerts(snapshot, stays, times)
     columns = {wave["number"]: column for column, wave in enumerate(in_order)}
     last = len(snapshot.steps) - 1 if snapshot.steps else None
@@ -44,10 +45,10 @@ def replay(snapshot: Snapshot) -> dict[str, Any]:
         },
         "alerts": at_top,
         "people": people(snapshot),
-        "diagram": diagram(snapshot, visits),
+        "diagram": or_blank(lambda: diagram(snapshot, visits)),
         "waves": in_order,
-        **step_views(snapshot, visits, columns),
-        "fields": field_histories(snapshot, visits),
+        **step_views(snapshot, made, columns),
+        "fields": field_histories(snapshot, made),
         "grids": grid_views(snapshot, visits, stays),
         "timeline": timeline(times),
         "opening": [*(asking if snapshot.questions else ()), *alerted, last][0],

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from wavetrail.insight.compare import Comparison, Row, compare, story
 from wavetrail.insight.compare.overlay import overlay
+from wavetrail.insight.diagram import or_blank
 from wavetrail.insight.replay import heading
 from wavetrail.insight.text import duration, safe
 from wavetrail.insight.words import edits
@@ -35,7 +36,7 @@ def comparison(a: Snapshot, b: Snapshot) -> dict[str, Any]:
         "rows": [_row(found, row) for row in found.rows],
         "input": _differences(found.input, _MOST_IN_A_STATE),
         "state": _differences(found.state, _MOST_IN_A_STATE),
-        "diagram": overlay(found),
+        "diagram": or_blank(lambda: overlay(found)),
     }
 
 

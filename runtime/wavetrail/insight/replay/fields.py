@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.insight.fields import Write, histories
 from wavetrail.insight.text import safe
 
 if TYPE_CHECKING:
+    from wavetrail.insight.changes import Change
     from wavetrail.insight.walk import Visit
     from wavetrail.record.models import Snapshot
 
 
-def field_histories(snapshot: Snapshot, visits: Sequence[Visit]) -> list[dict[str, Any]]:
+def field_histories(snapshot: Snapshot, made: Mapping[Visit, list[Change]]) -> list[dict[str, Any]]:
     return [
         {"name": safe(name), "lost": sum(write.lost for write in writes), "writes": [*map(_write, writes)]}
-        for name, writes in histories(snapshot, visits).items()
+        for name, writes in histories(snapshot, made).items()
     ]
 
 

@@ -46,10 +46,12 @@ def _lap(row: Row, fields: list[str]) -> dict[str, Any]:
 
 
 def _moved_to(row: Row, name: str) -> str:
-    old, new = row.visits[0].before.get(name), row.state.get(name)
+    state = row.visits[-1].field_after(name)
+    new = state.get(name)
     if isinstance(new, str) and len(new) > _FITS:
+        old = row.visits[0].field_before(name).get(name)
         return gist(from_the_difference(old, new, context=4)[1], 60)
-    return _value(row.state, name)
+    return _value(state, name)
 
 
 def _value(state: dict[str, Any], name: str) -> str:

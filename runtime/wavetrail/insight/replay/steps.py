@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.insight.changes import Change, changes_of
+from wavetrail.insight.changes import Change
 from wavetrail.insight.replay.states import state_tree, tree_patch, value_text
 from wavetrail.insight.steps import (
     chose,
@@ -31,8 +31,9 @@ _LONGEST_BRIEF = 18
 """Values this short are shown whole, side by side."""
 
 
-def step_views(snapshot: Snapshot, visits: Sequence[Visit], columns: dict[int, int]) -> dict[str, Any]:
+def step_views(snapshot: Snapshot, made: Mapping[Visit, list[Change]], columns: dict[int, int]) -> dict[str, Any]:
     """`steps`, the `input` that their patches apply to, and the lists of `exits` that they share."""
+    visits = [*made]
     seen = wave_starts(visits)
     graphs = {id(visit.graph): visit.graph for visit in visits}
     shared: list[list[dict[str, Any]]] = []
@@ -41,7 +42,7 @@ def step_views(snapshot: Snapshot, visits: Sequence[Visit], columns: dict[int, i
     views: list[dict[str, Any]] = []
     for visit in by_index(visits):
         step, graph = visit.step, id(visit.graph)
-        view = _step(visit, seen[visit.index]) | {"column": columns[visit.top.step.wave]}
+        view = _step(visit, seen[visit.index], made[visit]) | {"column": columns[visit.top.step.wave]}
         if step.node in looped[graph]:
             view["lap"] = step.lap
         if chose(step) and step.node in places[graph]:
@@ -69,9 +70,8 @@ def _share_exits(graph: Shape, shared: list[list[dict[str, Any]]]) -> dict[str, 
     return places
 
 
-def _step(visit: Visit, first: Visit) -> dict[str, Any]:
+def _step(visit: Visit, first: Visit, made: list[Change]) -> dict[str, Any]:
     step = visit.step
-    made = changes_of(visit)
     changed = {change.field for change in made}
     # A step whose wave never finished has an update, but no patch.
     pending = [{"path": name, "kind": "not yet applied", "new": text} for name, text in field_views(step.update or {})]

@@ -15,6 +15,7 @@
 // `diagram.edges[i]` is the graph's edge i. A subgraph or a stack of siblings has a diagram `inside`, whose
 // parts are marked by the same functions; a part's `scope` names the subgraphs around it, and is empty at the
 // top. A stack lists its `members`, and its one drawn edge lists the indexes `merged` into it.
+// A graph that is too large to draw has no parts, and `missing` is shown in their place.
 
 const boxCentre = (box) => ({ x: box.x + box.width / 2, y: box.y + box.height / 2 });
 const boxRect = (selector, { x, y, width, height }, rx) => svg(selector, { x, y, width, height, rx });
@@ -93,7 +94,9 @@ function drawDiagram(diagram, options = {}) {
     iconButton("fit", "Fit the whole graph", camera.fit),
   );
   draw();
-  const element = h(".path", frame, h(".path-key", options.key), h(".path-tools", options.tools, zoom));
+  const element = diagram.missing
+    ? h(".path", h("p.path-missing", prose(diagram.missing)))
+    : h(".path", frame, h(".path-key", options.key), h(".path-tools", options.tools, zoom));
   return { element, camera, parts, setOpen };
 }
 
