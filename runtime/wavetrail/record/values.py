@@ -117,11 +117,13 @@ class _Copier:
             return self._made[id(value)]
         if cls is dict:
             self._made[id(value)] = made = value.copy()
-            self._fill(made)
+            if made:
+                self._fill(made)
             return made
         if cls is list:
             self._made[id(value)] = made = []
-            made += [item if type(item) in SCALARS else self._copy(item) for item in value]
+            if value:
+                made += [item if type(item) in SCALARS else self._copy(item) for item in value]
             return made
         kind = kind_of(cls)
         if kind is Kind.SHARED:
@@ -157,7 +159,7 @@ class _Copier:
     def _fill_object(self, made: Any) -> None:
         held = getattr(made, "__dict__", {})
         self._fill(held)
-        if (extra := getattr(made, "__pydantic_extra__", None)) is not None:
+        if extra := getattr(made, "__pydantic_extra__", None):
             self._fill(extra)
         for name in field_names(type(made)) or ():
             if name not in held and hasattr(made, name):  # It is in a slot, which can be beside a `__dict__`.
