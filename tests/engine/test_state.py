@@ -160,3 +160,10 @@ def test_a_value_that_a_node_keeps_cannot_be_used_to_edit_a_later_step(go):
     )
 
     assert run.state == {"doc": {"notes": []}, "seen": []}
+
+
+@pytest.mark.parametrize("key", ["b", 2, "$type", "a/~", "password"])
+def test_a_dict_that_gains_a_key_is_recorded_as_it_would_be_whole(go, key):
+    grown = go(sketch(add=lambda s: s["d"].update({key: "plum-4711"})), {"d": {"a": [1]}})
+
+    assert grown.snapshot.state == go(sketch("nothing"), grown.state).snapshot.state

@@ -50,7 +50,7 @@ class State:
             lendable = spares.pop(field, None)
             kept = None
             if write.added and write.grown_from is old:
-                kept = len(old) if type(old) is list else None
+                kept = len(old)
                 if loan := _one_of(lendable):
                     spares[field] = [loan.grow(write.added)]
             if write.value is MISSING:

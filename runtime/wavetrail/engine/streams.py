@@ -81,6 +81,13 @@ class Feed:
         finally:
             self._asked = False
 
+    async def all_so_far(self) -> list[Any]:
+        """At least one, and no more than the run's end. To cross threads costs far more than an event does."""
+        found = [await self.next()]
+        while isinstance(found[-1], Event) and not self._events.empty():
+            found.append(self._events.get_nowait())
+        return found
+
     async def _run(self) -> None:
         try:
             self._events.put_nowait(await self._start(AsyncHost(), self))
@@ -117,7 +124,11 @@ def stream(start: Start) -> Generator[Event | Run, None, None]:
     close = weakref.finalize(host, leave)  # Also at exit, while the loop's thread is still alive.
     signals.watch()
     try:
-        while isinstance(news := wait(feed.next()), Event):
+        while True:
+            *events, news = wait(feed.all_so_far())
+            yield from events
+            if not isinstance(news, Event):
+                break
             yield news
     finally:
         close()

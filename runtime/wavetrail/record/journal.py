@@ -54,6 +54,11 @@ def line(kind: bytes, body: bytes, within: bytes = b"", of: bytes = b"") -> byte
     return b'{"%b":%b,"in":"%b"}\n' % (kind, body, within) if within else b'{"%b":%b}\n' % (kind, body)
 
 
+def entry_body(body: Any) -> bytes:
+    """JSON to keep. It is a copy, since orjson's own has kilobytes to spare."""
+    return b"".join((orjson.dumps(body), b""))
+
+
 def entries_in(journal: bytes) -> list[Entry]:
     """A last line that was only partly written is left out. Any other that is no entry raises `ValueError`."""
     entries: list[Entry] = []
@@ -61,7 +66,7 @@ def entries_in(journal: bytes) -> list[Entry]:
         for parsed in map(orjson.loads, journal.split(b"\n")[:-1]):
             (kind, body), *_ = parsed.items()
             of = body["span_id"] if kind in ("began", "result", "step") else parsed.get("of", "")
-            entries.append((kind.encode(), orjson.dumps(body), parsed.get("in", "").encode(), of.encode()))
+            entries.append((kind.encode(), entry_body(body), parsed.get("in", "").encode(), of.encode()))
     except DAMAGE as error:
         raise ValueError(f"line {len(entries) + 1}: {fault_of(error)}") from None
     return entries

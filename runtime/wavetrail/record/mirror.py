@@ -7,6 +7,7 @@ add up to its recorded state, whatever the real values are.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wavetrail.record import patches
@@ -24,7 +25,7 @@ class Change(NamedTuple):
     field: str
     value: Any
     kept: int | None = None
-    """Set when the value is the old list with more at its end: how many items need no second look."""
+    """Set when the value is the old list or dict with more at its end: how many items need no second look."""
 
 
 class Mirror:
@@ -65,13 +66,18 @@ class Mirror:
             if value is MISSING:
                 if self.state.pop(key, MISSING) is not MISSING:
                     patch.append({"op": "remove", "path": path})
-            elif kept is not None and type(old) is list and len(old) == kept:
+            elif kept is not None and type(old) is type(value) is list and len(old) == kept:
                 if key not in self._private:
                     self._private.add(key)
                     old = self.state[key] = old.copy()
                 added = self._encoder.encode(value[kept:], field)
                 old += added
                 patch += patches.appends(added, path)
+            elif kept is not None and (entries := self._new_entries(field, value, old, kept)):
+                self.state[key] = old | entries
+                patch += [
+                    {"op": "add", "path": path + patches.pointer(name), "value": v} for name, v in entries.items()
+                ]
             else:
                 new = self.state[key] = self._encoder.encode(value, field)
                 self._private.discard(key)  # The patch may now share it, and a second change may follow.
@@ -89,6 +95,13 @@ class Mirror:
                     op["value"] = masker.again(op["value"])
             patch += self._mask_again()
         return patch, changed
+
+    def _new_entries(self, field: str, value: Any, old: Any, kept: int) -> dict[str, Any] | None:
+        """What a dict has gained, if both that and the rest are plain JSON objects."""
+        if type(old) is not dict or type(value) is not dict or "$type" in old or len(old) != kept:
+            return None
+        entries: dict[str, Any] = self._encoder.encode(dict(islice(value.items(), kept, None)), field)
+        return None if "$type" in entries or not old.keys().isdisjoint(entries) else entries
 
     def _mask_again(self) -> list[Op]:
         """Mask the state for new secrets. If that renames keys, give the operations that tell the journal so."""

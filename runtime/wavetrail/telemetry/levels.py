@@ -69,8 +69,7 @@ class Level:
 
     def write(self, kind: bytes, body: Any, of: bytes = b"") -> None:
         if not self.closed:
-            text = b"".join((orjson.dumps(body), b""))  # A copy, since orjson's own has kilobytes to spare.
-            self.out.keeper.entries.append((kind, text, self._within, of))
+            self.out.keeper.entries.append((kind, text := journal.entry_body(body), self._within, of))
             if self.outline:
                 self.outline.take(kind, text)
 

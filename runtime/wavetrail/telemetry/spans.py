@@ -64,5 +64,9 @@ class RunSpans(SpanWriter):
 
 def _silent_span(parent: SpanContext) -> Span:
     if not parent.is_valid:
-        return NonRecordingSpan(SpanContext(_IDS.generate_trace_id(), _IDS.generate_span_id(), False, TraceFlags(TraceFlags.SAMPLED)))
-    return NonRecordingSpan(SpanContext(parent.trace_id, _IDS.generate_span_id(), False, parent.trace_flags, parent.trace_state))
+        return NonRecordingSpan(
+            SpanContext(_IDS.generate_trace_id(), _IDS.generate_span_id(), False, TraceFlags(TraceFlags.SAMPLED))
+        )
+    return NonRecordingSpan(
+        SpanContext(parent.trace_id, _IDS.generate_span_id(), False, parent.trace_flags, parent.trace_state)
+    )
