@@ -15,7 +15,7 @@ help:
 	@echo "make demo          record the example's runs and open the dashboard"
 	@echo "make test          run the tests"
 	@echo "make lint          check style, types and import directions"
-	@echo "make bench         run the benchmarks"
+	@echo "make bench         compare a traced node with Burr and LangGraph"
 	@echo "make jaeger        build the Jaeger that the tests use (needs Go)"
 	@echo "make environments  install the frameworks that are tested apart, in .tools"
 	@echo "demo, test and bench take options, as in: make demo ARGS='--port 9000'"

@@ -1,1 +1,1 @@
-"""Benchmarks. `python -m benchmarks` runs every module in `suites`, and `python -m benchmarks NAME` one."""
+"""Benchmarks. `python -m benchmarks NAME` runs a module of `suites`, whose `main(rounds)` yields blocks of Markdown."""

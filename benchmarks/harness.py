@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -59,6 +60,7 @@ def expect(what: str, found: object, wanted: object) -> None:
 
 def measure(side: Side, clock: Callable[[], float]) -> Cost:
     provider, exporter = tracing()
+    provider.force_flush()  # Spans from a side's set-up are neither timed nor counted.
     exporter.names.clear()
     with tempfile.TemporaryDirectory(prefix="wavetrail-bench-") as name:
         folder = Path(name)
@@ -77,10 +79,19 @@ def compare(sides: Mapping[str, Side], rounds: int, clock: Callable[[], float] =
     return {name: min(cost[name] for cost in costs) for name in sides}
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Print Markdown that reads well in a terminal and can be pasted into the docs."""
+def versions(*packages: str) -> str:
+    return ", ".join(f"{name} {version(name)}" for name in packages)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Markdown that also reads well in a terminal."""
     first, *widths = (max(map(len, column)) for column in zip(header, *rows, strict=True))
     rule = ["-" * first, *("-" * (width - 1) + ":" for width in widths)]
-    print()
-    for label, *cells in (header, rule, *rows):
-        print("|", " | ".join([label.ljust(first), *map(str.rjust, cells, widths)]), "|")
+    lines = (
+        " | ".join([label.ljust(first), *map(str.rjust, cells, widths)]) for label, *cells in (header, rule, *rows)
+    )
+    return "\n".join(f"| {line} |" for line in lines)
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "**missed**"

@@ -18,7 +18,8 @@ LOG = "messages"
 class Workload:
     """A chain of nodes that all run `step`, which returns its updates. An update to `LOG` is appended.
 
-    With `laps`, the first node repeats until "n" reaches that number.
+    With `laps`, the first node repeats until "n" reaches that number. With `each`, the only node runs for every
+    entry of that field at once, and `step` is given `{"item": entry}`.
     """
 
     title: str
@@ -29,10 +30,12 @@ class Workload:
     nodes: tuple[str, ...] = ("work", "finish")
     laps: int = 1
     runs: int = 1
+    each: str | None = None
 
     @property
     def path(self) -> list[str]:
-        return [self.nodes[0]] * self.laps + list(self.nodes[1:])
+        repeats = len(self.input[self.each]) if self.each else self.laps
+        return [self.nodes[0]] * repeats + list(self.nodes[1:])
 
     @property
     def steps(self) -> int:
@@ -41,8 +44,9 @@ class Workload:
     @cached_property
     def result(self) -> State:
         state = dict(self.input)
-        for _ in self.path:
-            for name, value in self.step(state).items():
+        for at in range(len(self.path)):
+            given = {"item": state[self.each][at]} if self.each else state
+            for name, value in self.step(given).items():
                 state[name] = state[name] + value if name == LOG else value
         return state
 
@@ -90,6 +94,10 @@ def read_documents(state: Mapping[str, Any]) -> State:
     return {"n": n + 1, "seen": state["documents"][n]["text"][:20]}
 
 
+def square(state: Mapping[str, Any]) -> State:
+    return {LOG: [state["item"] ** 2]}
+
+
 CHAT = {"n": 0, LOG: []}
 LIBRARY = {"n": 0, "documents": DOCUMENTS}
 
@@ -112,5 +120,15 @@ DOCUMENTS_READ = Workload(
     ["n", "documents"],
     ["n", "seen"],
     laps=99,
+)
+FAN_OUT = Workload(
+    "3 runs of a fan-out of 200",
+    {"items": list(range(200)), LOG: []},
+    square,
+    ["items"],
+    [LOG],
+    nodes=("work",),
+    runs=3,
+    each="items",
 )
 WORKLOADS = [SHORT_RUNS, LOOP, MESSAGES, MESSAGES_READ, BESIDE_DOCUMENTS, DOCUMENTS_READ]

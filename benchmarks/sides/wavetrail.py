@@ -4,8 +4,10 @@ import asyncio
 import json
 import operator
 from collections import Counter
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import jsonpatch
 
@@ -18,8 +20,9 @@ class Wavetrail:
     def __init__(self, work: Workload, *, is_async: bool) -> None:
         self.work, self.is_async = work, is_async
         self.graph = graph = Graph("bench", reducers={LOG: operator.add} if LOG in work.writes else {})
+        step = as_async(work.step) if is_async else work.step
         for node in work.nodes:
-            graph.add_node(node, as_async(work.step) if is_async else work.step)
+            graph.add_node(node, for_item(work, is_async=is_async) if work.each else step, each=work.each)
         if work.laps > 1:
             head, last = work.nodes
             graph.add_edge(head, head, cond=lambda state: state["n"] < work.laps)
@@ -43,6 +46,16 @@ class Wavetrail:
         snapshots = [json.loads(file.read_bytes()) for file in folder.glob("runs/*.json")]
         work.check("Wavetrail", result, spans, [replay(snapshot) for snapshot in snapshots])
         expect("statuses", {snapshot["status"] for snapshot in snapshots}, {"completed"})
+
+
+def for_item(work: Workload, *, is_async: bool) -> Callable[[State, Any], Any]:
+    def in_thread(state: State, item: Any) -> State:
+        return work.step({"item": item})
+
+    async def in_task(state: State, item: Any) -> State:
+        return work.step({"item": item})
+
+    return in_task if is_async else in_thread
 
 
 def replay(snapshot: State) -> tuple[list[str], State]:

@@ -4,15 +4,14 @@ import asyncio
 import json
 import time
 from collections import Counter
-from collections.abc import Callable
-from importlib.metadata import version
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypedDict
 
 from langgraph.graph import START, StateGraph
 
-from benchmarks.harness import Side, compare, expect, print_table
+from benchmarks.harness import Side, compare, expect, table, versions
 from benchmarks.sides.wavetrail import replay
 from wavetrail import Graph
 
@@ -86,8 +85,8 @@ class Wavetrail:
         expect("records", [replay(json.loads(f.read_bytes())) for f in folder.glob("runs/*.json")], [(names, RESULT)])
 
 
-def main(rounds: int) -> None:
-    print(f"langgraph {version('langgraph')}; critical path {CRITICAL_PATH:.2f} s; best of {rounds}")
+def main(rounds: int) -> Iterator[str]:
+    yield f"{versions('langgraph')}; critical path {CRITICAL_PATH:.2f} s."
     rows = []
     for title, is_async in (("Sync nodes", False), ("Async nodes", True)):
         sides: dict[str, Side] = {
@@ -96,4 +95,4 @@ def main(rounds: int) -> None:
             "declared": Wavetrail(is_async=is_async, declared=True),
         }
         rows.append([title, *(f"{cost.seconds / CRITICAL_PATH:.3f}×" for cost in compare(sides, rounds).values())])
-    print_table(["Time ÷ critical path", "LangGraph", "Wavetrail, undeclared", "Wavetrail, declared"], rows)
+    yield table(["Time ÷ critical path", "LangGraph", "Wavetrail, undeclared", "Wavetrail, declared"], rows)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from playwright.sync_api import Browser, Page
 
-from benchmarks.harness import expect, print_table
+from benchmarks.harness import expect, table
 from tests.support.browser import chromium, dashboard
 from wavetrail import Graph
 
@@ -96,15 +96,15 @@ def listing(browser: Browser, store: Path, rounds: int) -> list[str]:
     return [f"{min(lists):.2f} s", f"{min(checks):.1f} s"]
 
 
-def main(rounds: int) -> None:
+def main(rounds: int) -> Iterator[str]:
     cases = [
         ("2,000 steps", chat(2000), 2000),
         ("20,000 steps", chat(20_000), 20_000),
         ("300 nodes", lattice(300), 300),
     ]
     with chromium() as browser, tempfile.TemporaryDirectory(prefix="wavetrail-bench-") as folder:
-        print(f"Chromium {browser.version}; best of {rounds}")
+        yield f"Chromium {browser.version}."
         rows = [[title, *opening(browser, Path(folder, title), graph, size, rounds)] for title, graph, size in cases]
-        print_table(["Run", "Open", "Move one step, worst of 5"], rows)
+        yield table(["Run", "Open", "Move one step, worst of 5"], rows)
         row = [f"{RUNS:,} runs", *listing(browser, Path(folder, "many"), rounds)]
-        print_table(["Store", "List up", "All findings known"], [row])
+        yield table(["Store", "List up", "All findings known"], [row])

@@ -9,9 +9,9 @@ import os
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 from uuid import uuid4
@@ -24,7 +24,7 @@ from psycopg.rows import dict_row
 from psycopg_pool import AsyncConnectionPool
 
 import wavetrail
-from benchmarks.harness import Side, compare, expect, print_table
+from benchmarks.harness import Side, compare, expect, table, versions
 from benchmarks.workloads import REPLIES, as_async
 from tests.support.postgres import running, sql
 from tests.support.servers import eventually
@@ -143,7 +143,7 @@ async def together(calls: list[Any]) -> list[Any]:
     return await asyncio.gather(*calls)
 
 
-def steps(url: str, rounds: int) -> None:
+def steps(url: str, rounds: int) -> str:
     rows, opened = [], AsyncExitStack()
 
     async def pooled_saver() -> AsyncPostgresSaver:
@@ -169,7 +169,7 @@ def steps(url: str, rounds: int) -> None:
             micros = [cost.seconds / (work.steps * work.runs) * 1e6 for cost in compare(sides, rounds).values()]
             rows.append([work.title, *(f"{each:,.0f}" for each in micros), f"{micros[2] / micros[1]:.2f}"])
         runner.run(opened.aclose())
-    print_table(["µs a step", "Bare commit", "LangGraph", "Wavetrail", "Ratio"], rows)
+    return table(["µs a step", "Bare commit", "LangGraph", "Wavetrail", "Ratio"], rows)
 
 
 def resume(store: str, rounds: int) -> list[str]:
@@ -201,12 +201,12 @@ def resume(store: str, rounds: int) -> list[str]:
     return [f"{seconds:.2f} s" for seconds in reversed(min(times))]
 
 
-def main(rounds: int) -> None:
+def main(rounds: int) -> Iterator[str]:
     with running() as server, tempfile.TemporaryDirectory(prefix="wavetrail-bench-") as folder:
         url = server.database()
         settings = ", ".join(f"{name} {sql(url, f'SHOW {name}')[0][0]}" for name in ("fsync", "synchronous_commit"))
-        packages = ", ".join(f"{name} {version(name)}" for name in ("langgraph", "langgraph-checkpoint-postgres"))
-        print(f"PostgreSQL {sql(url, 'SHOW server_version')[0][0]}, {settings}; {packages}; best of {rounds}")
-        steps(url, rounds)
+        packages = versions("langgraph", "langgraph-checkpoint-postgres")
+        yield f"PostgreSQL {sql(url, 'SHOW server_version')[0][0]}, {settings}; {packages}."
+        yield steps(url, rounds)
         rows = [[title, *resume(store, rounds)] for title, store in (("Folder", folder), ("PostgreSQL", url))]
-        print_table([f"Resuming {LONG_RUN:,} steps", "Next node starts", "`resume` returns"], rows)
+        yield table([f"Resuming {LONG_RUN:,} steps", "Next node starts", "`resume` returns"], rows)

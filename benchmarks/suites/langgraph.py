@@ -3,18 +3,18 @@
 import json
 import time
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.graph import END, START, StateGraph, add_messages
-from openinference.instrumentation.langchain import LangChainInstrumentor
 
 import wavetrail
-from benchmarks.harness import compare, expect, print_table, tracing
+from benchmarks.harness import compare, expect, table, versions
+from benchmarks.sides.langgraph import openinference
 from benchmarks.sides.wavetrail import replay
 from benchmarks.workloads import REPLIES
 from wavetrail import settings
@@ -86,12 +86,8 @@ class Bare:
 
 class OpenInference(Bare):
     def run(self, folder: Path) -> list[State]:
-        instrumentor = LangChainInstrumentor()  # It patches LangChain itself, so it is on for this side's turn only.
-        instrumentor.instrument(tracer_provider=tracing()[0], skip_dep_check=True)
-        try:
+        with openinference():
             return super().run(folder)
-        finally:
-            instrumentor.uninstrument()
 
 
 class Wavetrail(Bare):
@@ -114,9 +110,8 @@ def _outcome(state: Any) -> tuple[int, int]:
     return state["n"], len(state["messages"])
 
 
-def main(rounds: int) -> None:
-    packages = ", ".join(f"{name} {version(name)}" for name in ("langgraph", "openinference-instrumentation-langchain"))
-    print(f"{packages}; best of {rounds}")
+def main(rounds: int) -> Iterator[str]:
+    yield f"{versions('langgraph', 'openinference-instrumentation-langchain')}."
     rows = []
     for work in WORKS:
         costs = compare(
@@ -125,4 +120,4 @@ def main(rounds: int) -> None:
         bare, theirs, ours = (cost.seconds / (work.length * work.runs) * 1e6 for cost in costs.values())
         micros = [f"{cost:,.0f}" for cost in (bare, theirs - bare, ours - bare)]
         rows.append([work.title, *micros, f"{(ours - bare) / (theirs - bare):.2f}"])
-    print_table(["CPU µs a node", "LangGraph", "OpenInference adds", "Wavetrail adds", "Ratio"], rows)
+    yield table(["CPU µs a node", "LangGraph", "OpenInference adds", "Wavetrail adds", "Ratio"], rows)

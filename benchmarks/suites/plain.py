@@ -1,8 +1,9 @@
 """What a plain `@node` costs beside a node of the engine, on the same work and with the same checks."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.harness import Side, compare, print_table
+from benchmarks.harness import Side, compare, table
 from benchmarks.sides.wavetrail import Wavetrail
 from benchmarks.workloads import LOG, WORKLOADS, State, Workload
 from wavetrail import node, settings, workflow
@@ -27,10 +28,10 @@ class Plain(Wavetrail):
         return [self.bench(dict(self.work.input)) for _ in range(self.work.runs)]
 
 
-def main(rounds: int) -> None:
+def main(rounds: int) -> Iterator[str]:
     rows = []
     for work in WORKLOADS:
         sides: dict[str, Side] = {"engine": Wavetrail(work, is_async=False), "plain": Plain(work)}
         engine, plain = (cost.seconds / work.steps * 1e6 for cost in compare(sides, rounds).values())
         rows.append([work.title, f"{engine:,.0f}", f"{plain:,.0f}", f"{plain / engine:.2f}×"])
-    print_table(["µs a step", "Engine", "`@node`", "`@node` ÷ engine"], rows)
+    yield table(["µs a step", "Engine", "`@node`", "`@node` ÷ engine"], rows)

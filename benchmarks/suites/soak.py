@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from benchmarks.harness import expect, print_table, tracing
+from benchmarks.harness import expect, table, tracing
 from wavetrail import Graph, Retry, RunFailed, ask, current, laps, node, settings, workflow
 
 State = dict[str, Any]
@@ -122,10 +122,10 @@ def soak(runs: int, readings: int) -> Iterator[Reading]:
         shutil.rmtree(folder)
 
 
-def main(rounds: int) -> None:
-    print(f"In turn: {', '.join(KINDS)}")
+def main(rounds: int) -> Iterator[str]:
+    yield f"In turn: {', '.join(KINDS)}."
     rows = [
         [f"{at.runs:,}", f"{at.resident_bytes / 1e6:.1f}", f"{at.blocks:,}", str(at.threads), str(at.files)]
         for at in soak(100_000, readings=10)
     ]
-    print_table(["Runs", "Resident MB", "Python's blocks", "Threads", "Open files"], rows)
+    yield table(["Runs", "Resident MB", "Python's blocks", "Threads", "Open files"], rows)
