@@ -78,14 +78,21 @@ def disturbed(value, rng):
 @pytest.mark.parametrize("seed", range(8))
 def test_one_pass_and_single_fields_agree_with_the_whole_states(seed):
     rng = random.Random(seed)
+
+    def edit(s):
+        log = [*s["log"][rng.random() < 0.2 :], *[s["n"]] * rng.randrange(3)]
+        return {"n": s["n"] + 1, "log": log, "doc": disturbed(disturbed(s["doc"], rng), rng)}
+
     graph = (
         Graph()
-        .add_node("edit", lambda s: {"n": s["n"] + 1, "doc": disturbed(disturbed(s["doc"], rng), rng)})
+        .add_node("edit", edit)
         .add_edge("edit", "edit", cond=lambda s: s["n"] < 150)
         .set_loop("edit", max_laps=150)
     )
-    visits = walk(graph.run({"n": 0, "doc": {"a": []}}, store="off").snapshot)
+    visits = walk(graph.run({"n": 0, "log": [], "doc": {"a": []}}, store="off").snapshot)
     assert every_change(visits) == {visit: changes_of(visit) for visit in visits}
     for visit in rng.sample(visits, len(visits)):
         assert visit.field_after("doc") == {"doc": visit.after["doc"]}
         assert visit.field_before("absent") == {}
+        assert visit.length_after("log") == len(visit.after["log"])
+        assert visit.length_after("n") is None

@@ -41,6 +41,10 @@ class Visit:
     def field_after(self, name: str) -> dict[str, Any]:
         return self._states.field_before(self.position + 1, name)
 
+    def length_after(self, name: str) -> int | None:
+        """How many items it left in a field, or None if that is no list."""
+        return self._states.length_before(self.position + 1, name)
+
     @property
     def name(self) -> str:
         """How users name it: `4`, or `4.1` for step 1 of the subgraph that ran in step 4."""

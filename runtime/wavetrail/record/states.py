@@ -7,7 +7,7 @@ One field can be followed by itself, which spares copying a long history to lear
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -26,7 +26,6 @@ class States:
     def __init__(self, first: dict[str, Any], steps: Sequence[Step]) -> None:
         self._first, self._steps = first, steps
         self._whole = _Versions(first, [step.patch for step in steps])
-        self._fields: dict[str, _Versions] = {}
 
     def before(self, position: int) -> dict[str, Any]:
         """The state before a step, or with the number of steps, the last. `LookupError` if a patch does not fit."""
@@ -34,16 +33,15 @@ class States:
 
     def field_before(self, position: int, name: str) -> dict[str, Any]:
         """The same, cut down to one field. It is empty while the field is not set."""
-        positions, ops = self._by_field[name]
-        if name not in self._fields:
-            first = {name: self._first[name]} if name in self._first else {}
-            self._fields[name] = _Versions(first, [(op,) for op in ops])
-        return self._fields[name].after(bisect_left(positions, position))
+        return self._field(name).before(position)
+
+    def length_before(self, position: int, name: str) -> int | None:
+        """How many items a field has before a step, or None if it is no list. The list is not rebuilt for that."""
+        return self._field(name).length_before(position)
 
     def ops(self, name: str, start: int, stop: int) -> list[Op]:
         """What the steps from `start` up to `stop` did to a field."""
-        positions, ops = self._by_field[name]
-        return ops[bisect_left(positions, start) : bisect_left(positions, stop)]
+        return self._field(name).between(start, stop)
 
     def inside(self, position: int) -> States:
         """The states of the subgraph that ran in a step."""
@@ -51,16 +49,42 @@ class States:
         around = self.before(position if step.base is None else step.base)
         return States(patches.apply(around, step.opening) if step.opening else around, step.steps)
 
+    def _field(self, name: str) -> _Field:
+        return self._fields.get(name) or _Field(name, self._first, [])
+
     @cached_property
-    def _by_field(self) -> dict[str, tuple[list[int], list[Op]]]:
-        """Each field's operations, and the positions of their steps."""
-        found: dict[str, tuple[list[int], list[Op]]] = defaultdict(lambda: ([], []))
+    def _fields(self) -> dict[str, _Field]:
+        found = defaultdict(list)
         for position, step in enumerate(self._steps):
             for op in step.patch:
-                positions, ops = found[patches.split(op["path"])[0]]
-                positions.append(position)
-                ops.append(op)
-        return found
+                found[patches.split(op["path"])[0]].append((position, op))
+        return {name: _Field(name, self._first, ops) for name, ops in found.items()}
+
+
+class _Field:
+    def __init__(self, name: str, first: dict[str, Any], ops: list[tuple[int, Op]]) -> None:
+        """`ops` are the field's operations, each with the position of its step."""
+        self._name = name
+        self._positions, self._ops = [position for position, _ in ops], [op for _, op in ops]
+        self._versions = _Versions({name: first[name]} if name in first else {}, [(op,) for op in self._ops])
+
+    def before(self, position: int) -> dict[str, Any]:
+        return self._versions.after(bisect_left(self._positions, position))
+
+    def between(self, start: int, stop: int) -> list[Op]:
+        return self._ops[bisect_left(self._positions, start) : bisect_left(self._positions, stop)]
+
+    def length_before(self, position: int) -> int | None:
+        done = bisect_left(self._positions, position)
+        edited = self._edits[bisect_right(self._edits, done) - 1]
+        value = self._versions.after(edited).get(self._name)
+        return len(value) + done - edited if isinstance(value, list) else None
+
+    @cached_property
+    def _edits(self) -> list[int]:
+        """How many operations were done at the start, and after each one that is no append."""
+        end = f"{patches.pointer(self._name)}/-"
+        return [0, *(done for done, op in enumerate(self._ops, 1) if op["path"] != end)]
 
 
 class _Versions:

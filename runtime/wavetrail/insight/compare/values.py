@@ -65,16 +65,14 @@ class Values:
         for place in places:
             if any(place[:depth] in whole for depth in range(1, len(place))) or set(place) & set(self.ignore):
                 continue
-            in_a = a.field_after(place[0])
-            appended = len(place) > 1 and place[-1] == "-" and isinstance(_at(in_a, place[:-1]), list)
-            keys = place[:-1] if appended else place
-            path = _path(in_a if _at(in_a, keys) is not ABSENT else b.field_after(keys[0]), keys)
-            if not appended:
-                found += self._within(keys[0], path, keys[-1], _at(in_a, keys), _at(b.field_after(keys[0]), keys))
+            if (path := _appended_to(a, place)) is None:
+                in_a, in_b = a.field_after(place[0]), b.field_after(place[0])
+                path = _path(in_a if _at(in_a, place) is not ABSENT else in_b, place)
+                found += self._within(place[0], path, place[-1], _at(in_a, place), _at(in_b, place))
                 continue
             items = ([op.get("value") for op in side.get(place, [])] for side in (left, right))
             for at, (one, other) in enumerate(zip_longest(*items, fillvalue=ABSENT)):
-                found += self._within(keys[0], f"{path}[+{at}]", keys[-1], one, other)
+                found += self._within(place[0], f"{path}[+{at}]", place[-2], one, other)
         return found
 
     def _within(self, field: str, path: str, name: str, a: Any, b: Any) -> Iterator[Difference]:
@@ -105,6 +103,17 @@ def _places(visit: Visit) -> dict[tuple[str, ...], list[Op]]:
         # Setting a field is the same deed whether or not the field was there before.
         places[keys[:-1] if shifts else keys].append(op if shifts or op["op"] != "add" else {**op, "op": "replace"})
     return places
+
+
+def _appended_to(visit: Visit, place: tuple[str, ...]) -> str | None:
+    """The path of the list whose end `place` is, if it is one."""
+    field, keys = place[0], place[:-1]
+    if not keys or place[-1] != "-":
+        return None
+    if keys == (field,):
+        return None if visit.length_after(field) is None else safe(field)
+    state = visit.field_after(field)
+    return _path(state, keys) if isinstance(_at(state, keys), list) else None
 
 
 def _at(value: Any, keys: tuple[str, ...]) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.insight.grid import Grid, Row, grids
-from wavetrail.insight.text import gist, safe
+from wavetrail.insight.text import count, gist, safe
 from wavetrail.insight.words import from_the_difference
 
 if TYPE_CHECKING:
@@ -46,6 +46,8 @@ def _lap(row: Row, fields: list[str]) -> dict[str, Any]:
 
 
 def _moved_to(row: Row, name: str) -> str:
+    if length := row.visits[-1].length_after(name):
+        return count(length, "item")
     state = row.visits[-1].field_after(name)
     new = state.get(name)
     if isinstance(new, str) and len(new) > _FITS:
