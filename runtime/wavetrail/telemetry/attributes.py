@@ -145,7 +145,7 @@ class SpanWriter:
                     "wavetrail.status": summary["status"],
                     "wavetrail.graph": orjson.dumps(body["graph"]).decode(),
                     "wavetrail.loops": orjson.dumps(loops).decode(),
-                    "wavetrail.input": self.outgoing(_as_patch(body["input"]), MAX_INPUT_BYTES)[0],
+                    "wavetrail.input": self._fitted(_as_patch(body["input"]), MAX_INPUT_BYTES)[0],
                     "wavetrail.run": orjson.dumps(self._rest_of_run(summary, body)).decode(),
                 }
             )
@@ -178,17 +178,23 @@ class SpanWriter:
         }
         return always | {name: part for name, part in sometimes.items() if part}
 
-    def outgoing(self, diff: bytes, limit: int = MAX_DIFF_BYTES) -> tuple[str, bool]:
+    def outgoing(self, diff: bytes) -> tuple[str, bool]:
         """A patch as it may leave the process, and whether it was cut to fit."""
+        if self._with_values and len(diff) <= MAX_DIFF_BYTES:
+            return diff.decode(), False
+        return self._fitted(orjson.loads(diff))
+
+    def _fitted(self, patch: list[Any], limit: int = MAX_DIFF_BYTES) -> tuple[str, bool]:
         if not self._with_values:
-            diff = orjson.dumps([{"op": op["op"], "path": op["path"]} for op in orjson.loads(diff)])
-        return (diff.decode(), False) if len(diff) <= limit else (_cut(diff, limit), True)
+            patch = [{"op": op["op"], "path": op["path"]} for op in patch]
+        text = orjson.dumps(patch)
+        return (text.decode(), False) if len(text) <= limit else (_cut([*patch], len(text), limit), True)
 
     def _patch(self, patch: Any) -> orjson.Fragment:
-        return orjson.Fragment(self.outgoing(orjson.dumps(patch))[0])
+        return orjson.Fragment(self._fitted(patch)[0])
 
     def _fields(self, fields: Json) -> orjson.Fragment:
-        return orjson.Fragment(self.outgoing(_as_patch(fields))[0])
+        return self._patch(_as_patch(fields))
 
     def _text(self, problem: str) -> str:
         """An error's text may quote the state, so it counts as a value."""
@@ -228,17 +234,15 @@ def _fields_changed(steps: Iterable[Json]) -> Iterable[str]:
         yield from _fields_changed(step.get("steps", ()))
 
 
-def _as_patch(fields: Json | orjson.Fragment) -> bytes:
-    parsed = orjson.loads(orjson.dumps(fields)) if isinstance(fields, orjson.Fragment) else fields
-    return orjson.dumps([{"op": "add", "path": patches.pointer(key), "value": value} for key, value in parsed.items()])
+def _as_patch(fields: Json) -> list[Any]:
+    return [{"op": "add", "path": patches.pointer(key), "value": value} for key, value in fields.items()]
 
 
-def _cut(diff: bytes, limit: int) -> str:
+def _cut(patch: list[Any], size: int, limit: int) -> str:
     """The largest values give way first, and are marked `cut`. A last operation counts any that are left out."""
-    patch = orjson.loads(diff)
     values = [orjson.dumps(op.get("value")) for op in patch]
     room = limit - 100
-    excess = len(diff) - room
+    excess = size - room
     for at in sorted(range(len(patch)), key=lambda at: -len(values[at])):
         if excess <= 0 or len(values[at]) <= _LONGEST_CUT_VALUE:
             break

@@ -9,8 +9,7 @@ from __future__ import annotations
 import logging
 import os
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -33,14 +32,20 @@ def bind(ids: Mapping[str, Any]) -> None:
         structlog_context.bind_contextvars(**ids)
 
 
-@contextmanager
-def bound(ids: Mapping[str, Any]) -> Iterator[None]:
-    """Like `bind`, for the length of a block."""
-    with ExitStack() as stack:
-        stack.callback(_ids.reset, _ids.set(ids))
-        if structlog_context := sys.modules.get("structlog.contextvars"):
-            stack.enter_context(structlog_context.bound_contextvars(**ids))
-        yield
+class bound:
+    """Like `bind`, for the length of a `with` block."""
+
+    def __init__(self, ids: Mapping[str, Any]) -> None:
+        self._ids = ids
+
+    def __enter__(self) -> None:
+        self._token, self._structlog = _ids.set(self._ids), sys.modules.get("structlog.contextvars")
+        self._tokens = self._structlog.bind_contextvars(**self._ids) if self._structlog else {}
+
+    def __exit__(self, *_: object) -> None:
+        _ids.reset(self._token)
+        if self._structlog:
+            self._structlog.reset_contextvars(**self._tokens)
 
 
 def log_ids(record: logging.LogRecord) -> bool:

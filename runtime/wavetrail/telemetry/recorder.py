@@ -95,7 +95,7 @@ class Recorder:
             "span_id": out.spans.span_id,
             "parent_span_id": out.spans.parent_span_id,
             "graph": relabelled(shape, out.masker.text),
-            "input": orjson.Fragment(orjson.dumps(mirror.state)),
+            "input": dict(mirror.state),  # The mirror edits only lists that it has first copied.
         }
         if parent:
             self.summary["parent_id"] = parent["id"]
