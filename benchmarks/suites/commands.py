@@ -5,9 +5,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.harness import expect, print_table
+from benchmarks.harness import expect, table
 from wavetrail import Graph
 
 WAVETRAIL = Path(sys.executable).with_name("wavetrail")
@@ -40,7 +41,7 @@ def seconds(store: Path, command: str, wanted: str) -> float:
     return taken
 
 
-def main(rounds: int) -> None:
+def main(rounds: int) -> Iterator[str]:
     commands = {
         "--help": "dashboard",
         "list": "winds",
@@ -57,4 +58,4 @@ def main(rounds: int) -> None:
             [command, *(f"{min(seconds(store, command, wanted) for _ in range(rounds)):.2f} s" for store in stores)]
             for command, wanted in commands.items()
         ]
-    print_table(["wavetrail", *(f"{size:,} runs, {size:,} steps" for size in SIZES)], rows)
+    yield table(["wavetrail", *(f"{size:,} runs, {size:,} steps" for size in SIZES)], rows)
