@@ -6,7 +6,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import expect, table
