@@ -53,8 +53,9 @@ class Terminal:
 
     def paragraph(self, lead: Text | str, *parts: Text | str) -> None:
         """Text that wraps, with later lines indented as far as `lead` reaches."""
-        lead = joined(lead)
-        for line in joined(*parts).wrap(self._console, max(self.width - lead.cell_len, 20)):
+        lead, text = joined(lead), joined(*parts)
+        room = max(self.width - lead.cell_len, 20)
+        for line in [text] if text.cell_len <= room else text.wrap(self._console, room):
             self.whole(lead, line)
             lead = styled(" " * lead.cell_len)
 
