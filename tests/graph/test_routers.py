@@ -33,7 +33,11 @@ def test_a_score_is_judged_on_the_scale_of_the_bar(options, routes):
 
 @pytest.mark.parametrize(
     ("state", "node"),
-    [({"score": '```json\n{"score": 0.9}\n```'}, "publish"), ({"score": "2/10"}, "reject"), ({"score": None}, "review")],
+    [
+        ({"score": '```json\n{"score": 0.9}\n```'}, "publish"),
+        ({"score": "2/10"}, "reject"),
+        ({"score": None}, "review"),
+    ],
 )
 def test_a_threshold_routes_a_run(state, node):
     routes = {"above": "publish", "below": "reject", "unsure": "review"}

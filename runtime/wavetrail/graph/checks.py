@@ -100,7 +100,9 @@ def _loop_rules(declared: Declaration, plan: Plan) -> Iterator[str]:
 def _endless_loops(declared: Declaration, plan: Plan) -> Iterator[str]:
     """A cycle of edges that have no conditions never ends by itself."""
     certain = {
-        name: [edge.target for edge in place.edges if not edge.cond and edge.route is None and edge.target in plan.places]
+        name: [
+            edge.target for edge in place.edges if not edge.cond and edge.route is None and edge.target in plan.places
+        ]
         for name, place in plan.places.items()
     }
     in_loops = [name for loop in plan.loops for name in loop.nodes]

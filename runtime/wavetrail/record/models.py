@@ -129,27 +129,27 @@ class Step(Model):
     wave: int
     span_id: str = ""
     status: StepStatus = "ok"
-    patch: list[Op] = []
+    patch: list[Op] = Field(default_factory=list)
     lap: int = 1
     """The lap of the innermost loop around the node, and 1 outside loops."""
     start_ns: Time = 0
     end_ns: Time | None = None
     queued_ns: Time = 0
     """How long a limit kept the step waiting before `start_ns`."""
-    after: list[int] = []
+    after: list[int] = Field(default_factory=list)
     """The steps that led directly to this one, as positions in the same list of steps."""
-    reads: list[str] = []
+    reads: list[str] = Field(default_factory=list)
     """The fields that the node read."""
-    writes: list[str] = []
+    writes: list[str] = Field(default_factory=list)
     """The fields that the node wrote, also where the value stayed the same."""
-    sets: list[str] = []
+    sets: list[str] = Field(default_factory=list)
     """Those of them that it set past their reducer."""
-    condition_reads: list[str] = []
+    condition_reads: list[str] = Field(default_factory=list)
     """The fields that the conditions on its edges read."""
-    edges: list[int] = []
+    edges: list[int] = Field(default_factory=list)
     """The edges taken, as positions in the graph's edges. The node's other conditions did not hold."""
     attempts: int = 1
-    errors: list[Error] = []
+    errors: list[Error] = Field(default_factory=list)
     """One for each attempt that failed."""
     degraded: Literal["fallback", "default"] | None = None
     """Set when a fallback or a router's default stood in for the node's own result."""
@@ -163,17 +163,17 @@ class Step(Model):
     """Set if its subgraph was stopped, so that nothing after it ran."""
     ahead: bool = False
     """Set if it started before its wave, which the run then never reached. It is no part of the path."""
-    preset: dict[str, Literal["reset", "edit", "lost"]] = {}
+    preset: dict[str, Literal["reset", "edit", "lost"]] = Field(default_factory=dict)
     """The fields that were set just before it, by a loop's `reset` or by a person, or that steps which are missing
     from an imported trace may have set. Its patch includes that."""
-    spans: list[Span] = []
-    steps: list[Step] = []
+    spans: list[Span] = Field(default_factory=list)
+    steps: list[Step] = Field(default_factory=list)
     """A subgraph's own steps. They count their own waves, and their patches apply to the state that it began
     with, which is the state before step `base` of this step's list, patched with `opening`."""
     base: int | None = None
     """Null for this step's own position."""
-    opening: list[Op] = []
-    loops: list[Loop] = []
+    opening: list[Op] = Field(default_factory=list)
+    loops: list[Loop] = Field(default_factory=list)
     """A subgraph's own loops."""
     graph: Shape | None = None
     """The subgraph's shape, if the node made it at run time."""

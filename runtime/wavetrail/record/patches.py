@@ -23,6 +23,8 @@ def pointer(key: str) -> str:
 
 
 def split(path: str) -> list[str]:
+    if "~" not in path:
+        return path.split("/")[1:]
     return [part.replace("~1", "/").replace("~0", "~") for part in path.split("/")[1:]]
 
 
