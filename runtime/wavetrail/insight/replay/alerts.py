@@ -1,4 +1,4 @@
-"""What the viewer puts at the top: what an imported run lacks, why a run ended early, its findings, and a branch that was slow."""
+"""What the viewer puts at the top: gaps, why a run ended early, its questions and its findings."""
 
 from __future__ import annotations
 
