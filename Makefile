@@ -4,11 +4,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 JAEGER := .tools/jaeger
+TEMPORAL := .tools/temporal/bin/temporal
 # Frameworks whose pins clash with the rest are tested in environments of their own.
 ENVIRONMENTS := $(patsubst tests/adapters/environments/%.txt,.tools/env-%/.installed,\
 	$(wildcard tests/adapters/environments/*.txt))
 
-.PHONY: help demo test lint bench jaeger environments
+.PHONY: help demo test lint bench jaeger temporal environments
 .DELETE_ON_ERROR:
 
 help:
@@ -17,15 +18,17 @@ help:
 	@echo "make lint          check style, types and import directions"
 	@echo "make bench         compare a traced node with Burr and LangGraph"
 	@echo "make jaeger        build the Jaeger that the tests use (needs Go)"
+	@echo "make temporal      install the Temporal server that the tests use (needs micromamba)"
 	@echo "make environments  install the frameworks that are tested apart, in .tools"
 	@echo "demo, test and bench take options, as in: make demo ARGS='--port 9000'"
 
 demo: $(VENV)/.extra-dashboard
 	$(BIN)/wavetrail demo --open $(ARGS)
 
-# Without Jaeger or an environment, their tests skip and say why, or fail if CI=true.
+# Without Jaeger, Temporal or an environment, their tests skip and say why, or fail if CI=true.
 test: $(VENV)/.extra-dev
 	@$(MAKE) --no-print-directory jaeger || echo "Going on without Jaeger."
+	@$(MAKE) --no-print-directory temporal || echo "Going on without Temporal."
 	@$(MAKE) --no-print-directory --keep-going environments || echo "Going on without some environments."
 	$(BIN)/python -m pytest $(ARGS)
 
@@ -39,6 +42,8 @@ bench: $(VENV)/.extra-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 jaeger: $(JAEGER)
+
+temporal: $(TEMPORAL)
 
 environments: $(ENVIRONMENTS)
 
@@ -56,6 +61,10 @@ $(JAEGER): tests/tools/jaeger/go.mod tests/tools/jaeger/go.sum
 	cd tests/tools/jaeger && go build -buildvcs=false -gcflags=all='-N -l' -ldflags='-s -w' \
 		-o "$(CURDIR)/$@" github.com/jaegertracing/jaeger/cmd/jaeger
 	@touch $@
+
+$(TEMPORAL):
+	@command -v micromamba >/dev/null || { echo "Installing Temporal needs micromamba, which is not on PATH."; exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/temporal" --channel conda-forge temporalio-cli
 
 # pip, unlike faster installers, follows the user's own index and certificate settings.
 $(VENV)/.extra-%: pyproject.toml | $(BIN)/python
