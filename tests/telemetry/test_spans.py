@@ -5,12 +5,12 @@ import threading
 
 import pytest
 from opentelemetry import trace
-from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
+from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ALWAYS_ON, ParentBased
 from opentelemetry.trace import StatusCode
 
 from tests.support.graphs import PATIENCE, both_ways, failure, sketch, waves
 from tests.support.spans import collected
-from wavetrail import END, configure
+from wavetrail import END, ask, configure
 
 pytestmark = both_ways
 
@@ -153,3 +153,15 @@ def test_sampling_thins_the_spans_and_never_the_record(go):
 
     assert (list(spans), waves(run)) == ([], "a | b")
     assert len({step.span_id for step in run.steps}) == 2
+
+
+@pytest.mark.parametrize("sampled", [True, False])
+def test_a_run_is_sent_whole_or_not_at_all_however_often_it_is_resumed(go, sampled):
+    graph = sketch("a>b", a=lambda s: {"x": ask("x?")}, b=lambda s: {"y": ask("y?")})
+    with collected(sampler=ParentBased(ALWAYS_ON if sampled else ALWAYS_OFF)) as spans:
+        run = go(graph)
+        while run.status == "paused":
+            run = graph.resume(run.id, answers={run.snapshot.questions[0].id: 1})
+
+    assert (run.status, run.snapshot.sampled) == ("completed", sampled)
+    assert [span.name for span in spans] == (["a", ROOT, "a", "b", ROOT, "b", ROOT] if sampled else [])

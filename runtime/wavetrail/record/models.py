@@ -238,12 +238,23 @@ class Summary(Model):
     imported: bool = False
     """Set if it was rebuilt from a trace. Only then can its status be `unknown`."""
 
+    @property
+    def can_fork(self) -> bool:
+        """A watched workflow has no graph that Wavetrail could run, and a trace is too little to go on from."""
+        return self.source == "wavetrail" and not self.imported
+
+    @property
+    def can_resume(self) -> bool:
+        return self.can_fork and self.status in ("paused", "failed", "cancelled", "crashed")
+
 
 class Snapshot(Summary):
     """One run of a workflow."""
 
     span_id: str = ""
     parent_span_id: str | None = None
+    sampled: bool = True
+    """False if a sampler dropped the run's trace. A resumed run keeps to that."""
     graph: Shape
     input: dict[str, Any]
     state: dict[str, Any]

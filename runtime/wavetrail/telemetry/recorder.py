@@ -104,6 +104,8 @@ class Recorder:
         if earlier:
             self._go_on(earlier)
         else:
+            if not out.spans.span.get_span_context().trace_flags.sampled:
+                self._body["sampled"] = False
             self.top.write(b"run", {"summary": self.summary, "body": self._body})
 
     def _encoded(self, fields: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -113,9 +115,8 @@ class Recorder:
         record, top, (wave, edit) = earlier.record, self.top, earlier.edit
         self.summary |= {part: record[part] for part in ("trace_id", "start_ns", "parent_id") if part in record}
         self.summary["tags"] = record.get("tags", {}) | self.summary["tags"]
-        self._body |= {
-            part: record[part] for part in ("span_id", "parent_span_id", "input", "parent") if part in record
-        }
+        as_begun = ("span_id", "parent_span_id", "sampled", "input", "parent")
+        self._body |= {part: record[part] for part in as_begun if part in record}
         self._body["answers"] = record.get("answers", {}) | self._encoded(earlier.answers)
         self._body["edits"] = [each for each in record.get("edits", ()) if each["step"] <= len(earlier.steps)]
         if edit:
@@ -211,6 +212,7 @@ class Recorder:
 
 
 def _in_trace_of(record: Mapping[str, Any]) -> AbstractContextManager[Any]:
-    """Below the span with which the run began."""
-    began = SpanContext(int(record["trace_id"], 16), int(record["span_id"], 16), True, TraceFlags(TraceFlags.SAMPLED))
+    """Below the span with which the run began, so that a sampler can make the same choice as it did then."""
+    flags = TraceFlags(TraceFlags.SAMPLED if record.get("sampled", True) else TraceFlags.DEFAULT)
+    began = SpanContext(int(record["trace_id"], 16), int(record["span_id"], 16), True, flags)
     return use_span(NonRecordingSpan(began))
