@@ -4,7 +4,7 @@ from typing import get_args
 import pytest
 
 from wavetrail import Graph, RunFailed
-from wavetrail.cli.listing import STATUSES
+from wavetrail.cli.options import STATUSES
 from wavetrail.record.models import RunStatus
 
 

@@ -38,6 +38,16 @@ def test_old_runs_go_unless_they_are_running_or_paused(store):
     going.abandon()
 
 
+@pytest.mark.parametrize("origin", [{"imported": True}, {"source": "langgraph"}], ids=["imported", "watched"])
+def test_a_paused_run_that_cannot_be_resumed_goes_by_its_age_and_keeps_no_parent(store, origin):
+    keep(store, "parent", 1)
+    keep(store, "old", 2, status="paused", parent_id="parent", **origin)
+    keep(store, "new", 3, status="paused", parent_id="parent", end_ns=NEW, **origin)
+
+    assert ids(prune(store, CUT).deleted) == {"old", "parent"}
+    assert statuses(store) == {"new": "paused"}
+
+
 def test_a_crashed_run_is_as_old_as_its_last_step(store):
     writing = begin(store, "a1")
     writing.append(journal.line(b"step", orjson.dumps(orjson.loads(STEP) | {"end_ns": NEW})))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, get_args
 
 import click
 
-from wavetrail.cli.options import chosen_store, command_line, parse_moment, store_option
+from wavetrail.cli.options import STATUSES, chosen_store, command_line, parse_moment, store_option
 from wavetrail.errors import RecordError
 from wavetrail.insight.text import count, safe, tag
 
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from wavetrail.record.models import Summary
     from wavetrail.stores import Store
 
-# The same as `models.RunStatus`, which would cost every command an import of pydantic.
-STATUSES = ("completed", "stopped", "failed", "running", "paused", "cancelled", "crashed", "unknown")
 _SCREENFUL = 20
 
 

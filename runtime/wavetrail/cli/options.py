@@ -8,6 +8,9 @@ from datetime import UTC, datetime, timedelta
 
 import click
 
+# The same as `models.RunStatus`, which would cost every command an import of pydantic.
+STATUSES = ("completed", "stopped", "failed", "running", "paused", "cancelled", "crashed", "unknown")
+
 _STORE = "wavetrail.store"
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 

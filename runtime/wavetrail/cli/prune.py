@@ -6,10 +6,10 @@ from datetime import datetime
 
 import click
 
-from wavetrail.cli.options import chosen_store, parse_moment, store_option
+from wavetrail.cli.options import STATUSES, chosen_store, parse_moment, store_option
 from wavetrail.insight.text import count, safe
 
-_STATUSES = ("completed", "stopped", "failed", "cancelled", "crashed")
+_STATUSES = [status for status in STATUSES if status != "running"]
 
 
 @click.command()
@@ -28,7 +28,7 @@ _STATUSES = ("completed", "stopped", "failed", "cancelled", "crashed")
 def prune(before: datetime, name: str | None, status: str | None, dry_run: bool) -> None:
     """Delete old runs.
 
-    Runs that are running or paused are spared, and so are the parents of forks that can still be resumed.
+    Runs that are running or wait to be resumed are spared, and so are the parents of forks that can still be resumed.
     """
     from wavetrail.stores import open_store, pruning
 

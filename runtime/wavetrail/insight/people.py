@@ -7,16 +7,7 @@ from typing import TYPE_CHECKING, Any
 from wavetrail.insight.text import listed, safe
 
 if TYPE_CHECKING:
-    from wavetrail.record.models import Parent, Snapshot, Summary
-
-
-def can_fork(run: Summary) -> bool:
-    """A watched workflow has no graph that Wavetrail could run, and a trace is too little to go on from."""
-    return run.source == "wavetrail" and not run.imported
-
-
-def can_resume(run: Summary) -> bool:
-    return can_fork(run) and run.status in ("paused", "failed", "cancelled", "crashed")
+    from wavetrail.record.models import Parent, Snapshot
 
 
 def edits(run: Snapshot) -> list[tuple[str, dict[str, Any]]]:

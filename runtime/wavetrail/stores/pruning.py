@@ -1,7 +1,7 @@
 """Delete old runs, on request or as `keep_days` says.
 
-Whatever its age, a run stays if it is running or paused, or if a fork that can still be resumed descends from it:
-resuming a fork reads its parent. A run that cannot be read stays too, since its age is unknown.
+Whatever its age, a run stays if it is running or waits to be resumed, or if a fork that can still be resumed descends
+from it: resuming a fork reads its parent. A run that cannot be read stays too, since its age is unknown.
 """
 
 from __future__ import annotations
@@ -20,7 +20,6 @@ from wavetrail.stores.base import Store, Unreadable, summarise
 if TYPE_CHECKING:
     from wavetrail.record.models import Summary
 
-_IN_USE: Final = ("running", "paused")
 _OVER: Final = ("completed", "stopped")
 _SECONDS_BETWEEN: Final = 3600
 
@@ -47,17 +46,22 @@ def prune(
             needed.add(run.id)
 
     for run in runs.values():
-        if run.status in _IN_USE or (run.status not in _OVER and run.id not in old):
+        if _in_use(run) or (run.can_resume and run.id not in old):
             spare_ancestors(run)
     pruned = Pruned([], [])
     for run in old.values():  # Newest first, so a fork's fate is known before its parent's.
-        if run.status not in _IN_USE and run.id not in needed and (dry_run or _delete(store, run)):
+        if not _in_use(run) and run.id not in needed and (dry_run or _delete(store, run)):
             pruned.deleted.append(run)
         elif store.revision(run.id) is not None:
             pruned.spared.append(run)
-            if run.status not in _OVER:
+            if run.can_resume:
                 spare_ancestors(run)
     return pruned
+
+
+def _in_use(run: Summary) -> bool:
+    """A paused run that was imported or only watched is never resumed, so it would otherwise stay for ever."""
+    return run.status == "running" or (run.status == "paused" and run.can_resume)
 
 
 def _last_active_ns(store: Store, run: Summary) -> float:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from wavetrail.cli.options import command_line
 from wavetrail.cli.views.changes import print_values
 from wavetrail.cli.views.terminal import Terminal, styled
-from wavetrail.insight.people import can_resume, edits
+from wavetrail.insight.people import edits
 from wavetrail.insight.text import long
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def print_questions(terminal: Terminal, run: Snapshot) -> None:
 
 def print_next_command(terminal: Terminal, run: Snapshot, code: Sequence[str]) -> None:
     """`code` has the options that name the graph, if they are known."""
-    if can_resume(run):
+    if run.can_resume:
         answers = [word for one in run.questions for word in ("--answer", f"{one.id}=VALUE")]
         label, words = "To go on", ["resume", run.id, *(code or ["--graph", "MODULE:NAME"]), *answers]
     elif run.parent:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.insight.people import can_fork, can_resume, edits, origin
+from wavetrail.insight.people import edits, origin
 from wavetrail.insight.replay.steps import field_views
 from wavetrail.insight.text import long, safe
 
@@ -16,7 +16,7 @@ def people(snapshot: Snapshot) -> dict[str, Any]:
     """A question's `id` is as it was recorded, to send back, and its `label` is the same for showing."""
     parent = snapshot.parent
     return {
-        "can": {"resume": can_resume(snapshot), "fork": can_fork(snapshot)},
+        "can": {"resume": snapshot.can_resume, "fork": snapshot.can_fork},
         "questions": [{"id": one.id, "label": safe(one.id), "text": long(one.question)} for one in snapshot.questions],
         "answers": field_views(snapshot.answers),
         "edits": [[title, field_views(values)] for title, values in edits(snapshot)],
