@@ -18,8 +18,9 @@ from wavetrail.record.mirror import Change, Mirror
 from wavetrail.record.scalars import clean
 from wavetrail.record.values import MISSING, copy
 from wavetrail.telemetry.failures import message_of
-from wavetrail.telemetry.levels import Level, StepRecord
+from wavetrail.telemetry.levels import Level
 from wavetrail.telemetry.recorder import Recorder
+from wavetrail.telemetry.steps import StepRecord
 
 CANCELLATIONS = (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit, SystemExit)
 

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from wavetrail.graph.parts import Edge
     from wavetrail.graph.policies import Slots
     from wavetrail.record.mirror import Change
-    from wavetrail.telemetry.levels import StepRecord
+    from wavetrail.telemetry.steps import StepRecord
 
 _FIELD, _INDEX = attrgetter("field"), attrgetter("index")
 

@@ -9,10 +9,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Span
+
+_LONGEST_ATTRIBUTE = 2_000
 
 
 class Tokens(NamedTuple):
@@ -51,3 +53,9 @@ def calls(spans: Iterable[Span]) -> list[Call]:
         totals[span.span_id] = Tokens.sum([own, below])
         found.append(Call(span, depth, own))
     return found[::-1]
+
+
+def shortened(value: Any) -> Any:
+    """A model's span often repeats the whole history, which would make the record grow with its square."""
+    too_long = isinstance(value, str) and len(value) > _LONGEST_ATTRIBUTE
+    return value[:_LONGEST_ATTRIBUTE] + "…" if too_long else value

@@ -20,11 +20,12 @@ from opentelemetry.trace import StatusCode
 
 from wavetrail import settings
 from wavetrail.adapters.guard import Guard
+from wavetrail.record.calls import shortened
 from wavetrail.record.encoding import Encoder
 from wavetrail.telemetry import failures
-from wavetrail.telemetry.levels import StepRecord, shortened
 from wavetrail.telemetry.outlets import Outlets
 from wavetrail.telemetry.scope import owner_in
+from wavetrail.telemetry.steps import StepRecord
 
 if TYPE_CHECKING:
     from wavetrail.adapters.langgraph.runs import GraphRun

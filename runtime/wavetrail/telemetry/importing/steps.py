@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from wavetrail.record import patches
+from wavetrail.record.calls import shortened
 from wavetrail.record.encoding import Encoder
 from wavetrail.record.journal import MAX_NESTING
 from wavetrail.record.models import Edge, Node, Shape
@@ -16,7 +17,6 @@ from wavetrail.telemetry.importing.parts import Damaged, Inside, RestOfRun, erro
 from wavetrail.telemetry.importing.sittings import TracedRun, TracedStep
 from wavetrail.telemetry.importing.values import State, Values
 from wavetrail.telemetry.inner import usage
-from wavetrail.telemetry.levels import shortened
 
 Json = dict[str, Any]
 
