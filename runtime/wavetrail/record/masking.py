@@ -20,6 +20,8 @@ from wavetrail.record.scalars import is_json_key
 from wavetrail.record.values import Kind, attributes, kind_of
 
 MASK: Final = re.compile(r"\[masked:\d+\]")
+# A record may come from anywhere, and `Masker.recall` takes memory for each number, so a long one is not believed.
+_NUMBERED = re.compile(rb"\[masked:(\d{1,5})\]")
 
 # A shorter secret is masked only under its name: looking for it elsewhere would garble ordinary text.
 _SHORTEST_SOUGHT = 6
@@ -27,6 +29,11 @@ _SHORTEST_SOUGHT = 6
 _SHORTEST_PHRASE = 16
 _DEPTH = 3
 _MOST_PLAIN_KEYS = 4096
+
+
+def mask_numbers(json: bytes) -> set[int]:
+    """The numbers of the masks in some JSON."""
+    return {*map(int, _NUMBERED.findall(json))}
 
 
 def _named(holder: Any) -> Mapping[Any, Any]:

@@ -7,7 +7,6 @@ All that leaves has been encoded and masked.
 from __future__ import annotations
 
 import os
-import re
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -19,6 +18,7 @@ from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags, use_s
 
 from wavetrail.errors import RecordError
 from wavetrail.record import journal
+from wavetrail.record.masking import mask_numbers
 from wavetrail.record.mirror import Mirror
 from wavetrail.record.remasking import relabelled
 from wavetrail.record.scalars import clean
@@ -72,8 +72,8 @@ class Recorder:
         with _in_trace_of(earlier.record) if earlier else nullcontext():
             out = self._out = Outlets(self.id, clean(name), source, start_ns, store, owned)
         if earlier:
-            numbers = re.findall(rb"\[masked:(\d+)\]", orjson.dumps([earlier.record, [*earlier.secrets]]))
-            out.masker.recall(earlier.secrets, max(map(int, numbers), default=0))
+            numbers = mask_numbers(orjson.dumps([earlier.record, [*earlier.secrets]]))
+            out.masker.recall(earlier.secrets, max(numbers, default=0))
         out.masker.inherit(secrets)
         self._secrets_at_start = out.masker.sought
         if context is not None:

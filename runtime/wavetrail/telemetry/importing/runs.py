@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 import orjson
 
 from wavetrail.record import journal, patches
 from wavetrail.record.encoding import Encoder
-from wavetrail.record.masking import Masker
+from wavetrail.record.masking import Masker, mask_numbers
 from wavetrail.telemetry.attributes import checksum
 from wavetrail.telemetry.importing.gaps import Gaps
 from wavetrail.telemetry.importing.parts import Damaged, RestOfRun, errors_in
 from wavetrail.telemetry.importing.sittings import TracedRun
 from wavetrail.telemetry.importing.steps import Json, Steps, shape_of
 from wavetrail.telemetry.importing.values import State, Values
-
-_MASK = re.compile(rb"\[masked:(\d{1,5})\]")
 
 
 def rebuild(run: TracedRun) -> bytes:
@@ -74,7 +71,7 @@ def _rebuild(run: TracedRun) -> bytes:
     if last.span and (errors := errors_in(last.span.events)):
         body["error"] = {**errors[-1], "node": ended and ended.failed_node}
     lines = [*map(orjson.dumps, steps)]
-    gaps.masked = len({mask for text in (orjson.dumps([summary, body]), *lines) for mask in _MASK.findall(text)})
+    gaps.masked = len({mask for text in (orjson.dumps([summary, body]), *lines) for mask in mask_numbers(text)})
     return journal.assemble(summary, body | {"gaps": gaps.as_json()}, lines)
 
 
@@ -119,7 +116,7 @@ def _encoder(run: TracedRun) -> Encoder:
     sittings = run.sittings.values()
     levels = [*(sitting.steps for sitting in sittings), *run.subgraphs.values()]
     spans = [*(one.span for one in sittings if one.span), *(step.span for level in levels for step in level.values())]
-    numbers = _MASK.findall(orjson.dumps([[span.attributes, span.events] for span in spans]))
+    numbers = mask_numbers(orjson.dumps([[span.attributes, span.events] for span in spans]))
     masker = Masker()
-    masker.recall({}, max(map(int, numbers), default=0))
+    masker.recall({}, max(numbers, default=0))
     return Encoder(masker)
