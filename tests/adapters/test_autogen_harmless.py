@@ -68,7 +68,7 @@ def test_a_malformed_task_is_refused_by_autogen(task, caplog):
 
 
 def test_instrumenting_twice_gives_the_same_flow_and_records_once(monkeypatch):
-    monkeypatch.setattr(hooks, "_for_the_rest", None)
+    monkeypatch.setattr(hooks, "_for_all", None)
     team = diamond()
     instrument_all()
     instrument_all()

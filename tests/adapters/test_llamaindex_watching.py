@@ -16,7 +16,7 @@ from tests.support import spans
 from tests.support.llamaindex_flows import Draft, drive
 from wavetrail import instrument, load, runs
 from wavetrail.adapters import llamaindex
-from wavetrail.adapters.llamaindex.run import WatchedRun
+from wavetrail.adapters.llamaindex.runs import WatchedRun
 from wavetrail.adapters.llamaindex.work import Work
 
 CASES = {

@@ -13,7 +13,7 @@ from typing import Any
 
 from wavetrail.adapters.tracking import Tracker
 from wavetrail.adapters.trail import Stay, Trail
-from wavetrail.convergence import Detector
+from wavetrail.convergence import Detector, first_reason, widest_window
 from wavetrail.record.mirror import Change, Mirror
 from wavetrail.record.scalars import clean
 from wavetrail.record.values import MISSING, copy
@@ -129,11 +129,11 @@ class WatchedGraph:
             wave, causes = self._connect(node, after, wave)
             stay = self._trail.lap_due(node, wave, causes)
             if stay is None:  # It may yet prove to be a loop's head.
-                self._histories[node] = deque([copy(dict(state))], max(detector.window for detector in detectors))
+                self._histories[node] = deque([copy(dict(state))], widest_window(detectors))
                 return None
             history = self._histories[node]
             history.append(copy(dict(state)))
-            reason = next(filter(None, (detector.reason([*history], state.keys()) for detector in detectors)), None)
+            reason = first_reason(detectors, [*history], state.keys())
             if reason:
                 self.stop(stay, reason)
             return reason

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from wavetrail.adapters.autogen import hooks
-from wavetrail.adapters.autogen.conversation import Options
+from wavetrail.adapters.options import Options
 from wavetrail.convergence import Detector
 
 Flow = TypeVar("Flow")

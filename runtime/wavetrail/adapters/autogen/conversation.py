@@ -8,24 +8,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from wavetrail.adapters.autogen.messages import THREAD, entry, transcript
 from wavetrail.adapters.autogen.shape import shape_of
 from wavetrail.adapters.autogen.turns import Turn
+from wavetrail.adapters.options import Options
 from wavetrail.adapters.watch import Watch, WatchedStep
-from wavetrail.convergence import Detector, State
+from wavetrail.convergence import Detector, State, first_reason, widest_window
 
 _LIMITS = ("Maximum number of turns", "Maximum number of messages")
 """How `max_turns` and `MaxMessageTermination` begin their stop reasons, which is all that tells them apart."""
-
-
-@dataclass(frozen=True)
-class Options:
-    name: str | None = None
-    tags: Mapping[str, Any] | None = None
-    detectors: tuple[Detector, ...] = ()
 
 
 class Conversation:
@@ -119,11 +112,11 @@ class _Judge(Detector):
 
     @property
     def window(self) -> int:
-        return max(detector.window for detector in self._detectors)
+        return widest_window(self._detectors)
 
     def reason(self, history: Sequence[State], fields: Collection[str]) -> str | None:
         try:
-            return next(filter(None, (detector.reason(history, self._agents) for detector in self._detectors)), None)
+            return first_reason(self._detectors, history, self._agents)
         except Exception as error:
             self.error = error
             return None

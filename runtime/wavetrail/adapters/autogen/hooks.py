@@ -27,16 +27,17 @@ from autogen_agentchat.teams._group_chat._graph._digraph_group_chat import Graph
 from autogen_core import AgentId
 from opentelemetry import context as otel_context
 
-from wavetrail.adapters.autogen.conversation import Conversation, Options
+from wavetrail.adapters.autogen.conversation import Conversation
 from wavetrail.adapters.autogen.messages import task_messages
 from wavetrail.adapters.autogen.turns import Turn
 from wavetrail.adapters.guard import Guard
+from wavetrail.adapters.options import Options
 from wavetrail.telemetry.scope import OWNER_KEY
 
 guard = Guard("AutoGen")
 
 _watched: WeakKeyDictionary[Any, Options] = WeakKeyDictionary()
-_for_the_rest: Options | None = None
+_for_all: Options | None = None
 _running: dict[str, Conversation] = {}
 _turn: ContextVar[Turn | None] = ContextVar("wavetrail_autogen_turn", default=None)
 _fired: ContextVar[list[Any] | None] = ContextVar("wavetrail_autogen_edges", default=None)
@@ -48,9 +49,9 @@ def watch(flow: Any, options: Options) -> None:
 
 
 def watch_all() -> None:
-    global _for_the_rest
+    global _for_all
     _install()
-    _for_the_rest = Options()
+    _for_all = Options()
 
 
 @cache
@@ -77,7 +78,7 @@ def _wrap(cls: type, name: str, hook: Callable[..., Any]) -> None:
 
 def _run_stream(original: Any, flow: Any, /, *args: Any, **kwargs: Any) -> Any:
     stream = original(flow, *args, **kwargs)
-    options = _watched.get(flow, _for_the_rest)
+    options = _watched.get(flow, _for_all)
     return stream if options is None else _watch_stream(stream, flow, options, kwargs.get("task"))
 
 

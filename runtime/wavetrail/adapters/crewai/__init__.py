@@ -14,13 +14,14 @@ from typing import Any, Final
 
 from crewai.flow.runtime import Flow
 
-from wavetrail.adapters.crewai.runs import FlowRun, Options
+from wavetrail.adapters.crewai.runs import FlowRun
 from wavetrail.adapters.guard import Guard
+from wavetrail.adapters.options import Options
 from wavetrail.convergence import Detector
 from wavetrail.errors import WavetrailError
 
 _OPTIONS: Final = "_wavetrail"
-_guard = Guard("crewai")
+_guard = Guard("CrewAI")
 _current: ContextVar[FlowRun | None] = ContextVar("wavetrail_crewai_run", default=None)
 _for_all: Options | None = None
 

@@ -4,25 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 from typing import Any
 
 from crewai.flow.async_feedback.types import HumanFeedbackPending
 
-from wavetrail.adapters.crewai.shapes import events_of, satisfying, shape_of
+from wavetrail.adapters.crewai.shape import events_of, satisfying, shape_of
+from wavetrail.adapters.options import Options
 from wavetrail.adapters.tracking import fields_of
 from wavetrail.adapters.watch import Watch, WatchedStep
-from wavetrail.convergence import Detector
 from wavetrail.record.values import copy
-
-
-@dataclass(frozen=True)
-class Options:
-    name: str | None = None
-    tags: Mapping[str, Any] | None = None
-    detectors: tuple[Detector, ...] = ()
 
 
 class FlowRun:

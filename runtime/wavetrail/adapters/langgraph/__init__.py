@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from wavetrail.adapters.langgraph import hooks
-from wavetrail.adapters.langgraph.runs import Options
+from wavetrail.adapters.options import Options
 from wavetrail.convergence import Detector
 
 T = TypeVar("T")
@@ -22,7 +22,8 @@ def instrument(obj: T, *, name: str | None, tags: Mapping[str, Any] | None, dete
     hooks.install()
     before = hooks.options_of(obj) or Options()
     watched = copy.copy(obj)
-    hooks.mark(watched, Options(name or before.name, {**before.tags, **(tags or {})}, detectors or before.detectors))
+    tags = {**(before.tags or {}), **(tags or {})}
+    hooks.mark(watched, Options(name or before.name, tags, detectors or before.detectors))
     return watched
 
 

@@ -16,8 +16,9 @@ from langgraph.pregel import Pregel, _runner
 from langgraph.pregel._loop import PregelLoop
 
 from wavetrail.adapters.langgraph.calls import Calls, guard
-from wavetrail.adapters.langgraph.runs import GraphRun, Options
+from wavetrail.adapters.langgraph.runs import GraphRun
 from wavetrail.adapters.langgraph.tasks import Running
+from wavetrail.adapters.options import Options
 from wavetrail.errors import WavetrailError
 
 Wrapped = Callable[..., Any]

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
@@ -23,15 +22,9 @@ from wavetrail.adapters.langgraph.calls import NAMESPACE, Calls, guard
 from wavetrail.adapters.langgraph.shape import layout_of
 from wavetrail.adapters.langgraph.tasks import Task, UserFrames
 from wavetrail.adapters.langgraph.writes import Shares
+from wavetrail.adapters.options import Options
 from wavetrail.adapters.watch import Watch, WatchedGraph, WatchedStep
 from wavetrail.convergence import Detector
-
-
-@dataclass(frozen=True)
-class Options:
-    name: str | None = None
-    tags: Mapping[str, Any] = field(default_factory=dict)
-    detectors: tuple[Detector, ...] = ()
 
 
 class GraphRun:
@@ -166,7 +159,8 @@ class GraphRun:
         # Keys usually reach nodes by these two ways, and an error or a tool's result may quote them.
         given = {key: value for key, value in configurable.items() if not key.startswith("__")}
         context = getattr(configurable.get("__pregel_runtime"), "context", None)
-        self._watch = Watch(self._name, "langgraph", state, shape, tags | dict(self._options.tags), (given, context))
+        tags |= self._options.tags or {}
+        self._watch = Watch(self._name, "langgraph", state, shape, tags, (given, context))
         self._graph = self._watch.top
         return self._graph
 

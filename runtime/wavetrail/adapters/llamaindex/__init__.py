@@ -22,8 +22,9 @@ from workflows.runtime.types.step_function import StepWorkerFunction
 from workflows.runtime.types.ticks import TickStepResult, WorkflowTick
 
 from wavetrail.adapters.guard import Guard
-from wavetrail.adapters.llamaindex.run import Options, WatchedRun
+from wavetrail.adapters.llamaindex.runs import WatchedRun
 from wavetrail.adapters.llamaindex.work import current_work
+from wavetrail.adapters.options import Options
 from wavetrail.convergence import Detector
 from wavetrail.errors import WavetrailError
 
@@ -31,7 +32,7 @@ W = TypeVar("W", bound=Workflow)
 
 _guard = Guard("LlamaIndex")
 _watched: WeakIdentityKeyDictionary[Workflow, Options] = WeakIdentityKeyDictionary()
-_default: Options | None = None
+_for_all: Options | None = None
 
 
 def instrument(obj: W, *, name: str | None, tags: Mapping[str, Any] | None, detectors: tuple[Detector, ...]) -> W:
@@ -46,9 +47,9 @@ def instrument(obj: W, *, name: str | None, tags: Mapping[str, Any] | None, dete
 
 
 def instrument_all() -> None:
-    global _default
+    global _for_all
     _hook()
-    _default = Options()
+    _for_all = Options()
 
 
 @functools.cache
@@ -58,7 +59,7 @@ def _hook() -> None:
     async def run(runner: _ControlLoopRunner, start_event: Event | None = None, *args: Any, **kwargs: Any) -> StopEvent:
         current_work.set(None)  # This task has inherited it, if the workflow is run by a step of another.
         watched = None
-        if options := _watched.get(runner.workflow) or _default:
+        if options := _watched.get(runner.workflow) or _for_all:
             with _guard:
                 watched = await WatchedRun.start(runner, start_event, options, _guard)
                 runner.step_workers = {name: _worker(watched, work) for name, work in runner.step_workers.items()}

@@ -16,7 +16,7 @@ from wavetrail.adapters.plain.strands import Strand
 from wavetrail.adapters.plain.subjects import snapshot_of
 from wavetrail.adapters.trail import Stay
 from wavetrail.adapters.watch import WatchedStep
-from wavetrail.convergence import Converge, Detector, Unchanged, detectors
+from wavetrail.convergence import Converge, Detector, Unchanged, detectors, first_reason, widest_window
 from wavetrail.record.values import MISSING, copy
 
 _DEFAULT_DETECTOR: Final = Unchanged()
@@ -41,7 +41,7 @@ def laps(state: Any, *, max_laps: int | None = None, converge: Converge = _DEFAU
 
 def _laps(given: Any, max_laps: int | None, judges: Sequence[Detector]) -> Iterator[int]:
     is_function = callable(given) and snapshot_of(given) is None
-    history: deque[dict[str, Any]] = deque(maxlen=max((judge.window for judge in judges), default=0))
+    history: deque[dict[str, Any]] = deque(maxlen=widest_window(judges))
     strand, reason = strands.here(), None
     loop = strand and Lapping(strand)
     try:
@@ -53,9 +53,10 @@ def _laps(given: Any, max_laps: int | None, judges: Sequence[Detector]) -> Itera
                     fields = loop.between_laps(state, shown=is_function or lap == 1)
             if judges:
                 history.append(copy(fields or snapshot_of(state) or {"value": state}))
-            if lap > 1:
-                verdicts = (judge.reason(list(history), history[-1].keys() | history[-2].keys()) for judge in judges)
-                reason = next(filter(None, verdicts), "max_laps" if lap - 1 == max_laps else None)
+                if lap > 1:
+                    reason = first_reason(judges, list(history), history[-1].keys() | history[-2].keys())
+            if not reason and lap > 1 and lap - 1 == max_laps:
+                reason = "max_laps"
             if reason:
                 return
             if loop:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from workflows.errors import WorkflowCancelledByUser
@@ -24,16 +23,9 @@ from wavetrail.adapters.guard import Guard
 from wavetrail.adapters.llamaindex.shape import shape_of
 from wavetrail.adapters.llamaindex.state import Events, Store, data_of, event_fields
 from wavetrail.adapters.llamaindex.work import Mail, Work, current_work
+from wavetrail.adapters.options import Options
 from wavetrail.adapters.watch import CANCELLATIONS, Watch, WatchedStep
-from wavetrail.convergence import Detector
 from wavetrail.record.values import copy
-
-
-@dataclass(frozen=True)
-class Options:
-    name: str | None = None
-    tags: Mapping[str, Any] | None = None
-    detectors: tuple[Detector, ...] = ()
 
 
 class WatchedRun:
