@@ -181,7 +181,7 @@ def test_converge_stops_a_stall_and_leaves_progress_alone():
     run = load("last")
     assert (run.status, run.loops[0].reason, run.loops[0].laps) == ("stopped", "converged", 3)
     assert kinds(run) == ["stalled_loop"]
-    assert taken(run)[-1] == ("fetch", "", "check")
+    assert taken(run)[-1] == ("check", "retry", "fetch")
     assert kickoff(instrument(Essay(), converge=Unchanged())) == "Tides is good"
 
 

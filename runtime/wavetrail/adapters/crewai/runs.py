@@ -64,6 +64,7 @@ class FlowRun:
         causes = {event: step for event in satisfying(condition, heard) if (step := heard[event])}
         if causes:
             if self._stalled(node, causes):
+                _tell_routes(node, causes)  # Or the router would seem to have chosen none.
                 return False
             self._due[node].append(causes)
         return True
@@ -80,9 +81,7 @@ class FlowRun:
         step.tells_route = True
         self._running += 1
         self._overlapped |= self._running > 1
-        for event, cause in causes.items():
-            if event != cause.node:
-                cause.route(node, event)
+        _tell_routes(node, causes)
         return step
 
     def end(self, step: WatchedStep, *, result: Any = None, error: BaseException | None = None) -> None:
@@ -114,3 +113,10 @@ class FlowRun:
         # CrewAI drops the errors of methods that race for an `or_`, so the last to fail need not be at fault.
         node = self._watch.top.failed = next((node for raised, node in self._raisers if raised is error), None)
         self._watch.finish(error, fused=node is None and isinstance(error, RecursionError))
+
+
+def _tell_routes(node: str, causes: Mapping[str, WatchedStep]) -> None:
+    """An event that is not its sender's own name is a router's label."""
+    for event, cause in causes.items():
+        if event != cause.node:
+            cause.route(node, event)
