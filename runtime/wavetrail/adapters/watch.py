@@ -135,6 +135,8 @@ class WatchedGraph:
             history.append(copy(dict(state)))
             reason = first_reason(detectors, [*history], state.keys())
             if reason:
+                for cause in after:  # As in the engine, the edge has fired, and it is the lap that is refused.
+                    cause.take(self._trail.edge(cause.node, node))
                 self.stop(stay, reason)
             return reason
 
