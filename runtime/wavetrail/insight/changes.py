@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from wavetrail.insight.text import quoted, safe
+from wavetrail.insight.text import member, safe
 from wavetrail.record import patches
 
 if TYPE_CHECKING:
@@ -137,6 +137,6 @@ def _path(state: dict[str, Any], keys: Keys) -> str:
             continue
         assert isinstance(value, dict)
         if not (key == "$value" and "$type" in value):  # the wrapper of a tuple or set is not the user's
-            path += f".{key}" if key.isidentifier() else f"[{quoted(key)}]"
+            path += member(key)
         value = value.get(key)
     return path

@@ -17,7 +17,7 @@ from rich.cells import cell_len, set_cell_size
 
 from wavetrail.insight.diagram_layout import Arrow, Box, Group, Size, TooLarge, lay_out
 from wavetrail.insight.diagram_trail import EdgeTrail, NodeTrail, Trail, tone, trail
-from wavetrail.insight.text import count, safe
+from wavetrail.insight.text import count, dotted, safe
 
 if TYPE_CHECKING:
     from wavetrail.insight.walk import Visit
@@ -218,7 +218,7 @@ def _edge(index: int, tally: EdgeTrail, scope: list[str]) -> View:
         "refused": tally.refused,
         "first": tally.first,
         "title": "\n".join(filter(None, [f"{source} → {target or 'END'}: {use}", condition])),
-        "label": " · ".join(filter(None, [_fit(condition, 22), tally.times])),
+        "label": dotted(_fit(condition, 22), tally.times),
     }
 
 

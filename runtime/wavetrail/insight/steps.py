@@ -73,6 +73,14 @@ def is_router(visit: Visit) -> bool:
     return any(node.kind == "router" and node.name == visit.step.node for node in visit.graph.nodes)
 
 
+def rewritten(step: Step, made: Sequence[Change]) -> list[str]:
+    """The fields that a step wrote with the values that they had already."""
+    if step.status != "ok" or step.update:
+        return []
+    changed = {change.field for change in made}
+    return [field for field in step.writes if field not in changed]
+
+
 def preset_notes(step: Step) -> list[str]:
     """Why its changes include fields that its node did not set."""
     causes = {"reset": "The loop reset", "edit": "A person set", "lost": "Missing steps may have changed"}

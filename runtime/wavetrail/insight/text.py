@@ -9,7 +9,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Span, Step, Summary
 
 # Control codes, line separators, the marks that reorder text, and halves of surrogate pairs.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -76,6 +79,11 @@ def quoted(text: str) -> str:
     return '"' + safe(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
 
 
+def member(key: str) -> str:
+    """What a key adds to a path, as one would write it in Python: `.content`, `["first name"]`."""
+    return f".{key}" if key.isidentifier() else f"[{quoted(key)}]"
+
+
 def tag(key: str, value: Any) -> str:
     """One of a run's tags: `env=prod`."""
     return safe(f"{key}={value if isinstance(value, str) else short(value)}")
@@ -98,6 +106,16 @@ def duration(ns: int) -> str:
         return f"{ns / 1e9:.3g} s"
     minutes, seconds = divmod(round(ns / 1e9), 60)
     return f"{minutes} min {seconds} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def took(timed: Summary | Step | Span) -> str:
+    """How long a run, step or span took, or nothing if it has not ended."""
+    return "" if timed.end_ns is None else duration(timed.end_ns - timed.start_ns)
+
+
+def dotted(*facts: str | None) -> str:
+    """Those of the facts that there are, in a row: `3 steps · 85 ms`."""
+    return " · ".join(filter(None, facts))
 
 
 def count(number: int, noun: str) -> str:

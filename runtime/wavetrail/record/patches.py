@@ -14,6 +14,9 @@ import orjson
 if TYPE_CHECKING:
     from wavetrail.record.models import Op, Step
 
+WITH_PARTS = ("object", "dict", "tuple", "set", "frozenset", "deque")
+"""The `$type`s of the values that a patch may reach into."""
+
 _LONGEST_SHIFT = 16
 
 
@@ -67,7 +70,7 @@ def _alike(old: dict[str, Any], new: dict[str, Any]) -> bool:
     """Whether `new` is best told key by key. A patch cannot reorder keys, and a tagged scalar is one value."""
     if old.get("$type") != new.get("$type") or old.get("$class") != new.get("$class"):
         return False
-    if "$type" in new and new["$type"] not in ("object", "dict", "tuple", "set", "frozenset", "deque"):
+    if "$type" in new and new["$type"] not in WITH_PARTS:
         return False
     kept = [key for key in old if key in new]
     return kept == list(new)[: len(kept)]

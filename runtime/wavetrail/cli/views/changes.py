@@ -8,7 +8,7 @@ from typing import Any
 from rich.cells import cell_len
 from rich.text import Text
 
-from wavetrail.cli.views.terminal import Terminal, joined, padded, styled
+from wavetrail.cli.views.terminal import Terminal, joined, left_out, padded, styled
 from wavetrail.insight.changes import Change
 from wavetrail.insight.text import count, long, short
 from wavetrail.insight.words import from_the_difference
@@ -39,7 +39,7 @@ def print_changes(
             (terminal.paragraph if full else terminal.line)(lead, line)
             lead = styled(" " * lead.cell_len)
     if hidden := len(changes) - len(shown):
-        terminal.line(" " * indent, styled(f"⋯ {hidden:,} more (--full shows them)", "dim"))
+        terminal.line(" " * indent, left_out(hidden))
 
 
 def print_values(terminal: Terminal, title: str, values: dict[str, Any] | None, *, full: bool) -> None:

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 
-from wavetrail.cli.views.terminal import Terminal, joined, padded, sentence, started, status, styled, took
+from wavetrail.cli.views.terminal import Terminal, joined, left_out, padded, sentence, started, status, styled
 from wavetrail.insight.compare import Comparison, Row, matter, story
 from wavetrail.insight.compare.values import ABSENT, Difference
-from wavetrail.insight.text import count, long
+from wavetrail.insight.text import count, dotted, long, took
 
 _MOST_DIFFERENCES = 4
 _MOST_IN_A_STATE = 10
@@ -32,7 +32,7 @@ _FOLDED = {
 
 def print_comparison(terminal: Terminal, found: Comparison, *, full: bool) -> None:
     for side, run in (("only_a", found.a), ("only_b", found.b)):
-        facts = " · ".join(filter(None, [count(len(run.steps), "step"), took(run), started(run), run.id]))
+        facts = dotted(count(len(run.steps), "step"), took(run), started(run), run.id)
         name = styled(run.name, "bold")
         terminal.line(styled(*_MARKS[side]), "  ", name, "  ", status(run.status), "  ", styled(facts, "dim"))
     terminal.line()
@@ -114,4 +114,4 @@ def _print_differences(
             for number, text in enumerate(long(value, room).split("\n")):
                 terminal.paragraph(joined(margin, "  ", " " if number else mark, " "), text)
     if hidden := len(differences) - len(shown):
-        terminal.line(margin, styled(f"⋯ {hidden:,} more (--full shows them)", "dim"))
+        terminal.line(margin, left_out(hidden))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from wavetrail.cli.views.terminal import Terminal, padded, sentence, status, styled, took
+from wavetrail.cli.views.terminal import Terminal, padded, sentence, status, styled
 from wavetrail.insight.findings import findings
 from wavetrail.insight.laps import stays
-from wavetrail.insight.text import count
+from wavetrail.insight.text import count, took
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot

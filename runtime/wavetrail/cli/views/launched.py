@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from wavetrail.cli.views.demo import print_next_commands
 from wavetrail.cli.views.run import print_finding
-from wavetrail.cli.views.terminal import Terminal, padded, status, styled, took
+from wavetrail.cli.views.terminal import Terminal, padded, status, styled
 from wavetrail.errors import RecordError
 from wavetrail.insight.findings import Finding
-from wavetrail.insight.text import count
+from wavetrail.insight.text import count, took
 from wavetrail.record.models import Summary
 from wavetrail.run import from_json
 from wavetrail.stores import open_store, shown

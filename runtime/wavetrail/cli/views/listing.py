@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from wavetrail.cli.views.terminal import Terminal, joined, padded, started, status, styled, tags, took
+from wavetrail.cli.views.terminal import Terminal, joined, padded, started, status, styled, tags
+from wavetrail.insight.text import took
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Summary

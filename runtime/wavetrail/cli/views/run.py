@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from wavetrail.cli.views.changes import print_values
 from wavetrail.cli.views.people import print_given, print_next_command, print_questions
 from wavetrail.cli.views.steps import print_steps
-from wavetrail.cli.views.terminal import Terminal, sentence, started, status, styled, tags, took
+from wavetrail.cli.views.terminal import Terminal, sentence, started, status, styled, tags
 from wavetrail.insight.findings import Finding, findings
 from wavetrail.insight.people import origin
-from wavetrail.insight.text import count, failure, safe
+from wavetrail.insight.text import count, failure, safe, took
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Error, Snapshot

@@ -11,8 +11,8 @@ from wavetrail.cli.views.run import print_traceback
 from wavetrail.cli.views.steps import step_title
 from wavetrail.cli.views.terminal import Terminal, joined, styled
 from wavetrail.insight.changes import Change
-from wavetrail.insight.steps import Account, error_title, model_use, preset_notes, usage
-from wavetrail.insight.text import duration, failure, gist, safe
+from wavetrail.insight.steps import Account, error_title, model_use, preset_notes, rewritten, usage
+from wavetrail.insight.text import dotted, failure, gist, safe, took
 from wavetrail.insight.words import Edit, edits
 from wavetrail.record.calls import calls
 
@@ -64,9 +64,8 @@ def _print_changes(terminal: Terminal, account: Account, *, full: bool) -> None:
             terminal.line("  ", styled("~ ", "yellow"), change.path)
             for line in _marked_lines(revised, full=full):
                 terminal.paragraph("    ", line)
-    step, changed = account.visit.step, {change.field for change in account.changes}
-    same = [name for name in step.writes if name not in changed and step.status == "ok" and step.update is None]
-    if same or not changed:
+    same = rewritten(account.visit.step, account.changes)
+    if same or not account.changes:
         terminal.paragraph("  ", styled(f"= written again, unchanged: {', '.join(same)}" if same else "= none", "dim"))
 
 
@@ -105,8 +104,8 @@ def _print_spans(terminal: Terminal, step: Step, *, full: bool) -> None:
         terminal.heading("Spans inside")
     for call in calls(step.spans):
         span, indent = call.span, 2 * call.depth + 2
-        facts = [duration(span.end_ns - span.start_ns), span.model, usage(span.input_tokens, span.output_tokens)]
+        facts = dotted(took(span), span.model, usage(span.input_tokens, span.output_tokens))
         error = styled(f"  ✗ {span.error}" if span.error else "", "red")
-        terminal.paragraph(" " * indent, span.name, styled("  " + " · ".join(filter(None, facts)), "dim"), error)
+        terminal.paragraph(" " * indent, span.name, styled(f"  {facts}", "dim"), error)
         if full:
             print_changes(terminal, as_changes(span.attributes), indent=indent, full=True, signs=False)

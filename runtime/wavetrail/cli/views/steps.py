@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from wavetrail.cli.views.changes import print_changes
-from wavetrail.cli.views.terminal import Terminal, joined, sentence, styled, took
-from wavetrail.insight.changes import Change, changes_of
+from wavetrail.cli.views.changes import as_changes, print_changes
+from wavetrail.cli.views.terminal import Terminal, joined, sentence, styled
+from wavetrail.insight.changes import changes_of
 from wavetrail.insight.laps import Stay, stays
 from wavetrail.insight.scopes import Scope, scopes
 from wavetrail.insight.steps import is_router, preset_notes
-from wavetrail.insight.text import count, duration, listed
+from wavetrail.insight.text import count, dotted, duration, listed, took
 from wavetrail.insight.walk import Visit, by_index, walk
 from wavetrail.record import patches
 
@@ -128,7 +128,7 @@ def step_title(step: Step, name: str, *place: str) -> Text:
     node = step.node if step.item is None else f"{step.node}[{step.item}]"
     return joined(
         styled(node, "bold red" if step.status == "error" else "bold"),
-        styled("  " + " · ".join(filter(None, facts)), "dim"),
+        styled(f"  {dotted(*facts)}", "dim"),
     )
 
 
@@ -153,8 +153,7 @@ def _print_effects(terminal: Terminal, visit: Visit, indent: str, *, full: bool)
     print_changes(terminal, made, indent=len(indent), full=full)
     if step.update:
         terminal.line(indent, styled("returned this, but its wave did not finish:", "dim"))
-        pending = [Change(field, field, "added", new=value) for field, value in step.update.items()]
-        print_changes(terminal, pending, indent=len(indent), full=full, signs=False)
+        print_changes(terminal, as_changes(step.update), indent=len(indent), full=full, signs=False)
     elif step.status == "ok" and not (made or step.steps or is_router(visit)):
         rewritten = f": wrote the same {listed(step.writes)} again" if step.writes else ""
         terminal.line(indent, styled(f"= no change{rewritten}", "dim"))

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, TextIO
 from rich.console import Console
 from rich.text import Text
 
-from wavetrail.insight.text import duration, safe, tag
+from wavetrail.insight.text import safe, tag
 
 if TYPE_CHECKING:
-    from wavetrail.record.models import Step, Summary
+    from wavetrail.record.models import Summary
 
 _PIPE_WIDTH = 120
 _STATUSES = {
@@ -91,9 +91,8 @@ def status(name: str) -> Text:
     return styled(f"{mark} {name}", colour)
 
 
-def took(timed: Summary | Step) -> str:
-    """How long a run or step took, or nothing if it has not ended."""
-    return "" if timed.end_ns is None else duration(timed.end_ns - timed.start_ns)
+def left_out(number: int) -> Text:
+    return styled(f"⋯ {number:,} more (--full shows them)", "dim")
 
 
 def started(run: Summary) -> str:

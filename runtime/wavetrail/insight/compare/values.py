@@ -13,7 +13,7 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, Final
 
 from wavetrail.insight.compare.noise import is_noise
-from wavetrail.insight.text import quoted, safe
+from wavetrail.insight.text import member, safe
 from wavetrail.record import patches
 
 if TYPE_CHECKING:
@@ -131,4 +131,4 @@ def _path(state: dict[str, Any], keys: tuple[str, ...]) -> str:
 
 
 def _member(key: str) -> str:
-    return "" if key == "$value" else f".{key}" if key.isidentifier() else f"[{quoted(key)}]"
+    return "" if key == "$value" else member(key)

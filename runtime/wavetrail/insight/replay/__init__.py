@@ -16,10 +16,10 @@ from wavetrail.insight.replay.alerts import alerts
 from wavetrail.insight.replay.fields import field_histories
 from wavetrail.insight.replay.grids import grid_views
 from wavetrail.insight.replay.people import people
-from wavetrail.insight.replay.steps import elapsed, field_views, step_views
+from wavetrail.insight.replay.steps import field_views, step_views
 from wavetrail.insight.replay.timeline import timeline
 from wavetrail.insight.replay.waves import waves
-from wavetrail.insight.text import safe
+from wavetrail.insight.text import safe, took
 from wavetrail.insight.timing import timing
 from wavetrail.insight.walk import walk
 
@@ -40,7 +40,7 @@ def replay(snapshot: Snapshot) -> dict[str, Any]:
         "run": {
             **heading(snapshot),
             "trace_id": safe(snapshot.trace_id),
-            "duration": elapsed(snapshot),
+            "duration": took(snapshot) or None,
             "tags": field_views(snapshot.tags),
         },
         "alerts": at_top,

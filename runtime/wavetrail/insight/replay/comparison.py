@@ -8,7 +8,7 @@ from wavetrail.insight.compare import Comparison, Row, compare, story
 from wavetrail.insight.compare.overlay import overlay
 from wavetrail.insight.diagram import or_blank
 from wavetrail.insight.replay import heading
-from wavetrail.insight.text import duration, safe
+from wavetrail.insight.text import safe, took
 from wavetrail.insight.words import edits
 
 if TYPE_CHECKING:
@@ -57,8 +57,7 @@ def _row(found: Comparison, row: Row) -> dict[str, Any]:
 
 def _step(visit: Visit) -> dict[str, Any]:
     step = visit.step
-    took = duration(step.end_ns - step.start_ns) if step.end_ns else ""
-    return {"index": visit.index, "name": visit.name, "status": step.status, "took": took}
+    return {"index": visit.index, "name": visit.name, "status": step.status, "took": took(step)}
 
 
 def _differences(differences: list[Difference], most: int) -> dict[str, Any] | None:

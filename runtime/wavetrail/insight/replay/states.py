@@ -15,7 +15,6 @@ from wavetrail.record import patches
 if TYPE_CHECKING:
     from wavetrail.record.models import Op
 
-_WITH_PARTS = ("object", "dict", "tuple", "set", "frozenset", "deque")
 _WIDTH = 48
 """About how many characters of a value fit across the viewer's inspector."""
 
@@ -41,7 +40,7 @@ def _tree(value: Any) -> Any:
         return value_text(value)
     if "$type" not in value:
         return state_tree(value)
-    if value["$type"] not in _WITH_PARTS:
+    if value["$type"] not in patches.WITH_PARTS:
         return value_text(value)
     parts = {key: part for key, part in value.items() if key not in ("$type", "$class")}
     return state_tree(parts) | {"type": class_name(value) if "$class" in value else value["$type"]}

@@ -14,18 +14,19 @@ from wavetrail.insight.steps import (
     exits,
     model_use,
     preset_notes,
+    rewritten,
     tested,
     usage,
     wave_starts,
 )
-from wavetrail.insight.text import duration, gist, safe
+from wavetrail.insight.text import duration, gist, safe, took
 from wavetrail.insight.walk import by_index
 from wavetrail.insight.words import edits
 from wavetrail.record.calls import calls
 
 if TYPE_CHECKING:
     from wavetrail.insight.walk import Visit
-    from wavetrail.record.models import Error, Shape, Snapshot, Span, Step, Summary
+    from wavetrail.record.models import Error, Shape, Snapshot, Span, Step
 
 _LONGEST_BRIEF = 18
 """Values this short are shown whole, side by side."""
@@ -72,12 +73,11 @@ def _share_exits(graph: Shape, shared: list[list[dict[str, Any]]]) -> dict[str, 
 
 def _step(visit: Visit, first: Visit, made: list[Change]) -> dict[str, Any]:
     step = visit.step
-    changed = {change.field for change in made}
     # A step whose wave never finished has an update, but no patch.
     pending = [{"path": name, "kind": "not yet applied", "new": text} for name, text in field_views(step.update or {})]
     values = tested(visit, first)
     parts = {
-        "duration": elapsed(step),
+        "duration": took(step),
         "queued": step.queued_ns and duration(step.queued_ns),
         "attempts": step.attempts if step.attempts > 1 else None,
         "degraded": step.degraded,
@@ -88,7 +88,7 @@ def _step(visit: Visit, first: Visit, made: list[Change]) -> dict[str, Any]:
         "patch": tree_patch(step.patch),
         "opening": tree_patch(step.opening),
         "back": step.base is not None and visit.position - step.base,
-        "rewrote": [safe(f) for f in step.writes if f not in changed and step.status == "ok" and not pending],
+        "rewrote": [*map(safe, rewritten(step, made))],
         "reads": [safe(field) for field in step.reads],
         "tested": [[safe(name), gist(values[name]) if name in values else None] for name in deciding(visit)],
         "edges": step.edges,
@@ -127,7 +127,7 @@ def _span(span: Span, depth: int, step: Step) -> dict[str, Any]:
         "name": safe(span.name),
         "kind": span.kind,
         "depth": depth,
-        "duration": elapsed(span),
+        "duration": took(span),
         "bar": [round(start, 1), round(end - start, 1)],
         "model": span.model and safe(span.model),
         "usage": usage(span.input_tokens, span.output_tokens),
@@ -142,7 +142,3 @@ def field_views(values: dict[str, Any]) -> list[list[str]]:
 
 def _error(error: Error) -> dict[str, str]:
     return {name: safe(error[name], lines=True) for name in ("type", "message", "traceback")}
-
-
-def elapsed(part: Step | Span | Summary) -> str | None:
-    return duration(part.end_ns - part.start_ns) if part.end_ns else None
