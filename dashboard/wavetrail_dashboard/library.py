@@ -19,7 +19,8 @@ from wavetrail.insight.replay import heading
 from wavetrail.insight.text import safe, tag
 from wavetrail.record.models import Summary
 from wavetrail.stores import Store, Unreadable
-from wavetrail_dashboard.sources import explained, stored
+from wavetrail.stores.base import stored_snapshot
+from wavetrail_dashboard.sources import explained
 
 _READING_SECONDS: Final = 0.2
 _REST: Final = 8
@@ -102,7 +103,7 @@ class Library:
             revision = self._store.revision(run_id)
             try:
                 with explained(run_id):
-                    learnt = digest(stored(self._store, run_id))
+                    learnt = digest(stored_snapshot(self._store, run_id))
             except WavetrailError as error:  # A file can be cut short after its summary.
                 learnt = Unreadable(run_id, str(error))
             with self._lock:

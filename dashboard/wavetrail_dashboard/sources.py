@@ -15,6 +15,7 @@ from wavetrail.errors import RecordError, WavetrailError
 from wavetrail.record.models import Snapshot
 from wavetrail.record.reading import as_utf8, parse
 from wavetrail.record.sizes import check_size
+from wavetrail.stores.base import stored_snapshot
 from wavetrail.telemetry.importing import Imported, is_trace, runs_in
 
 
@@ -90,11 +91,9 @@ class Sources:
         if run := self._picked(version):
             return run.snapshot
         source = version.source
-        return stored(self.store, source.name) if source.kind == "run" else parse(self._read(source), source.name)
-
-
-def stored(store: stores.Store, run_id: str) -> Snapshot:
-    return parse(store.read(run_id), f"Run {run_id} in {store.location}")
+        if source.kind == "run":
+            return stored_snapshot(self.store, source.name)
+        return parse(self._read(source), source.name)
 
 
 @contextmanager

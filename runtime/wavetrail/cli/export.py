@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wavetrail.cli.options import chosen_store, store_option
+from wavetrail.cli.options import chosen_store, run_argument, store_option
 from wavetrail.errors import WavetrailError
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ _SUFFIXES = {".json": "json", ".mmd": "mermaid", ".mermaid": "mermaid", ".svg": 
 
 
 @click.command()
-@click.argument("ref", metavar="[RUN]", default="last")
+@run_argument
 @click.option(
     "-f",
     "--format",

@@ -70,11 +70,11 @@ def _read(source: str, given: str | None) -> tuple[bytes, str]:
 
 def _keep(store: Store, run: Imported) -> bool:
     """An earlier import gives way, since more spans may have arrived. A run's own record never does."""
-    from wavetrail.record.reading import parse
+    from wavetrail.stores.base import stored_snapshot
 
     run_id = run.snapshot.id
     is_new = store.revision(run_id) is None
-    if not is_new and not parse(store.read(run_id), f"Run {run_id} in {store.location}").imported:
+    if not is_new and not stored_snapshot(store, run_id).imported:
         return False
     try:
         (store.begin if is_new else store.take_over)(run_id).finish(run.json)

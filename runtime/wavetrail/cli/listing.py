@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, get_args
 
 import click
 
-from wavetrail.cli.options import STATUSES, chosen_store, command_line, parse_moment, store_option
+from wavetrail.cli.options import STATUSES, chosen_store, command_line, name_option, parse_moment, store_option
 from wavetrail.errors import RecordError
 from wavetrail.insight.text import count, safe, tag
 
@@ -35,7 +35,7 @@ def _parse_finding(ctx: click.Context, option: click.Parameter, kind: str | None
 
 
 @click.command("list")
-@click.option("--name", metavar="NAME", help="Only runs of the graph with this name.")
+@name_option
 @click.option("--status", type=click.Choice(STATUSES), metavar="STATUS", help=f"{', '.join(STATUSES)}.")
 @click.option("--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=_parse_tags, help="May be repeated.")
 @click.option("--finding", metavar="KIND", callback=_parse_finding, help="A kind such as idle_loop, or any.")
@@ -84,10 +84,10 @@ def list_runs(
 
 def _has_finding(store: Store, run: Summary, kind: str) -> bool:
     from wavetrail.insight.findings import findings
-    from wavetrail.record.reading import parse
+    from wavetrail.stores.base import stored_snapshot
 
     try:
-        return any(kind in ("any", finding.kind) for finding in findings(parse(store.read(run.id), f"Run {run.id}")))
+        return any(kind in ("any", finding.kind) for finding in findings(stored_snapshot(store, run.id)))
     except RecordError as error:  # A file can be cut short after its summary.
         click.echo(safe(f"Skipped: {error}"), err=True)
         return False

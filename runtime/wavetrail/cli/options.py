@@ -27,6 +27,8 @@ store_option = click.option(
     callback=_remember_store,
     help="A folder, postgresql://… or redis://….  [default: $WAVETRAIL_STORE, else .wavetrail]",
 )
+run_argument = click.argument("ref", metavar="[RUN]", default="last")
+name_option = click.option("--name", metavar="NAME", help="Only runs of the graph with this name.")
 context_option = click.option(
     "--context", metavar="MODULE:NAME", help="What nodes get from current().context, such as app:clients."
 )

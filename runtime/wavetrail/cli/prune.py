@@ -6,7 +6,7 @@ from datetime import datetime
 
 import click
 
-from wavetrail.cli.options import STATUSES, chosen_store, parse_moment, store_option
+from wavetrail.cli.options import STATUSES, chosen_store, name_option, parse_moment, store_option
 from wavetrail.insight.text import count, safe
 
 _STATUSES = [status for status in STATUSES if status != "running"]
@@ -21,7 +21,7 @@ _STATUSES = [status for status in STATUSES if status != "running"]
     callback=parse_moment,
     help="An age (12h, 30d) or an ISO date. 0s is every run.",
 )
-@click.option("--name", metavar="NAME", help="Only runs of the graph with this name.")
+@name_option
 @click.option("--status", type=click.Choice(_STATUSES), metavar="STATUS", help=f"{', '.join(_STATUSES)}.")
 @click.option("--dry-run", is_flag=True, help="List what would be deleted, and delete nothing.")
 @store_option

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wavetrail.cli.options import chosen_store, store_option
+from wavetrail.cli.options import chosen_store, run_argument, store_option
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot
 
 
 @click.command()
-@click.argument("ref", metavar="[RUN]", default="last")
+@run_argument
 @click.option("--step", metavar="N", help="Show one step in depth. 4.1 is step 1 inside the subgraph of step 4.")
 @click.option("--field", metavar="NAME", help="Show who wrote, read and overwrote one field of the state.")
 @click.option("--full", is_flag=True, help="Show every step and whole values, with nothing folded or cut.")

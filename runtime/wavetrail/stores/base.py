@@ -13,7 +13,7 @@ from wavetrail.errors import RecordError
 from wavetrail.record.journal import SUMMARY_END
 
 if TYPE_CHECKING:
-    from wavetrail.record.models import Summary
+    from wavetrail.record.models import Snapshot, Summary
 
 _RUN_ID = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 
@@ -82,16 +82,22 @@ def is_run_id(text: str) -> bool:
     return _RUN_ID.fullmatch(text) is not None
 
 
+def stored_snapshot(store: Store, run_id: str) -> Snapshot:
+    """Raises `RecordError` if there is none, or if it cannot be read."""
+    from wavetrail.record.reading import parse
+
+    return parse(store.read(run_id), f"Run {run_id} in {store.location}")
+
+
 def summarise(store: Store, run_id: str, first_line: bytes) -> Summary | Unreadable:
     """A run's summary, from the first line of its snapshot if that is laid out as Wavetrail writes it."""
     from wavetrail.record.models import Summary
-    from wavetrail.record.reading import parse
 
     try:
         summary = Summary.model_validate(orjson.loads(first_line.removesuffix(SUMMARY_END) + b"}"))
     except ValueError:
         try:
-            snapshot = parse(store.read(run_id), f"Run {run_id} in {store.location}")
+            snapshot = stored_snapshot(store, run_id)
         except RecordError as error:
             return Unreadable(run_id, str(error))
         summary = Summary(**{name: snapshot[name] for name in Summary.model_fields})

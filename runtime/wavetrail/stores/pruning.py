@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Final, NamedTuple
 
 from wavetrail import settings
 from wavetrail.errors import RecordError
-from wavetrail.stores.base import Store, Unreadable, summarise
+from wavetrail.stores.base import Store, Unreadable, stored_snapshot, summarise
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Summary
@@ -66,12 +66,10 @@ def _in_use(run: Summary) -> bool:
 
 def _last_active_ns(store: Store, run: Summary) -> float:
     """A crashed run has no end, and may have been at work long after its start."""
-    from wavetrail.record.reading import parse
-
     if run.status != "crashed":
         return run.end_ns or run.start_ns
     try:
-        steps, latest = list(parse(store.read(run.id), run.id).steps), run.start_ns
+        steps, latest = list(stored_snapshot(store, run.id).steps), run.start_ns
     except RecordError:
         return float("inf")
     for step in steps:
