@@ -7,7 +7,7 @@ import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
 from wavetrail import END, Graph, RunFailed
-from wavetrail.telemetry.screening import masked
+from wavetrail.telemetry.exporting.screening import masked
 
 ORDINARY = [
     "Note: the token: a word, or part of one. The key: C major. Version: 2026-05-17T10:00:00",

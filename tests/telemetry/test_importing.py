@@ -22,8 +22,8 @@ from wavetrail import workflow as watched
 from wavetrail.cli import main
 from wavetrail.insight.replay import replay
 from wavetrail.run import from_json
+from wavetrail.telemetry.exporting.retracing import spans_of
 from wavetrail.telemetry.importing import runs_in
-from wavetrail.telemetry.retracing import spans_of
 
 
 def otlp(spans):

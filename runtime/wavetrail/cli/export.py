@@ -66,9 +66,9 @@ def _send(run: Run) -> None:
     from wavetrail import settings
     from wavetrail.insight.text import count, safe
     from wavetrail.stores import shown
+    from wavetrail.telemetry.exporting.retracing import spans_of
+    from wavetrail.telemetry.exporting.sending import send
     from wavetrail.telemetry.provider import destination
-    from wavetrail.telemetry.retracing import spans_of
-    from wavetrail.telemetry.sending import send
 
     settings.update(otlp=settings.current().otlp or True)
     if (where := destination()) is None:

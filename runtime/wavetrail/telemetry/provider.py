@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from opentelemetry.sdk.resources import Resource
     from opentelemetry.sdk.trace.export import SpanExporter
 
-    from wavetrail.telemetry.exporting import Exporting
+    from wavetrail.telemetry.exporting.processor import Exporting
 
 _ENDPOINT = "OTEL_EXPORTER_OTLP_ENDPOINT"
 _TRACES_ENDPOINT = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"
@@ -190,7 +190,7 @@ class _Own:
     def _start(self, service: str | None) -> None:
         from opentelemetry.sdk.trace import TracerProvider
 
-        from wavetrail.telemetry.exporting import Exporting
+        from wavetrail.telemetry.exporting.processor import Exporting
         from wavetrail.telemetry.sampling import RecordInsideSteps
 
         provider = TracerProvider(resource=resource(service), id_generator=cast("Any", Ids()))

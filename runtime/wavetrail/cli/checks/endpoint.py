@@ -18,9 +18,9 @@ from wavetrail.cli.checks.variables import otlp_variable
 from wavetrail.errors import WavetrailError
 from wavetrail.stores.base import without_password
 from wavetrail.telemetry.chance import Ids
+from wavetrail.telemetry.exporting.sending import Sender
 from wavetrail.telemetry.provider import Destination, destination, resource
 from wavetrail.telemetry.scope import SCOPE
-from wavetrail.telemetry.sending import Sender
 
 
 def examine(*, by_option: bool) -> Section:

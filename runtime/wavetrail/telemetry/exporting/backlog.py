@@ -16,8 +16,8 @@ from itertools import chain
 from time import monotonic, thread_time
 from typing import Final
 
-from wavetrail.telemetry.fitting import Fitted
-from wavetrail.telemetry.sending import Sender
+from wavetrail.telemetry.exporting.fitting import Fitted
+from wavetrail.telemetry.exporting.sending import Sender
 
 EXIT_SECONDS: Final = 2.3  # Leaves room for the interpreter's own exit within three seconds.
 

@@ -17,11 +17,11 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from wavetrail.errors import WavetrailError
-from wavetrail.telemetry import screening
-from wavetrail.telemetry.backlog import EXIT_SECONDS, Backlog
-from wavetrail.telemetry.fitting import copy, fit
+from wavetrail.telemetry.exporting import screening
+from wavetrail.telemetry.exporting.backlog import EXIT_SECONDS, Backlog
+from wavetrail.telemetry.exporting.fitting import copy, fit
+from wavetrail.telemetry.exporting.sending import Sender
 from wavetrail.telemetry.scope import is_own
-from wavetrail.telemetry.sending import Sender
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.resources import Resource
