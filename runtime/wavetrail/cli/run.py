@@ -31,9 +31,10 @@ def run(is_module: bool, script: str, arguments: tuple[str, ...]) -> None:
     """
     from wavetrail import settings
     from wavetrail.adapters import launch
-    from wavetrail.stores import absolute
+    from wavetrail.stores import absolute, open_store
 
-    settings.current()  # A wrong setting is refused now, and not after an hour's unrecorded work.
+    open_store(chosen_store())  # A wrong store or setting is refused now, and not after an hour's unrecorded work.
+    settings.current()
     store = absolute(chosen_store())
     file, notes = tempfile.mkstemp(prefix="wavetrail-run-")
     os.close(file)
