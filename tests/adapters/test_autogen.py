@@ -12,6 +12,7 @@ from autogen_ext.models.replay import ReplayChatCompletionClient
 from opentelemetry import trace
 
 from tests.support.autogen_flows import Says, diamond, flow, forever, review, searcher, streamer, stuck
+from tests.support.graphs import targets
 from tests.support.spans import collected
 from wavetrail import Unchanged, instrument, load, runs
 
@@ -29,10 +30,6 @@ def recorded(team, task="go", **options):
 
 def causes(run):
     return [(step.node, sorted(run.steps[at].node for at in step.after)) for step in run.steps]
-
-
-def targets(run):
-    return [[run.snapshot.graph.edges[at].target for at in step.edges] for step in run.steps]
 
 
 def test_branches_share_a_wave_and_their_join_follows_both():

@@ -8,6 +8,7 @@ from crewai.flow import Flow, and_, listen, or_, router, start
 from crewai.flow.persistence import SQLiteFlowPersistence
 
 from tests.support.flows import Approval, Broken, Diamond, Essay, Stuck
+from tests.support.graphs import kinds
 from wavetrail import Unchanged, instrument, load
 
 
@@ -18,10 +19,6 @@ def taken(run):
 
 def causes(run):
     return {step.node: [run.steps[at].node for at in step.after] for step in run.steps}
-
-
-def kinds(run):
-    return [finding.kind for finding in run.findings]
 
 
 def kickoff(flow):

@@ -8,6 +8,7 @@ from workflows import Context, Workflow, step
 from workflows.events import HumanResponseEvent, StartEvent, StopEvent
 
 from tests.support import llamaindex_flows as flows
+from tests.support.graphs import kinds, targets
 from tests.support.llamaindex_flows import Done, Draft, Task, drive
 from wavetrail import Unchanged, WavetrailError, instrument, load, runs
 
@@ -20,20 +21,12 @@ def recorded(workflow, react=flows.answer, **given):
     return run
 
 
-def taken(run):
-    return [[run.snapshot.graph.edges[at].target for at in each.edges] for each in run.steps]
-
-
-def kinds(run):
-    return [finding.kind for finding in run.findings]
-
-
 def test_a_loop_that_moves_only_in_its_events_is_recorded_and_is_no_stall():
     run = recorded(flows.Article(["a", "b", "c", "good"]), topic="tides")
 
     assert (run.snapshot.name, run.snapshot.source, run.status) == ("Article", "llamaindex", "completed")
     assert run.path == list(enumerate(["write", "review"] * 4, 1))
-    assert taken(run) == [["review"], ["write"]] * 3 + [["review"], [None]]
+    assert targets(run) == [["review"], ["write"]] * 3 + [["review"], [None]]
     assert [edge.label for edge in run.snapshot.graph.edges if edge.source == "write"] == ["Draft"]
     assert [(loop.head, loop.laps, loop.reason) for loop in run.loops] == [("write", 4, "exited")]
     assert run.steps[2].patch == [{"op": "replace", "path": "/Draft.text", "value": "b"}]
@@ -113,7 +106,7 @@ def test_sent_events_fan_out_and_the_call_that_collects_the_last_follows_them_al
     assert sorted(run.path) == [(1, "split"), *[(2, "square")] * 4, *[(3, "total")] * 4]
     assert sorted(squares.values()) == [0, 1, 2, 3]
     assert sorted(run.steps[-1].after) == [*squares]
-    assert [edges for each, edges in zip(run.steps, taken(run), strict=True) if each.node == "total"] == [
+    assert [edges for each, edges in zip(run.steps, targets(run), strict=True) if each.node == "total"] == [
         [],
         [],
         [],
@@ -218,7 +211,7 @@ def test_an_error_handler_follows_the_step_that_failed():
     run = recorded(flows.Rescued(9))
 
     assert (run.status, [each.status for each in run.steps]) == ("completed", ["error", "ok"])
-    assert taken(run) == [["rescue"], [None]]
+    assert targets(run) == [["rescue"], [None]]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import operator
 
 import pytest
 
+from tests.support.graphs import loops
 from wavetrail import Graph, RunFailed, Unchanged
 
 SHORT, LONG = "Short and clear.", "Far too long. " * 20
@@ -11,10 +12,6 @@ SHORT, LONG = "Short and clear.", "Far too long. " * 20
 
 def nodes(run):
     return [node for _, node in run.path]
-
-
-def loops(run):
-    return [(loop.head, loop.laps, loop.reason) for loop in run.loops]
 
 
 def test_two_branches_meet_once_and_the_join_sees_both():

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from tests.support.chat import chat_server
-from tests.support.graphs import loops, waves
+from tests.support.graphs import kinds, loops, waves
 from tests.support.servers import ROOT, environment
 from wavetrail import load
 
@@ -21,10 +21,6 @@ def run_script(name, answer, *arguments):
         result = subprocess.run(command, env=env, capture_output=True, encoding="utf-8")
     assert result.returncode == 0, result.stderr
     return result.stdout.splitlines(), load("last")
-
-
-def kinds(run):
-    return [finding.kind for finding in run.findings]
 
 
 def calling(*orders, lap=0):

@@ -6,6 +6,7 @@ from urllib.parse import quote_plus
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
+from tests.support.graphs import recorded_state
 from wavetrail import END, Graph, RunFailed
 from wavetrail.telemetry.exporting.screening import masked
 
@@ -21,15 +22,11 @@ ORDINARY = [
 NAMES = "max_tokens total_tokens tokenizer key keys sort_key primary_key author secretary passage session_id pwd"
 
 
-def recorded(state):
-    return Graph().add_node("idle", lambda s: None).run(state).snapshot.state
-
-
 def test_ordinary_text_and_names_are_left_alone_in_the_record_and_in_spans():
     state = {"texts": tuple(ORDINARY)} | dict.fromkeys(NAMES.split(), "value-2026-05")
     span = TracerProvider(shutdown_on_exit=False).get_tracer("client").start_span("GET /keys", attributes=state)
 
-    assert recorded(state | {"texts": ORDINARY}) == state | {"texts": ORDINARY}
+    assert recorded_state(state | {"texts": ORDINARY}) == state | {"texts": ORDINARY}
     assert (masked(span).name, masked(span).attributes) == ("GET /keys", state)
 
 
@@ -47,7 +44,7 @@ def test_ordinary_text_and_names_are_left_alone_in_the_record_and_in_spans():
     ],
 )
 def test_a_secret_beside_its_name_in_text_is_masked(text):
-    assert recorded({"text": text.replace("<>", "plum-tree-4711")}) == {"text": text.replace("<>", "[masked:1]")}
+    assert recorded_state({"text": text.replace("<>", "plum-tree-4711")}) == {"text": text.replace("<>", "[masked:1]")}
 
 
 @pytest.mark.parametrize("escape", [repr, json.dumps, quote_plus])

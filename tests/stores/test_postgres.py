@@ -14,6 +14,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from tests.stores.test_contract import STEP, begin, keep, snapshot
+from tests.stores.written import statuses
 from tests.support.postgres import PASSWORD, Relay, shared, sql
 from tests.support.servers import ROOT, environment, eventually
 from wavetrail import Graph, WavetrailError
@@ -62,10 +63,6 @@ def strangers(url, count):
         yield lambda work: list(pool.map(work, stores, range(count)))
     for store in stores:
         store.close()
-
-
-def statuses(store):
-    return {run.id: run.status for run in store.summaries()}
 
 
 def test_stores_that_start_together_on_an_empty_database_all_get_their_tables(url, store):

@@ -7,6 +7,7 @@ import pytest
 
 import wavetrail
 from tests.stores.test_contract import STEP, begin, snapshot
+from tests.stores.written import statuses
 from tests.support.postgres import PASSWORD, Relay, running, sql
 from tests.support.servers import eventually
 from wavetrail import END, Graph, RunFailed
@@ -32,10 +33,6 @@ def url(server):
 def store(url):
     with closing(PostgresStore(url)) as store:
         yield store
-
-
-def statuses(store):
-    return {run.id: run.status for run in store.summaries()}
 
 
 def counter(ran, on_third):

@@ -58,3 +58,17 @@ def loops(run):
 
 def statuses(run):
     return {step.node: step.status for step in run.steps}
+
+
+def kinds(run):
+    return [finding.kind for finding in run.findings]
+
+
+def targets(run):
+    """For each step, where the edges that it took lead."""
+    return [[run.snapshot.graph.edges[at].target for at in step.edges] for step in run.steps]
+
+
+def recorded_state(state):
+    """A state as a run's record has it."""
+    return Graph().add_node("idle", nothing).run(state).snapshot.state

@@ -93,10 +93,6 @@ def last_run():
     return run
 
 
-def kinds(run):
-    return [finding.kind for finding in run.findings]
-
-
 def agent(*queries, tools=(search,), **options):
     with warnings.catch_warnings(action="ignore"):  # It is moving to the langchain package.
         return create_react_agent(Scripted(queries=queries), list(tools), **options)

@@ -7,12 +7,9 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphRecursionError
 
 import wavetrail
-from tests.support.langgraph import agent, builder, kinds, last_run, looping, question, stalling, watched
+from tests.support.graphs import kinds, loops
+from tests.support.langgraph import agent, builder, last_run, looping, question, stalling, watched
 from wavetrail import Unchanged
-
-
-def loops(holder):
-    return [(loop.head, loop.laps, loop.reason) for loop in holder.loops]
 
 
 def test_a_healthy_loop_has_its_laps_and_no_finding():

@@ -12,7 +12,8 @@ from langgraph.graph import END
 from langgraph.types import CachePolicy, Command, RetryPolicy, interrupt
 
 import wavetrail
-from tests.support.langgraph import builder, edges_taken, fails, kinds, last_run, looping, watched
+from tests.support.graphs import kinds
+from tests.support.langgraph import builder, edges_taken, fails, last_run, looping, watched
 
 THREAD = {"configurable": {"thread_id": "t1"}}
 RETRY = {"retry_policy": RetryPolicy(initial_interval=0, jitter=False, retry_on=OSError)}

@@ -14,7 +14,8 @@ from pydantic import BaseModel
 from typing_extensions import TypedDict
 
 import wavetrail
-from tests.support.langgraph import builder, fails, kinds, last_run, question, says, watched
+from tests.support.graphs import kinds
+from tests.support.langgraph import builder, fails, last_run, question, says, watched
 
 
 def after_each(run, field):
