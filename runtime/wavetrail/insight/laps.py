@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import orjson
 
-from wavetrail.insight.repeats import gist
+from wavetrail.convergence.entries import gist
 from wavetrail.insight.steps import own_changes
 from wavetrail.insight.text import safe
 from wavetrail.record import patches

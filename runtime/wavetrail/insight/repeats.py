@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from wavetrail.convergence.entries import ARGUMENT_KEYS, gist
+from wavetrail.convergence.entries import ARGUMENT_KEYS
 from wavetrail.insight.text import clip, safe, short
-
-__all__ = ["gist", "repetition"]
 
 
 def repetition(entries: Sequence[Any]) -> str:

@@ -60,7 +60,7 @@ def short(value: Any, width: int = 80) -> str:
     return clip(text, width)
 
 
-def gist(value: Any, width: int = 40) -> str:
+def glance(value: Any, width: int = 40) -> str:
     """`short`, but a list is told by its length: the start of a history says little about it."""
     return count(len(value), "item") if isinstance(value, list) and value else short(value, width)
 

@@ -6,17 +6,16 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from wavetrail.cli.views.changes import print_values
+from wavetrail.cli.views.error import print_error
 from wavetrail.cli.views.people import print_given, print_next_command, print_questions
 from wavetrail.cli.views.steps import print_steps
 from wavetrail.cli.views.terminal import Terminal, sentence, started, status, styled, tags
 from wavetrail.insight.findings import Finding, findings
 from wavetrail.insight.people import origin
-from wavetrail.insight.text import count, failure, safe, took
+from wavetrail.insight.text import count, took
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Error, Snapshot
-
-_TRACEBACK_LINES = 24
 
 
 def print_run(terminal: Terminal, run: Snapshot, *, full: bool, code: Sequence[str] = ()) -> None:
@@ -33,7 +32,7 @@ def print_run(terminal: Terminal, run: Snapshot, *, full: bool, code: Sequence[s
         for finding in found:
             print_finding(terminal, finding)
     if run.error:
-        _print_error(terminal, run, run.error, full=full)
+        _print_failure(terminal, run, run.error, full=full)
     print_questions(terminal, run)
     terminal.line()
     terminal.paragraph("", status(run.status), " ", _ending(run, found))
@@ -65,24 +64,10 @@ def print_finding(terminal: Terminal, finding: Finding) -> None:
     terminal.paragraph(styled("    Fix: ", "dim"), sentence(finding.fix))
 
 
-def _print_error(terminal: Terminal, run: Snapshot, error: Error, *, full: bool) -> None:
+def _print_failure(terminal: Terminal, run: Snapshot, error: Error, *, full: bool) -> None:
     failed = ((at, step) for at, step in enumerate(run.steps) if step.status == "error")
     place = next((f"{step.node} (#{at}, wave {step.wave:,})" for at, step in failed), error.node)
-    terminal.heading(f"Error in {place}" if place else "Error", "red")
-    for line in failure(error.type, error.message).splitlines():
-        terminal.paragraph("  ", styled(line, "red"))
-    print_traceback(terminal, error, full=full)
-
-
-def print_traceback(terminal: Terminal, error: Error, *, full: bool) -> None:
-    lines = safe(error.traceback, lines=True).splitlines()
-    if not full and len(lines) > _TRACEBACK_LINES:
-        left_out = len(lines) - _TRACEBACK_LINES
-        lines[:left_out] = [f"⋯ {count(left_out, 'earlier line')} (--full shows them)"]
-    if lines:
-        terminal.line()
-    for line in lines:
-        terminal.whole("  ", styled(line, "dim"))
+    print_error(terminal, f"Error in {place}" if place else "Error", error, full=full)
 
 
 def _ending(run: Snapshot, found: list[Finding]) -> str:

@@ -7,12 +7,12 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from wavetrail.cli.views.changes import as_changes, print_changes, print_values
-from wavetrail.cli.views.run import print_traceback
+from wavetrail.cli.views.error import print_error
 from wavetrail.cli.views.steps import step_title
 from wavetrail.cli.views.terminal import Terminal, joined, styled
 from wavetrail.insight.changes import Change
 from wavetrail.insight.steps import Account, error_title, model_use, preset_notes, rewritten, usage
-from wavetrail.insight.text import dotted, failure, gist, safe, took
+from wavetrail.insight.text import dotted, glance, safe, took
 from wavetrail.insight.words import Edit, edits
 from wavetrail.record.calls import calls
 
@@ -46,10 +46,7 @@ def print_step(terminal: Terminal, account: Account, *, full: bool) -> None:
     print_values(terminal, "State before", visit.before, full=full)
     print_values(terminal, "State after", visit.after if account.changes else None, full=full)
     for attempt, error in enumerate(step.errors, 1):
-        terminal.heading(error_title(step, attempt) or "Error", "red")
-        for line in failure(error.type, error.message).splitlines():
-            terminal.paragraph("  ", styled(line, "red"))
-        print_traceback(terminal, error, full=full)
+        print_error(terminal, error_title(step, attempt) or "Error", error, full=full)
 
 
 def _print_changes(terminal: Terminal, account: Account, *, full: bool) -> None:
@@ -95,7 +92,7 @@ def _print_exits(terminal: Terminal, account: Account) -> None:
         way = styled(f"✓ {edge.target or 'END'}", "blue") if taken else styled(f"✗ {edge.target or 'END'}", "dim")
         terminal.line("  ", way, styled(f"  {edge.label}", "dim"))
     if account.tested:
-        values = ", ".join(f"{name} = {gist(value)}" for name, value in account.tested.items())
+        values = ", ".join(f"{name} = {glance(value)}" for name, value in account.tested.items())
         terminal.paragraph(styled("  decided by ", "dim"), values)
 
 

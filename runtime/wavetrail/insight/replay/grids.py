@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.insight.grid import Grid, Row, grids
-from wavetrail.insight.text import count, gist, safe
+from wavetrail.insight.text import count, glance, safe
 from wavetrail.insight.words import from_the_difference
 
 if TYPE_CHECKING:
@@ -52,9 +52,9 @@ def _moved_to(row: Row, name: str) -> str:
     new = state.get(name)
     if isinstance(new, str) and len(new) > _FITS:
         old = row.visits[0].field_before(name).get(name)
-        return gist(from_the_difference(old, new, context=4)[1], 60)
+        return glance(from_the_difference(old, new, context=4)[1], 60)
     return _value(state, name)
 
 
 def _value(state: dict[str, Any], name: str) -> str:
-    return gist(state[name], 60) if name in state else "not set"
+    return glance(state[name], 60) if name in state else "not set"

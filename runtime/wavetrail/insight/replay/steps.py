@@ -19,7 +19,7 @@ from wavetrail.insight.steps import (
     usage,
     wave_starts,
 )
-from wavetrail.insight.text import duration, gist, safe, took
+from wavetrail.insight.text import duration, glance, safe, took
 from wavetrail.insight.walk import by_index
 from wavetrail.insight.words import edits
 from wavetrail.record.calls import calls
@@ -90,7 +90,7 @@ def _step(visit: Visit, first: Visit, made: list[Change]) -> dict[str, Any]:
         "back": step.base is not None and visit.position - step.base,
         "rewrote": [*map(safe, rewritten(step, made))],
         "reads": [safe(field) for field in step.reads],
-        "tested": [[safe(name), gist(values[name]) if name in values else None] for name in deciding(visit)],
+        "tested": [[safe(name), glance(values[name]) if name in values else None] for name in deciding(visit)],
         "edges": step.edges,
         "spans": [_span(call.span, call.depth, step) for call in calls(step.spans)] if step.spans else None,
         "models": model_use(step) if step.spans else None,
