@@ -13,7 +13,7 @@ from typing import Any
 
 from wavetrail.adapters.plain.ledger import Ledger, is_whole
 from wavetrail.adapters.plain.strands import Strand
-from wavetrail.adapters.plain.subjects import snapshot_of
+from wavetrail.adapters.plain.subjects import fields_now
 from wavetrail.adapters.watch import WatchedGraph, WatchedStep
 from wavetrail.record.mirror import Change
 from wavetrail.record.values import MISSING, same
@@ -75,7 +75,7 @@ class Body:
 
     def open(self) -> None:
         if not self.opened:
-            fields = snapshot_of(self._state)
+            fields = fields_now(self._state)
             self.root.seen = fields or {}
             self.graph = self._open_graph(start := self._arguments if fields is None else fields)
             self.ledger = Ledger(self.graph.tracker, start, stateful=fields is not None)
@@ -85,10 +85,10 @@ class Body:
         """Take `candidate` as the strand's state, if it is that or a new version of it, and not just some record."""
         if candidate is strand.state:
             return candidate is not None
-        if (fields := snapshot_of(candidate)) is None:
+        if (fields := fields_now(candidate)) is None:
             return False
         if strand.state is not None and candidate is not self._state:
-            known = strand.seen or snapshot_of(strand.state) or {}
+            known = strand.seen or fields_now(strand.state) or {}
             shared = len(fields.keys() & known.keys())
             handed_on = shared and any(step.result is candidate for step in strand.front.steps)
             if known and 2 * shared <= len(known) and not handed_on:
@@ -161,7 +161,7 @@ class Body:
             self._close(entry, error)
         else:
             entry.result = result
-            entry.update |= snapshot_of(result) or {}
+            entry.update |= fields_now(result) or {}
             self._waiting[entry] = None
 
     def catch_up(self, strand: Strand, steps: Collection[Entry], *, shown: bool) -> None:
@@ -219,12 +219,12 @@ class Body:
         self.closed = True
         if not self.opened:
             return
-        root, fields = self.root, snapshot_of(result)
+        root, fields = self.root, fields_now(result)
         root.join()
         for step in self._unfinished:  # Left running, or a generator that was not read to its end.
             step.step.end(error=GeneratorExit(), changes=self.ledger.take(step.edits))
         self._unfinished, self.running, self.forks = {}, [], 0
-        now = snapshot_of(root.state)
+        now = fields_now(root.state)
         if fields is not None and now is not None:
             if is_whole(fields, now):
                 root.state = result

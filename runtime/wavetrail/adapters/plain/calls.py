@@ -20,7 +20,7 @@ from wavetrail.adapters.guard import Guard
 from wavetrail.adapters.plain import strands
 from wavetrail.adapters.plain.body import Body
 from wavetrail.adapters.plain.strands import Place, Strand
-from wavetrail.adapters.plain.subjects import Subject, snapshot_of
+from wavetrail.adapters.plain.subjects import Subject, fields_now
 from wavetrail.adapters.watch import Watch
 from wavetrail.record.journal import MAX_NESTING
 from wavetrail.telemetry import logs
@@ -116,7 +116,7 @@ class WorkflowCall(Call):
     def __init__(self, subject: Subject, tags: Mapping[str, Any] | None, args: Any, kwargs: Any) -> None:
         strands.follow_forks()
         _, state, arguments = subject.read(args, kwargs)
-        fields = snapshot_of(state)
+        fields = fields_now(state)
         others = None if fields is None else {name: value for name, value in arguments.items() if value is not state}
         recorded = arguments if fields is None else fields
         watch = self._watch = Watch(subject.name, "python", recorded, tags=tags, context=others or None)

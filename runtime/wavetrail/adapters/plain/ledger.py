@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from operator import is_
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.adapters.plain.subjects import snapshot_of
+from wavetrail.adapters.plain.subjects import fields_now
 from wavetrail.adapters.tracking import Tracker
 from wavetrail.record.mirror import Change
 from wavetrail.record.values import MISSING, SCALARS
@@ -35,7 +35,7 @@ class Ledger:
         Unless it is `alone`, it may hold a copy that is behind its siblings', so only what it changed there counts.
         """
         if fields is None:
-            fields = snapshot_of(strand.state) or {}
+            fields = fields_now(strand.state) or {}
         if alone:
             self.view = self.notes | fields
         else:

@@ -13,7 +13,7 @@ from typing import Any, Final
 from wavetrail.adapters.plain import strands
 from wavetrail.adapters.plain.calls import guard
 from wavetrail.adapters.plain.strands import Strand
-from wavetrail.adapters.plain.subjects import snapshot_of
+from wavetrail.adapters.plain.subjects import fields_now
 from wavetrail.adapters.trail import Stay
 from wavetrail.adapters.watch import WatchedStep
 from wavetrail.convergence import Converge, Detector, Unchanged, detectors, first_reason, widest_window
@@ -31,7 +31,7 @@ def laps(state: Any, *, max_laps: int | None = None, converge: Converge = _DEFAU
     """
     if max_laps is not None and (type(max_laps) is not int or max_laps < 1):
         raise ValueError(f"max_laps is a number of laps, 1 or more, not {max_laps!r}.")
-    if snapshot_of(state) is None and not (callable(state) or isinstance(state, list | set | deque | dict)):
+    if fields_now(state) is None and not (callable(state) or isinstance(state, list | set | deque | dict)):
         raise TypeError(
             f"laps() cannot see changes in a {type(state).__name__}. Pass a dict, a model, a dataclass or a list, or "
             "a function that gives the current value, as in laps(lambda: draft)."
@@ -40,7 +40,7 @@ def laps(state: Any, *, max_laps: int | None = None, converge: Converge = _DEFAU
 
 
 def _laps(given: Any, max_laps: int | None, judges: Sequence[Detector]) -> Iterator[int]:
-    is_function = callable(given) and snapshot_of(given) is None
+    is_function = callable(given) and fields_now(given) is None
     history: deque[dict[str, Any]] = deque(maxlen=widest_window(judges))
     strand, reason = strands.here(), None
     loop = strand and Lapping(strand)
@@ -52,7 +52,7 @@ def _laps(given: Any, max_laps: int | None, judges: Sequence[Detector]) -> Itera
                 with guard:
                     fields = loop.between_laps(state, shown=is_function or lap == 1)
             if judges:
-                history.append(copy(fields or snapshot_of(state) or {"value": state}))
+                history.append(copy(fields or fields_now(state) or {"value": state}))
                 if lap > 1:
                     reason = first_reason(judges, list(history), history[-1].keys() | history[-2].keys())
             if not reason and lap > 1 and lap - 1 == max_laps:

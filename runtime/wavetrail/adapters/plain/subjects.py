@@ -10,7 +10,7 @@ from typing import Any
 from wavetrail.adapters.tracking import fields_of
 
 
-def snapshot_of(state: Any) -> dict[str, Any] | None:
+def fields_now(state: Any) -> dict[str, Any] | None:
     """A state's fields as they are now, or None if it is no state. Another thread may be editing it."""
     fields = fields_of(state.copy() if type(state) is dict else state)
     return fields if fields is None or type(fields) is dict else dict(fields)
