@@ -65,7 +65,9 @@ def entries_in(journal: bytes) -> list[Entry]:
     try:
         for parsed in map(orjson.loads, journal.split(b"\n")[:-1]):
             (kind, body), *_ = parsed.items()
-            of = body["span_id"] if kind in ("began", "result", "step") else parsed.get("of", "")
+            of = body["span_id"] if kind in ("began", "step") else parsed.get("of", "")
+            if kind == "result":  # One that was kept from a crashed run has lost its span.
+                of = body.get("span_id", "")
             entries.append((kind.encode(), entry_body(body), parsed.get("in", "").encode(), of.encode()))
     except DAMAGE as error:
         raise ValueError(f"line {len(entries) + 1}: {fault_of(error)}") from None

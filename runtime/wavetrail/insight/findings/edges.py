@@ -23,7 +23,9 @@ def _dead_ends(snapshot: Snapshot) -> Iterator[Finding]:
     for edge in snapshot.graph.edges:
         if edge.kind != "exit_to":
             kinds[edge.source].append(edge.kind)
-    choosers = {node for node, out in kinds.items() if len(out) > 1 and set(out) <= {"condition", "route"}}
+    # In other frameworks, a router ends a workflow by choosing nothing that is listened for.
+    kinds_of_choice = {"condition", "route"} if snapshot.source == "wavetrail" else {"condition"}
+    choosers = {node for node, out in kinds.items() if len(out) > 1 and set(out) <= kinds_of_choice}
     # The items of a fan-out are steps of one node in one wave, and their edges fire once, from the last.
     settled = {
         (step.node, step.wave)
