@@ -10,8 +10,7 @@ import random
 from typing import Any
 
 _own = random.Random()  # Seeded by the system, and several times quicker than asking it for each span.
-if hasattr(os, "register_at_fork"):  # Or a forked child would repeat its parent's ids.
-    os.register_at_fork(after_in_child=_own.seed)
+os.register_at_fork(after_in_child=_own.seed)
 
 
 class Ids:

@@ -44,5 +44,4 @@ def _renew_lock() -> None:
     _lock = threading.RLock()
 
 
-if hasattr(os, "register_at_fork"):  # A thread that held the lock does not live on in the child.
-    os.register_at_fork(after_in_child=_renew_lock)
+os.register_at_fork(after_in_child=_renew_lock)  # A thread that held the lock does not live on in the child.

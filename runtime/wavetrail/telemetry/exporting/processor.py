@@ -37,8 +37,7 @@ class Exporting(SpanProcessor):
         self._inherited: list[Backlog | None] = []
         self._exit = os._exit
         self._begin()
-        if sys.platform != "win32":
-            os.register_at_fork(before=self._before_fork, after_in_parent=self._after_fork, after_in_child=self._forked)
+        os.register_at_fork(before=self._before_fork, after_in_parent=self._after_fork, after_in_child=self._forked)
 
     def _begin(self) -> None:
         """Set up what each process has of its own."""
