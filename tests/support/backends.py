@@ -52,11 +52,14 @@ def backend(**behaviour):
 
     class OverGrpc(service.TraceServiceServicer):
         def Export(self, request, context):
+            # As the Collector refuses. With a limit of its own, Python's server at times gives no answer at all.
+            if request.ByteSize() > state.max_bytes:
+                context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "grpc: received message larger than max")
             if not state.take(request):
                 context.abort(grpc.StatusCode.UNAVAILABLE, "busy")
             return messages.ExportTraceServiceResponse()
 
-    rpc = grpc.server(ThreadPoolExecutor(4), options=[("grpc.max_receive_message_length", state.max_bytes)])
+    rpc = grpc.server(ThreadPoolExecutor(4), options=[("grpc.max_receive_message_length", -1)])
     service.add_TraceServiceServicer_to_server(OverGrpc(), rpc)
     port = rpc.add_insecure_port("127.0.0.1:0")
     rpc.start()
