@@ -41,15 +41,15 @@ def unknown_fields(declared: Declaration) -> Iterator[str]:
             yield f"{where} {schema.lacks(field)}"
 
 
-def _named_by(helper: Any) -> list[str]:
+def _named_by(given: Any) -> list[str]:
     """The fields that one of Wavetrail's own detectors or routers was given."""
-    if not type(helper).__module__.startswith("wavetrail."):
+    if not type(given).__module__.startswith("wavetrail."):
         return []
-    return [*(getattr(helper, "watch", None) or ()), *getattr(helper, "ignore", ()), *_field_of(helper)]
+    return [*(getattr(given, "watch", None) or ()), *getattr(given, "ignore", ()), *_field_of(given)]
 
 
-def _field_of(helper: Any) -> list[str]:
-    return [field] if isinstance(field := getattr(helper, "field", None), str) else []
+def _field_of(given: Any) -> list[str]:
+    return [field] if isinstance(field := getattr(given, "field", None), str) else []
 
 
 def check_input(plan: Plan, state: Mapping[str, Any]) -> None:
