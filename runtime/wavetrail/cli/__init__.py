@@ -22,6 +22,7 @@ from wavetrail.cli.prune import prune
 from wavetrail.cli.resuming import fork, resume
 from wavetrail.cli.run import report, run
 from wavetrail.cli.show import show
+from wavetrail.cli.worker import worker
 from wavetrail.errors import WavetrailError
 from wavetrail.insight.text import safe
 
@@ -39,7 +40,22 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, run, list_runs, show, diff, export, import_trace, resume, fork, dashboard, prune, doctor, report],
+    commands=[
+        demo,
+        run,
+        list_runs,
+        show,
+        diff,
+        export,
+        import_trace,
+        resume,
+        fork,
+        worker,
+        dashboard,
+        prune,
+        doctor,
+        report,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="wavetrail", message="wavetrail %(version)s")

@@ -30,6 +30,8 @@ class Driver:
         self._scheduler = scheduler
         self.stops = self._scheduler.stops
         self._deadline = time.monotonic() + options.timeout if is_top and options.timeout else None
+        if self._deadline is not None and frame.run.workers:
+            self._deadline -= frame.run.workers.spent
         self._launcher = Launcher(frame, host, may_block=not is_top or not (options.timeout or frame.run.feed))
         self._lookahead = Lookahead(self._scheduler) if frame.plan.has_declared_reads else None
         self._turns: dict[tuple[Place, int], Turn] = {}

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from wavetrail.engine import signals
 from wavetrail.engine.driver import Driver
+from wavetrail.engine.elsewhere import Workers
 from wavetrail.engine.frames import Failure, Frame, Paused, Shared
 from wavetrail.engine.hosts import Host
 from wavetrail.engine.options import Options
@@ -35,6 +36,8 @@ class Beginning(NamedTuple):
     due: Sequence[Task] = ()
     """What is left of a wave that the scheduler has already given out."""
     kept: Kept | None = None
+    owned: Journal | None = None
+    """The run's journal, if it was claimed before the recorder was made."""
 
 
 def checked_input(plan: Plan, state: Mapping[str, Any]) -> dict[str, Any]:
@@ -49,13 +52,15 @@ def fresh(plan: Plan, values: dict[str, Any], options: Options, owned: Journal |
         plan.name, plan.shape, values, tags=options.tags, store=options.store, context=options.context,
         run_id=options.run_id, owned=owned,
     )  # fmt: skip
-    return Beginning(recorder, Scheduler(plan, State(values), plan.reducers, options.max_waves))
+    return Beginning(recorder, Scheduler(plan, State(values), plan.reducers, options.max_waves), owned=owned)
 
 
 class Execution:
-    def __init__(self, plan: Plan, options: Options, begin: Callable[[], Beginning | Run]) -> None:
+    def __init__(
+        self, plan: Plan, options: Options, begin: Callable[[], Beginning | Run], workers: Workers | None = None
+    ) -> None:
         """`begin` is called only once the run starts, which for a stream may be never."""
-        self._plan, self._options, self._begin = plan, options, begin
+        self._plan, self._options, self._begin, self._workers = plan, options, begin, workers
 
     async def run(self, host: Host[Any], feed: Feed | None = None) -> Run:
         if isinstance(beginning := self._begin(), Run):
@@ -68,8 +73,8 @@ class Execution:
 
     async def _drive(self, beginning: Beginning, host: Host[Any], feed: Feed | None) -> Run:
         plan, options = self._plan, self._options
-        recorder, scheduler, due, kept = beginning
-        shared = Shared(recorder, options, Slots(options.concurrency), feed, run_inside, kept)
+        recorder, scheduler, due, kept, _ = beginning
+        shared = Shared(recorder, options, Slots(options.concurrency), feed, run_inside, kept, self._workers)
         recorded = scheduler.state.values | {change.field: object() for _, change in scheduler.preset}
         driver = Driver(Frame(shared, plan, recorder.top, plan.reducers, recorded), scheduler, host)
         try:
@@ -84,7 +89,8 @@ class Execution:
         except RecordError as error:
             failure = Failure(str(error), error.__cause__ or error)
         except BaseException:
-            recorder.finish("cancelled")
+            if not (self._workers and self._workers.has_left):
+                recorder.finish("cancelled")
             raise
         else:
             if driver.stops:

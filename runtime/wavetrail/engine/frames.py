@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from wavetrail.engine.elsewhere import Workers
     from wavetrail.engine.options import Options
     from wavetrail.engine.reuse import Kept
     from wavetrail.engine.steps import Step
@@ -31,6 +32,7 @@ class Shared:
     run_inside: Callable[..., Awaitable[None]]
     """`subgraphs.run_inside`, which steps cannot import, since it runs steps."""
     kept: Kept | None = None
+    workers: Workers | None = None
 
 
 @dataclass(slots=True)

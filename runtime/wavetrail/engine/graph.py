@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, TypeAlias, Unpack
 
 from wavetrail.engine import resuming, streams
+from wavetrail.engine.elsewhere import Delegation, Request
 from wavetrail.engine.execution import Execution, checked_input, fresh
 from wavetrail.engine.hosts import AsyncHost, SyncHost, complete
 from wavetrail.engine.options import RunOptions, as_options, as_state
@@ -117,20 +118,28 @@ class Graph(Builder):
         """`fork` as a stream on the caller's event loop."""
         return streams.astream(self._fork(run, step, edit, answers, options).run)
 
-    def _execution(self, state: Any, given: RunOptions) -> Execution:
+    def _execution(self, state: Any, given: RunOptions) -> Execution | Delegation:
         plan, fields, options = self._plan(), as_state(state), as_options(given)
         values = checked_input(plan, fields)
+        if options.executor:
+            return Delegation(options.executor, plan, options, Request("run", values, [*fields]))
         if options.run_id is None:
             return Execution(plan, options, lambda: fresh(plan, values, options))
         return Execution(plan, options, partial(resuming.once, plan, values, [*fields], options))
 
-    def _resume(self, run: str | Run, edit: Fields, answers: Fields, given: RunOptions) -> Execution:
-        plan, options, changes = self._plan(), as_options(given), _changes(edit, answers)
-        return Execution(plan, options, partial(resuming.resume, plan, _name(run), *changes, options))
+    def _resume(self, run: str | Run, edit: Fields, answers: Fields, given: RunOptions) -> Execution | Delegation:
+        plan, options, (edit, answers) = self._plan(), as_options(given), _changes(edit, answers)
+        if options.executor:
+            return Delegation(options.executor, plan, options, Request("resume", edit, [], answers, _name(run)))
+        return Execution(plan, options, partial(resuming.resume, plan, _name(run), edit, answers, options))
 
-    def _fork(self, run: str | Run, step: int, edit: Fields, answers: Fields, given: RunOptions) -> Execution:
-        plan, options, changes = self._plan(), as_options(given), _changes(edit, answers)
-        return Execution(plan, options, partial(resuming.fork, plan, _name(run), step, *changes, options))
+    def _fork(
+        self, run: str | Run, step: int, edit: Fields, answers: Fields, given: RunOptions
+    ) -> Execution | Delegation:
+        plan, options, (edit, answers) = self._plan(), as_options(given), _changes(edit, answers)
+        if options.executor:
+            return Delegation(options.executor, plan, options, Request("fork", edit, [], answers, _name(run), step))
+        return Execution(plan, options, partial(resuming.fork, plan, _name(run), step, edit, answers, options))
 
     def to_mermaid(self) -> str:
         """The graph as a Mermaid flowchart."""

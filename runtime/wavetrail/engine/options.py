@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict
 
+from wavetrail.engine.elsewhere import Executor
 from wavetrail.errors import WavetrailError
 from wavetrail.graph.checks import takes
 from wavetrail.record.values import Kind, attributes, kind_of
@@ -26,6 +27,7 @@ class RunOptions(TypedDict, total=False):
     context: Any
     store: str | Path | None
     run_id: str | None
+    executor: Executor | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +48,8 @@ class Options:
     """A folder, a `postgresql://` or `redis://` address, `memory` or `off`."""
     run_id: str | None = None
     """The run's id. A request that repeats one gets the run that the first began."""
+    executor: Executor | None = None
+    """A `wavetrail.temporal.Temporal`, to run on its workers rather than in this process."""
 
     def __post_init__(self) -> None:
         for name, count in (("max_waves", self.max_waves), ("concurrency", self.concurrency)):
@@ -57,6 +61,8 @@ class Options:
             raise WavetrailError("on_node must be a function fn(wave, name, before, after).")
         if self.run_id is not None and not (isinstance(self.run_id, str) and is_run_id(self.run_id)):
             raise WavetrailError(f"run_id takes up to 128 letters, digits, '_', '-' and '.', not {self.run_id!r:.200}.")
+        if self.executor is not None and (isinstance(self.executor, type) or not isinstance(self.executor, Executor)):
+            raise WavetrailError("executor must be a wavetrail.temporal.Temporal, such as Temporal('localhost:7233').")
         if self.tags is not None and not isinstance(self.tags, Mapping):
             raise WavetrailError(f"tags must be a dict, such as {{'user': 'ada'}}, not {self.tags!r}.")
 

@@ -37,12 +37,18 @@ def once(plan: Plan, values: dict[str, Any], given: Sequence[str], options: Opti
     except OSError:  # The Recorder knows what that means for this store.
         return fresh(plan, values, options)
     except Taken:
-        run = _stored(options.run_id, options)
+        run = repeated(plan, values, given, options)
+    return _again(plan, run, values, options)
+
+
+def repeated(plan: Plan, values: Mapping[str, Any], given: Sequence[str], options: Options) -> Run:
+    """The stored run that `run_id=` names, if it was begun by a request like this one."""
+    run = _stored(str(options.run_id), options)
     if run.name != clean(plan.name):
         raise repeats.reused(run.id, f"is a run of {run.name!r}")
     # A schema's defaults may be new each time, as ids and dates are.
     repeats.check_values(run.id, run.snapshot.input, values, given if plan.schema else None)
-    return _again(plan, run, values, options)
+    return run
 
 
 def _stored(run_id: str, options: Options) -> Run:
@@ -71,8 +77,7 @@ def resume(
     """`at_hand` has values for the fields that cannot be restored."""
     store = open_store(options.store)
     run_id = find(store, name)
-    if options.run_id not in (None, run_id):
-        raise WavetrailError(f"A resumed run keeps its id, {run_id}. To go on under another run_id=, fork it.")
+    check_same_id(options, run_id)
     with _damage_named(store, run_id):
         owned = store.take_over(run_id)
         try:
@@ -107,7 +112,12 @@ def resume(
         except BaseException:
             owned.abandon()
             raise
-    return Beginning(recorder, replay, [*replay.due.values()], kept)
+    return Beginning(recorder, replay, [*replay.due.values()], kept, owned)
+
+
+def check_same_id(options: Options, run_id: str) -> None:
+    if options.run_id not in (None, run_id):
+        raise WavetrailError(f"A resumed run keeps its id, {run_id}. To go on under another run_id=, fork it.")
 
 
 def fork(
@@ -142,7 +152,7 @@ def fork(
         parent={"id": run_id, "step": own.length, "edit": values.edit}, answers=answers,
         secrets=[secret for stretch in lineage for secret in stretch.secrets.values()],
     )  # fmt: skip
-    return Beginning(recorder, replay, [*replay.due.values()], Kept(answers=copy(dict(answers))))
+    return Beginning(recorder, replay, [*replay.due.values()], Kept(answers=copy(dict(answers))), owned)
 
 
 @contextmanager
@@ -197,7 +207,7 @@ def _check_answers(record: Json, answers: Mapping[str, Any]) -> None:
 
 
 def _kept(own: Stretch, wave: int, values: Values, answers: Mapping[str, Any]) -> Kept:
-    record, kept = own.record, Kept()
+    record, kept = own.record, Kept(unsettled=own.record["steps"][own.length :])
     done = {step["node"] for step in own.steps if step["wave"] == wave}
     for result in record.get("results", ()):
         number, _, node = result["address"][1:].split(":", 2)

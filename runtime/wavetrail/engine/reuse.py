@@ -90,3 +90,5 @@ class Kept:
     errors: dict[tuple[int, str, int | None], list[Json]] = field(default_factory=dict)
     """Of the run's own steps, by wave, node and item."""
     answers: dict[str, Any] = field(default_factory=dict)
+    unsettled: list[Json] = field(default_factory=list)
+    """The steps that the record had beyond the settled ones."""

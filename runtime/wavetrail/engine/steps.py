@@ -71,9 +71,11 @@ class Step:
     _view: View | None = None
 
     def start(self, *, on_callers_thread: bool) -> None:
-        """A time limit needs an event loop, and so does a subgraph that is not to take up a thread."""
+        """A time limit needs an event loop, as do a wait for a worker and a subgraph that is to take up no thread."""
         place = self.task.place
-        self.is_async = place.is_async or bool(place.node.timeout or (place.inside and not on_callers_thread))
+        self.is_async = place.is_async or bool(
+            place.node.timeout or self.frame.run.workers or (place.inside and not on_callers_thread)
+        )
         self.on_callers_thread = on_callers_thread and not self.is_async
         if feed := self.frame.run.feed:
             feed.tell("start", self, self.index)
@@ -85,6 +87,8 @@ class Step:
         try:
             if node.each is not None and self.index is None:
                 self._do_without_items()
+            elif (workers := self.frame.run.workers) and self.task.place.inside is None:
+                return await workers.run(self)
             elif node.retry or node.timeout or node.fallback:
                 await keep_trying(self, resolve)
             else:

@@ -38,7 +38,7 @@ async def run_inside(step: Step, graph: Builder, resolve: Resolve) -> None:
         step.release()  # The node itself has finished, and the steps inside may need its slots.
     state = _first_state(step, plan)
     with outer.level.out.lock:
-        level = step.record.open(plan.shape, _differences(outer.recorded, state.values), declared=declared)
+        level = step.record.open(plan.shape, differences(outer.recorded, state.values), declared=declared)
     frame = Frame(
         outer.run, plan, level, {**outer.reducers, **plan.reducers}, state.values, step, step, outer.depth + 1
     )
@@ -76,7 +76,7 @@ def _first_state(step: Step, plan: Plan) -> State:
     return state
 
 
-def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Change]:
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Change]:
     changed = [Change(field, value) for field, value in new.items() if old.get(field, MISSING) is not value]
     return [*(Change(field, MISSING) for field in old if field not in new), *changed]
 

@@ -78,9 +78,8 @@ class Turn:
         kept = None if frame.parent else frame.run.kept
         if kept and (errors := kept.errors.pop((task.wave, task.place.node.name, index), None)):
             parts.setdefault("errors", errors)
-        record = frame.level.begin(
-            task.place.node.name, task.wave, task.lap, after=() if self._ahead else task.after, **parts
-        )
+        begin = workers.recorder_of(frame, task, index) if (workers := frame.run.workers) else frame.level.begin
+        record = begin(task.place.node.name, task.wave, task.lap, after=() if self._ahead else task.after, **parts)
         step = Step(task, frame, record, self.held, self._refusal, copy_context(), Outcome(), set())
         if index is not None:
             step.index, step.item = index, self._items[index]

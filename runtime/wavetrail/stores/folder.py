@@ -2,7 +2,7 @@
 
     runs/<id>.json       a finished run's snapshot
     live/<id>.jsonl      the journal of a run that has not ended, which its owner keeps locked
-    secrets/<id>.json    what resuming a run needs and its record must not show
+    secrets/<id>.json    what resuming a run needs and its record must not show; and beside it, <id>.parcels/
 
 Where a run has both, the snapshot counts. So a run ends when its snapshot appears, and goes on when that is
 removed. A journal with no whole line is not yet a run.
@@ -22,6 +22,7 @@ from wavetrail.record import journal
 from wavetrail.record.sizes import MAX_BYTES, memory_named, read_all
 from wavetrail.stores import locks
 from wavetrail.stores.base import Unreadable, exists_already, has_owner, is_run_id, listing, no_such_run, not_the_owner
+from wavetrail.stores.parcels import FolderParcels
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Summary
@@ -34,6 +35,10 @@ _NOT_IN_A_NAME = re.compile("[/\0\ud800-\udc7f\udd00-\udfff]")  # The surrogates
 class FolderStore:
     def __init__(self, folder: str | Path) -> None:
         self.location = os.path.abspath(os.path.expanduser(folder))
+
+    @property
+    def parcels(self) -> FolderParcels:
+        return FolderParcels(f"{self.location}/secrets", self._create)
 
     def _snapshot_path(self, run_id: str) -> str:
         return f"{self.location}/runs/{run_id}.json"
@@ -69,6 +74,7 @@ class FolderStore:
 
     def delete(self, run_id: str) -> None:
         self.take_over(run_id).delete()
+        self.parcels.drop(run_id)
 
     def _with_folders(self, write: Callable[[], T]) -> T:
         """Folders are made when they are missed: by the first run, or after someone has cleared them out."""

@@ -62,6 +62,8 @@ class MemoryJournal:
 
 
 class MemoryStore:
+    parcels = None
+
     def __init__(self, *, keep: bool = True) -> None:
         self.location = "memory" if keep else "the store, which is off"
         self._keep = keep

@@ -3,6 +3,7 @@
     wavetrail_runs      a row for each run: who owns it, what a list shows, and its snapshot once it has ended
     wavetrail_lines     the journals of the runs that have not ended, a row for each append
     wavetrail_secrets   what resuming needs and the record hides; apart, so that the others can be granted alone
+    wavetrail_parcels   see `postgres_parcels`
 
 A run's `owner` is the key of an advisory lock that its process holds, which is how a crashed run is told from a
 running one. Its `token` changes with every take-over, and each write names it, so an earlier owner writes nothing.
@@ -31,12 +32,13 @@ from wavetrail.stores.base import (
     not_the_owner,
     without_password,
 )
+from wavetrail.stores.postgres_parcels import TABLE, PostgresParcels
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Summary
 
 # The lock makes processes that start together take turns: IF NOT EXISTS alone lets them collide.
-_TABLES: Final = """
+_TABLES: Final = f"""
     SELECT pg_advisory_xact_lock(hashtext('wavetrail'), 0);
     CREATE TABLE IF NOT EXISTS wavetrail_runs (
         id text PRIMARY KEY,
@@ -57,7 +59,8 @@ _TABLES: Final = """
     CREATE TABLE IF NOT EXISTS wavetrail_secrets (
         id text PRIMARY KEY REFERENCES wavetrail_runs ON DELETE CASCADE,
         secrets bytea NOT NULL
-    )
+    );
+    {TABLE}
 """
 
 _OWNED: Final = """CASE
@@ -79,7 +82,11 @@ _TAKE_OVER: Final = f"""
     UPDATE wavetrail_runs run SET owner = %(owner)s, token = %(token)s
     WHERE id = %(id)s AND version > 0 AND (token = %(token)s OR NOT {_OWNED}) RETURNING version
 """
-_DELETE: Final = f"DELETE FROM wavetrail_runs run WHERE id = %(id)s AND NOT {_OWNED} RETURNING id"
+_DELETE: Final = f"""
+    WITH gone AS (DELETE FROM wavetrail_runs run WHERE id = %(id)s AND NOT {_OWNED} RETURNING id),
+    parcels AS (DELETE FROM wavetrail_parcels WHERE id = (SELECT id FROM gone))
+    SELECT id FROM gone
+"""
 _EXISTS: Final = f"SELECT id FROM wavetrail_runs run WHERE id = %(id)s AND (version > 0 OR {_OWNED})"
 _REVISION: Final = f"SELECT token, version, {_STATUS} FROM wavetrail_runs run WHERE id = %(id)s AND version > 0"
 _SECRETS: Final = "SELECT secrets FROM wavetrail_secrets WHERE id = %(id)s"
@@ -130,6 +137,7 @@ class PostgresStore:
     def __init__(self, url: str) -> None:
         sessions.options(url)  # A faulty address is refused here, before any of it can be shown.
         self._url, self.location = url, without_password(url)
+        self.parcels = PostgresParcels(lambda: self._database)
 
     @property
     def _database(self) -> sessions.Database:

@@ -5,6 +5,7 @@
     wavetrail:journal:<id>    a list of the lines of a run that has not ended
     wavetrail:snapshot:<id>   the snapshot of one that has
     wavetrail:secrets:<id>    what resuming needs and the record must not show
+    wavetrail:parcels:<id>    a hash of what the processes that share a run hand to each other
     wavetrail:owner:<name>    a process's lease, and the name of the channel that it listens on
 
     token     the fence: new at every claim, and demanded of every write
@@ -101,7 +102,7 @@ if state() then redis.call('HDEL', key('run'), 'owner') else redis.call('DEL', k
 DELETE: Final = f"""{_SHARED}
 if not state() then return 'unknown' end
 if owned() then return 'owned' end
-redis.call('DEL', key('run'), key('journal'), key('snapshot'), key('secrets'))
+redis.call('DEL', key('run'), key('journal'), key('snapshot'), key('secrets'), key('parcels'))
 redis.call('SREM', 'wavetrail:runs', id)
 return 'ok'
 """
@@ -114,6 +115,24 @@ return found and {{found, redis.call('LRANGE', key('journal'), 0, -1)}}
 
 SECRETS: Final = f"""{_SHARED}
 return redis.call('GET', key('secrets'))
+"""
+
+PUT_PARCELS: Final = f"""{_SHARED}
+if ARGV[2] ~= '' and redis.call('HEXISTS', key('parcels'), ARGV[2]) == 0 then return end
+for at = 3, #ARGV, 2 do redis.call('HSET', key('parcels'), ARGV[at], ARGV[at + 1]) end
+"""
+
+GET_PARCELS: Final = f"""{_SHARED}
+local found = {{}}
+for at = 2, #ARGV do
+    local data = redis.call('HGET', key('parcels'), ARGV[at])
+    if data then table.insert(found, {{ARGV[at], data}}) end
+end
+return found
+"""
+
+DROP_PARCELS: Final = f"""{_SHARED}
+if ARGV[2] == '' then redis.call('DEL', key('parcels')) else redis.call('HDEL', key('parcels'), ARGV[2]) end
 """
 
 REVISION: Final = f"""{_SHARED}

@@ -13,6 +13,7 @@ from wavetrail.errors import RecordError
 from wavetrail.record import journal
 from wavetrail.stores import base
 from wavetrail.stores.redis import scripts
+from wavetrail.stores.redis.parcels import RedisParcels
 from wavetrail.stores.redis.presence import Presence
 from wavetrail.stores.redis.server import Server
 
@@ -32,6 +33,7 @@ class RedisStore:
         self._presence = Presence(self._server, lease)
         self._patience = patience
         self.location = base.without_password(address)
+        self.parcels = RedisParcels(self._server, patience)
 
     def begin(self, run_id: str) -> RedisJournal:
         return self._claim(run_id, "new")

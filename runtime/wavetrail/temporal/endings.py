@@ -1,0 +1,49 @@
+"""What a caller gets once a run's workflow is over: the stored run, with what only its last owner knew."""
+
+from __future__ import annotations
+
+from wavetrail.engine.revival import code_of
+from wavetrail.errors import RunFailed, WavetrailError
+from wavetrail.graph.plan import Plan
+from wavetrail.record.decoding import decode
+from wavetrail.record.restoring import Restorer, Unrestorable
+from wavetrail.record.scalars import clean
+from wavetrail.run import Run, from_json
+from wavetrail.temporal.packing import Json, Unpacker
+from wavetrail.temporal.shipping import Shelf
+
+
+def _ending(plan: Plan, shelf: Shelf) -> Json:
+    data = shelf.get([shelf.ending]).get(shelf.ending)
+    return Unpacker(plan).value(data) if data else {}
+
+
+def raise_refusal(plan: Plan, shelf: Shelf) -> None:
+    """Raise what the same request would have raised in this process, if the worker refused it."""
+    if refusal := _ending(plan, shelf).get("refusal"):
+        shelf.drop(shelf.ending)
+        raise Unpacker(plan).error(refusal) from None
+
+
+def run_of(plan: Plan, shelf: Shelf, last: Json) -> Run:
+    """`last` is the workflow's result."""
+    store = shelf.store
+    run = from_json(store.read(shelf.run_id), f"Run {shelf.run_id} in {store.location}")
+    if run.name != clean(plan.name):
+        raise WavetrailError(f"Run {run.id} is a run of {run.name!r}, not of {plan.name!r}. Pass its own graph.")
+    if run.status in ("running", "crashed") and "trouble" in last:
+        if run.status == "crashed":
+            shelf.drop()
+        raise WavetrailError(f"Run {run.id} of {plan.name!r} has not ended. {last['trouble']} To go on, resume it.")
+    if ending := _ending(plan, shelf):
+        shelf.drop(shelf.ending)
+    restorer = Restorer(ending.get("secrets", {}), code_of(plan))
+    for field, value in run.snapshot.state.items():
+        try:
+            run.state[field] = restorer.restore(value)
+        except Unrestorable:
+            run.state[field] = decode(value)
+    if run.status == "failed" and run.error:
+        cause = Unpacker(plan).error(ending["cause"]) if "cause" in ending else None
+        raise RunFailed(f"Run {run.id} of {plan.name!r} failed. {run.error.message}", run) from cause
+    return run

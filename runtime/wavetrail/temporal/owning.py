@@ -1,0 +1,181 @@
+"""The runs that one worker owns. Whichever worker Temporal gives a run's workflow to takes the run over.
+
+The store lets one process at a time own a run. A worker that finds a run owned leaves word in the store, and the
+owner, whose workflow has stopped calling, lets go. So a run stays owned, and shows as running, through a long node.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from contextlib import suppress
+from contextvars import Context
+from functools import partial
+from typing import Any, Final
+from weakref import WeakValueDictionary
+
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.service import RPCError
+
+from wavetrail.engine import threads
+from wavetrail.engine.options import Options
+from wavetrail.errors import RecordError, RunFailed, WavetrailError
+from wavetrail.run import Run
+from wavetrail.stores import Taken
+from wavetrail.temporal import sitting
+from wavetrail.temporal.packing import Json, pack, pack_error
+from wavetrail.temporal.serving import NotServed, Offer
+from wavetrail.temporal.shipping import Shelf
+from wavetrail.temporal.sitting import Sitting
+from wavetrail.temporal.workflow import RunWorkflow, workflow_id
+
+_WANTED: Final = ".wanted"
+"""The shelf on which word is left. No run can have this id."""
+_LOOK_SECONDS: Final = 0.25
+_WAIT_FOR_OWNER: Final = 2.0
+_ASK_SERVER_SECONDS: Final = 10.0
+
+
+class Owner:
+    """It is used on one event loop."""
+
+    def __init__(self, offer: Offer, client: Client) -> None:
+        self._offer, self._client, self._wanted = offer, client, offer.shelf(_WANTED)
+        self._sittings: dict[str, Sitting] = {}
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._errands: set[asyncio.Task[None]] = set()
+
+    def _lock(self, run_id: str) -> asyncio.Lock:
+        return self._locks.setdefault(run_id, asyncio.Lock())
+
+    async def advance(self, call: Json) -> Json:
+        """The workflow's question, and its answer: steps, `ended`, or the `trouble` that this worker has."""
+        async with self._lock(run_id := call["job"]["run_id"]):
+            try:
+                return await self._advance(call)
+            except WavetrailError as error:
+                self._let_go(run_id)
+                return {"trouble": str(error), "elsewhere": isinstance(error, NotServed)}
+
+    async def _advance(self, call: Json) -> Json:
+        job = call["job"]
+        own = self._sittings.get(run_id := job["run_id"])
+        if own and (own.shelf.token != job["token"] or call["owner"] not in (None, own.name)):
+            self._let_go(run_id)  # Another worker has had the run meanwhile.
+            own = None
+        if own is None and (own := await self._take(job, is_accepted=call["owner"] is not None)) is None:
+            return {"ended": True}
+        if call["cancel"]:
+            await own.cancel()
+        if (reply := await own.advance(call)) is not None:
+            return reply
+        await self._end(own)
+        return {"ended": True}
+
+    async def _end(self, own: Sitting) -> None:
+        del self._sittings[own.shelf.run_id]
+        await threads.awaited(lambda: _clear(own.shelf, own.ending()))
+
+    async def _take(self, job: Json, *, is_accepted: bool) -> Sitting | None:
+        """None if there is nothing left to do."""
+        served, shelf = self._offer.graph(job), self._offer.shelf(run_id := job["run_id"], job["token"])
+        found = await threads.awaited(shelf.get, [shelf.request, shelf.begun])
+        taken_over = is_accepted or shelf.begun in found
+        if taken_over and await threads.awaited(sitting.has_ended, shelf.store, run_id):
+            shelf.drop()
+            return None
+        if shelf.request not in found:
+            raise shelf.missing()
+        try:
+            asked = served.unpacker.value(found[shelf.request])
+            options = Options(**asked["options"], store=self._offer.store, context=self._offer.context, run_id=run_id)
+            begin = partial(sitting.begin, served.plan, asked, options, taken_over=taken_over)
+            beginning = await self._once_free(run_id, begin)
+        except RunFailed as failed:
+            beginning = failed.run
+        except WavetrailError as error:
+            if taken_over:
+                raise
+            # It may quote a value, so it does not go through Temporal.
+            shelf.put({shelf.ending: pack({"refusal": pack_error(error)}, "the refusal")})
+            shelf.drop(shelf.request)
+            return None
+        if isinstance(beginning, Run):  # The request repeats one that has been answered.
+            shelf.drop(shelf.request)
+            return None
+        try:
+            beginning.recorder.flush()
+            shelf.put({shelf.begun: b"1"})
+        except RecordError:
+            if beginning.owned:
+                beginning.owned.abandon()
+            raise
+        wake = partial(self._wake, run_id)
+        own = self._sittings[run_id] = Sitting(served, shelf, asked, options, beginning, wake, taken_over=taken_over)
+        return own
+
+    async def _once_free(self, run_id: str, begin: partial[Any]) -> Any:
+        deadline, has_asked = time.monotonic() + _WAIT_FOR_OWNER, False
+        try:
+            while True:
+                try:
+                    return await threads.awaited(Context().run, begin)
+                except Taken:
+                    if time.monotonic() > deadline:
+                        raise
+                if not has_asked:
+                    self._wanted.put({run_id: b"1"}, alone=(has_asked := True))
+                await asyncio.sleep(_LOOK_SECONDS / 5)
+        finally:
+            if has_asked:
+                self._wanted.drop(run_id)
+
+    def _let_go(self, run_id: str) -> None:
+        if own := self._sittings.pop(run_id, None):
+            own.leave()
+
+    def _wake(self, run_id: str) -> None:
+        self._errand(self._client.get_workflow_handle(workflow_id(run_id)).signal(RunWorkflow.wake))
+
+    def _errand(self, errand: Coroutine[Any, Any, None]) -> None:
+        async def attempt() -> None:
+            with suppress(RPCError, RecordError):  # The workflow also calls by itself, and `watch` comes round again.
+                await errand
+
+        self._errands.add(task := asyncio.create_task(attempt(), context=Context()))
+        task.add_done_callback(self._errands.discard)
+
+    async def watch(self) -> None:
+        """Let go of the runs that another worker wants, and end those whose workflow has been terminated."""
+        asked_at = time.monotonic()
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            now = time.monotonic()
+            idle = {run_id: own for run_id, own in self._sittings.items() if now - own.last_called > _LOOK_SECONDS / 5}
+            with suppress(RecordError):
+                for run_id in await threads.awaited(self._wanted.get, idle) if idle else ():
+                    if self._sittings.get(run_id) is idle[run_id] and not self._lock(run_id).locked():
+                        self._let_go(run_id)
+            if now - asked_at > _ASK_SERVER_SECONDS:
+                for own in (own for own in idle.values() if own.last_called < asked_at):
+                    self._errand(self._end_if_orphaned(own))
+                asked_at = now
+
+    async def _end_if_orphaned(self, own: Sitting) -> None:
+        status = (await self._client.get_workflow_handle(workflow_id(run_id := own.shelf.run_id)).describe()).status
+        if status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
+            async with self._lock(run_id):
+                if self._sittings.get(run_id) is own:
+                    await own.cancel()
+                    await self._end(own)
+
+    async def close(self) -> None:
+        for run_id in [*self._sittings]:
+            self._let_go(run_id)
+
+
+def _clear(shelf: Shelf, ending: Json | None) -> None:
+    shelf.drop()
+    if ending:
+        shelf.put({shelf.ending: pack(ending, "the run's ending")}, alone=True)

@@ -1,0 +1,150 @@
+"""Write values and exceptions for another process, in the record's JSON but with nothing masked.
+
+As with a record, nothing is imported or unpickled: a class is used only if the reader has it loaded.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+import traceback
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+import orjson
+
+from wavetrail.engine.revival import code_of
+from wavetrail.errors import RuleError
+from wavetrail.graph.plan import Plan
+from wavetrail.record.classes import Classes
+from wavetrail.record.encoding import Encoder, class_name
+from wavetrail.record.masking import Masker
+from wavetrail.record.recognising import Secrecy
+from wavetrail.record.restoring import Restorer, Unrestorable
+from wavetrail.telemetry.failures import message_of, without_own_frames
+
+Json: TypeAlias = dict[str, Any]
+
+_STAYS = re.compile(rb'"\$type":"(?:cut"|live","\$class":"([^"]*))')
+
+
+class _NoMasker(Masker):
+    def __init__(self) -> None:
+        super().__init__()
+        self.secrecy = lambda name: Secrecy.NONE  # type: ignore[assignment]
+
+    def text(self, text: str, level: Secrecy = Secrecy.NONE) -> str:
+        return text
+
+    def key(self, key: str) -> str:
+        return key
+
+    def learn_from(self, *holder: Any, **how: Any) -> None:
+        pass
+
+
+class _NoMasks(dict[str, str]):
+    """Text that looks like a mask is only text."""
+
+    def __contains__(self, mask: object) -> bool:
+        return True
+
+    def __missing__(self, mask: str) -> str:
+        return mask
+
+
+_NO_MASKER = _NoMasker()
+
+
+def pack(value: Any, what: str) -> bytes:
+    """Raises `RuleError` for a value that could not be rebuilt. `what` names it."""
+    data = orjson.dumps(Encoder(_NO_MASKER).encode(value))
+    if stays := _STAYS.search(data):
+        held = f"a live object, {stays[1].decode()}" if stays[1] else "a value that is too deep or refers to itself"
+        raise RuleError(
+            f"{what} holds {held}, which cannot be sent to another process. Keep plain data in the state, and give "
+            "clients to the workers with `wavetrail worker --context`."
+        )
+    return data
+
+
+def check_fields(fields: Mapping[str, Any]) -> None:
+    """After `pack` has refused something, raise the error that names the field, if it was one of these."""
+    for field, value in fields.items():
+        pack(value, f"field {field!r}")
+
+
+def secrets_in(data: bytes, masker: Masker) -> list[str]:
+    """Only these are passed on with it. The others, such as the keys in a context, are stored nowhere."""
+    return [s for s in masker.sought if json.dumps(s, ensure_ascii=False)[1:-1].encode(errors="replace") in data]
+
+
+def pack_error(error: BaseException) -> Json:
+    """Of its arguments and attributes, those that cannot be sent are left out."""
+    parts = {}
+    for name, value in {**vars(error), "args": error.args}.items():
+        with suppress(RuleError):
+            parts[name] = pack(value, name).decode()
+    cause = error.__cause__
+    told = str(cause) if type(cause) is OnWorker else "".join(traceback.format_exception(without_own_frames(error)))
+    classes = [class_name(cls) for cls in type(error).__mro__]
+    return {"classes": classes, "name": type(error).__name__, "text": message_of(error), "parts": parts, "told": told}
+
+
+class OnWorker(Exception):
+    """The traceback of an exception that was raised in another process. It stands as that exception's cause."""
+
+    __module__ = "wavetrail"
+
+
+class Unpacker:
+    """Rebuilds what was packed, with the classes that are near one graph's code."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._restorer, self._classes = Restorer(_NoMasks(), code_of(plan)), Classes(code_of(plan))
+
+    def value(self, data: bytes) -> Any:
+        try:
+            return self._restorer.restore(orjson.loads(data)) if b'"$type"' in data else orjson.loads(data)
+        except Unrestorable as why:
+            raise RuleError(f"another process sent {why}.") from None
+
+    def error(self, packed: Json) -> BaseException:
+        """Of its own class if that gives the same message, and otherwise of a subclass of the nearest that will do."""
+        parts = {}
+        for name, data in packed["parts"].items():
+            with suppress(RuleError):
+                parts[name] = self.value(data.encode())
+        for cls in self._candidates(packed):
+            with suppress(Exception):  # Its `__new__` needs arguments, or its attributes cannot be set.
+                error = cls.__new__(cls)
+                for name, value in parts.items():
+                    setattr(error, name, value)
+                if cls.__name__ == packed["name"] and message_of(error) == packed["text"]:
+                    error.__cause__ = OnWorker(packed["told"].rstrip())
+                    return error
+        return RuntimeError(packed["text"])
+
+    def _candidates(self, packed: Json) -> Iterable[type[BaseException]]:
+        members = {"__str__": lambda _: packed["text"], "__module__": packed["classes"][0].partition(":")[0]}
+        for name in packed["classes"]:
+            if (cls := self._classes.find(name)) and issubclass(cls, BaseException):
+                yield cls
+                with suppress(Exception):  # It refuses subclasses.
+                    yield type(packed["name"], (cls,), members)
+
+
+def version_of(plan: Plan) -> str:
+    """What two processes must agree on to share a run. As on resuming, the code of nodes and conditions may differ."""
+    return hashlib.sha256(json.dumps(_outline(plan)).encode()).hexdigest()[:12]
+
+
+def _outline(plan: Plan) -> list[Any]:
+    nodes = [
+        [name, place.node.each, place.node.into, place.node.join, place.inside and _outline(place.inside)]
+        for name, place in plan.places.items()
+    ]
+    edges = [[edge.source, edge.target, edge.route, edge.cond is None, edge.is_exit] for edge in plan.edges]
+    return [nodes, edges, plan.entries, sorted(plan.reducers)]

@@ -1,0 +1,47 @@
+"""What one worker has to offer: its graphs, its store and its context."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from wavetrail.errors import WavetrailError
+from wavetrail.graph.builder import Builder
+from wavetrail.graph.plan import Plan
+from wavetrail.stores import absolute, open_store
+from wavetrail.temporal.packing import Json, Unpacker, version_of
+from wavetrail.temporal.shipping import Cache, Shelf
+
+
+class NotServed(WavetrailError):
+    """This worker cannot take part in a run, though another might."""
+
+
+class Served:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.version, self.unpacker = plan, version_of(plan), Unpacker(plan)
+
+
+class Offer:
+    def __init__(self, graphs: Iterable[Builder], store: str | Path | None, context: Any) -> None:
+        self.graphs = {graph.name: Served(graph._plan()) for graph in graphs}
+        self.store, self.context = absolute(store), context
+        self._cache = Cache()
+
+    def graph(self, job: Json) -> Served:
+        name, version = job["graph"], job["version"]
+        if (served := self.graphs.get(name)) is None:
+            raise NotServed(
+                f"A worker on this task queue has no graph {name!r}, only {', '.join(map(repr, [*self.graphs][:10]))}. "
+                "Name the graph to `wavetrail worker`, or give it a task queue of its own."
+            )
+        if served.version != version:
+            raise NotServed(
+                f"A worker has another version of graph {name!r}: its nodes and edges are {served.version}, and the "
+                f"run's are {version}. Restart the workers with the same code, or give each version a task queue."
+            )
+        return served
+
+    def shelf(self, run_id: str, token: str = "") -> Shelf:
+        return Shelf(open_store(self.store), run_id, token, self._cache)

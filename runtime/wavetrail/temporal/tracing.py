@@ -1,0 +1,39 @@
+"""Give a step's span an id that was settled before the span is opened.
+
+The spans inside a step name it as their parent from one worker, and it is sent by whichever worker owns the run when
+the step is committed.
+"""
+
+from __future__ import annotations
+
+import copy
+from types import SimpleNamespace
+from typing import Any
+
+from opentelemetry.context import Context
+from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, TraceFlags
+
+from wavetrail.telemetry.steps import StepRecord
+from wavetrail.telemetry.provider import tracer_provider
+from wavetrail.telemetry.spans import _tracer
+
+
+def stand_in(trace_id: str, span_id: str, flags: int) -> Span:
+    """A parent for other spans, which is not itself sent."""
+    return NonRecordingSpan(SpanContext(int(trace_id, 16), int(span_id, 16), True, TraceFlags(flags)))
+
+
+def open_span(record: StepRecord, parent: Context, flags: int) -> None:
+    """Open the span of a record that was begun with a `span_id`."""
+    if (provider := tracer_provider()) is None:
+        record.span = stand_in(record.trace_id, record.span_id, flags)
+        return
+    tracer: Any = copy.copy(_tracer(provider))
+    tracer.id_generator = SimpleNamespace(generate_span_id=lambda: int(record.span_id, 16))
+    record.span = tracer.start_span(record.entry["node"], parent, start_time=record.entry["start_ns"])
+
+
+def collect_inner_spans() -> None:
+    """Have the spans that nodes open reach their steps' records, also in a process that has begun no run."""
+    if provider := tracer_provider():
+        _tracer(provider)

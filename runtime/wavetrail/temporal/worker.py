@@ -1,0 +1,92 @@
+"""A worker: Temporal's own, with the one workflow and its two activities.
+
+Users' code never runs on the event loop that talks to Temporal, so a node that blocks cannot silence its worker.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from datetime import timedelta
+from functools import partial
+from typing import Any, TypeVar
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+from temporalio.worker import Worker
+
+from wavetrail.engine import threads
+from wavetrail.errors import WavetrailError
+from wavetrail.temporal.executor import Temporal
+from wavetrail.temporal.owning import Owner
+from wavetrail.temporal.performing import Performance
+from wavetrail.temporal.serving import Offer
+from wavetrail.temporal.workflow import ADVANCE, SILENCE, STEP, RunWorkflow
+
+T = TypeVar("T")
+
+_BEAT = SILENCE / 5
+
+
+async def serve(
+    temporal: Temporal, offer: Offer, stop: asyncio.Event, *, steps: int, grace: float, ready: Callable[[], None]
+) -> None:
+    """Run up to `steps` at once until `stop` is set. Those that are running then get `grace` seconds to finish."""
+    offer.shelf(".check").get(["store"])
+    client = await temporal.client()
+    owner = Owner(offer, client)
+
+    @activity.defn(name=ADVANCE)
+    async def advance(call: Any) -> Any:
+        return await asyncio.shield(_beside_nodes(owner.advance(call)))
+
+    @activity.defn(name=STEP)
+    async def step(given: Any) -> None:
+        try:
+            await _perform(offer, *given)
+        except WavetrailError as error:
+            raise ApplicationError(str(error), type=type(error).__name__) from None
+
+    worker = Worker(
+        client,
+        task_queue=temporal.task_queue,
+        workflows=[RunWorkflow],
+        activities=[advance, step],
+        max_concurrent_activities=steps,
+        graceful_shutdown_timeout=timedelta(seconds=grace),
+        sticky_queue_schedule_to_start_timeout=_BEAT,
+        max_heartbeat_throttle_interval=_BEAT,
+    )
+    watching = _beside_nodes(owner.watch())
+    try:
+        async with worker:
+            ready()
+            await stop.wait()
+    finally:
+        watching.cancel()
+        await _beside_nodes(owner.close())
+
+
+def _beside_nodes(coroutine: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
+    """On the loop of async nodes. An owner runs some of a graph's code too, which may share their clients."""
+    return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, threads.background_loop(0)))
+
+
+async def _perform(offer: Offer, job: Any, ticket: str, may_have_run: bool) -> None:
+    performance = Performance(offer.graph(job), offer.shelf(job["run_id"], job["token"]), ticket, offer.context)
+    loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
+
+    def beat() -> None:
+        nonlocal timer
+        activity.heartbeat()
+        timer = loop.call_later(_BEAT.total_seconds(), beat)
+
+    timer = loop.call_later(_BEAT.total_seconds(), beat)
+    try:
+        await threads.awaited(partial(performance.run, may_have_run=may_have_run or activity.info().attempt > 1))
+    except asyncio.CancelledError:
+        performance.cancel()
+        raise
+    finally:
+        timer.cancel()
