@@ -13,9 +13,9 @@ from typing import Any
 from opentelemetry.context import Context
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, TraceFlags
 
-from wavetrail.telemetry.steps import StepRecord
 from wavetrail.telemetry.provider import tracer_provider
 from wavetrail.telemetry.spans import _tracer
+from wavetrail.telemetry.steps import StepRecord
 
 
 def stand_in(trace_id: str, span_id: str, flags: int) -> Span:
