@@ -34,6 +34,8 @@ def running():
     [port] = free_ports(1)
     address = f"127.0.0.1:{port}"
     command = [BINARY, "server", "start-dev", "--headless", "--ip=127.0.0.1", f"--port={port}"]
+    # By default it hands out tasks 20 times a second, which would make every step take 100 ms, whatever it costs.
+    command += ["--dynamic-config-value=history.transferProcessorMaxPollRPS=10000"]
     with tempfile.TemporaryDirectory(prefix="wavetrail-temporal-") as folder:
         log = Path(folder, "log")
         with serving(command, ports=[port], log=log, env=environment(TEMPORAL_VERSION_CHECK_DISABLED=1)):
@@ -96,15 +98,20 @@ class Workers:
 
 
 @contextmanager
-def workers(*graphs, store, count=2, options=(), task_queue=None, **variables):
-    """`graphs` are named as on the command line, such as `tests.temporal.graphs:chain`."""
-    address, task_queue = shared(), task_queue or f"tests-{uuid.uuid4().hex}"
-    command = [sys.executable, "-m", "wavetrail", "worker", *graphs, f"--temporal={address}"]
-    command += [f"--task-queue={task_queue}", f"--store={store}", *options]
+def working(command, task_queue, count, **variables):
+    """`count` processes that run `command`, which has to poll `task_queue` on the shared server."""
     with tempfile.TemporaryDirectory(prefix="wavetrail-workers-") as folder:
-        pool = Workers(address, task_queue, command, Path(folder), environment(PYTHONPATH=ROOT, **variables))
+        pool = Workers(shared(), task_queue, command, Path(folder), environment(PYTHONPATH=ROOT, **variables))
         try:
             pool.add(count)
             yield pool
         finally:
             pool.kill()
+
+
+def workers(*graphs, store, count=2, options=(), task_queue=None, **variables):
+    """`graphs` are named as on the command line, such as `tests.temporal.graphs:article`."""
+    task_queue = task_queue or f"tests-{uuid.uuid4().hex}"
+    command = [sys.executable, "-m", "wavetrail", "worker", *graphs, f"--temporal={shared()}"]
+    command += [f"--task-queue={task_queue}", f"--store={store}", *options]
+    return working(command, task_queue, count, **variables)
