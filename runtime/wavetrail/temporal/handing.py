@@ -120,8 +120,8 @@ class Handing:
         }
         return json.dumps(order).encode()
 
-    def store_orders(self) -> None:
-        parcels, self._shipper.unsent = self._shipper.unsent, {}
+    def store_orders(self, also: dict[str, bytes]) -> None:
+        parcels, self._shipper.unsent = self._shipper.unsent | also, {}
         for ticket, handed in self.waiting.items():
             if handed.order:
                 self._shelf.keep_at_hand(f"order-{ticket}", handed.order)

@@ -58,6 +58,25 @@ class Owner:
                 self._let_go(run_id)
                 return {"trouble": str(error), "elsewhere": isinstance(error, NotServed)}
 
+    def owns(self, job: Json) -> bool:
+        own = self._sittings.get(job["run_id"])
+        return own is not None and own.shelf.token == job["token"]
+
+    async def go_on(self, job: Json, ticket: str, result: bytes) -> Json | None:
+        """The answer that the workflow would get for a run's only step, which spares it the question.
+
+        With None it has to ask, and the result has yet to be stored.
+        """
+        async with self._lock(run_id := job["run_id"]):
+            if not self.owns(job):
+                return None
+            try:
+                call = {"finished": {ticket: None}, "out": []}
+                return await self._sittings[run_id].advance(call, {f"result-{ticket}": result})
+            except WavetrailError:
+                self._let_go(run_id)
+                return None
+
     async def _advance(self, call: Json) -> Json:
         job = call["job"]
         own = self._sittings.get(run_id := job["run_id"])
@@ -68,7 +87,7 @@ class Owner:
             return {"ended": True}
         if call["cancel"]:
             await own.cancel()
-        if (reply := await own.advance(call)) is not None:
+        if (reply := await own.advance(call, {})) is not None:
             return reply
         await self._end(own)
         return {"ended": True}
@@ -83,7 +102,8 @@ class Owner:
         found = await threads.awaited(shelf.get, [shelf.request, shelf.begun])
         taken_over = is_accepted or shelf.begun in found
         if taken_over and await threads.awaited(sitting.has_ended, shelf.store, run_id):
-            shelf.drop()
+            if found:  # Otherwise its last owner has tidied up, and may have left an ending.
+                shelf.drop()
             return None
         if shelf.request not in found:
             raise shelf.missing()

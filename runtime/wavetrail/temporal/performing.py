@@ -34,12 +34,12 @@ class Performance:
         self._step: Step | None = None
         self._cancelled = False
 
-    def run(self, *, may_have_run: bool) -> None:
-        """Blocks its thread. A step that has a result is not run again."""
+    def run(self, *, may_have_run: bool) -> bytes | None:
+        """Blocks its thread, and gives the result. None if it has been cancelled, or has a stored result already."""
         shelf, order, result = self._shelf, f"order-{self._ticket}", f"result-{self._ticket}"
         found = shelf.take([order, result] if may_have_run else [order])
         if result in found:
-            return
+            return None
         if order not in found:
             raise shelf.missing()
         step, tape = self._prepare(json.loads(found[order]))
@@ -51,9 +51,17 @@ class Performance:
             self._host.start(step, inline=True)
             complete(self._host.finished(None))
         if self._cancelled:
-            return complete(self._host.cancel())
-        shelf.put({result: (data := results.write(step, tape))})
-        shelf.keep_at_hand(result, data)
+            complete(self._host.cancel())
+            return None
+        return results.write(step, tape)
+
+    def store(self, result: bytes) -> None:
+        self._shelf.put({f"result-{self._ticket}": result})
+        self._shelf.keep_at_hand(f"result-{self._ticket}", result)
+
+    def run_and_store(self, *, may_have_run: bool) -> None:
+        if result := self.run(may_have_run=may_have_run):
+            self.store(result)
 
     def cancel(self) -> None:
         """From any thread. An async node is cancelled, and a sync one is left behind."""

@@ -93,18 +93,19 @@ class Sitting:
             self._is_expected = True
             self._wake()
 
-    async def advance(self, call: Json) -> Json | None:
+    async def advance(self, call: Json, unstored: dict[str, bytes]) -> Json | None:
         """Take in the steps that have finished, and give those to start and to cancel, or None at the run's end.
 
         It goes by what the workflow has out, not by what it was told, so a call whose answer was lost can be repeated.
+        `unstored` are the parcels of results that come by hand. Unless the run ends, they go with the orders.
         """
         handing, self._is_expected = self._handing, True
-        self._take(call["finished"])
+        self._take(call["finished"], unstored)
         await self._settle()
         if self._task.done():
             return None
         self._recorder.flush()
-        handing.store_orders()
+        handing.store_orders(unstored)
         start, out = [], {*call["out"]}
         for ticket, handed in handing.waiting.items():
             if ticket not in out:
@@ -114,11 +115,11 @@ class Sitting:
         self._is_expected, self.last_called = False, time.monotonic()
         return {"owner": self.name, "start": start, "cancel": [*handing.given_up]}
 
-    def _take(self, finished: dict[str, str | None]) -> None:
+    def _take(self, finished: dict[str, str | None], unstored: dict[str, bytes]) -> None:
         """A result that nothing waits for yet stays in the store, where the step's next activity finds it."""
         waiting = self._handing.waiting
         mine = {ticket: why for ticket, why in finished.items() if ticket in waiting}
-        found = self.shelf.take(f"result-{ticket}" for ticket in mine)
+        found = unstored or self.shelf.take(f"result-{ticket}" for ticket in mine)
         for ticket, why in mine.items():
             if (result := waiting.pop(ticket).result).done():  # It was cancelled a moment ago.
                 continue

@@ -41,9 +41,9 @@ async def serve(
         return await asyncio.shield(_beside_nodes(owner.advance(call)))
 
     @activity.defn(name=STEP)
-    async def step(given: Any) -> None:
+    async def step(given: Any) -> Any:
         try:
-            await _perform(offer, *given)
+            return await _perform(offer, owner, *given)
         except WavetrailError as error:
             raise ApplicationError(str(error), type=type(error).__name__) from None
 
@@ -72,7 +72,9 @@ def _beside_nodes(coroutine: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
     return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, threads.background_loop(0)))
 
 
-async def _perform(offer: Offer, job: Any, ticket: str, may_have_run: bool) -> None:
+async def _perform(offer: Offer, owner: Owner, job: Any, ticket: str, may_have_run: bool, is_alone: bool) -> Any:
+    """Gives the owner's next answer, if that can be had on the spot."""
+    may_have_run = may_have_run or activity.info().attempt > 1
     performance = Performance(offer.graph(job), offer.shelf(job["run_id"], job["token"]), ticket, offer.context)
     loop = asyncio.get_running_loop()
     timer: asyncio.TimerHandle
@@ -84,7 +86,11 @@ async def _perform(offer: Offer, job: Any, ticket: str, may_have_run: bool) -> N
 
     timer = loop.call_later(_BEAT.total_seconds(), beat)
     try:
-        await threads.awaited(partial(performance.run, may_have_run=may_have_run or activity.info().attempt > 1))
+        if not (is_alone and owner.owns(job)):
+            return await threads.awaited(partial(performance.run_and_store, may_have_run=may_have_run))
+        if result := await threads.awaited(partial(performance.run, may_have_run=may_have_run)):
+            reply = await asyncio.shield(_beside_nodes(owner.go_on(job, ticket, result)))
+            return reply or await threads.awaited(performance.store, result)
     except asyncio.CancelledError:
         performance.cancel()
         raise

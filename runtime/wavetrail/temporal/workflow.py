@@ -47,7 +47,11 @@ class RunWorkflow:
         self._troubles: int = carried.get("troubles", 0)
         self._trouble: str | None = carried.get("trouble")
         self._is_cancelled: bool = carried.get("cancelled", False)
-        self._out: dict[str, workflow.ActivityHandle[None]] = {}
+        self._out: dict[str, workflow.ActivityHandle[Any]] = {}
+        self._alone: str | None = None
+        """The one step that is out, if the owner has not been asked since it started."""
+        self._reply: dict[str, Any] | None = None
+        """The owner's next answer, if that step has brought it along."""
         self._is_woken = self._has_ended = False
         self._pause = _FIRST_PAUSE
         self._alarm: asyncio.TimerHandle | None = None
@@ -83,11 +87,8 @@ class RunWorkflow:
         return self._trouble
 
     async def _go_round(self) -> dict[str, Any] | None:
-        finished, self._is_woken = dict(self._finished), False
-        call = {"job": self._job, "owner": self._owner, "finished": finished, "cancel": self._is_cancelled}
-        reply: dict[str, Any] = await workflow.execute_local_activity(
-            ADVANCE, call | {"out": [*self._out]}, start_to_close_timeout=_NO_LIMIT, retry_policy=_ADVANCE_RETRIES
-        )
+        finished = dict(self._finished)
+        reply = await self._next_reply(finished)
         if "ended" in reply:
             return reply
         if "trouble" in reply:
@@ -100,11 +101,24 @@ class RunWorkflow:
         length = workflow.info().get_current_history_length()
         if length > _LONG_HISTORY and not self._out:
             await self._continue(reply["start"])
+        if len(reply["start"]) == 1 and not self._out:
+            self._alone = reply["start"][0][0]
         for step in reply["start"] if length < _FULL_HISTORY else ():
             self._start(*step)
         self._set_alarm(has_moved=bool(finished or reply["start"]))
         await workflow.wait_condition(lambda: bool(self._finished) or self._is_woken)
         return None
+
+    async def _next_reply(self, finished: dict[str, str | None]) -> dict[str, Any]:
+        brought, self._reply, self._alone = self._reply, None, None
+        if brought and brought["owner"] == self._owner and not self._is_cancelled:
+            return brought
+        self._is_woken = False
+        call = {"job": self._job, "owner": self._owner, "finished": finished, "cancel": self._is_cancelled}
+        reply: dict[str, Any] = await workflow.execute_local_activity(
+            ADVANCE, call | {"out": [*self._out]}, start_to_close_timeout=_NO_LIMIT, retry_policy=_ADVANCE_RETRIES
+        )
+        return reply
 
     async def _bear(self, reply: dict[str, Any]) -> dict[str, Any] | None:
         """Before the run has begun, its caller is there to be told. After, a worker or a store may yet come back."""
@@ -124,7 +138,7 @@ class RunWorkflow:
     def _start(self, ticket: str, node: str, may_have_run: bool) -> None:
         activity = self._out[ticket] = workflow.start_activity(
             STEP,
-            [self._job, ticket, may_have_run],
+            [self._job, ticket, may_have_run, ticket == self._alone],
             start_to_close_timeout=_NO_LIMIT,
             heartbeat_timeout=SILENCE,
             retry_policy=_STEP_RETRIES,
@@ -136,6 +150,8 @@ class RunWorkflow:
         activity = self._out.pop(ticket)
         error = None if activity.cancelled() else activity.exception()
         self._finished[ticket] = _why(error.__cause__ or error) if error else None
+        if ticket == self._alone and not (error or activity.cancelled()):
+            self._reply = activity.result()
 
     def _set_alarm(self, *, has_moved: bool) -> None:
         """An owner that has died cannot wake the workflow, so it calls now and then, and less often as nothing moves.
