@@ -289,11 +289,11 @@ def workflow(seed):
     return replace(generate(rng, "n", 0), max_waves=rng.choice([4, 12, 40]) if rng.random() < 0.15 else None)
 
 
-def build(flow, order, *, is_inner=False):
+def build(flow, order, *, called="generated", is_inner=False):
     """The workflow as a user would declare it. A subgraph relies on its parent's reducers."""
     from wavetrail import END, Graph, Unchanged
 
-    graph = Graph("generated", reducers=None if is_inner else flow.reducers)
+    graph = Graph(called, reducers=None if is_inner else flow.reducers)
     for name, node in flow.nodes.items():
         own = flow.of(name)
         fn = build(node, order, is_inner=True) if isinstance(node, Workflow) else order.wrap(node)
