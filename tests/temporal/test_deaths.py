@@ -5,17 +5,26 @@ import sys
 from pathlib import Path
 
 import wavetrail
+from tests.support.postgres import sql
 from tests.support.servers import ROOT, environment, eventually
-from tests.support.temporal import workers
+from tests.support.temporal import shared, workers, working
 from tests.temporal.graphs import calls, holding
 
 STARTER = """
 import sys
-from tests.temporal.graphs import holding
+from tests.temporal.graphs import KEY, holding
 from wavetrail.temporal import Temporal
 
-address, queue, store, desk = sys.argv[1:]
-holding.run({"desk": desk, "log": []}, run_id="orphan", executor=Temporal(address, task_queue=queue), store=store)
+address, queue, store, desk, run_id = sys.argv[1:]
+state = {"desk": desk, "log": [], "api_key": KEY}
+holding.run(state, run_id=run_id, executor=Temporal(address, task_queue=queue), store=store)
+"""
+IMPATIENT = """
+from wavetrail.cli import main
+from wavetrail.temporal import owning
+
+owning._COLLECT_SECONDS = 2
+main()
 """
 
 
@@ -26,6 +35,20 @@ def in_flight(desk):
 
 def release(desk):
     Path(desk["desk"], "go").touch()
+
+
+def orphan(pool, database, desk, run_id):
+    """Kills the process that waits for a run, in the middle of a node."""
+    command = [sys.executable, "-c", STARTER, pool.address, pool.task_queue, database, desk["desk"], run_id]
+    with subprocess.Popen(command, env=environment(PYTHONPATH=ROOT)) as starter:
+        try:
+            in_flight(desk)
+        finally:
+            starter.kill()
+
+
+def parcels_of(run_id, database):
+    return [name for run, name, _ in sql(database, "SELECT * FROM wavetrail_parcels") if run == run_id]
 
 
 def assert_whole(run):
@@ -48,12 +71,7 @@ def test_when_a_worker_is_killed_another_runs_only_the_node_in_flight_again(data
 
 
 def test_a_run_outlives_the_process_that_started_it(pool, database, desk):
-    command = [sys.executable, "-c", STARTER, pool.address, pool.task_queue, database, desk["desk"]]
-    with subprocess.Popen(command, env=environment(PYTHONPATH=ROOT)) as starter:
-        try:
-            in_flight(desk)
-        finally:
-            starter.kill()
+    orphan(pool, database, desk, "orphan")
     assert wavetrail.load("orphan", store=database).status == "running"
     release(desk)
 
@@ -78,3 +96,13 @@ def test_a_cancelled_run_keeps_its_finished_steps_and_resumes(pool, remote, desk
 
     assert_whole(holding.resume(run_id, **remote))
     assert len(calls(desk["desk"], "first")) == 1
+
+
+def test_the_secrets_that_a_dead_caller_never_collects_are_removed(database, desk):
+    command = [sys.executable, "-c", IMPATIENT, "worker", "tests.temporal.graphs:holding", "--task-queue=impatient"]
+    with working([*command, f"--temporal={shared()}", f"--store={database}"], "impatient", 1) as pool:
+        orphan(pool, database, desk, "uncollected")
+        release(desk)
+
+        assert eventually(lambda: any(name.startswith("ending-") for name in parcels_of("uncollected", database)))
+        assert eventually(lambda: not parcels_of("uncollected", database), 10)

@@ -35,6 +35,7 @@ _WANTED: Final = ".wanted"
 _LOOK_SECONDS: Final = 0.25
 _WAIT_FOR_OWNER: Final = 2.0
 _ASK_SERVER_SECONDS: Final = 10.0
+_COLLECT_SECONDS: Final = 60.0
 
 
 class Owner:
@@ -94,7 +95,9 @@ class Owner:
 
     async def _end(self, own: Sitting) -> None:
         del self._sittings[own.shelf.run_id]
-        await threads.awaited(lambda: _clear(own.shelf, own.ending()))
+        if ending := await threads.awaited(own.ending):
+            self._errand(_drop_uncollected(own.shelf))
+        await threads.awaited(_clear, own.shelf, ending)
 
     async def _take(self, job: Json, *, is_accepted: bool) -> Sitting | None:
         """None if there is nothing left to do."""
@@ -199,3 +202,9 @@ def _clear(shelf: Shelf, ending: Json | None) -> None:
     shelf.drop()
     if ending:
         shelf.put({shelf.ending: pack(ending, "the run's ending")}, alone=True)
+
+
+async def _drop_uncollected(shelf: Shelf) -> None:
+    """An ending holds secrets, and the caller that it is for may have died."""
+    await asyncio.sleep(_COLLECT_SECONDS)
+    await threads.awaited(shelf.drop, shelf.ending)
