@@ -4,7 +4,6 @@
 one of its own, from `running()`.
 """
 
-import atexit
 import itertools
 import os
 import pwd
@@ -14,14 +13,13 @@ import socket
 import subprocess
 import tempfile
 import threading
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import psycopg
 
-from tests.support.servers import free_ports, unavailable
+from tests.support.servers import free_ports, one_for_all, unavailable
 
 PASSWORD = "s3cret-of-the-tests"
 
@@ -93,12 +91,7 @@ def running():
             server.stop()
 
 
-@cache
-def shared():
-    """One server for all of this process's tests."""
-    stack = ExitStack()
-    atexit.register(stack.close)
-    return stack.enter_context(running())
+shared = one_for_all(running)
 
 
 class Relay:

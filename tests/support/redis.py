@@ -4,17 +4,15 @@
 one of its own, from `running()`.
 """
 
-import atexit
 import itertools
 import shutil
 import tempfile
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
 from pathlib import Path
 
 import redis
 
-from tests.support.servers import eventually, free_ports, serving, unavailable
+from tests.support.servers import eventually, free_ports, one_for_all, serving, unavailable
 
 PASSWORD = "s3cret-of-the-tests"
 
@@ -71,9 +69,4 @@ def running(**options):
             server.stop()
 
 
-@cache
-def shared():
-    """One server for all of this process's tests."""
-    stack = ExitStack()
-    atexit.register(stack.close)
-    return stack.enter_context(running())
+shared = one_for_all(running)

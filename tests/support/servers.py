@@ -1,5 +1,6 @@
 """Real servers for tests: started on free loopback ports, awaited, and stopped again."""
 
+import atexit
 import os
 import socket
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import textwrap
 import time
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -63,6 +65,18 @@ def serving(command, *, ports, log, env=None):
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
+
+
+def one_for_all(running):
+    """A function that starts one server for all of this process's tests, when it is first called."""
+
+    @cache
+    def shared():
+        stack = ExitStack()
+        atexit.register(stack.close)
+        return stack.enter_context(running())
+
+    return shared
 
 
 def python(program, **variables):

@@ -4,17 +4,15 @@
 server and never each other's work.
 """
 
-import atexit
 import subprocess
 import sys
 import tempfile
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 
-from tests.support.servers import ROOT, environment, eventually, free_ports, serving, unavailable
+from tests.support.servers import ROOT, environment, eventually, free_ports, one_for_all, serving, unavailable
 
 BINARY = ROOT / ".tools/temporal/bin/temporal"
 
@@ -44,12 +42,7 @@ def running():
             yield address
 
 
-@cache
-def shared():
-    """One server for all of this process's tests."""
-    stack = ExitStack()
-    atexit.register(stack.close)
-    return stack.enter_context(running())
+shared = one_for_all(running)
 
 
 @dataclass
