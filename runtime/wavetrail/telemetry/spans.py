@@ -22,7 +22,7 @@ _IDS = Ids()
 
 
 @lru_cache(maxsize=4)
-def _tracer(provider: trace.TracerProvider) -> trace.Tracer:
+def tracer_of(provider: trace.TracerProvider) -> trace.Tracer:
     if hasattr(provider, "add_span_processor"):
         from wavetrail.telemetry.inner import InnerSpans
 
@@ -37,7 +37,7 @@ class RunSpans(SpanWriter):
 
     def __init__(self, name: str, run_id: str, start_ns: int, *, with_values: bool) -> None:
         provider = tracer_provider()
-        self._tracer = None if provider is None else _tracer(provider)
+        self._tracer = None if provider is None else tracer_of(provider)
         outer = trace.get_current_span().get_span_context()
         self.span: Span = trace.INVALID_SPAN
         if self._tracer is not None:

@@ -14,7 +14,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, TraceFlags
 
 from wavetrail.telemetry.provider import tracer_provider
-from wavetrail.telemetry.spans import _tracer
+from wavetrail.telemetry.spans import tracer_of
 from wavetrail.telemetry.steps import StepRecord
 
 
@@ -28,7 +28,7 @@ def open_span(record: StepRecord, parent: Context, flags: int) -> None:
     if (provider := tracer_provider()) is None:
         record.span = stand_in(record.trace_id, record.span_id, flags)
         return
-    tracer: Any = copy.copy(_tracer(provider))
+    tracer: Any = copy.copy(tracer_of(provider))
     tracer.id_generator = SimpleNamespace(generate_span_id=lambda: int(record.span_id, 16))
     record.span = tracer.start_span(record.entry["node"], parent, start_time=record.entry["start_ns"])
 
@@ -36,4 +36,4 @@ def open_span(record: StepRecord, parent: Context, flags: int) -> None:
 def collect_inner_spans() -> None:
     """Have the spans that nodes open reach their steps' records, also in a process that has begun no run."""
     if provider := tracer_provider():
-        _tracer(provider)
+        tracer_of(provider)
