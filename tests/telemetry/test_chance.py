@@ -1,12 +1,14 @@
 """Seeding `random` under the application's own tracer provider, whose ids come from it."""
 
+import asyncio
+import itertools
 import random
 
 import pytest
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
 from tests.support.spans import collected
-from wavetrail import END, Graph, load
+from wavetrail import END, Graph, RunFailed, current, load
 
 
 @pytest.fixture(autouse=True)
@@ -35,20 +37,46 @@ class Stamped(RandomIdGenerator):
 
 
 def test_a_node_that_seeds_loses_no_step_from_the_record():
-    with collected() as spans:
-        first, second = SEEDING.run({"n": 0}), SEEDING.run({"n": 0})
-
-    assert len(load(first.id).steps) == 4
-    assert len({span.context.span_id for span in spans}) == 10
-    assert first.trace_id != second.trace_id
-
-
-def test_a_run_draws_nothing_from_the_sequence():
     with collected():
-        before = random.getstate()
-        Graph().add_node("a", lambda state: None).run()
+        run = SEEDING.run({"n": 0})
 
-    assert random.getstate() == before
+    assert [step.lap for step in load(run.id).steps] == [1, 2, 3, 4]
+    assert len({step.span_id for step in run.steps}) == 4
+
+
+def test_a_resumed_run_that_seeds_keeps_its_earlier_steps():
+    with collected():
+        with pytest.raises(RunFailed) as failed:
+            SEEDING.run({"n": 0}, max_waves=2)
+        run = SEEDING.resume(failed.value.run)
+
+    assert [step.lap for step in run.steps] == [1, 2, 3, 4]
+
+
+def test_parallel_nodes_that_seed_each_keep_their_own_model_call():
+    both_open = asyncio.Barrier(2)
+
+    async def call(state):
+        random.seed(1)
+        with spans.tracer.start_as_current_span("chat", attributes={"gen_ai.request.model": current().node}):
+            await both_open.wait()
+
+    with collected() as spans:
+        run = Graph().add_node("a", call).add_node("b", call).run()
+
+    assert [[(span.model, span.parent_id) for span in step.spans] for step in run.steps] == [
+        [(step.node, step.span_id)] for step in run.steps
+    ]
+
+
+def test_the_applications_generator_makes_the_ids_of_steps_too():
+    class Counting(RandomIdGenerator):
+        generate_span_id = itertools.count(1).__next__
+
+    with collected(id_generator=Counting()):
+        run = SEEDING.run({"n": 0})
+
+    assert [int(step.span_id, 16) for step in run.steps] == [2, 3, 4, 5]
 
 
 def test_a_chosen_generator_still_makes_the_trace_ids():

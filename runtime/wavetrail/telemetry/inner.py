@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Mapping
 from typing import Any
 from weakref import WeakValueDictionary
 
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
 from opentelemetry.trace import StatusCode
 
 from wavetrail.telemetry.scope import SpanOwner, is_own, owner_in
@@ -23,19 +24,34 @@ _OUTPUT_TOKENS = (
 _TOOL = ("gen_ai.tool.name", "tool.name")
 USAGE_NAMES = frozenset((*_MODEL, *_INPUT_TOKENS, *_OUTPUT_TOKENS, *_TOOL))
 
+_listened_to: WeakValueDictionary[int, TracerProvider] = WeakValueDictionary()
+_lock = threading.Lock()
+
+
+def listen_to(provider: object) -> None:
+    """Add one read-only span processor to an SDK provider. Any other kind of provider is left alone.
+
+    The SDK's own method is called, because it only appends. A subclass's may do more: Phoenix's drops its exporter.
+    """
+    with _lock:
+        if isinstance(provider, TracerProvider) and id(provider) not in _listened_to:
+            _listened_to[id(provider)] = provider
+            TracerProvider.add_span_processor(provider, InnerSpans())
+
 
 class InnerSpans(SpanProcessor):
     def __init__(self) -> None:
-        self._steps: WeakValueDictionary[int, SpanOwner] = WeakValueDictionary()
+        self._steps: WeakValueDictionary[tuple[int, int | None], SpanOwner] = WeakValueDictionary()
+        """The step of each open span, by the span's id and start time. Ids alone repeat if nodes seed `random`."""
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         if not is_own(span) and (step := owner_in(parent_context)) is not None:
-            self._steps[span.get_span_context().span_id] = step
+            self._steps[span.get_span_context().span_id, span.start_time] = step
 
     def on_end(self, span: ReadableSpan) -> None:
         if not self._steps or span.context is None:
             return
-        if (step := self._steps.pop(span.context.span_id, None)) is None:
+        if (step := self._steps.pop((span.context.span_id, span.start_time), None)) is None:
             return
         attributes = dict(span.attributes or {})
         failed = span.status.status_code is StatusCode.ERROR

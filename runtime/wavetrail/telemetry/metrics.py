@@ -10,7 +10,6 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry import trace
@@ -40,6 +39,7 @@ def for_run(name: str, source: str) -> RunMetrics | None:
 
 class _Instruments:
     def __init__(self, provider: MeterProvider) -> None:
+        self.provider = provider
         meter = provider.get_meter(SCOPE)
         self.run_duration = meter.create_histogram(
             "wavetrail.run.duration", "s", "How long runs took.", explicit_bucket_boundaries_advisory=_SECONDS
@@ -54,7 +54,15 @@ class _Instruments:
         self.tokens = meter.create_counter("wavetrail.node.tokens", "{token}", "Tokens that steps' model calls used.")
 
 
-_instruments = lru_cache(maxsize=4)(_Instruments)
+_latest: _Instruments | None = None
+
+
+def _instruments(provider: MeterProvider) -> _Instruments:
+    """Made once for the provider in use. Providers are compared by identity, since some are not hashable."""
+    global _latest
+    if (latest := _latest) is None or latest.provider is not provider:
+        latest = _latest = _Instruments(provider)
+    return latest
 
 
 @dataclass(slots=True)

@@ -126,6 +126,8 @@ class Recorder:
             top.write(b"step", step, step["span_id"].encode())
         # In no level, so that they show as steps only once they have been committed again.
         self._out.keeper.entries += [(b"result", orjson.dumps(result), b"kept", b"") for result in earlier.results]
+        for step in (*earlier.steps, *earlier.results):
+            self._out.spans.unique_id(step.get("span_id", ""))  # No new step may take the id of an earlier one.
         top.mirror.go_on_from(earlier.state)
         top.ended = len(earlier.steps)
         if self._out.spans.are_sent:

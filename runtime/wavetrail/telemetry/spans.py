@@ -7,29 +7,29 @@ record and the logs go by those.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 from opentelemetry import context, trace
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, TraceFlags
 
 from wavetrail.telemetry.attributes import SpanWriter
-from wavetrail.telemetry.chance import Ids, give_own_ids
+from wavetrail.telemetry.chance import Ids
 from wavetrail.telemetry.provider import run_ended, tracer_provider
 from wavetrail.telemetry.scope import SCOPE
 
 _IDS = Ids()
+_latest: tuple[trace.TracerProvider, trace.Tracer] | None = None
 
 
-@lru_cache(maxsize=4)
 def tracer_of(provider: trace.TracerProvider) -> trace.Tracer:
-    if hasattr(provider, "add_span_processor"):
-        from wavetrail.telemetry.inner import InnerSpans
+    """Wavetrail's tracer from any provider. Providers are compared by identity, since some are not hashable."""
+    global _latest
+    if (latest := _latest) is None or latest[0] is not provider:
+        from wavetrail.telemetry.inner import listen_to
 
-        provider.add_span_processor(InnerSpans())
-    tracer = provider.get_tracer(SCOPE)
-    give_own_ids(tracer)
-    return tracer
+        listen_to(provider)
+        latest = _latest = provider, provider.get_tracer(SCOPE)
+    return latest[1]
 
 
 class RunSpans(SpanWriter):
@@ -50,7 +50,18 @@ class RunSpans(SpanWriter):
         self.parent_span_id = f"{outer.span_id:016x}" if outer.is_valid else None
         self.context = trace.set_span_in_context(self.span)
         self.are_sent = self._tracer is not None
+        self._ids_in_use = {self.span_id: object()}
         super().__init__(run_id, self.trace_id, with_values=with_values)
+
+    def unique_id(self, span_id: str) -> str:
+        """The id under which the record keeps a span: its own, or a new one if the run has already used that.
+
+        An application's provider repeats ids once a node seeds `random`, and the record tells steps apart by them.
+        """
+        claim = object()  # `setdefault` tests and claims in one go, so threads need no lock.
+        while self._ids_in_use.setdefault(span_id, claim) is not claim:
+            span_id = f"{_IDS.generate_span_id():016x}"
+        return span_id
 
     def open_step(self, node: str, parent: context.Context, start_ns: int) -> Span:
         if self._tracer is None:

@@ -54,7 +54,7 @@ class StepRecord:
             self.span_id: str = parts["span_id"]
         else:
             self.span = level.out.spans.open_step(node, level.context, start_ns)
-            self.span_id = f"{self.span.get_span_context().span_id:016x}"
+            self.span_id = level.out.spans.unique_id(f"{self.span.get_span_context().span_id:016x}")
         self._of = self.span_id.encode()
         self.entry: dict[str, Any] = {
             "node": node,
@@ -133,6 +133,9 @@ class StepRecord:
         }
         for name in ("name", "model", "error"):
             span[name] = span[name] and clean(masker.text(span[name]))
+        if span["parent_id"] == f"{self.span.get_span_context().span_id:016x}":
+            span["parent_id"] = self.span_id
+        span["span_id"] = self._level.out.spans.unique_id(span["span_id"])
         self.add_masked_span(span)
 
     def add_masked_span(self, span: dict[str, Any]) -> None:

@@ -11,7 +11,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from opentelemetry.context import Context
-from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, TraceFlags
+from opentelemetry.sdk.trace import Tracer
+from opentelemetry.trace import Link, NonRecordingSpan, Span, SpanContext, TraceFlags
 
 from wavetrail.telemetry.provider import tracer_provider
 from wavetrail.telemetry.spans import tracer_of
@@ -28,9 +29,14 @@ def open_span(record: StepRecord, parent: Context, flags: int) -> None:
     if (provider := tracer_provider()) is None:
         record.span = stand_in(record.trace_id, record.span_id, flags)
         return
-    tracer: Any = copy.copy(tracer_of(provider))
-    tracer.id_generator = SimpleNamespace(generate_span_id=lambda: int(record.span_id, 16))
-    record.span = tracer.start_span(record.entry["node"], parent, start_time=record.entry["start_ns"])
+    tracer: Any = tracer_of(provider)
+    links = []
+    if type(tracer) is Tracer:  # A private copy takes the id, so the provider's own tracer stays as it is.
+        tracer = copy.copy(tracer)
+        tracer.id_generator = SimpleNamespace(generate_span_id=lambda: int(record.span_id, 16))
+    else:  # Other tracers choose their own ids, so the span links to the id that its children name.
+        links.append(Link(stand_in(record.trace_id, record.span_id, flags).get_span_context()))
+    record.span = tracer.start_span(record.entry["node"], parent, links=links, start_time=record.entry["start_ns"])
 
 
 def collect_inner_spans() -> None:
