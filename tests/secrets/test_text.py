@@ -19,7 +19,7 @@ ORDINARY = [
     "commit 9f5a07d3c1e24b6a8d0f9e7c5b3a1d2e4f6a8c0b, id 123e4567-e89b-12d3-a456-426614174000",
     "https://example.com/a?page=20260517&sort_key=created_at_2 task-force-on-risk-2026 密码是什么？",
 ]
-NAMES = "max_tokens total_tokens tokenizer key keys sort_key primary_key author secretary passage session_id pwd"
+NAMES = "max_tokens total_tokens tokenizer key keys sort_key primary_key author secretary passage session_id"
 
 
 def test_ordinary_text_and_names_are_left_alone_in_the_record_and_in_spans():

@@ -173,7 +173,7 @@ def test_secrets_are_kept_apart_and_only_while_the_run_can_be_resumed(store):
     assert b"plum-tree" not in store.read("a1")
     writing.abandon()
     store.take_over("a1").finish(snapshot("a1"), resumable=True)
-    assert store.secrets("a1") == b"plum-tree"
+    assert store.secrets("a1") == b"pear-treeplum-tree"
     store.take_over("a1").finish(snapshot("a1"))
     assert store.secrets("a1") is None
 

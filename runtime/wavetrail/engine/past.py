@@ -93,11 +93,12 @@ def _check_state(record: Json, source: str) -> None:
 
 
 def _secrets(store: Store, run_id: str) -> dict[str, str]:
-    """Damaged ones are as good as lost: the run then asks for the values."""
-    with suppress(ValueError, AttributeError, RecursionError):
-        kept = json.loads(store.secrets(run_id) or "{}")
-        return {mask: secret for mask, secret in kept.items() if isinstance(secret, str)}
-    return {}
+    """A run's secrets by their masks, from one JSON object a line. Those on a damaged line count as lost."""
+    kept: dict[str, str] = {}
+    for line in (store.secrets(run_id) or b"").splitlines():
+        with suppress(ValueError, AttributeError, RecursionError):
+            kept |= {mask: secret for mask, secret in json.loads(line).items() if isinstance(secret, str)}
+    return kept
 
 
 def lineage(store: Store, own: Stretch) -> list[Stretch]:

@@ -16,8 +16,7 @@ from weakref import WeakValueDictionary
 
 import orjson
 
-from wavetrail.record.masking import Masker
-from wavetrail.record.recognising import Secrecy
+from wavetrail.record.masking import NAMING_ITEMS, Masker, Secrecy
 from wavetrail.record.scalars import SCALAR_TYPES, clean, is_json_key
 from wavetrail.record.values import Kind, attributes, descends_from, kind_of, per_class
 
@@ -60,7 +59,7 @@ class Encoder:
         if type(value) is int and name in self.masker.plain_keys and -(2**63) <= value < 2**63:
             return value
         while True:
-            known = self.masker.sought
+            known = self.masker.version
             try:
                 encoded = self._any(value, self.masker.secrecy(name), 0)
             except Exception:  # The stack ran out, or another thread resized a container.
@@ -70,7 +69,7 @@ class Encoder:
                 if self._deep:
                     self._deep, self._repeats = {}, 0
             # A secret met late in the value may also stand earlier in it.
-            if self.masker.sought is known:
+            if self.masker.version == known:
                 return encoded
 
     def _any(self, value: Any, level: Secrecy, depth: int) -> Any:
@@ -83,8 +82,8 @@ class Encoder:
         if value is None or cls is bool:
             return value
         if (cls is int and -(2**63) <= value < 2**63) or (cls is float and math.isfinite(value)):
-            if level and level is Secrecy.ALL:
-                return {"$type": cls.__name__, "$value": self.masker.learn(repr(value))}
+            if level and (mask := self.masker.number(value, level)):
+                return {"$type": cls.__name__, "$value": mask}
             return value
         if (cls is dict or cls is list) and not value:
             return cls()
@@ -95,7 +94,7 @@ class Encoder:
         inside[place] = value
         cuts = self._cuts
         if cls is list:
-            encoded: Any = [self._any(item, level, depth + 1) for item in value]
+            encoded: Any = self._items(value, level, depth + 1)
         elif cls is dict:
             encoded = self._entries(value, level, depth + 1)
             if type(encoded) is list:
@@ -120,11 +119,18 @@ class Encoder:
         self._repeats += 1
         return self._repeats > _MOST_DEEP_REPEATS
 
+    def _items(self, items: list[Any], level: Secrecy, depth: int) -> list[Any]:
+        """Each item encoded. One item may name the next as a secret, as in a pair or a command line."""
+        if items and type(items[0]) in NAMING_ITEMS:
+            levels = self.masker.of_items(items, level)
+            return [self._any(item, own, depth) for item, own in zip(items, levels, strict=True)]
+        return [self._any(item, level, depth) for item in items]
+
     def _entries(self, mapping: Any, level: Secrecy, depth: int) -> dict[str, Any] | list[list[Any]]:
         """An object where the keys allow it, and otherwise a list of pairs."""
         plain = self.masker.plain_keys
         for key in mapping:
-            if type(key) is not str or key not in plain:
+            if level or type(key) is not str or key not in plain:
                 return self._unusual_entries(mapping, level, depth)
         entries = {}
         for key, item in mapping.items():
@@ -132,19 +138,13 @@ class Encoder:
         return entries
 
     def _unusual_entries(self, mapping: Any, level: Secrecy, depth: int) -> dict[str, Any] | list[list[Any]]:
-        secrecy, masked = self.masker.secrecy, self.masker.key
+        entries = zip(mapping.items(), self.masker.of_entries(mapping, level), strict=True)
         if not all(map(is_json_key, mapping)):
             return [
-                [
-                    self._any(key, Secrecy.NONE, depth + 2),
-                    self._any(item, max(level, secrecy(key if isinstance(key, str) else "")), depth + 2),
-                ]
-                for key, item in mapping.items()
+                [self._any(key, Secrecy.NONE, depth + 2), self._any(item, own, depth + 2)]
+                for (key, item), own in entries
             ]
-        return {
-            masked(key): self._any(item, max(level, secrecy(key)) if level else secrecy(key), depth)
-            for key, item in mapping.items()
-        }
+        return {self.masker.key(key): self._any(item, own, depth) for (key, item), own in entries}
 
     def _tagged(self, value: Any, level: Secrecy, depth: int) -> Any:
         cls = type(value)
@@ -160,7 +160,7 @@ class Encoder:
                 tagged["$factory"] = class_name(value.default_factory)
             return tagged | {"$value": self._entries(value, level, depth + 1)}
         if kind in (Kind.SEQUENCE, Kind.TUPLE, Kind.SET):
-            return _collection(value, [self._any(item, level, depth + 1) for item in value])
+            return _collection(value, self._items([*value], level, depth + 1))
         if isinstance(value, Enum):
             return {
                 "$type": "enum",

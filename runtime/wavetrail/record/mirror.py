@@ -1,7 +1,8 @@
 """A run's state as JSON, kept in step with the real one.
 
 Every patch is the difference between two versions of the mirror. That is why the patches of a run always
-add up to its recorded state, whatever the real values are.
+add up to its recorded state, whatever the real values are. A field is masked for newly known secrets only when it is
+next compared, so `state` may still hold some: pass it through `Masker.again` before it is written anywhere.
 """
 
 from __future__ import annotations
@@ -12,8 +13,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wavetrail.record import patches
 from wavetrail.record.encoding import Encoder
+from wavetrail.record.masking.names import VALUE_KEYS, secrecy
+from wavetrail.record.remasking import remask_patch
 from wavetrail.record.scalars import clean
-from wavetrail.record.values import MISSING, SCALARS, copy
+from wavetrail.record.values import MISSING, SCALARS
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Op
@@ -31,12 +34,16 @@ class Change(NamedTuple):
 class Mirror:
     def __init__(self, encoder: Encoder, state: Mapping[str, Any]) -> None:
         self._encoder = encoder
-        self._masked_for = encoder.masker.sought
+        self._versions: dict[str, int] = {}
+        """The masker's version when each field was last masked as a whole."""
         self.state: dict[str, Any] = {}
         self._private: set[str] = set()
         """The lists that no other mirror shares, and that can therefore grow in place."""
         if state:
+            version = encoder.masker.version
             self.update([Change(field, value) for field, value in state.items()])
+            if encoder.masker.version != version:  # A secret in one field may stand in one that was encoded first.
+                self.state = encoder.masker.again(self.state)
 
     def go_on_from(self, state: dict[str, Any]) -> None:
         """Take a recorded state."""
@@ -45,7 +52,7 @@ class Mirror:
     def fork(self) -> Mirror:
         """A mirror that goes its own way from here."""
         forked = Mirror(self._encoder, {})
-        forked.state, forked._masked_for = dict(self.state), self._masked_for
+        forked.state, forked._versions = dict(self.state), dict(self._versions)
         self._private.clear()
         return forked
 
@@ -56,17 +63,24 @@ class Mirror:
         """
         masker = self._encoder.masker
         patch: list[Op] = []
-        if masker.sought is not self._masked_for:  # Or a value that only gained a mask would look changed.
-            patch += self._mask_again()
+        masker.learn_environment()
+        version = masker.version
         changed = []
         for field, value, kept in changes:
             key, length = field if field in masker.plain_keys else masker.key(clean(field)), len(patch)
             path = patches.pointer(key)
+            if key != field and key not in self.state:
+                self._rename_fields()
             old = self.state.get(key, MISSING)
             if value is MISSING:
                 if self.state.pop(key, MISSING) is not MISSING:
                     patch.append({"op": "remove", "path": path})
-            elif kept is not None and type(old) is type(value) is list and len(old) == kept:
+            elif (
+                kept is not None
+                and type(old) is type(value) is list
+                and len(old) == kept
+                and _stands_alone(value, kept)
+            ):
                 if key not in self._private:
                     self._private.add(key)
                     old = self.state[key] = old.copy()
@@ -81,6 +95,9 @@ class Mirror:
             else:
                 new = self.state[key] = self._encoder.encode(value, field)
                 self._private.discard(key)  # The patch may now share it, and a second change may follow.
+                if self._versions.get(key, 0) != masker.version:
+                    self._versions[key] = masker.version
+                    old = self._masked_again(old)
                 if old is MISSING:
                     patch.append({"op": "add", "path": path, "value": new})
                 elif type(new) in SCALARS and new != old:
@@ -89,11 +106,8 @@ class Mirror:
                     patch += patches.diff(old, new, path)
             if len(patch) > length and key not in changed:
                 changed.append(key)
-        if masker.sought is not self._masked_for:  # A secret in one field may stand in one that was encoded first.
-            for op in patch:
-                if "value" in op:
-                    op["value"] = masker.again(op["value"])
-            patch += self._mask_again()
+        if masker.version != version:  # A secret in one field may stand in one that was encoded first.
+            masker.renamed_keys |= remask_patch(masker, patch)
         return patch, changed
 
     def _new_entries(self, field: str, value: Any, old: Any, kept: int) -> dict[str, Any] | None:
@@ -101,21 +115,31 @@ class Mirror:
         if type(old) is not dict or type(value) is not dict or "$type" in old or len(old) != kept:
             return None
         entries: dict[str, Any] = self._encoder.encode(dict(islice(value.items(), kept, None)), field)
+        if any(key in value for key in VALUE_KEYS):
+            return None  # Another entry may name that value as a secret.
         return None if "$type" in entries or not old.keys().isdisjoint(entries) else entries
 
-    def _mask_again(self) -> list[Op]:
-        """Mask the state for new secrets. If that renames keys, give the operations that tell the journal so."""
+    def _masked_again(self, old: Any) -> Any:
+        """A field's old value with today's secrets masked, so that what only gained a mask does not look changed.
+
+        If that renames keys, it gives `MISSING`: the field is then written whole, since no path into it would fit.
+        """
+        masked = self._encoder.masker.again(old)
+        return masked if _keys(masked) == _keys(old) else MISSING
+
+    def _rename_fields(self) -> None:
+        """Mask the names of the fields, in case one of them has turned out to be a secret."""
         masker = self._encoder.masker
-        self._masked_for = masker.sought
-        before, self.state = self.state, masker.again(self.state)
-        patch: list[Op] = []
-        for field, old in before.items():
-            key = masker.key_again(field)
-            if key != field:
-                patch.append({"op": "remove", "path": patches.pointer(field)})
-            if key != field or _keys(old) != _keys(self.state[key]):
-                patch.append({"op": "add", "path": patches.pointer(key), "value": copy(self.state[key])})
-        return patch
+        renamed = {masker.key_again(field): value for field, value in self.state.items()}
+        masker.renamed_keys |= renamed.keys() != self.state.keys()
+        self.state = renamed
+
+
+def _stands_alone(items: list[Any], kept: int) -> bool:
+    """Whether the items after the first `kept` can be masked without those: no flag or pair's name precedes them."""
+    if not kept or type(last := items[kept - 1]) is not str:
+        return True
+    return len(items) != 2 and not (last.startswith("--") and secrecy(last))
 
 
 def _keys(value: Any) -> list[str]:

@@ -6,7 +6,9 @@ change the record's structure.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import json
+import re
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import orjson
@@ -15,6 +17,17 @@ from wavetrail.record import patches
 from wavetrail.record.masking import Masker
 
 Mask: TypeAlias = Callable[[str], str]
+
+_ESCAPE = re.compile(r"\\(?:u[0-9a-f]{4}|.)|~[01]")
+_UNESCAPED = {"~0": "~", "~1": "/", "\\n": "\n", '\\"': '"', "\\\\": "\\"}
+
+
+def secrets_in_json(masker: Masker, data: bytes) -> list[str]:
+    """The known secrets that some JSON holds. It is searched as text, which is much quicker than parsing it."""
+    text = data.decode()
+    if "\\" in text or "~" in text:  # Undo the escapes of JSON and of paths, in which a secret would be missed.
+        text += _ESCAPE.sub(lambda hit: _UNESCAPED.get(hit[0]) or json.loads(f'"{hit[0]}"'), text)
+    return [*{text[start:end] for start, end in masker.known_in(text, whole=False)}]
 
 
 def remask(masker: Masker, kind: bytes, entry: bytes) -> bytes:
@@ -33,10 +46,19 @@ def remask(masker: Masker, kind: bytes, entry: bytes) -> bytes:
     return orjson.dumps(parsed)
 
 
-def _step(masker: Masker, step: dict[str, Any]) -> dict[str, Any]:
-    for op in [*step.get("patch", ()), *step.get("opening", ())]:
-        op["path"] = "".join(patches.pointer(masker.key_again(key)) for key in patches.split(op["path"]))
+def remask_patch(masker: Masker, patch: Iterable[Any]) -> bool:
+    """Mask a patch's values and paths in place. True if a path changed."""
+    renamed = False
+    for op in patch:
+        path = "".join(patches.pointer(masker.key_again(key)) for key in patches.split(op["path"]))
+        renamed |= path != op["path"]
+        op["path"] = path
         _parts(masker, op, "value")
+    return renamed
+
+
+def _step(masker: Masker, step: dict[str, Any]) -> dict[str, Any]:
+    remask_patch(masker, [*step.get("patch", ()), *step.get("opening", ())])
     for error in step.get("errors", ()):
         _parts(masker, error, "message", "traceback")
     for span in step.get("spans", ()):

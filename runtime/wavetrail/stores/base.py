@@ -42,7 +42,7 @@ class Journal(Protocol):
         """Put other lines in the place of all that is stored of the run, a snapshot included, at once."""
 
     def keep_secrets(self, secrets: bytes) -> None:
-        """Replace what is kept apart from the record, for the owner alone, so that the run can be resumed."""
+        """Add to what is kept apart from the record, for the owner alone, so that the run can be resumed."""
 
     def finish(self, snapshot: bytes, *, resumable: bool = False) -> None:
         """Put the snapshot in the journal's place, all at once, and let go. Unless `resumable`, the secrets go."""

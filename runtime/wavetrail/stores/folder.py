@@ -13,7 +13,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Hashable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -203,8 +203,11 @@ class FolderJournal:
             self._has_snapshot = False
 
     def keep_secrets(self, secrets: bytes) -> None:
+        if self._file.number < 0:
+            raise not_the_owner()
         self._may_have_secrets = True
-        self._put(secrets, self._secrets_path).close()
+        with closing(self._with_folders(lambda: locks.OwnedFile(self._secrets_path))) as file:
+            file.write(secrets)
 
     def finish(self, snapshot: bytes, *, resumable: bool = False) -> None:
         self._put(snapshot, self._snapshot_path).close()

@@ -47,7 +47,8 @@ class MemoryJournal:
         run.content, run.revision = [lines], next(_revisions)
 
     def keep_secrets(self, secrets: bytes) -> None:
-        self._owned().secrets = secrets
+        run = self._owned()
+        run.secrets = (run.secrets or b"") + secrets
 
     def finish(self, snapshot: bytes, *, resumable: bool = False) -> None:
         run = self._owned()

@@ -122,7 +122,7 @@ _FINISH: Final = f"""
 """
 _KEEP_SECRETS: Final = f"""
     INSERT INTO wavetrail_secrets SELECT id, %(data)s FROM wavetrail_runs WHERE {_MINE} FOR UPDATE
-    ON CONFLICT (id) DO UPDATE SET secrets = excluded.secrets RETURNING id
+    ON CONFLICT (id) DO UPDATE SET secrets = wavetrail_secrets.secrets || excluded.secrets RETURNING id
 """
 _LET_GO: Final = f"""
     WITH never_was AS (DELETE FROM wavetrail_runs WHERE {_MINE} AND version = 0)

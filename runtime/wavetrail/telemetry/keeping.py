@@ -16,10 +16,9 @@ from typing import Any
 import orjson
 
 from wavetrail.errors import RecordError
-from wavetrail.record import journal, patches
+from wavetrail.record import journal
 from wavetrail.record.masking import MASK, Masker
-from wavetrail.record.remasking import remask
-from wavetrail.record.scalars import clean
+from wavetrail.record.remasking import remask, secrets_in_json
 from wavetrail.stores import DEFAULT_FOLDER, Journal, absolute, open_store
 from wavetrail.stores.pruning import apply_keep_days
 from wavetrail.telemetry.logs import logger
@@ -29,6 +28,10 @@ listeners: list[Callable[[str, str], None]] = []
 
 _warned: set[str] = set()
 
+# How many bytes of the journal may be searched for newly known secrets: at first, and for each byte written.
+_FREE_SEARCH = 1 << 18
+_SEARCHES_PER_BYTE = 4
+
 
 class Keeper:
     def __init__(
@@ -37,7 +40,9 @@ class Keeper:
         self.entries: list[journal.Entry] = []
         self._written = 0
         self._masker = masker
-        self._masked_for = masker.sought
+        self._masked_for = masker.version
+        self._size = 0
+        self._search_credit = _FREE_SEARCH
         self._run_id = run_id
         self._relied_on = may_fail_the_run and named is not None
         self._store = open_store(named or DEFAULT_FOLDER)
@@ -58,13 +63,17 @@ class Keeper:
         self._relied_on, self._outdated = True, rewrite
 
     def flush(self) -> None:
-        outdated = (self._masker.sought is not self._masked_for and self.mask_again()) or self._outdated
+        """Write the new entries, or all of them if a secret has been recognised in one that is already stored."""
+        outdated = (self._masker.version != self._masked_for or self._masker.renamed_keys) and self._mask_in_time()
+        outdated |= self._outdated
         self._outdated = False
         start = 0 if outdated else self._written
         entries = self.entries[start:]
         self._written = start + len(entries)
         if entries and not self._broken:
             lines = b"".join(starmap(journal.line, entries))
+            self._size = len(lines) + (0 if outdated else self._size)
+            self._search_credit += 0 if outdated else _SEARCHES_PER_BYTE * len(lines)
             try:
                 stored = self._journal or self._begin()
                 if b"[masked:" in lines:
@@ -75,25 +84,35 @@ class Keeper:
 
     def _keep_secrets(self, stored: Journal, entries: list[journal.Entry]) -> None:
         """Only those that stand in values, which `resume` needs. A key that an error quoted is stored nowhere."""
-        known = len(self._masks)
+        new: set[str] = set()
         for _, body, _, _ in entries if self._keeps_secrets else ():
             if b"[masked:" in body and not self._masks.issuperset(MASK.findall(body.decode())):
-                self._masks.update(MASK.findall(orjson.dumps(_values_in(orjson.loads(body))).decode()))
-        if len(self._masks) > known:
-            secrets = {mask: secret for mask, secret in self._masker.secrets().items() if mask in self._masks}
-            stored.keep_secrets(json.dumps(secrets).encode())
+                new.update(MASK.findall(orjson.dumps(_values_in(orjson.loads(body))).decode()))
+        known = self._masker.secrets
+        if secrets := {mask: known[mask] for mask in sorted(new - self._masks) if mask in known}:
+            stored.keep_secrets(b"\n" + json.dumps(secrets).encode())  # The line before may have been cut short.
+        self._masks |= new
+
+    def _mask_in_time(self) -> bool:
+        """Mask newly known secrets in the journal, as far as is affordable. True if a stored entry changed.
+
+        Searching the whole journal at every step of a run that keeps meeting secrets would take quadratic time. So
+        searches are paid for by what is written, and one that cannot be paid for yet waits for a later flush.
+        """
+        if self._search_credit >= self._size or self._masker.renamed_keys:
+            self._search_credit -= self._size
+            return self.mask_again()
+        return False
 
     def mask_again(self) -> bool:
-        """Mask the secrets that were recognised since the last time. True if one has been written already."""
-        sought = self._masker.sought
-        new = [orjson.dumps(clean(secret))[1:-1] for secret in sought[len(self._masked_for) :]]
-        new += [patches.pointer(secret.decode())[1:].encode() for secret in new if b"/" in secret or b"~" in secret]
-        self._masked_for = sought
-        found = {at for secret in new for at, entry in enumerate(self.entries) if secret in entry[1]}
-        for at in found:
-            kind, body, within, of = self.entries[at]
-            self.entries[at] = kind, remask(self._masker, kind, body), within, of
-        return min(found, default=self._written) < self._written
+        """Mask, in every entry, the secrets that are known by now. True if a stored entry changed."""
+        self._masked_for, self._masker.renamed_keys = self._masker.version, False
+        outdated = False
+        for at, (kind, body, within, of) in enumerate(self.entries):
+            if secrets_in_json(self._masker, body) and (masked := remask(self._masker, kind, body)) != body:
+                self.entries[at] = kind, masked, within, of
+                outdated |= at < self._written
+        return outdated
 
     def finish(self, snapshot: bytes, *, resumable: bool) -> None:
         """A store that failed earlier is tried once more, since the snapshot holds everything."""

@@ -33,7 +33,7 @@ class Outlets:
         """Guards the encoder, the mirrors and the keeper."""
         self.masker = Masker(options.mask)
         if (outer := owner_in(None)) is not None:  # A node hands the run that it starts secrets under any name.
-            self.masker.inherit(outer.masker.sought)
+            self.masker.share(outer.masker)
         self.encoder = Encoder(self.masker)
         self.keeper = Keeper(run_id, store or options.store, self.masker, owned, may_fail_the_run=source == "wavetrail")
         self.log = logs.event_log(options.log)

@@ -25,9 +25,10 @@ class TraceSecrets:
             self._going.add(masker)
             self._latest.append(masker)
 
-    def sought(self) -> list[str]:
+    def maskers(self) -> list[Masker]:
+        """The maskers of the trace's runs that have met a secret."""
         with _lock:
-            return [secret for masker in self._going for secret in masker.sought]
+            return [masker for masker in self._going if masker.version]
 
 
 _traces: WeakValueDictionary[int, TraceSecrets] = WeakValueDictionary()

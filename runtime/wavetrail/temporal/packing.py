@@ -20,8 +20,8 @@ from wavetrail.errors import RuleError
 from wavetrail.graph.plan import Plan
 from wavetrail.record.classes import Classes
 from wavetrail.record.encoding import Encoder, class_name
-from wavetrail.record.masking import Masker
-from wavetrail.record.recognising import Secrecy
+from wavetrail.record.masking import Masker, Secrecy
+from wavetrail.record.remasking import secrets_in_json
 from wavetrail.record.restoring import Restorer, Unrestorable
 from wavetrail.telemetry.failures import message_of, without_own_frames
 
@@ -33,7 +33,7 @@ _STAYS = re.compile(rb'"\$type":"(?:cut"|live","\$class":"([^"]*))')
 class _NoMasker(Masker):
     def __init__(self) -> None:
         super().__init__()
-        self.secrecy = lambda name: Secrecy.NONE  # type: ignore[assignment]
+        self.secrecy = lambda name: Secrecy.NONE
 
     def text(self, text: str, level: Secrecy = Secrecy.NONE) -> str:
         return text
@@ -78,7 +78,7 @@ def check_fields(fields: Mapping[str, Any]) -> None:
 
 def secrets_in(data: bytes, masker: Masker) -> list[str]:
     """Only these are passed on with it. The others, such as the keys in a context, are stored nowhere."""
-    return [s for s in masker.sought if json.dumps(s, ensure_ascii=False)[1:-1].encode(errors="replace") in data]
+    return secrets_in_json(masker, data)
 
 
 def pack_error(error: BaseException) -> Json:

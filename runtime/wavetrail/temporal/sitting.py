@@ -161,8 +161,8 @@ class Sitting:
         if error is not None and not has_ended(self.shelf.store, recorder.id):
             raise RecordError(f"Run {recorder.id} could not be written to {self.shelf.store.location}.")
         ending: dict[str, Any] = {}
-        if known := recorder.top.out.masker.secrets():
-            masks = MASK.findall(orjson.dumps(recorder.top.mirror.state).decode())
+        if known := recorder.top.out.masker.secrets:
+            masks = MASK.findall(orjson.dumps(recorder.top.out.masker.again(recorder.top.mirror.state)).decode())
             ending |= {"secrets": {mask: known[mask] for mask in masks if mask in known}} if masks else {}
         if isinstance(error, RunFailed) and error.__cause__:
             ending["cause"] = pack_error(error.__cause__)

@@ -72,7 +72,7 @@ if (kind == 'append' or kind == 'secrets') and number ~= last + 1 then return 'g
 -- A server that is out of memory refuses only a script's first write, so that must be one that it can refuse.
 redis.call('HSET', key('run'), 'writes', number)
 if kind == 'secrets' then
-    redis.call('SET', key('secrets'), data)
+    redis.call('APPEND', key('secrets'), data)
     if not state() then redis.call('EXPIRE', key('secrets'), UNLISTED_SECONDS) end
     return 'ok'
 elseif kind == 'append' then

@@ -15,8 +15,7 @@ from opentelemetry.sdk.trace import Event, ReadableSpan, Span
 from opentelemetry.trace import Link, Status
 
 from wavetrail import settings
-from wavetrail.record.masking import Masker, Unnumbered
-from wavetrail.record.recognising import Secrecy
+from wavetrail.record.masking import Masker, Secrecy, Unnumbered
 from wavetrail.telemetry.traces import TraceSecrets, secrets_of
 
 # All that `capture="keys"` lets out: what was called, how that went, and what it cost.
@@ -40,13 +39,11 @@ def expect(span: Span) -> None:
 def masked(span: ReadableSpan) -> ReadableSpan:
     options = settings.current()
     masker = Unnumbered(options.mask)
-    masker.inherit(secrets_of(span.context.trace_id).sought() if span.context else ())
-    if span.status.description or any(event.name == "exception" for event in span.events):
-        masker.learn_environment()
+    masker.share(*secrets_of(span.context.trace_id).maskers() if span.context else ())
     while True:
-        known = masker.sought
+        known = masker.version
         copy = _copy(span, masker, with_values=options.capture != "keys")
-        if masker.sought is known:  # Else a secret that was met late may also stand earlier.
+        if masker.version == known:  # Else a secret that was met late may also stand earlier.
             return copy
 
 
@@ -81,7 +78,8 @@ def _value(value: Any, level: Secrecy, masker: Masker) -> Any:
     if isinstance(value, bytes):
         return masker.text(value.decode(errors="surrogateescape"), level).encode(errors="surrogateescape")
     if isinstance(value, Mapping):
-        return {masker.key(key): _value(item, max(level, masker.secrecy(key)), masker) for key, item in value.items()}
+        entries = zip(value.items(), masker.of_entries(value, level), strict=True)
+        return {masker.key(key): _value(item, own, masker) for (key, item), own in entries}
     if isinstance(value, list | tuple):
-        return tuple(_value(item, level, masker) for item in value)
-    return masker.learn(str(value)) if level is Secrecy.ALL else value
+        return tuple(_value(item, own, masker) for item, own in zip(value, masker.of_items(value, level), strict=True))
+    return masker.number(value, level) or value

@@ -1,0 +1,98 @@
+"""Search text for the secrets that are already known, however many there are."""
+
+from __future__ import annotations
+
+import json
+import re
+from urllib.parse import quote, quote_plus, unquote
+
+from ahocorasick_rs import AhoCorasick, Implementation
+
+from wavetrail.record.masking.looks import is_random, is_unguessable
+from wavetrail.record.masking.text import Span
+
+SHORTEST_SOUGHT = 6
+
+_MOST_LOOSE = 8
+_NEVER_BY_CHANCE = 24
+_PLAIN = re.compile(r"[\w.-]+", re.ASCII)
+_SCHEME = re.compile(r"(?i)(?:bearer|basic|token) (.+)")
+_COOKIE_VALUE = re.compile(r"""(?:(?:^|; ?)[\w.-]+=|["']: ?\\*["'])([^;\s"'\\=][^;\s"'\\]*)""")
+_GLUED_BEFORE = re.compile(r"(?<=[A-Za-z0-9])(?<!\\[nrt])(?<!%[0-9A-Fa-f]{2})[A-Za-z0-9]")
+_GLUED_AFTER = re.compile(r"(?<=[A-Za-z0-9])[A-Za-z0-9]")
+
+
+class Index:
+    """A growing set of secrets. One thread at a time may add to it, while any number search it.
+
+    An Aho-Corasick automaton cannot be added to. So new secrets are searched for one by one until there are a few, and
+    automata of like size are merged as in a binary counter. Each secret is thus built in O(log n) times in all.
+    """
+
+    def __init__(self) -> None:
+        self.spellings: dict[str, None] = {}
+        """Every form in which the secrets are sought, in the order in which they were added."""
+        self._parts: tuple[tuple[str, ...], tuple[tuple[list[str], AhoCorasick], ...]] = (), ()
+
+    def add(self, secret: str, *, always: bool = False) -> None:
+        """Seek `secret` if it is unguessable, or with `always` if it is not very short. Likewise its parts."""
+        if secret in self.spellings:
+            return
+        if len(secret) >= SHORTEST_SOUGHT and (always or is_unguessable(secret)):
+            for spelling in _spellings(secret):
+                self._add(spelling)
+        if scheme := _SCHEME.fullmatch(secret):
+            self.add(scheme[1].rpartition(" ")[2])
+        elif "=" in secret or secret.startswith("{"):
+            for part in filter(is_random, _COOKIE_VALUE.findall(secret)):
+                self._add(part)
+
+    def _add(self, spelling: str) -> None:
+        if spelling in self.spellings:
+            return
+        self.spellings[spelling] = None
+        loose, automata = self._parts
+        loose = (*loose, spelling)
+        if len(loose) > _MOST_LOOSE:
+            merged, loose = [*loose], ()
+            while automata and len(automata[-1][0]) <= len(merged):
+                merged, automata = automata[-1][0] + merged, automata[:-1]
+            built = AhoCorasick(map(_utf8, merged), store_patterns=False, implementation=Implementation.ContiguousNFA)
+            automata = (*automata, (merged, built))
+        self._parts = loose, automata
+
+    def find(self, text: str, *, whole: bool = True) -> list[Span]:
+        """Where the secrets stand in `text`. With `whole`, only where they are not part of a longer word or number."""
+        loose, automata = self._parts
+        found = []
+        for secret in loose:
+            at = text.find(secret)
+            while at >= 0:
+                found.append((at, at + len(secret)))
+                at = text.find(secret, at + len(secret))
+        for secrets, automaton in automata:
+            for which, start, end in automaton.find_matches_as_indexes(_utf8(text), True):
+                if text.startswith(secrets[which], start):
+                    found.append((start, end))
+        return [span for span in found if _is_whole(text, *span)] if found and whole else found
+
+
+def _is_whole(text: str, start: int, end: int) -> bool:
+    """A long generated key counts also where it is glued to other text, as in `/bot<token>`."""
+    if not (_GLUED_BEFORE.match(text, start) or _GLUED_AFTER.match(text, end)):
+        return True
+    return end - start >= _NEVER_BY_CHANCE and is_random(text[start:end])
+
+
+def _utf8(text: str) -> str:
+    """`text` with a question mark for each lone surrogate, which the automaton cannot take."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _spellings(secret: str) -> list[str]:
+    """A secret as it is, and as it stands in a repr, in JSON and in a URL."""
+    if _PLAIN.fullmatch(secret):
+        return [secret]
+    in_url = secret.encode(errors="replace")
+    escaped = [repr(secret)[1:-1], json.dumps(secret)[1:-1], quote(in_url), quote(in_url, safe=""), quote_plus(in_url)]
+    return [secret, *escaped, *filter(is_unguessable, [unquote(secret)])]
