@@ -71,6 +71,10 @@ class Run:
             self._state = decode_state(self.snapshot.state)
         return self._state
 
+    @state.setter
+    def state(self, state: dict[str, Any]) -> None:
+        self._state = state
+
     @property
     def tags(self) -> dict[str, Any]:
         return decode_state(self._summary["tags"])

@@ -114,7 +114,7 @@ def test_a_model_that_chooses_a_route_is_not_shown_them():
     choice = ModelChoice(lambda text: prompts.append(text) or "end")
     Graph().add_router("choose", choice, ["end"]).add_node("end", lambda s: None).run({"ssn": "078-05-1120"})
 
-    assert '"ssn": "[masked:1]"' in prompts[0]
+    assert prompts[0].startswith("The state:\n{}\n")
 
 
 def test_a_field_whose_name_was_masked_is_never_given_to_a_node_under_its_mask():

@@ -29,7 +29,7 @@ def state():
     """One secret for each way in which a secret is known."""
     return {
         "api_key": secret("named"),
-        "deep": [{"auth": {"password": f"{MARK}word"}, "headers": {"Authorization": f"Bearer {secret('bearer')}"}}],
+        "deep": [{"auth": {"password": f"{MARK}Word"}, "headers": {"Authorization": f"Bearer {secret('bearer')}"}}],
         "dsn": f"postgresql://ada:{secret('url')}@db/app",
         "body": f'{{"client_secret": "{secret("json")}"}}',
         "pasted": f"use sk-{MARK}{'aB3' * 8}, ask EMP-{MARK} about case/{MARK}",
@@ -39,7 +39,7 @@ def state():
 
 def quoted(word):
     """Ordinary text that gives no hint of the secrets in it, but for the last three."""
-    known = [*map(secret, ["named", "bearer", "url", "json"]), f"{MARK}word", f"{MARK}badge"]
+    known = [*map(secret, ["named", "bearer", "url", "json"]), f"{MARK}Word", f"{MARK}badge"]
     return f"{word} {' '.join(known)} {state()['pasted']}"
 
 

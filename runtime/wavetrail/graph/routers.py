@@ -10,13 +10,11 @@ from fractions import Fraction
 from inspect import isawaitable, iscoroutinefunction
 from typing import Any, Final, Literal
 
-from wavetrail import settings
 from wavetrail.convergence.base import check_field
 from wavetrail.convergence.replies import answer_in, member, split_json, text_of
 from wavetrail.convergence.scores import exact, read_score
 from wavetrail.errors import RuleError
-from wavetrail.record.encoding import Encoder
-from wavetrail.record.masking import Masker
+from wavetrail.graph.prompts import field_text, without_secrets
 from wavetrail.record.values import MISSING, attributes
 
 _PLACEHOLDER: Final = re.compile(r"\{\{([^\W\d]\w*)\}\}|\{([^\W\d]\w*)\}")
@@ -77,7 +75,7 @@ class ModelChoice:
     """Routes by asking `model(text)`, sync or async, to name one of the routes. It may return text or a message.
 
     `prompt` is a function of the state, or text in which `{field}` stands for a field. If it names none, the model
-    is shown the whole state, with secrets masked. After `attempts` unusable answers the router takes its default.
+    is shown the whole state, with secrets left out. After `attempts` unusable answers the router takes its default.
     """
 
     def __init__(
@@ -122,7 +120,7 @@ class ModelChoice:
         if any(field for _, field in _PLACEHOLDER.findall(self._prompt)):
             return question
         fields = dict(state.items()) if isinstance(state, Mapping) else attributes(state)
-        shown = Encoder(Masker(settings.current().mask)).encode(fields)
+        shown = without_secrets(fields)
         return f"The state:\n{json.dumps(shown, ensure_ascii=False)}\n\n{question}"
 
     def _ask(self, question: str, routes: Mapping[str, Any], attempt: int = 1, complaint: str = "") -> Any:
@@ -159,7 +157,7 @@ def _field(state: Any, field: str) -> str:
             f"The prompt of ModelChoice names {{{field}}}, which the state does not have. "
             f"Write that field first, or write {{{{{field}}}}} for the text itself."
         )
-    return str(value)
+    return field_text(field, value)
 
 
 def _chosen(answer: str, names: Sequence[str]) -> str | None:

@@ -11,12 +11,11 @@ import orjson
 
 from wavetrail import settings
 from wavetrail.record.encoding import Encoder
-from wavetrail.record.masking import Masker
+from wavetrail.record.masking.current import masker_below_step
 from wavetrail.stores import Journal
 from wavetrail.telemetry import failures, logs, metrics
 from wavetrail.telemetry.attributes import particulars
 from wavetrail.telemetry.keeping import Keeper
-from wavetrail.telemetry.scope import owner_in
 from wavetrail.telemetry.spans import RunSpans
 from wavetrail.telemetry.traces import secrets_of
 
@@ -31,9 +30,7 @@ class Outlets:
         self.run_id = run_id
         self.lock = threading.RLock()
         """Guards the encoder, the mirrors and the keeper."""
-        self.masker = Masker(options.mask)
-        if (outer := owner_in(None)) is not None:  # A node hands the run that it starts secrets under any name.
-            self.masker.share(outer.masker)
+        self.masker = masker_below_step(options.mask)  # A node hands the run that it starts secrets under any name.
         self.encoder = Encoder(self.masker)
         self.keeper = Keeper(run_id, store or options.store, self.masker, owned, may_fail_the_run=source == "wavetrail")
         self.log = logs.event_log(options.log)

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any, Final, Protocol, cast
 
 from opentelemetry import context
 
+from wavetrail.record.masking.current import STEP_KEY
+
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
 
     from wavetrail.record.masking import Masker
 
 SCOPE: Final = "wavetrail"
-OWNER_KEY: Final = context.create_key("wavetrail-step")
+OWNER_KEY: Final = STEP_KEY
 
 
 class SpanOwner(Protocol):

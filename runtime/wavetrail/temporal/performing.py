@@ -75,7 +75,7 @@ class Performance:
         item, answers, inside, *values = self._shelf.values(references, self._served.unpacker)
         state = State(dict(zip(order["state"], values, strict=True)))
         masker = Masker(settings.current().mask)
-        masker.inherit(order["secrets"], always=True)
+        masker.seek(order["secrets"], always=True)
         masker.learn_from(self._context)
         tracing.collect_inner_spans()
         tape = Tape(order["trace"][0], order["trace"][1], masker)

@@ -74,7 +74,7 @@ def _write(field: str, how: str, value: Any, old: Any) -> Write:
 def read(data: bytes, step: Step, unpacker: Unpacker) -> list[list[Any]]:
     """Gives the notes of its tape."""
     packed, _, secrets = data.rpartition(b"\n")
-    step.record.masker.inherit(json.loads(secrets), always=True)
+    step.record.masker.seek(json.loads(secrets), always=True)
     result, edges, seen = unpacker.value(packed), step.frame.plan.edges, step.task.state.values
     step.record.entry |= result["entry"]
     for part, value in result["step"].items():

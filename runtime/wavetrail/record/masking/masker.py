@@ -66,10 +66,10 @@ class Masker:
 
     def learn(self, secret: str, level: Secrecy = Secrecy.SURE) -> str:
         """Take `secret` for one, and give its mask."""
-        self.inherit([secret], always=level is Secrecy.ALL)
+        self.seek([secret], always=level is Secrecy.ALL)
         return self._mask(secret)
 
-    def inherit(self, secrets: Iterable[str], *, always: bool = False) -> None:
+    def seek(self, secrets: Iterable[str], *, always: bool = False) -> None:
         """Seek those of `secrets` that are unguessable, or with `always` all. Each is numbered when it turns up."""
         for secret in secrets:
             if secret not in self._own.spellings and not MASK.fullmatch(secret):
@@ -77,14 +77,18 @@ class Masker:
                     known = len(self._own.spellings)
                     self._own.add(secret, always=always)
                     if len(self._own.spellings) > known:
-                        self._seek([self._own])
+                        self._search_in([self._own])
+
+    def inherit(self, secrets: Iterable[str]) -> None:
+        """Seek a stored run's secrets. It is not known which of them the user's rules named, so with rules, all."""
+        self.seek(secrets, always=self._rules is not None)
 
     def share(self, *others: Masker) -> None:
         """Seek the secrets that `others` know too, without copying them."""
         with self._lock:
-            self._seek(index for other in others for index in other._indexes)
+            self._search_in(index for other in others for index in other._indexes)
 
-    def _seek(self, indexes: Iterable[Index]) -> None:
+    def _search_in(self, indexes: Iterable[Index]) -> None:
         self._indexes = (*dict.fromkeys([*self._indexes, *indexes]),)
         self.plain_keys = set()
         self.version += 1
@@ -93,19 +97,19 @@ class Masker:
         """Take in the variables that have been set since the run began, as by a node that loads a .env file."""
         if (latest := environment.secrets(self.secrecy)) is not self._environment:
             known, self._environment = self._environment, latest
-            self.inherit(latest.spellings.keys() - known.spellings.keys(), always=True)
+            self.seek(latest.spellings.keys() - known.spellings.keys(), always=True)
 
     def learn_from(self, holder: Any, depth: int = _DEPTH, level: Secrecy = Secrecy.NONE) -> None:
         """Learn the secrets that a run's context or a client holds. Nothing of `holder` is recorded."""
         with suppress(Exception):  # An object whose own code fails when it is looked at.
             if isinstance(holder, str):
                 if names.is_secret(holder, level):
-                    self.inherit([holder], always=level is Secrecy.ALL)
+                    self.seek([holder], always=level is Secrecy.ALL)
                 elif len(holder) < 2048:  # Long enough for a URL. A context may also hold whole documents.
-                    self.inherit(holder[start:end] for start, end in secrets_in(holder))
+                    self.seek(holder[start:end] for start, end in secrets_in(holder))
             elif hasattr(type(holder), "get_secret_value"):
                 secret = holder.get_secret_value()
-                self.inherit([secret.decode() if isinstance(secret, bytes) else str(secret)])
+                self.seek([secret.decode() if isinstance(secret, bytes) else str(secret)])
             elif type(holder) is tuple and depth == _DEPTH and not level:  # Several contexts.
                 for item in holder:
                     self.learn_from(item, depth - (type(item) is tuple))
@@ -196,11 +200,11 @@ class Masker:
         """Where the rules see secrets in `text`. Those secrets are sought from now on."""
         found = secrets_in(text) if len(text) >= SHORTEST_TEXT else []
         if found:
-            self.inherit(text[start:end] for start, end in found)
+            self.seek(text[start:end] for start, end in found)
         for (start, end), is_sought in self._rules.find(text) if self._rules else ():
             if start < end:
                 found.append((start, end))
-                self.inherit([text[start:end]] if is_sought else (), always=True)
+                self.seek([text[start:end]] if is_sought else (), always=True)
         return found
 
     def _replace_again(self, text: str, found: list[Span]) -> str:

@@ -50,7 +50,7 @@ _ACCOUNTS = (
 _NAMES: Final = tuple(
     (re.compile(rf"(?:^|_)(?:{pattern})$"), level)
     for pattern, level in (
-        (r"(has|is|use|needs?|requires?|num|n)_\w+", Secrecy.NONE),
+        (r"^(has|is|needs?|requires?|num)_\w+", Secrecy.NONE),
         (
             r"(next|prev|previous|page|paging|pagination|continuation|continue|cursor|scroll|sync|delta|resume|start"
             r"|starting|idempotency|stop|eos|bos|pad|unk|sep|first|last)_?token",
@@ -83,7 +83,7 @@ _DESCRIPTIVE = re.compile(
     r"|status|title|description|format|(min|max)_length|timeout|expir[a-z]+(_at|_in|_on)?|(created|updated)_at)$"
 )
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_VERDICT = re.compile(r"(?i)yes|no|true|false|ok|pass(ed)?|fail(ed)?|first|second|final|\d{1,2}|.* .* .*")
+_VERDICT = re.compile(r"(?i)(yes|no|true|false|ok|pass(ed)?|fail(ed)?|first|second|final|\d{1,2})\.?|.* .* .*")
 _LOGIN = re.compile(r"[^\s:]+:[^\s/]\S*")
 _FIELD_NAME = re.compile(r"[a-z_]+|[A-Z][a-z]+")
 
@@ -146,7 +146,7 @@ def of_items(items: Sequence[Any], above: Secrecy, judge: Judge) -> list[Secrecy
         elif type(item) in (tuple, list) and len(item) == 2:
             levels[at] = max(levels[at], Secrecy.PAIR)
     # Outside a list of pairs, ["password", "email"] is more likely two names than a name and its value.
-    if len(items) == 2 and (above or not _FIELD_NAME.fullmatch(_as_name(items[1]))):
+    if len(items) == 2 and (above is Secrecy.PAIR or not _FIELD_NAME.fullmatch(_as_name(items[1]))):
         named = Secrecy.SURE if above is Secrecy.COOKIE else _of_label(items[0], judge)
         levels[1] = max(levels[1], named)
     return levels

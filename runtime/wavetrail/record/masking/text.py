@@ -36,13 +36,14 @@ _LINK = re.compile(
     re.VERBOSE,
 )
 _NAME_BEFORE = re.compile(r"[\w-]*+")  # It is matched on reversed text.
-_QUOTE = re.compile(r"""(?:[bru](?=\\*["']))?(\\{0,7}["'])""")
+_QUOTE = re.compile(r"""(?:[bruf](?=\\*["']))?(\\{0,7}["'])""")
 # Without quotes, a value ends at white space. Punctuation ends it only where the text around it visibly goes on.
 _GOES_ON = r"""[;&,](?:\s|$|\\*["']|[\w.\[\] -]{1,32}=)|\\*["'`](?![\w!#$%*@^])|\\[nr](?:\W|$|[\w-]{1,64}[=:])|</"""
 _BARE = re.compile(rf"(?:(?!{_GOES_ON})\S)+")
 _IN_QUERY = re.compile(r"""[^\s&"'<>\\]*[^\s&"'<>\\.,;:]""")
 _IN_CONNECTION_STRING = re.compile(rf"\{{[^}}\n]{{1,256}}\}}|(?:(?!{_GOES_ON})[^\r\n]){{1,128}}(?=;)")
 _REST_OF_LINE = re.compile(r"""(?:(?!\\[nr]|\\*["'](?:[\s,)}\]]|$))[^\r\n])+""")
+_COOKIE = re.compile(r"[\w.-]{1,64}=")
 _ELEMENT = re.compile(r"[^<\n]+")
 _SCHEME = re.compile(r"(?i)(?:basic|bearer|token|bot|api-?key|key|negotiate|ntlm) +(?=\S)")
 _USER = re.compile(rf"""\w{{0,32}}[(\[]{_Q}[^"'\n]{{0,128}}["'], ?(?=b?{_Q})""")
@@ -50,10 +51,12 @@ _FLAT_DICT = re.compile(rf"\{{{_Q}[^{{}}\n]{{1,4096}}\}}")
 
 _PLACEHOLDER = re.compile(
     r"(?i:none|null|nil|undefined|true|false|str|string|bytes|int|bool|any|secretstr|required|optional|missing)[.;]?"
-    r"|[*.…•xX_?-]+|<[\w -]+>|\[(?i:masked|redacted|hidden|filtered)\]|\$\{.*|\$\(.*|\$[A-Z_]+|\{\{.*|\{[a-z_.]*\}|%s"
-    r"|%\(\w+\)s|[{\[(|>]+|[{\[(]\\*[\"'].*|[)\],]*(\s.*)?"
+    r"|[*.…•xX_?-]+|<[\w -]+>|\[(?i:masked|redacted|hidden|filtered)\]|\$\{.*|\$\(.*|\$[A-Z_]+|\{\{.*|%s"
+    r"|\{(?i:[\w.]*(pass|pw|key|token|secret|auth)[\w.!]*)?\}|%\(\w+\)s|[{\[(|>]+|[{\[(]\\*[\"'].*|[)\],]*(\s.*)?"
 )
-_CALL = re.compile(r"""(?:[a-z_]\w*(?:\.\w+)*|[A-Z][a-z]{2,}(?:[A-Z][a-z]+)*)[(\[](?:["'\s]|[A-Za-z_.]*[)\],])""")
+_CALL = re.compile(
+    r"""(?:[a-z_]\w*(?:\.\w+)*|(?:[A-Z][a-z]{2,})+\d?)[(\[](?:["'\s]|\*\*[a-z]|\d\]|[A-Za-z_.]*[()\[\],])"""
+)
 _VARIABLE = re.compile(r"(?:[A-Za-z_]\w*\.)*([a-z_]+|[A-Z_]+)")
 _PROSE = re.compile(r"[^\W\d_][^\W\d_A-Z]*+[,.]? +[^\W\d_]+\b(?![:=])")
 
@@ -64,6 +67,8 @@ def after_name(text: str, at: int, judge: Judge = secrecy) -> Span | None:
         return None
     head = _NAME_BEFORE.match(text[max(at - 64, 0) : at][::-1])
     begins = at - (head.end() if head else 0)
+    if text.startswith(("\\n", "\\r", "\\t"), begins - 1, at):  # An escaped line end is no part of the name.
+        begins += 1
     name, before, start = text[begins : link.end("rest")], text[max(begins - 4, 0) : begins], link.end()
     if not (level := judge(name)):
         return None
@@ -95,7 +100,7 @@ def after_name(text: str, at: int, judge: Judge = secrecy) -> Span | None:
     if scheme := _SCHEME.match(text, start, end):
         start = scheme.end()
     value = text[start:end]
-    if _PLACEHOLDER.fullmatch(value):
+    if _PLACEHOLDER.fullmatch(value) or (is_flag and value.startswith("--")):
         return None
     return (start, end) if is_secret(value, level) or (in_query and is_unguessable(value)) else None
 
@@ -122,7 +127,8 @@ def _delimited(name: str, level: Secrecy, before: str, link: re.Match[str], *, i
         return _IN_QUERY
     if link["element"]:
         return _ELEMENT
-    if ":" in (link["sign"] or "") and (level is Secrecy.COOKIE or name.lower().endswith("passphrase")):
+    is_cookie_header = level is Secrecy.COOKIE and _COOKIE.match(link.string, link.end())
+    if ":" in (link["sign"] or "") and (is_cookie_header or name.lower().endswith("passphrase")):
         return _REST_OF_LINE
     return _IN_CONNECTION_STRING if before.endswith(";") else _BARE
 
@@ -132,15 +138,20 @@ def _bare_end(text: str, start: int, pattern: re.Pattern[str]) -> int:
     limit = start + 8192
     hit = pattern.match(text, start, limit) or _BARE.match(text, start, limit)
     value = hit[0] if hit else ""
-    while value.endswith((")", "]", "}")) and "([{"[")]}".index(value[-1])] not in value:
+    while value.endswith((")", "]", "}")) and _is_unopened(value):
         value = value[:-1]  # The bracket closes something that began before the name.
     return start + len(value)
 
 
+def _is_unopened(value: str) -> bool:
+    """Whether the bracket that ends `value` has no partner in it."""
+    return value.count(value[-1]) > value.count("([{"[")]}".index(value[-1])])
+
+
 def _is_code_or_prose(text: str, start: int, end: int, link: re.Match[str]) -> bool:
-    """Whether a value without quotes is an expression, the next flag, or the first word of a sentence."""
+    """Whether a value without quotes is an expression, or the first word of a sentence."""
     sign = link["sign"] or ""
-    if _CALL.match(text, start, start + 256) or (link["space"] and text.startswith("-", start)):
+    if _CALL.match(text, start, start + 256):
         return True
     if ":" in sign and link["rest"].lower() != "passphrase" and _PROSE.match(text, start, start + 256):
         return True
