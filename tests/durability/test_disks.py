@@ -155,6 +155,16 @@ def test_a_full_default_folder_costs_one_warning_and_no_result(free, caplog):
         check_patches(run)
 
 
+@pytest.mark.parametrize("free", [0, 300, 800])
+def test_a_request_with_a_run_id_does_no_work_that_the_default_folder_cannot_record(free):
+    calls = []
+    with disk_with(free), pytest.raises(WavetrailError, match="cannot be written"):
+        diamond(calls).run(run_id="order-1")
+
+    assert diamond(calls).run(run_id="order-1").state == RESULT
+    assert calls.count("d") == 1
+
+
 def test_a_disk_that_fills_up_during_a_resume_loses_nothing_that_was_recorded():
     assert exit_code(fork(lambda: diamond([], die).run(store="store", run_id="twice"))) == -signal.SIGKILL
     whole = Path("store/live/twice.jsonl").read_bytes()

@@ -4,6 +4,7 @@ import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
@@ -19,13 +20,18 @@ class Crowd:
         self._meet, self._met, self._lock = meet, threading.Event(), threading.Lock()
 
     def node(self, state, item=None):
+        with self.counting():
+            assert self._met.wait(PATIENCE)
+            time.sleep(0.003)
+
+    @contextmanager
+    def counting(self):
         with self._lock:
             self.inside, self.calls = self.inside + 1, self.calls + 1
             self.most = max(self.most, self.inside)
             if self.inside >= self._meet:
                 self._met.set()
-        assert self._met.wait(PATIENCE)
-        time.sleep(0.003)
+        yield
         with self._lock:
             self.inside -= 1
 
@@ -134,6 +140,35 @@ def test_no_slot_is_lost_however_a_run_ends(go, nested, per_second, ending):
     failure(go, one(graph, limit=limit) if nested else graph, items(9), timeout=0.05 if "run" in ending else None)
 
     assert_all_free(limit)
+
+
+@both_ways
+def test_a_thread_that_was_left_behind_keeps_its_slot_until_its_call_returns(go):
+    crowd, limit = Crowd(), Limit(concurrency=2)
+
+    def slow(state, item):
+        with crowd.counting():
+            time.sleep(0.03)
+
+    retry = Retry(attempts=3, backoff=0)
+    go(one(slow, each="items", limit=limit, timeout=0.002, retry=retry, fallback=lambda s, error: None), items(4))
+
+    assert_all_free(limit)
+    assert (crowd.most, crowd.calls) == (2, 12)
+
+
+def test_a_thread_keeps_its_slot_after_its_run_has_timed_out():
+    crowd, limit, go_on = Crowd(), Limit(concurrency=1), threading.Event()
+
+    def hang(state):
+        with crowd.counting():
+            go_on.wait(PATIENCE)
+
+    failure(sync_run, one(hang, limit=limit), timeout=0.05)
+    threading.Timer(0.05, go_on.set).start()
+    one(crowd.node, limit=limit).run()
+
+    assert crowd.most == 1
 
 
 def test_a_run_that_is_cancelled_in_the_queue_leaves_it():

@@ -21,6 +21,7 @@ class Step:
     wave: int
     earlier: set  # every step that this one is in sequence with
     item: int | None = None  # its position, under `each`
+    arguments: tuple = ()  # its item, under `each`
     filling: str | None = None  # the `into` field, while later items have yet to add to it
     updates: list = field(default_factory=list)  # one dict, or one for each step of a subgraph
     inside: "Reference | None" = None
@@ -56,7 +57,7 @@ class Watched(UserDict):
 
     def __init__(self, state, reads):
         super().__init__(deepcopy(state))
-        self.reads = reads
+        self.original, self.reads = state, reads
         self.copying = set()
 
     def keys(self):
@@ -195,9 +196,7 @@ class Reference:
                 self.going[head] = Stay(head)
                 self.stays.append(self.going[head])
             self.going[head].starts.append(left)
-        began = deepcopy(self.state)
-        for step in [self.begin(node, wave) for node in nodes]:
-            self.run_node(step, began)
+        self.run_nodes([self.begin(node, wave) for node in nodes], deepcopy(self.state))
         if self.clashed or any(step.failed for step in self.steps):
             self.status = "failed"
 
@@ -213,7 +212,12 @@ class Reference:
             before += self.going[node].steps
         return Step(node, wave, self.triggered.pop(node).earlier | self.up_to(before))
 
-    def run_node(self, first, began):
+    def run_nodes(self, steps, began):
+        for step in steps:
+            self.run_node(step, began)
+
+    def run_node(self, first, began, *, keep=list, deciding_on=None):
+        """`keep` chooses the updates that count, and `deciding_on` replaces `began` for the conditions."""
         node, options = first.node, self.flow.of(first.node)
         steps, labels = [first], []
         if options.each:
@@ -221,7 +225,7 @@ class Reference:
             self.seen.add("each" if began[options.each] else "no_items")
             steps = [replace(first, item=at, filling=options.into) for at in range(len(began[options.each]))] or steps
             steps[-1].filling = None
-        own = began
+        own = deciding_on or began
         for step in steps:
             try:
                 if self.flow.routes(node):
@@ -231,15 +235,18 @@ class Reference:
             except Exception as error:
                 step.failed = True
                 self.seen.add("refused" if isinstance(error, Refused) else "raised")
-            self.apply(step)
             own = self.merged(own, step)
+            step.updates = keep(step.updates)
+            self.apply(step)
         if any(step.failed for step in steps):
             return
         if first.inside and first.inside.status == "stopped":
             self.give_up(node, "stopped_inside")
             return
+        self.decide(steps, own, labels)
 
-        own = Watched(own, steps[-1].touched)
+    def decide(self, steps, state, labels):
+        node, own = steps[0].node, Watched(state, steps[-1].touched)
         edges = {index: edge for index, edge in enumerate(self.flow.edges) if edge.source == node}
         taken = [i for i, e in edges.items() if (e.label in labels if e.label else e.cond is None or e.cond(own))]
         for index in taken:
@@ -288,15 +295,19 @@ class Reference:
             return [self.writes_in(self.call(step, state), state, began)]
         if step.item is None:
             return [{options.into: []}] if options.into else []
-        result = self.call(step, state, began[options.each][step.item])
+        step.arguments = (began[options.each][step.item],)
+        result = self.call(step, state, *step.arguments)
         if not options.into:
             return [self.writes_in(result, state, began)]
         self.seen.add("into")
         afresh = step.item == 0 or options.into in self.flow.reducers
         return [{options.into: [*([] if afresh else self.state[options.into]), result]}]
 
+    def reference_inside(self, step, flow):
+        return Reference(flow)
+
     def run_inside(self, step, flow):
-        step.inside = inside = Reference(flow)
+        step.inside = inside = self.reference_inside(step, flow)
         self.seen.add("subgraph")
         self.calls += inside.calls
         step.touched.update(*(inner.touched for inner in inside.steps))

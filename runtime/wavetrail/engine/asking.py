@@ -33,7 +33,7 @@ def ask(question: Any) -> Any:
         raise Paused({})
     about = b"" if _is_called_by_engine(sys._getframe(1)) else orjson.dumps(Encoder(Masker()).encode(question))
     step.asked = (*step.asked, about)
-    address = reuse.address(step.frame.parent, step.task, step.index)
+    address = reuse.address(step.frame.parent, step.task, step.item_id)
     place = f"{address}?{step.fell_back}:{step.asked.count(about)}:".encode() + about
 
     def id_in(run_id: str) -> str:

@@ -41,6 +41,8 @@ async def keep_trying(step: Step, resolve: Resolve) -> None:
             if wait is None and node.fallback is None:
                 raise
             step.record.attempt_failed(error)
+            if step.is_still_calling:  # The next attempt needs a slot of its own.
+                step.release()
             if wait is None:
                 return await _fall_back(step, error, resolve)
         if wait:
@@ -64,7 +66,7 @@ async def _fall_back(step: Step, error: Exception, resolve: Resolve) -> None:
 
 
 async def _take_again(step: Step, wanted: list[Slots]) -> None:
-    """A node gave up its slots to the graph that it returned. Like the launcher, this takes all of them or none."""
+    """Take back the slots that went to a returned graph or to a late thread. It takes all of them or none."""
     loop, news = asyncio.get_running_loop(), asyncio.Event()
 
     def wake() -> None:

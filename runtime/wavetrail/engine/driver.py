@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from inspect import isawaitable
 from typing import Any
 
+from wavetrail.engine.edits import Edit, EditedWave
 from wavetrail.engine.frames import Failure, Frame, Paused
 from wavetrail.engine.hosts import Host
 from wavetrail.engine.launcher import Launcher
@@ -22,7 +24,11 @@ from wavetrail.record.scalars import clean
 
 
 class Driver:
-    def __init__(self, frame: Frame, scheduler: Scheduler, host: Host[Any]) -> None:
+    def __init__(
+        self, frame: Frame, scheduler: Scheduler, host: Host[Any], edits: Sequence[tuple[int, Edit]] = ()
+    ) -> None:
+        """`edits` are those that came while a subgraph was under way, each with the wave that it had reached."""
+        self._edits = [*edits]
         options, is_top = frame.run.options, frame.parent is None
         self.outcomes: list[Outcome] = []
         """A subgraph's committed outcomes, in order."""
@@ -88,6 +94,8 @@ class Driver:
         news.clear()
 
     async def _run_wave(self, tasks: list[Task]) -> None:
+        if self._edits and self._edits[0][0] <= tasks[0].wave:
+            tasks = self._take_edits(tasks)
         self._tasks, feed = tasks, self._frame.run.feed
         while feed and not feed.is_wanted(self._host.wake):
             await self._wait()
@@ -106,6 +114,19 @@ class Driver:
                 raise Failure(step.explain(), step.error, step.task.place.node.name)
         if questions:
             raise Paused(questions)
+
+    def _take_edits(self, tasks: list[Task]) -> list[Task]:
+        """Apply the edits that are due in this wave. The writes that they overrule do not pass out to the parent."""
+        wave, before, taken = tasks[0].wave, self._scheduler.state, []
+        while self._edits and self._edits[0][0] <= wave:
+            edit = self._edits.pop(0)[1]
+            own = {write.field for outcome in self.outcomes for write in outcome.writes} - edit.overrules
+            taken.append(edit := replace(edit, values={f: value for f, value in edit.values.items() if f not in own}))
+            self._scheduler.edit(edit.values)
+            for outcome in self.outcomes:
+                outcome.writes = [write for write in outcome.writes if write.field not in edit.overrules]
+        self._frame.edited = EditedWave(wave, before, taken)
+        return [replace(task, state=self._scheduler.state) for task in tasks]
 
     def _turn_of(self, task: Task, ahead: bool = False) -> Turn:
         """It is begun here, unless it has run ahead."""
@@ -128,6 +149,8 @@ class Driver:
             self._lookahead = None
         elif self._lookahead and (turn.failed or turn.paused):
             self._lookahead.failed_in(turn.task.wave)
+        elif self._edits:  # No step may run ahead on values that are yet to be edited.
+            return
         elif self._lookahead and turn.done and (self._launcher.is_busy or len(self._turns) > len(self._tasks)):
             for task in self._lookahead.due(self._tasks, self._turns, turn.task.wave):
                 self._turn_of(task, ahead=True)
@@ -165,7 +188,8 @@ class Driver:
             entry["preset"] = {clean(change.field): why for why, change in scheduler.preset}
             changes = [*(change for _, change in scheduler.preset), *changes]
             if frame.parent:  # Or the parent's reducers would be fed what has been reset.
-                self.outcomes.append(Outcome(writes=[Write(each.field, each.value) for _, each in scheduler.preset]))
+                resets = [Write(each.field, each.value) for why, each in scheduler.preset if why == "reset"]
+                self.outcomes.append(Outcome(writes=resets))
             scheduler.preset.clear()
         if entry.pop("ahead", False):
             entry["after"] = task.after

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 from wavetrail.errors import WavetrailError
 
 if TYPE_CHECKING:
+    from wavetrail.engine.addresses import ItemId
     from wavetrail.engine.frames import Frame
     from wavetrail.engine.hosts import Host
     from wavetrail.engine.options import Options
@@ -72,7 +73,7 @@ class Workers(Protocol):
     spent: float
     """The seconds of the run's time limit that had passed when this process took it."""
 
-    def recorder_of(self, frame: Frame, task: Task, item: int | None) -> Callable[..., StepRecord]:
+    def recorder_of(self, frame: Frame, task: Task, item: ItemId) -> Callable[..., StepRecord]:
         """What to call in the place of `Level.begin`."""
 
     async def run(self, step: Step) -> None:

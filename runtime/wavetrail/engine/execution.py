@@ -76,7 +76,8 @@ class Execution:
         recorder, scheduler, due, kept, _ = beginning
         shared = Shared(recorder, options, Slots(options.concurrency), feed, run_inside, kept, self._workers)
         recorded = scheduler.state.values | {change.field: object() for _, change in scheduler.preset}
-        driver = Driver(Frame(shared, plan, recorder.top, plan.reducers, recorded), scheduler, host)
+        frame = Frame(shared, plan, recorder.top, plan.reducers, recorded, edited=kept.edited if kept else None)
+        driver = Driver(frame, scheduler, host)
         try:
             try:
                 await driver.run(due)

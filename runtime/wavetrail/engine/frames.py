@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from wavetrail.engine.edits import EditedWave
     from wavetrail.engine.elsewhere import Workers
     from wavetrail.engine.options import Options
     from wavetrail.engine.reuse import Kept
@@ -50,6 +51,11 @@ class Frame:
     caller: Step | None = field(default_factory=running.get)
     """That, or the step of another run whose node started this one."""
     depth: int = 0
+    edited: EditedWave | None = None
+
+    def edits_in(self, wave: int) -> EditedWave | None:
+        """The edits that came while this wave was unfinished, if any did."""
+        return self.edited if self.edited and self.edited.wave == wave else None
 
 
 class Failure(Exception):

@@ -66,6 +66,8 @@ class Launcher:
         if isinstance(job.error, KeyboardInterrupt | SystemExit):
             raise job.error
         turn = self.running.pop(job)
+        if isinstance(job, Step):
+            job.finished = True
         decision = turn.take(job)
         if isinstance(job, Step):
             job.finish(has_to_wait=decision is not None or self.is_busy)

@@ -6,7 +6,7 @@ A fork's past begins in its parent, so a past is a list of stretches, each from 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -116,8 +116,11 @@ def lineage(store: Store, own: Stretch) -> list[Stretch]:
     return found
 
 
-def settled(record: Json) -> int:
-    """How many steps are there to stay: those of the nodes that had finished, up to the first that had not."""
+def settled(record: Json, redo: Collection[str] = ()) -> int:
+    """How many steps are there to stay: those of the nodes that had finished, up to the first that had not.
+
+    The nodes in `redo` are not settled while their wave is unfinished, since an edit has changed their items.
+    """
     steps, length = record["steps"], 0
     for position, step in enumerate(steps):
         if step["status"] != "ok" or "patch" not in step or step.get("ahead"):
@@ -128,4 +131,7 @@ def settled(record: Json) -> int:
         wave = steps[length - 1]["wave"]
         if not any(step["wave"] > wave and not step.get("ahead") for step in steps):
             length = next(position for position, step in enumerate(steps) if step["wave"] == wave)
+    if redo and length < len(steps) and not steps[length].get("ahead"):
+        wave = steps[length]["wave"]
+        length = next((at for at in range(length) if steps[at]["wave"] == wave and steps[at]["node"] in redo), length)
     return length

@@ -36,6 +36,11 @@ def secrets_given(recorded: Mapping[str, Any], given: Mapping[str, Any]) -> dict
     return {mask: secrets.pop() for mask, secrets in request.behind.items() if len(secrets) == 1}
 
 
+def looks_like(recorded: Any, field: str, value: Any) -> bool:
+    """Whether a field's `value` would be recorded as `recorded` was, as far as a record can tell."""
+    return _Request({field: value}).repeats({field: recorded}, field)
+
+
 class _Request:
     """A request's values as a record would have them, to be compared with those of a stored run."""
 

@@ -20,7 +20,6 @@ from wavetrail.errors import RecordError
 from wavetrail.graph.parts import Edge
 from wavetrail.graph.plan import Place, Plan
 from wavetrail.record import patches
-from wavetrail.record.mirror import Change
 from wavetrail.record.scalars import clean
 from wavetrail.record.values import MISSING
 
@@ -138,11 +137,15 @@ class Replay(Scheduler):
         """The wave."""
         return self._wave if self.due else self._wave + 1
 
+    @property
+    def wave_began_with(self) -> Mapping[str, Version]:
+        """The state as the unfinished wave began."""
+        return next(iter(self.due.values())).state.values if self.due else self.state.values
+
     def needed(self) -> Iterator[Version]:
         """The values that a node may yet be given. Those of the committed state come first."""
         yield from self.state.values.values()
-        for task in list(self.due.values())[:1]:
-            yield from task.state.values.values()
+        yield from self.wave_began_with.values()
         for stay in self._going.values():
             yield from (write.value for write in stay.resets if write.value is not MISSING)
 
@@ -157,21 +160,21 @@ class Replay(Scheduler):
             return {field: real(version) for field, version in state.items()}
 
         self._replaying = False
-        self._conflicts.revalue(self._marks, values := filled(self.state.values))
-        self._conflicts.overrule(edit)
-        self.state = State({**values, **edit})
+        values = filled(self.state.values)
+        self._conflicts.revalue(self._marks, values)
+        self._conflicts.revalue(self.state.values, values)  # What `into=` collected was noted by its version.
+        seen = State({**filled(self.wave_began_with), **earlier, **edit})
+        self.state = State(values)
         self.preset = [(why, change._replace(value=real(change.value))) for why, change in self.preset]
-        self.preset += [("edit", Change(field, value)) for field, value in edit.items()]
+        self.edit(edit)
         for stay in self._going.values():
             stay.resets = [replace(write, value=real(write.value)) for write in stay.resets]
             for at in range(len(stay.history)):
                 stay.history[at] = filled(stay.history[at])
-        if self.due:
-            seen = State({**filled(next(iter(self.due.values())).state.values), **earlier, **edit})
-            self.due = {
-                name: replace(task, state=seen, so_far=self.state if task.first_item else None)
-                for name, task in self.due.items()
-            }
+        self.due = {
+            name: replace(task, state=seen, so_far=self.state if task.first_item else None)
+            for name, task in self.due.items()
+        }
 
 
 def matching_edges(shape: Json, plan: Plan) -> dict[int, Edge]:

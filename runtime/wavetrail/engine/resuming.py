@@ -5,24 +5,26 @@ All that could be refused is checked before anything is written, so a refusal le
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from wavetrail.engine import past, repeats
+from wavetrail.engine import past, pending, repeats
+from wavetrail.engine.edits import Edit, EditedWave
 from wavetrail.engine.execution import Beginning, fresh
 from wavetrail.engine.options import Options
 from wavetrail.engine.past import Json, Stretch
 from wavetrail.engine.replaying import Replay, matching_edges
 from wavetrail.engine.reuse import Finished, Kept
 from wavetrail.engine.revival import Values
+from wavetrail.engine.state import State
 from wavetrail.errors import RecordError, RunFailed, WavetrailError
 from wavetrail.graph.plan import Plan
 from wavetrail.record.decoding import decode_state
 from wavetrail.record.journal import DAMAGE, RESUMABLE, fault_of
 from wavetrail.record.restoring import Unrestorable
 from wavetrail.record.scalars import clean
-from wavetrail.record.values import copy
+from wavetrail.record.values import copy, same
 from wavetrail.run import Run, from_json
 from wavetrail.stores import Store, Taken, find, open_store
 from wavetrail.stores.base import has_owner
@@ -88,13 +90,14 @@ def resume(
                     f"Run {run_id} is {record['status']}, so there is nothing to resume. It can be forked."
                 )
             _check_answers(record, answers)
-            own.length = past.settled(record)
+            own.length = past.settled(record, redo=[node for node, each in _fan_outs(plan) if each in edit])
             replay = Replay(plan, past.lineage(store, own), options.max_waves, forking=False)
             values = Values(plan, own, edit, at_hand or {})
             wave = replay.next_to_run
             if why := _misfit(record["steps"][own.length :], record["graph"], plan):
                 raise replay.misfit(why)
             values.fill(replay)
+            _check_items_stay(replay, values)
             kept = _kept(own, wave, values, answers)
             earlier = Earlier(
                 record,
@@ -102,7 +105,7 @@ def resume(
                 own.states([own.length])[own.length],
                 [each.result for each in kept.finished.values()],
                 own.secrets,
-                (wave, values.edit),
+                (wave, values.edit, kept.edited.edits[-1].subgraphs if kept.edited else {}),
                 answers,
             )
             recorder = Recorder(
@@ -135,6 +138,7 @@ def fork(
         replay = Replay(plan, lineage, options.max_waves, forking=True)
         values = Values(plan, own, edit, {})
         values.fill(replay)
+        _check_items_stay(replay, values, [each for _, each in _fan_outs(plan)] if answers else ())
         tags = decode_state(own.record.get("tags", {}))
     replay.preset.clear()  # They are in the fork's input.
     try:
@@ -206,19 +210,53 @@ def _check_answers(record: Json, answers: Mapping[str, Any]) -> None:
             raise RecordError(f"Run {record['id']} was not resumed: question {key!r} {why}. {now}")
 
 
+def _fan_outs(plan: Plan) -> Iterator[tuple[str, str]]:
+    """Each fan-out's node with the field of its items, at any depth."""
+    for name, place in plan.places.items():
+        if place.node.each is not None:
+            yield clean(name), place.node.each
+        if place.inside:
+            yield from _fan_outs(place.inside)
+
+
+def _check_items_stay(replay: Replay, values: Values, fields: Collection[str] = ()) -> None:
+    """Refuse an edit that moves items which are known only by position.
+
+    Those are the items that a fork has left behind in its parent, and all those of `fields`.
+    """
+    counts = {task.place.node.each: task.first_item for task in replay.due.values() if task.first_item}
+    for field in values.edit.keys() & {*counts, *fields} & values.unedited.keys():
+        old, new = values.unedited[field], values.edit[field]
+        if not (isinstance(old, Sequence) and isinstance(new, Sequence)):
+            continue
+        count = min(len(old), len(new)) if field in fields else counts[field]
+        if not same([*old[:count]], [*new[:count]]):
+            fix = "Fork with no answers=, and it asks afresh" if field in fields else "Fork from its first item's step"
+            raise RecordError(f"The edit of {field!r} changes items that have a result or an answer already. {fix}.")
+
+
 def _kept(own: Stretch, wave: int, values: Values, answers: Mapping[str, Any]) -> Kept:
     record, kept = own.record, Kept(unsettled=own.record["steps"][own.length :])
-    done = {step["node"] for step in own.steps if step["wave"] == wave}
-    for result in record.get("results", ()):
-        number, _, node = result["address"][1:].split(":", 2)
-        if int(number) > wave or (int(number) == wave and not any(node.startswith(ascii(name)) for name in done)):
-            if record["status"] not in ("paused", "failed", "cancelled"):  # Its span died with the process.
-                result.pop("span_id", None)
-            update = {field: values.of(value, field) for field, value in result["update"].items()}
-            kept.finished[result["address"]] = Finished(result, update)
-    for step in record["steps"][own.length :]:
+    results = pending.results_of(own, wave)
+    recorded = [each for each in record.get("edits", ()) if each["wave"] == wave]
+    edits = [
+        Edit(number, fields, frozenset(fields), each.get("subgraphs", {}))
+        for number, (each, fields) in enumerate(zip(recorded, values.earlier_edits, strict=True))
+    ]
+    if values.edit:
+        reached = pending.subgraphs_reached(kept.unsettled, results, wave)
+        results = pending.before_edit(results, len(edits), values.edit, reached | {"": wave})
+        edits.append(Edit(len(edits), values.edit, frozenset(values.edit), reached))
+    if edits:
+        kept.edited = EditedWave(wave, State(values.unedited), edits)
+    for result in results:
+        if record["status"] in ("running", "crashed"):  # Its span died with the process.
+            result.pop("span_id", None)
+        update = {field: values.of(value, field) for field, value in result["update"].items()}
+        kept.finished[result["address"]] = Finished(result, update)
+    for step in kept.unsettled:
         if step.get("errors") and step["status"] != "ok":
-            kept.errors[step["wave"], step["node"], step.get("item")] = step["errors"]
+            kept.errors[step["wave"], step["node"], pending.item_id(step)] = step["errors"]
     for key, answer in record.get("answers", {}).items():
         with suppress(Unrestorable):  # Then it is asked again.
             kept.answers[key] = values.restorer(own).restore(answer)

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from wavetrail.engine import addresses
+from wavetrail.engine.addresses import ItemId
 from wavetrail.engine.scheduler import Outcome, Task
 from wavetrail.engine.view import Write
 from wavetrail.errors import RuleError
@@ -14,6 +16,7 @@ from wavetrail.record.scalars import clean
 from wavetrail.record.values import MISSING
 
 if TYPE_CHECKING:
+    from wavetrail.engine.edits import EditedWave
     from wavetrail.engine.past import Json
     from wavetrail.engine.steps import Step
     from wavetrail.graph.parts import Reducer
@@ -23,13 +26,11 @@ _CARRIED = ("span_id", "start_ns", "attempts", "errors", "spans", "degraded", "q
 
 def describe(step: Step) -> dict[str, Any]:
     """What makes a finished step's entry a `record.models.Result`, apart from its update."""
-    outcome, into = step.outcome, step.task.place.node.into
-    is_set = [
-        w.field for w in outcome.writes if not w.fed and (w.added or w.field == into or w.field in step.frame.reducers)
-    ]
+    outcome = step.outcome
+    is_set = [w.field for w in outcome.writes if not w.fed and (w.added or w.field in step.frame.reducers)]
     routes = [[edge.target and clean(edge.target), edge.route and clean(edge.route)] for edge in outcome.taken]
     return {
-        "address": address(step.frame.parent, step.task, step.index, attempts=True),
+        "address": address(step.frame.parent, step.task, step.item_id, attempts=True),
         "end_ns": step.end_ns,
         "reads": [*map(clean, outcome.reads)],
         "condition_reads": [*map(clean, outcome.condition_reads)],
@@ -39,14 +40,14 @@ def describe(step: Step) -> dict[str, Any]:
     }
 
 
-def address(parent: Step | None, task: Task, item: int | None, *, attempts: bool = False) -> str:
+def address(parent: Step | None, task: Task, item: ItemId, *, attempts: bool = False) -> str:
     """What tells a step from every other of its run, and is the same when it runs again.
 
     With `attempts` it also tells apart the attempts of the subgraphs around it, whose results must not be mixed.
     """
-    outer = address(parent.frame.parent, parent.task, parent.index, attempts=attempts) if parent else ""
+    outer = address(parent.frame.parent, parent.task, parent.item_id, attempts=attempts) if parent else ""
     again = f"#{parent.attempt}" if attempts and parent and parent.attempt > 1 else ""
-    return f"{outer}{again}/{task.wave}:{'' if item is None else item}:{task.place.node.name!a}"
+    return outer + again + addresses.part(task.wave, item, task.place.node.name)
 
 
 @dataclass(slots=True)
@@ -61,7 +62,7 @@ class Finished:
     def outcome(self, task: Task, reducers: Mapping[str, Reducer]) -> Outcome:
         result, node = self.result, task.place.node
         writes = [
-            Write(name, value, name not in result["sets"] and (name in reducers or name == node.into))
+            Write(name, value, name == node.into or (name in reducers and name not in result["sets"]))
             for name, value in self.update.items()
         ]
         edges = {
@@ -87,8 +88,9 @@ class Finished:
 class Kept:
     finished: dict[str, Finished] = field(default_factory=dict)
     """By address."""
-    errors: dict[tuple[int, str, int | None], list[Json]] = field(default_factory=dict)
+    errors: dict[tuple[int, str, ItemId], list[Json]] = field(default_factory=dict)
     """Of the run's own steps, by wave, node and item."""
     answers: dict[str, Any] = field(default_factory=dict)
     unsettled: list[Json] = field(default_factory=list)
     """The steps that the record had beyond the settled ones."""
+    edited: EditedWave | None = None

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from operator import is_
 from typing import Any
 
+from wavetrail.engine import repeats
 from wavetrail.engine.past import Stretch, Version
 from wavetrail.engine.replaying import Replay
 from wavetrail.errors import RecordError
@@ -28,6 +29,10 @@ class Values:
 
     def __init__(self, plan: Plan, own: Stretch, edit: Mapping[str, Any], at_hand: Mapping[str, Any]) -> None:
         self.edit = {field: copy(value) for field, value in edit.items()}
+        self.earlier_edits: list[dict[str, Any]] = []
+        """After `fill`, the edits that the unfinished wave has had before this one."""
+        self.unedited: dict[str, Any] = {}
+        """After `fill`, the state as the unfinished wave began, before any edit."""
         self._plan, self._own, self._at_hand = plan, own, {**at_hand, **self.edit}
         self._restorers: dict[Stretch, Restorer] = {}
         self._missing: dict[str, str] | None = {}
@@ -59,9 +64,10 @@ class Values:
 
     def fill(self, replay: Replay) -> None:
         own = self._own
-        edits = [e for e in own.record.get("edits", ()) if e["wave"] == replay.next_to_run and e["step"] <= own.length]
-        earlier = {field: self.of(value, field) for each in edits for field, value in each["values"].items()}
-        edit = {field: earlier[field] for each in edits if each["step"] == own.length for field in each["values"]}
+        edits = [each for each in own.record.get("edits", ()) if each["wave"] == replay.next_to_run]
+        self.earlier_edits = [{f: self.of(value, f) for f, value in each["values"].items()} for each in edits]
+        earlier = {field: value for values in self.earlier_edits for field, value in values.items()}
+        edit = {field: earlier[field] for each in edits if each["step"] >= own.length for field in each["values"]}
         needed, compared = dict.fromkeys(replay.needed()), set(replay.compared())
         versions = [*needed, *compared]
         states = {
@@ -78,6 +84,12 @@ class Values:
         if self._missing:
             raise self._refusal(self._missing)
         self._missing = None
+        for field, version in replay.wave_began_with.items():
+            # An edit stands in for a value that cannot be restored. It is the old value too only if it looks the same.
+            is_other = real[version] is self.edit.get(field) and not repeats.looks_like(
+                recorded(version), field, real[version]
+            )
+            self.unedited[field] = decode(recorded(version)) if is_other else real[version]
         for version in compared - real.keys():
             value, latest = recorded(version), replay.state.values.get(version.field)
             if latest and version.field not in self._at_hand and _starts(recorded(latest), value):

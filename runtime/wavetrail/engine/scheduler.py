@@ -158,6 +158,13 @@ class Scheduler:
             )
         return changes
 
+    def edit(self, values: Mapping[str, Any]) -> None:
+        """Set fields past their reducers, as a person asked. That settles any conflict over them."""
+        self.state = self.state.apply([Write(field, value) for field, value in values.items()], {})[0]
+        self._conflicts.overrule(values)
+        self.preset = [(why, change) for why, change in self.preset if change.field not in values]
+        self.preset += [("edit", Change(field, value)) for field, value in values.items()]
+
     def _give_up(self, place: Place, why: str) -> None:
         """Nothing downstream of the node runs any more."""
         self.stops.append(why)

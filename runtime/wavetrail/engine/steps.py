@@ -6,13 +6,16 @@ import asyncio
 import hashlib
 import time
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
 from contextvars import Context
 from dataclasses import dataclass
+from functools import partial
 from inspect import isawaitable
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.engine import access, reuse, threads
+from wavetrail.engine.addresses import ItemId
 from wavetrail.engine.attempts import keep_trying
 from wavetrail.engine.frames import Failure, Frame, Paused, running
 from wavetrail.engine.routing import choose, decide
@@ -52,6 +55,11 @@ class Step:
     """The position of its item."""
     item: Any = None
     attempt: int = 1
+    item_id: ItemId = None
+    before_edit: int | None = None
+    """The number of the first edit that came after it had finished, if one did."""
+    _call: Future[None] | None = None
+    """Done once its latest call of a sync function has returned. Only a step with a `Limit` has one."""
     error: BaseException | None = None
     failed_edge: Edge | None = None
     """The edge whose condition raised `error`, if it was not the node that did."""
@@ -115,9 +123,9 @@ class Step:
             if isinstance(fn, Builder):
                 result: Any = fn
             elif self.is_async and not (place.is_async if error is None else is_async(fn)):
-                result = await threads.awaited(fn, given, *more)
+                result = await threads.awaited(self._tracked(fn) if node.limit else fn, given, *more)
             else:
-                result = fn(given, *more)
+                result = (self._tracked(fn) if node.limit else fn)(given, *more)
             if type(result) is not dict and isawaitable(result):
                 result = await resolve(result)
         except (Exception, BaseExceptionGroup, Paused):
@@ -144,12 +152,28 @@ class Step:
         if node.each is not None:
             self._gather([outcome.gathered] if graph else gathered)
 
+    def _tracked(self, fn: Callable[..., Any]) -> Callable[..., Any]:
+        """Wrap `fn` so that the step knows when it returns, even on a thread that was left behind."""
+        returned = self._call = Future()
+
+        def call(*args: Any) -> Any:
+            try:
+                return fn(*args)
+            finally:
+                returned.set_result(None)
+
+        return call
+
+    @property
+    def is_still_calling(self) -> bool:
+        return self._call is not None and not self._call.done()
+
     def _gather(self, values: list[Any] | None) -> None:
-        """Count `each` as read, and add `values` to `into`, which the first item starts afresh."""
+        """Count `each` as read, and add `values` to `into`. The node's turn says which item starts that afresh."""
         place, outcome = self.task.place, self.outcome
         outcome.reads = [*dict.fromkeys([str(place.node.each), *outcome.reads])]
         if (into := place.node.into) is not None:
-            write = Write(into, values, fed=bool(self.index) or into in self.frame.reducers)
+            write = Write(into, values, fed=self.index is not None or into in self.frame.reducers)
             outcome.writes = [*outcome.writes, *access.check(place, [write], self.task.state)]
 
     def fail(self, error: BaseException) -> None:
@@ -162,8 +186,7 @@ class Step:
         self.outcome = Outcome(self.outcome.reads or (fields_read(self._view) if self._view is not None else ()))
 
     def finish(self, *, has_to_wait: bool) -> None:
-        """Called by the driver, once the host has reported it."""
-        self.finished = True
+        """Called by the driver, once the host has reported it and its turn has taken it in."""
         self.release()
         if has_to_wait or self.frame.parent:
             self.keep_result()
@@ -172,9 +195,9 @@ class Step:
 
     def keep_result(self) -> None:
         """Write down what it did, so that it never runs again. A subgraph is rebuilt from its own steps' results."""
-        if self.status == "ok" and not (self._is_kept or self.is_reused or self.ran_graph):
+        if self.status == "ok" and not (self._is_kept or self.is_reused):
             self._is_kept = True
-            self.record.hold(self.updates(), reuse.describe(self))
+            self.record.hold(self.updates(), {"end_ns": self.end_ns} if self.ran_graph else reuse.describe(self))
 
     def abandon(self) -> None:
         self.abandoned = True
@@ -185,11 +208,16 @@ class Step:
             cancel()
 
     def release(self) -> None:
+        """Give back its slots. A thread that was left behind keeps the `Limit`'s slot until its call returns."""
         while self.held:
             try:
-                self.held.pop().give()
+                slots = self.held.pop()
             except IndexError:  # The driver and the step's own thread came to it at once.
                 return
+            if self._call and slots is not self.frame.run.slots:
+                self._call.add_done_callback(partial(_give, slots))
+            else:
+                slots.give()
 
     @property
     def status(self) -> str:
@@ -199,7 +227,7 @@ class Step:
 
     @property
     def key(self) -> str:
-        address = reuse.address(self.frame.parent, self.task, self.index)
+        address = reuse.address(self.frame.parent, self.task, self.item_id)
         return hashlib.sha256(f"{self.frame.run.recorder.id}{address}".encode()).hexdigest()[:32]
 
     def updates(self) -> dict[str, Any]:
@@ -265,6 +293,10 @@ class Step:
                 f"earlier node, or read it with state.get({missing!r})."
             )
         return message
+
+
+def _give(slots: Slots, _: object) -> None:
+    slots.give()
 
 
 def _as_pause(error: BaseException) -> Paused | None:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.engine import access
+from wavetrail.engine import access, reuse
 from wavetrail.engine.driver import Driver
+from wavetrail.engine.edits import Edit
 from wavetrail.engine.frames import Failure, Frame
 from wavetrail.engine.hosts import AsyncHost, Host, Resolve, SyncHost
 from wavetrail.engine.scheduler import Scheduler
@@ -36,7 +38,7 @@ async def run_inside(step: Step, graph: Builder, resolve: Resolve) -> None:
     plan = place.inside if declared and place.inside else graph._plan()
     if place.inside is None:
         step.release()  # The node itself has finished, and the steps inside may need its slots.
-    state = _first_state(step, plan)
+    state, edits = _beginning(step, plan)
     with outer.level.out.lock:
         level = step.record.open(plan.shape, differences(outer.recorded, state.values), declared=declared)
     frame = Frame(
@@ -47,7 +49,7 @@ async def run_inside(step: Step, graph: Builder, resolve: Resolve) -> None:
 
     async def drive(host: Host[Any] | None = None) -> Driver | BaseException:
         try:
-            await (driver := Driver(frame, scheduler, host or AsyncHost())).run()
+            await (driver := Driver(frame, scheduler, host or AsyncHost(), edits)).run()
         except (Failure, SystemExit, KeyboardInterrupt) as error:  # Raised by a task, the last two stop its loop.
             return error
         return driver
@@ -62,8 +64,34 @@ async def run_inside(step: Step, graph: Builder, resolve: Resolve) -> None:
     _pass_out(step, plan, ended)
 
 
-def _first_state(step: Step, plan: Plan) -> State:
-    node, state = step.task.place.node, step.task.state
+def _beginning(step: Step, plan: Plan) -> tuple[State, list[tuple[int, Edit]]]:
+    """The state that a subgraph starts from, and the edits that came after it had started, each with its wave."""
+    if (edited := step.frame.edits_in(step.task.wave)) is None:
+        return _first_state(step, plan, step.task.state), []
+    address = reuse.address(step.frame.parent, step.task, step.item_id, attempts=True)
+    since = [edit for edit in edited.edits if address in edit.subgraphs]
+    start = edited.state_before(since[0].number) if since else step.task.state
+    later = []
+    for edit in since:
+        if (wave := edit.subgraphs[address]) is None:  # It had finished, so its conditions go by what it saw then.
+            step.before_edit, step.task = edit.number, replace(step.task, state=edited.state_before(edit.number))
+            break
+        seen = _first_state(step, plan, edited.state_before(edit.number + 1)).values
+        shared = frozenset() if step.task.place.node.into else edit.overrules - _private_fields(step, plan)
+        later.append((wave, replace(edit, values={f: seen[f] for f in edit.values if f in seen}, overrules=shared)))
+    return _first_state(step, plan, start), later
+
+
+def _private_fields(step: Step, plan: Plan) -> set[str]:
+    """The fields of a subgraph's state that do not pass out to its parent."""
+    place, private = step.task.place, {ITEM} if step.index is not None else set()
+    if plan.schema and place.schema and place.node.into is None:
+        private |= {*plan.schema.fields} - {*place.schema.fields}
+    return private
+
+
+def _first_state(step: Step, plan: Plan, state: State) -> State:
+    node = step.task.place.node
     if node.reads:
         state = state.only(node.reads.names)
     state = state.apply(step.outcome.writes, step.frame.reducers)[0]
@@ -84,9 +112,7 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Change]:
 def _pass_out(step: Step, plan: Plan, driver: Driver) -> None:
     """Updates go on through the parent's reducers. Any other field takes the last value that it had inside."""
     place, outcome, last = step.task.place, step.outcome, driver.state.values
-    private = {ITEM} if step.index is not None else set()
-    if plan.schema and place.schema and place.node.into is None:
-        private |= {*plan.schema.fields} - {*place.schema.fields}
+    private = _private_fields(step, plan)
     inner = [write for each in driver.outcomes for write in each.writes if write.field not in private]
     written = dict.fromkeys(write.field for write in inner)
     reads = (field for each in driver.outcomes for field in (*each.reads, *each.condition_reads))

@@ -155,6 +155,8 @@ class Step(Model):
     """Set when a fallback or a router's default stood in for the node's own result."""
     item: int | None = None
     """The position of the step's item, in a fan-out over a list."""
+    item_id: int | str | None = None
+    """Set if an edit moved or added the item: its position before that, or a name for a new one."""
     update: dict[str, Any] | None = None
     """What the node wrote, if the step has finished but its wave has not, so that it has no patch yet."""
     last: bool = False
@@ -192,6 +194,8 @@ class Result(Step):
     sets: list[str] = []
     """The fields of `update` that are new values. The others are for their reducers."""
     removes: list[str] = []
+    before_edit: int | None = None
+    """The first of its wave's edits that came after it, counted from 0. Its writes to their fields are dropped."""
     routes: list[tuple[str | None, str | None]] | None = None
     """The target and the route's label of each edge that it took. Null if its edges were not tested."""
 
@@ -202,6 +206,8 @@ class Edit(Model):
     wave: int
     step: int
     values: dict[str, Any]
+    subgraphs: dict[str, int | None] = {}
+    """The wave that each subgraph had reached by then, by its step's address. Null for one that had finished."""
 
 
 class Parent(Model):

@@ -24,7 +24,7 @@ MAX_CARRIED_BYTES: Final = 524_288
 _LONGEST_CUT_VALUE = 400
 _PLAIN_PARTS = ("after", "reads", "writes", "condition_reads")
 _PARTICULAR_PARTS = frozenset(("queued_ns", "degraded", "ahead", "item", "preset"))
-_RARE_PARTS = frozenset(("sets", "last", "stopped", "preset", "update", "spans", "errors"))
+_RARE_PARTS = frozenset(("item_id", "sets", "last", "stopped", "preset", "update", "spans", "errors"))
 
 
 class SpanWriter:
@@ -131,7 +131,8 @@ class SpanWriter:
             "spans": untraced,
             "traced": len(spans) - len(untraced),
         }
-        return {name: part for name, part in parts.items() if part}
+        moved = {"item_id": step["item_id"]} if "item_id" in step else {}
+        return {name: part for name, part in parts.items() if part} | moved
 
     def close_run(self, span: Span, summary: Json, body: Json, end_ns: int) -> None:
         if span.is_recording():

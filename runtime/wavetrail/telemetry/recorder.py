@@ -36,8 +36,8 @@ class Earlier(NamedTuple):
     state: dict[str, Any]
     results: list[dict[str, Any]]
     secrets: Mapping[str, str]
-    edit: tuple[int, Mapping[str, Any]]
-    """With the wave that it comes before."""
+    edit: tuple[int, Mapping[str, Any], Mapping[str, int | None]]
+    """The unfinished wave, the edited fields, and the wave that each subgraph had reached."""
     answers: Mapping[str, Any]
 
 
@@ -71,6 +71,8 @@ class Recorder:
         start_ns = self._taken_up_ns = time.time_ns()
         with _in_trace_of(earlier.record) if earlier else nullcontext():
             out = self._out = Outlets(self.id, clean(name), source, start_ns, store, owned)
+        if run_id and source == "wavetrail":  # A repeated request is told from a new one only by the record.
+            out.keeper.rely()
         if earlier:
             numbers = mask_numbers(orjson.dumps([earlier.record, [*earlier.secrets]]))
             out.masker.recall(earlier.secrets, max(numbers, default=0))
@@ -112,15 +114,16 @@ class Recorder:
         return Mirror(self._out.encoder, {str(key): value for key, value in fields.items()}).state if fields else {}
 
     def _go_on(self, earlier: Earlier) -> None:
-        record, top, (wave, edit) = earlier.record, self.top, earlier.edit
+        record, top, (wave, edit, subgraphs) = earlier.record, self.top, earlier.edit
         self.summary |= {part: record[part] for part in ("trace_id", "start_ns", "parent_id") if part in record}
         self.summary["tags"] = record.get("tags", {}) | self.summary["tags"]
         as_begun = ("span_id", "parent_span_id", "sampled", "input", "parent")
         self._body |= {part: record[part] for part in as_begun if part in record}
         self._body["answers"] = record.get("answers", {}) | self._encoded(earlier.answers)
-        self._body["edits"] = [each for each in record.get("edits", ()) if each["step"] <= len(earlier.steps)]
+        self._body["edits"] = [e | {"step": min(e["step"], len(earlier.steps))} for e in record.get("edits", ())]
         if edit:
-            self._body["edits"].append({"wave": wave, "step": len(earlier.steps), "values": self._encoded(edit)})
+            entry = {"wave": wave, "step": len(earlier.steps), "values": self._encoded(edit)}
+            self._body["edits"].append(entry | {"subgraphs": subgraphs} if subgraphs else entry)
         top.write(b"run", {"summary": self.summary, "body": self._body})
         for step in earlier.steps:
             top.write(b"step", step, step["span_id"].encode())

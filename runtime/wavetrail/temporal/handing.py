@@ -18,6 +18,7 @@ from weakref import WeakSet
 from opentelemetry.context import Context
 from opentelemetry.trace import INVALID_SPAN
 
+from wavetrail.engine.addresses import ItemId
 from wavetrail.engine.execution import Beginning
 from wavetrail.engine.frames import Frame
 from wavetrail.engine.reuse import Kept, address
@@ -57,7 +58,7 @@ class Handing:
         self._earlier = {step.get("span_id"): step for step in _at_any_depth(self._kept.unsettled)}
         self._records: WeakSet[StepRecord] = WeakSet()
 
-    def recorder_of(self, frame: Frame, task: Task, item: int | None) -> Callable[..., StepRecord]:
+    def recorder_of(self, frame: Frame, task: Task, item: ItemId) -> Callable[..., StepRecord]:
         def begin(*place: Any, **parts: Any) -> StepRecord:
             if "span_id" in parts:
                 return frame.level.begin(*place, **parts)
@@ -101,18 +102,29 @@ class Handing:
         ship, options, kept = self._shipper.reference, step.frame.run.options, self._kept
         path, item, within = [], None, step
         while True:
-            path.append([within.task.place.node.name, within.task.wave, within.task.lap, within.index, within.attempt])
+            task = within.task
+            path.append([task.place.node.name, task.wave, task.lap, within.index, within.attempt, within.item_id])
             if item is None and within.index is not None:
                 item = ship("its item", within.item)
             if within.frame.parent is None:
                 break
             within = within.frame.parent
-        own = address(step.frame.parent, step.task, step.index, attempts=True) if kept.finished else ""
+        own = address(step.frame.parent, step.task, step.item_id, attempts=True) if kept.finished else ""
         inside = {where: [each.result, each.update] for where, each in kept.finished.items() if where.startswith(own)}
+        edited = step.frame.edits_in(step.task.wave) if inside else None
+        edits = edited and [
+            edited.before.values,
+            [[e.number, e.values, e.overrules, e.subgraphs] for e in edited.edits],
+        ]
         order = {
             "path": path[::-1],
             "state": {field: ship(f"field {field!r}", value) for field, value in step.task.state.values.items()},
-            "extras": [item or ["null"], ship("an answer", kept.answers), ship("a result", inside)],
+            "extras": [
+                item or ["null"],
+                ship("an answer", kept.answers),
+                ship("a result", inside),
+                ship("an edit", edits),
+            ],
             "secrets": [*self._shipper.secrets],
             "trace": [step.record.trace_id, self._flags],
             "options": {"max_waves": options.max_waves, "concurrency": options.concurrency},

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 from wavetrail import settings
+from wavetrail.engine.edits import Edit, EditedWave
 from wavetrail.engine.frames import Frame, Shared
 from wavetrail.engine.hosts import SyncHost, complete
 from wavetrail.engine.options import Options
@@ -72,7 +73,7 @@ class Performance:
 
     def _prepare(self, order: Json) -> tuple[Step, Tape]:
         references = [*order["extras"], *order["state"].values()]
-        item, answers, inside, *values = self._shelf.values(references, self._served.unpacker)
+        item, answers, inside, edits, *values = self._shelf.values(references, self._served.unpacker)
         state = State(dict(zip(order["state"], values, strict=True)))
         masker = Masker(settings.current().mask)
         masker.seek(order["secrets"], always=True)
@@ -87,12 +88,15 @@ class Performance:
         kept = Kept({where: Finished(*each) for where, each in inside.items()}, answers=answers)
         run = Shared(recorder, options, Slots(options.concurrency), None, run_inside, kept)
         plan, reducers, step = self._served.plan, dict[str, Any](), None
-        for depth, (node, wave, lap, index, attempt) in enumerate(order["path"]):  # The subgraphs around it, then it.
+        for depth, (node, wave, lap, index, attempt, item_id) in enumerate(order["path"]):  # Outermost first.
             entry = {"node": node, "wave": wave, "span_id": self._ticket, "start_ns": time.time_ns()}
             record, reducers, place = TapedRecord(tape, entry), reducers | plan.reducers, plan.places[node]
             frame = Frame(run, plan, cast(Any, TapedLevel(tape, record)), reducers, state.values, step, step, depth)
             task = Task(place, wave, lap, state, {})
             step = Step(task, frame, cast(Any, record), [], None, Context(), Outcome(), set(), index, item, attempt)
+            step.item_id = item_id
             plan = place.inside or plan
         assert step is not None
+        if edits:
+            step.frame.edited = EditedWave(step.task.wave, State(edits[0]), [Edit(*each) for each in edits[1]])
         return step, tape
