@@ -55,7 +55,7 @@ def _reached_in(steps: Sequence[Json], around: str) -> dict[str, int | None]:
         if step.get("steps") and not step.get("ahead"):
             address = around + addresses.part(step["wave"], item_id(step), step["node"])
             last_wave = max((inner["wave"] for inner in step["steps"] if not inner.get("ahead")), default=1)
-            reached[address] = None if step["status"] == "ok" and not step.get("stopped") else last_wave
+            reached[address] = None if step["status"] == "ok" and not step.get("after_stall") else last_wave
             reached |= _reached_in(step["steps"], address)
     return reached
 

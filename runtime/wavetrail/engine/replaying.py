@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wavetrail.engine.past import Json, Stretch, Version
 from wavetrail.engine.scheduler import Outcome, Scheduler, Task
@@ -22,6 +22,9 @@ from wavetrail.graph.plan import Place, Plan
 from wavetrail.record import patches
 from wavetrail.record.scalars import clean
 from wavetrail.record.values import MISSING
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Op
 
 _STOPS = ("converged", "oscillating", "max_laps")
 
@@ -39,6 +42,9 @@ class Replay(Scheduler):
         self._stopped: dict[tuple[str, int], str] = {}
         self._marks: Json = {}
         """What parallel writes are compared by: a field's JSON where the record gives it whole, else its version."""
+        self._collecting: dict[str, list[Op]] = {p.node.into: [] for p in plan.places.values() if p.node.into}
+        """For each field of an `into=`, the operations that its mark has yet to take. Items rebuild an equal list in
+        several steps, so its versions would differ where its value does not."""
         for stretch in stretches:
             self._take(stretch)
         if forking:
@@ -66,6 +72,8 @@ class Replay(Scheduler):
 
     def _begin_from(self, stretch: Stretch) -> None:
         """A fork's input takes the place of its parent's values, which may have lost their secrets since."""
+        for field in self._collecting:
+            self._collected(field)
         old, edited = self.state.values, (stretch.record.get("parent") or {}).get("edit", {})
         new = {field: Version(stretch, 0, field) for field in stretch.record["input"]}
         changed = {*edited, *(change.field for _, change in self.preset)}
@@ -95,11 +103,18 @@ class Replay(Scheduler):
             field, *inside = patches.split(op["path"])
             if op["op"] == "remove" and not inside:
                 values.pop(field, None)
+                self._collected(field)
                 marks.pop(field, None)
             else:
                 values[field] = Version(stretch, position + 1, field)
-                marks[field] = values[field] if inside else op["value"]
+                if inside and field in self._collecting:
+                    self._collecting[field].append(op)
+                else:
+                    self._collected(field)
+                    marks[field] = values[field] if inside else op["value"]
         last, sets = step.get("item") is None or step.get("last", False), step.get("sets", ())
+        for field in step["writes"] if last else ():
+            self._collected(field)
         outcome = Outcome(
             step["reads"],
             [Write(f, marks.get(f, MISSING), f in self._reducers and f not in sets) for f in step["writes"]],
@@ -116,6 +131,14 @@ class Replay(Scheduler):
             del self.due[node]
         else:
             self.due[node] = replace(task, first_item=step["item"] + 1)
+
+    def _collected(self, field: str) -> Any:
+        if not self._replaying:
+            return super()._collected(field)
+        if ops := self._collecting.get(field):
+            self._marks |= patches.apply({field: self._marks[field]}, ops)
+            ops.clear()
+        return self._marks.get(field)
 
     def misfit(self, why: str) -> RecordError:
         return RecordError(
@@ -162,7 +185,6 @@ class Replay(Scheduler):
         self._replaying = False
         values = filled(self.state.values)
         self._conflicts.revalue(self._marks, values)
-        self._conflicts.revalue(self.state.values, values)  # What `into=` collected was noted by its version.
         seen = State({**filled(self.wave_began_with), **earlier, **edit})
         self.state = State(values)
         self.preset = [(why, change._replace(value=real(change.value))) for why, change in self.preset]

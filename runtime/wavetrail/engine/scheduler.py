@@ -133,7 +133,7 @@ class Scheduler:
         for lineage in task.causes.values():
             ancestors |= lineage
         if (into := place.node.into) is not None and into not in self._reducers:  # The items write it as one.
-            whole = [Write(into, self.state.values.get(into))] if last and writes else []
+            whole = [Write(into, self._collected(into))] if last and writes else []
             writes = [*(write for write in writes if write.field != into), *whole]
         lineage = self._conflicts.note(name, ancestors, writes) | self._items_lineage
         self._items_lineage = 0 if last else lineage
@@ -157,6 +157,10 @@ class Scheduler:
                 "if ending there is meant."
             )
         return changes
+
+    def _collected(self, field: str) -> Any:
+        """What a fan-out has collected in `field`, for comparing with parallel writes."""
+        return self.state.values.get(field)
 
     def edit(self, values: Mapping[str, Any]) -> None:
         """Set fields past their reducers, as a person asked. That settles any conflict over them."""

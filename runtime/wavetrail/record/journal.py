@@ -118,7 +118,8 @@ class Contents:
         for kind, body, within, of in entries:
             level = self._levels[within]
             if kind == b"began":
-                level.unsettled[of] = body
+                if of not in level.ended:
+                    level.unsettled[of] = body
             elif kind == b"step":
                 level.unsettled.pop(of, None)
                 level.ended[of] = body
