@@ -22,6 +22,9 @@ KEY = "zq8F3a9K2mP7x1Lzq"
 TEXTS = [
     "DB_PASSWORD=<>",
     "export SMTP_PASSWORD=<>\nSMTP_HOST=mail",
+    "DB_PASSWORD_PROD=<>",
+    "GITHUB_TOKEN=<>",
+    "login failed, password: <> (attempt 2)",
     "PGPASSWORD=<> psql -h db",
     "Password=<>;",
     "Server=db;Uid=sa;Pwd=<>;Encrypt=yes",
@@ -61,6 +64,7 @@ TEXTS = [
     "CREATE USER ada IDENTIFIED BY '<>';",
     "postgresql://ada:<>@db:5432/app",
     "redis://:<>@cache",
+    "https://x-access-token:<>@github.com/ada/app.git",
     "smtp://ada:<>@mail.example.com, ask ada@example.com",
     "https://example.com/login?user=ada&password=<>&next=home",
     "user=ada&password=<>&remember=1",
@@ -190,6 +194,24 @@ def test_no_password_in_a_structure_leaves_a_run(password, ways_out):
 @pytest.mark.parametrize("template", KEYS)
 def test_a_key_under_a_vague_name_leaves_neither_there_nor_where_it_is_quoted(template, ways_out):
     assert leaks(ways_out({"before": f"got {KEY}.", "text": template.replace("<>", KEY)}, f"bad {KEY}")) == []
+
+
+@pytest.mark.parametrize(
+    ("template", "password"),
+    [
+        ("SECRET_KEY=<>", "a$b=c)d&e=f#g"),
+        pytest.param("Authorization: Negotiate <>\r\n", "aB3" * 4000, id="long"),
+        ("PASSWORD=<>", "Hello[World]1"),
+        ("Password=<>;User=ada", "two words"),
+        ("db:\n  password: <>\n  port: 1", "correct horse battery"),
+        ("tried password: <> for ada", "Letmein"),
+        ("Authorization: <>\nHost: a", 'Digest username="ada", response="abc"'),
+        ("amqp://ada:<>@queue/jobs", "12#a/b?c"),
+        ('{"password": "<>"}', 'a \\"quoted\\" word'),
+    ],
+)
+def test_a_password_that_looks_like_syntax_is_masked_whole(template, password):
+    assert recorded_state({"text": template.replace("<>", password)})["text"] == template.replace("<>", "[masked:1]")
 
 
 def test_basic_credentials_and_numeric_passwords_are_masked():

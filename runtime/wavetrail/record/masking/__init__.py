@@ -2,12 +2,13 @@
 
 names        what a name says about the value under it
 looks        what a value's own characters say
+assignments  the value that follows a name in text
 text         where the secrets are inside a text
 rules        the user's own rules, from `mask=`
 index        the search for secrets that are already known
 environment  the secrets in the process's environment
 masker       one run's secrets and their numbered masks
-    current      the masker of the step that is running
+current      the masker of the step that is running
 """
 
 from wavetrail.record.masking.masker import MASK, Masker, Unnumbered, mask_numbers

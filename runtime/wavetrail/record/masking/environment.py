@@ -9,6 +9,9 @@ from wavetrail.record.masking.index import Index
 from wavetrail.record.masking.names import Judge, Secrecy, is_secret
 from wavetrail.record.masking.text import secrets_in
 
+# The working folder, and the name of a test, which may quote its parameters.
+_NEVER_SECRET = ("PWD", "OLDPWD", "PYTEST_CURRENT_TEST")
+
 _latest: dict[Judge, tuple[dict[Any, Any], Index]] = {}
 
 
@@ -27,7 +30,9 @@ def secrets(judge: Judge) -> Index:
 def _scan(judge: Judge) -> Index:
     index = Index()
     for name, value in os.environ.copy().items():
-        level = Secrecy.NONE if name == "PWD" else judge(name)
+        if name in _NEVER_SECRET:
+            continue
+        level = judge(name)
         if is_secret(value, level):
             index.add(value.strip(), always=level is Secrecy.ALL)
         for start, end in secrets_in(value):  # Such as the password in DATABASE_URL.

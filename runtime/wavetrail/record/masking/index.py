@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import json
 import re
+import sys
 from urllib.parse import quote, quote_plus, unquote
 
 from ahocorasick_rs import AhoCorasick, Implementation
 
+from wavetrail.record.masking.assignments import Span
 from wavetrail.record.masking.looks import is_random, is_unguessable
-from wavetrail.record.masking.text import Span
 
-SHORTEST_SOUGHT = 6
-
+_SHORTEST_SOUGHT = 6
 _MOST_LOOSE = 8
 _NEVER_BY_CHANCE = 24
 _PLAIN = re.compile(r"[\w.-]+", re.ASCII)
@@ -32,13 +32,15 @@ class Index:
     def __init__(self) -> None:
         self.spellings: dict[str, None] = {}
         """Every form in which the secrets are sought, in the order in which they were added."""
+        self.shortest = sys.maxsize
+        """The length of the shortest spelling. Shorter text needs no search."""
         self._parts: tuple[tuple[str, ...], tuple[tuple[list[str], AhoCorasick], ...]] = (), ()
 
     def add(self, secret: str, *, always: bool = False) -> None:
         """Seek `secret` if it is unguessable, or with `always` if it is not very short. Likewise its parts."""
         if secret in self.spellings:
             return
-        if len(secret) >= SHORTEST_SOUGHT and (always or is_unguessable(secret)):
+        if len(secret) >= _SHORTEST_SOUGHT and (always or is_unguessable(secret)):
             for spelling in _spellings(secret):
                 self._add(spelling)
         if scheme := _SCHEME.fullmatch(secret):
@@ -51,6 +53,7 @@ class Index:
         if spelling in self.spellings:
             return
         self.spellings[spelling] = None
+        self.shortest = min(self.shortest, len(spelling))
         loose, automata = self._parts
         loose = (*loose, spelling)
         if len(loose) > _MOST_LOOSE:

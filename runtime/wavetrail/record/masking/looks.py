@@ -9,10 +9,11 @@ _LONG = 16
 
 _NUMBER = re.compile(r"[\d\s.,:/+TZ-]+")
 _WORDS = re.compile(r"(?:[^\W\d_][^\W\d_A-Z]*+|[A-Z]++|\d{1,2}[a-z]?)(?:[ ._-](?:[A-Za-z][a-z]*+|\d{1,2}[a-z]?))*+")
+_WORD = re.compile(r"[A-Za-z][a-z]{0,18}")
 _PATH = re.compile(r"(?:~|\.{0,2}|[A-Za-z]:)[/\\][\w./\\ -]*|[\w./-]+\.[a-z]{2,4}")
 _RUNS = re.compile(r"[A-Za-z0-9]{8,}")
 _CHANGES = re.compile(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z][a-z]?(?![a-z]))")
-_LETTER_AND_MORE = re.compile(r"(?=.*[A-Za-z])(?=.*[\d!#$%&*^])[!-~]+|[A-Za-z]{20,}")
+_CREDENTIAL = re.compile(r"(?=.*[A-Za-z])(?=.*[\d!#$%&*^_=-]|.{12,}$)[!-~]{8,}")
 
 
 def is_path(value: str) -> bool:
@@ -40,4 +41,7 @@ def is_unguessable(value: str) -> bool:
 
 def is_credential(value: str) -> bool:
     """Whether `value` looks like a token or a password, and not like a word, a number or a sentence."""
-    return is_random(value) or (_LETTER_AND_MORE.fullmatch(value) is not None and is_unguessable(value))
+    return is_random(value) or (
+        _CREDENTIAL.fullmatch(value) is not None
+        and not (is_path(value) or _NUMBER.fullmatch(value) or _WORD.fullmatch(value))
+    )

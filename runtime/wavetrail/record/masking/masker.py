@@ -13,11 +13,12 @@ from contextlib import suppress
 from typing import Any, Final
 
 from wavetrail.record.masking import environment, names
-from wavetrail.record.masking.index import SHORTEST_SOUGHT, Index
+from wavetrail.record.masking.assignments import Span
+from wavetrail.record.masking.index import Index
 from wavetrail.record.masking.looks import is_unguessable
 from wavetrail.record.masking.names import Judge, Secrecy
 from wavetrail.record.masking.rules import compiled
-from wavetrail.record.masking.text import SHORTEST_TEXT, Span, secrets_in
+from wavetrail.record.masking.text import SHORTEST_SHAPE, secrets_in
 from wavetrail.record.scalars import is_json_key
 from wavetrail.record.values import Kind, attributes, kind_of
 
@@ -149,9 +150,11 @@ class Masker:
         """`text` with its secrets masked. `level` is the secrecy of the name that it stands under."""
         if level and names.is_secret(text, level):
             return self.learn(text, level)
-        found = self._recognise(text)
-        if self._indexes:
-            found += self.known_in(text)
+        may_name = len(text) >= SHORTEST_SHAPE or self._rules or " " in text or ":" in text or "=" in text
+        found = self._recognise(text) if may_name else []
+        for index in self._indexes:  # As `known_in`, without its call, since every recorded text passes here.
+            if len(text) >= index.shortest:
+                found += index.find(text)
         return self._replace(text, found) if found else text
 
     def key(self, key: str) -> str:
@@ -187,8 +190,8 @@ class Masker:
     def known_in(self, text: str, *, whole: bool = True) -> list[Span]:
         """Where the secrets that are sought stand in `text`. With `whole`, only as whole tokens."""
         found: list[Span] = []
-        if len(text) >= SHORTEST_SOUGHT:
-            for index in self._indexes:
+        for index in self._indexes:
+            if len(text) >= index.shortest:
                 found += index.find(text, whole=whole)
         return found
 
@@ -198,7 +201,7 @@ class Masker:
 
     def _recognise(self, text: str) -> list[Span]:
         """Where the rules see secrets in `text`. Those secrets are sought from now on."""
-        found = secrets_in(text) if len(text) >= SHORTEST_TEXT else []
+        found = secrets_in(text)
         if found:
             self.seek(text[start:end] for start, end in found)
         for (start, end), is_sought in self._rules.find(text) if self._rules else ():

@@ -65,7 +65,8 @@ _NAMES: Final = tuple(
             r"([a-z]*(password|passwd|passphrase|passcode|secret|api_?key)|credential|creds"
             r"|(secret|private|access|signing|encryption|subscription|master|account|auth|admin)_?key"
             r"|(api|access|refresh|auth|bearer|session|security|id|bot|private)_?token)s?"
-            rf"(_(value|plain|confirm|confirmation))?|({_ACCOUNTS})_?(pass|pwd|pw)"
+            r"(_(value|plain|confirm|confirmation|base|pem|prod|production|staging|dev|test|live|old|new|backup))?"
+            rf"|({_ACCOUNTS})_?(pass|pwd|pw)"
             r"|(^|proxy_|http_|x_|headers?_)authorization|auth(orization)?_header",
             Secrecy.SURE,
         ),
@@ -73,7 +74,7 @@ _NAMES: Final = tuple(
         (r"cookies?(_?jar)?", Secrecy.COOKIE),
         (r"auth", Secrecy.LOGIN),
         (r"token|jwt|(openai|anthropic|stripe|license|client|consumer|app|service)_key", Secrecy.MAYBE),
-        (r"key|pass|sig|signature|^appid|^j?sessionid", Secrecy.WEAK),
+        (r"key|pass|sig|signature|^appid|^j?sessionid|(password|secret|api_?key)_(?!id|arn|name)[a-z]+", Secrecy.WEAK),
     )
 )
 # Among credentials, these describe the secret and are not it.
@@ -141,7 +142,7 @@ def of_items(items: Sequence[Any], above: Secrecy, judge: Judge) -> list[Secrecy
     levels = [above if above > Secrecy.PAIR else Secrecy.NONE] * len(items)
     for at, item in enumerate(items):
         if type(item) is str:
-            if item[:1] == "-" and at + 1 < len(items) and not _as_name(items[at + 1]).startswith("--"):
+            if "-" in item and item[0] == "-" and at + 1 < len(items) and not _as_name(items[at + 1]).startswith("--"):
                 levels[at + 1] = max(levels[at + 1], _of_flag(item, judge))
         elif type(item) in (tuple, list) and len(item) == 2:
             levels[at] = max(levels[at], Secrecy.PAIR)

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
+from wavetrail.record.masking.assignments import Span, after_name
 from wavetrail.record.masking.names import Secrecy, secrecy
-from wavetrail.record.masking.text import Span, after_name
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W_A-Za-z]+")
 _NAME_END = re.compile(r"""(?<=\w)(?=\\?["']? ?[:=])""")

@@ -1,0 +1,201 @@
+"""Find the value that follows a telling name in text, in whatever syntax, and tell it from code and prose."""
+
+from __future__ import annotations
+
+import re
+from typing import TypeAlias
+
+from wavetrail.record.masking.names import Judge, Secrecy, is_secret, secrecy
+
+Span: TypeAlias = tuple[int, int]
+
+_SHORTEST_IN_QUERY = 6
+# How far a value is read before it is judged, so that the many names in one long token do not each read all of it.
+_LONGEST_JUDGED = 8192
+
+_Q = r"""\\{0,7}["']"""
+# The rest of a name, and what ties it to its value.
+_LINK = re.compile(
+    rf"""(?P<rest>[\w-]{{0,32}}+)(?:
+        (?:{_Q})?,?\s{{0,40}}(?:{_Q})?[Vv]alue(?:{_Q})?[:=]\ ?                 # name: DB_PASSWORD, value: …
+      | (?:{_Q}\]?)?(?P<sign>[ \t]{{0,16}}(?:=>|:=|=(?!=)|:(?!:|//))[ \t]{{0,16}})
+      | (?P<pair>{_Q},\ ?)(?=b?{_Q})                                           # ("Authorization", "…")
+      | (?P<element>>)(?=[^<\n]{{1,256}}</)
+      | (?P<space>\ (?P<verb>is:?\ )?)
+    )""",
+    re.VERBOSE,
+)
+_NAME_BEFORE = re.compile(r"[\w-]*+")  # It is matched on reversed text.
+_QUOTE = re.compile(r"""(?:[bruf](?=\\*["']))?(\\{0,7}["'])""")
+
+# Without quotes, a value ends at white space. Punctuation ends it only where the text around it visibly goes on.
+_GOES_ON = r"""[;&,](?:\s|$|\\*["']|[\w.\[\] -]{1,32}=)|\\*["'`](?![\w!#$%*@^])|\\[nr](?:\W|$|[\w-]{1,64}[=:])|</"""
+_BARE = re.compile(rf"(?:(?!{_GOES_ON})\S)+")
+_IN_VARIABLE = re.compile(rf"(?:[;&,](?!\s|$|\\*[\"'])|(?!{_GOES_ON})\S)+")
+_IN_QUERY = re.compile(r"""[^\s&"'<>\\]*[^\s&"'<>\\.,;:]""")
+_IN_CONNECTION_STRING = re.compile(rf"\{{[^}}\n]{{1,256}}\}}|(?:(?!{_GOES_ON})[^\r\n]){{1,128}}(?=;)")
+_REST_OF_LINE = re.compile(r"""(?:(?!\\[nr]|\\*["'](?:[\s,)}\]]|$))[^\r\n])+""")
+_PARAMETERS = re.compile(r"(?:[\w-]{1,32} )?[\w.-]{1,64}=(?![=\s]|$)")  # Cookies, or a Digest header.
+_WHOLE_LINE = re.compile(r"[^\r\n]+")
+_ELEMENT = re.compile(r"[^<\n]+")
+_SCHEME = re.compile(r"(?i)(?:basic|bearer|token|bot|api-?key|key|negotiate|ntlm) +(?=\S)")
+_USER = re.compile(rf"""\w{{0,32}}[(\[]{_Q}[^"'\n]{{0,128}}["'], ?(?=b?{_Q})""")
+_FLAT_DICT = re.compile(rf"\{{{_Q}[^{{}}\n]{{1,4096}}\}}")
+
+# What stands after a telling name and is no secret: a placeholder, an expression, or a sentence.
+PLACEHOLDER = re.compile(
+    r"(?i:none|null|nil|undefined|true|false|str|string|bytes|int|bool|any|secretstr|required|optional|missing)[.;]?"
+    r"|[*.…•xX_?-]+|<[\w -]+>|\[(?i:masked|redacted|hidden|filtered)\]|\$\{.*|\$\(.*|\$[A-Z_]+|\{\{.*|%s"
+    r"|\{(?i:[\w.]*(pass|pw|key|token|secret|auth)[\w.!]*)?\}|%\(\w+\)s|[{\[(|>]+|[{\[(]\\*[\"'].*|[)\],]*(\s.*)?"
+)
+_CALL = re.compile(
+    r"""(?:[a-z_]\w*(?:\.\w+)*|(?:[A-Z][a-z]{2,})+\d?)[(\[](?:["'\s]|\*\*[a-z]|\d\]|[A-Za-z_.]*[()\[\],])"""
+)
+_EXPRESSION = re.compile(r"(?:[A-Z]?[a-z]++|[A-Z]\b|[_.:()\[\]{}])++")  # Such as the name of a type.
+_VARIABLE = re.compile(r"(?:[A-Za-z_]\w*\.)*([a-z_]+|[A-Z_]+)")
+_ARTICLE = re.compile(r"(?i)\b(?:the|a|your|forgot) $")
+_COMMON_WORD = re.compile(
+    r"(?i)(?:the|an?|your|this|it|if|is|was|must|should|can|cannot|please|enter|use|click|at|to|for|not?|only|too"
+    r"|field|value|input|user|password|api|invalid|incorrect|wrong|required|optional|str|string)\b(?![-@!#$%*])"
+)
+_PROSE = re.compile(r"[^\W\d_][^\W\d_A-Z]*+[,.]? +[^\W\d_]+\b(?![:=])")
+
+
+def after_name(text: str, at: int, judge: Judge = secrecy) -> Span | None:
+    """The secret that follows the name which goes on at `at`, if that name is a telling one."""
+    if not (link := _LINK.match(text, at)):
+        return None
+    head = _NAME_BEFORE.match(text[max(at - 64, 0) : at][::-1])
+    begins = at - (head.end() if head else 0)
+    if text.startswith(("\\n", "\\r", "\\t"), begins - 1, at):  # An escaped line end is no part of the name.
+        begins += 1
+    name = text[begins : link.end("rest")]
+    if not (level := judge(name)):
+        return None
+    return _Assignment(name, level, text[max(begins - 16, 0) : begins], link).secret()
+
+
+class _Assignment:
+    """A telling name in a text, with the few characters before it and the link to its value."""
+
+    def __init__(self, name: str, level: Secrecy, before: str, link: re.Match[str]) -> None:
+        self.name, self.level, self.before, self.link = name, level, before, link
+        self.text, self.start, self.sign = link.string, link.end(), link["sign"] or ""
+        self.is_flag = name.startswith("-") and not name.startswith(("--no-", "--ask-"))
+        self.in_query = self.sign == "=" and before.endswith(("?", "&", "amp;"))
+        # A line of a .env file or a connection string, and not a keyword argument.
+        self.is_setting = self.sign == "=" and not before.endswith("(") and (name.isupper() or not before.endswith(" "))
+
+    def secret(self) -> Span | None:
+        """Where the value stands, if it is a secret."""
+        text, start, level = self.text, self.start, self._level_in_context()
+        if level is Secrecy.COOKIE and (jar := _FLAT_DICT.match(text, start)):
+            return jar.span()
+        if level is Secrecy.LOGIN and (user := _USER.match(text, start)):
+            start, level = user.end(), Secrecy.SURE
+        if not level or not (span := _quoted(text, start) or self._bare(start)):
+            return None
+        start, end = span
+        if scheme := _SCHEME.match(text, start, end):
+            start = scheme.end()
+        value = text[start:end]
+        if PLACEHOLDER.fullmatch(value) or (self.is_flag and value.startswith("--")):
+            return None
+        if not (is_secret(value, level) or (self.in_query and len(value) >= _SHORTEST_IN_QUERY)):
+            return None
+        rest = _BARE.match(text, end) if end - span[0] == _LONGEST_JUDGED else None
+        return start, rest.end() if rest else end
+
+    def _level_in_context(self) -> Secrecy:
+        """The name's secrecy, given how firmly the syntax ties a value to it."""
+        link, level = self.link, self.level
+        if self.before.endswith("://"):  # The user in a URL, whose password is found by its place.
+            return Secrecy.NONE
+        if link["space"] and not self.is_flag:
+            if self.name == "PASSWORD" and self.text.startswith("'", self.start):  # SQL.
+                return level
+            return Secrecy.MAYBE if link["verb"] and level >= Secrecy.SURE else Secrecy.NONE
+        if link["pair"] and not self.is_flag:  # In a list, the next item may be only another name.
+            bracket = self.before.rstrip("\\\"'b")[-1:]
+            return {"(": level, "[": min(level, Secrecy.MAYBE)}.get(bracket, Secrecy.NONE)
+        return max(level, Secrecy.LIKELY) if self.is_setting and self.name.endswith("_TOKEN") else level
+
+    def _bare(self, start: int) -> Span | None:
+        """The value without quotes at `start`, unless it is code or prose."""
+        text = self.text
+        if unclosed := _QUOTE.match(text, start):
+            start = unclosed.end()
+        if self._ends_in("authorization", "auth") and (scheme := _SCHEME.match(text, start)):
+            start = scheme.end()
+        limit = start + _LONGEST_JUDGED
+        hit = self._value_pattern().match(text, start, limit) or _BARE.match(text, start, limit)
+        end = start + len(_without_outer_brackets(hit[0] if hit else ""))
+        if self.is_setting or self.level is Secrecy.ALL or not (self._is_code(start, end) or self._is_prose()):
+            return start, end
+        return None
+
+    def _value_pattern(self) -> re.Pattern[str]:
+        """What ends a value without quotes depends on the syntax that the name stands in."""
+        if self.in_query:
+            return _IN_QUERY
+        if self.link["element"]:
+            return _ELEMENT
+        if ":" in self.sign:
+            is_header = self.level is Secrecy.COOKIE or self._ends_in("authorization")
+            if is_header and _PARAMETERS.match(self.text, self.start):
+                return _WHOLE_LINE if self.text.startswith("Digest", self.start) else _REST_OF_LINE
+            is_yaml = self._ends_in("password") and not self.before.rpartition("\n")[2].strip(" -")
+            if self._ends_in("passphrase") or (is_yaml and _PROSE.match(self.text, self.start)):
+                return _REST_OF_LINE
+        elif self.before.endswith(";") or (self.name in ("Password", "Pwd") and self.sign == "="):
+            return _IN_CONNECTION_STRING
+        return _IN_VARIABLE if self.name.isupper() and "_" in self.name else _BARE
+
+    def _is_prose(self) -> bool:
+        """Whether a sentence follows the name's colon. After `password`, any but the commonest words is a value."""
+        if ":" not in self.sign or not _PROSE.match(self.text, self.start, self.start + 256):
+            return False
+        if self._ends_in("password", "passphrase"):
+            return bool(_COMMON_WORD.match(self.text, self.start) or _ARTICLE.search(self.before))
+        return not (self._ends_in("authorization") and _SCHEME.match(self.text, self.start))
+
+    def _is_code(self, start: int, end: int) -> bool:
+        """Whether the value is a type, or an expression that looks the secret up."""
+        text = self.text
+        if _CALL.match(text, start, start + 256):
+            return True
+        if self.level < Secrecy.LIKELY and self.sign.endswith(" ") and _EXPRESSION.fullmatch(text, start, end):
+            return True
+        if not (variable := _VARIABLE.fullmatch(text, start, min(end, start + 256))):
+            return False
+        in_code = "." in variable[0] or self.sign == " = " or text.startswith((",", ")"), end)
+        return variable[0].startswith(("self.", "args.")) or (in_code and bool(secrecy(variable[1])))
+
+    def _ends_in(self, *words: str) -> bool:
+        return self.name.lower().endswith(words)
+
+
+def _quoted(text: str, start: int) -> Span | None:
+    """What stands between the quote at `start` and its partner, which is escaped just as often."""
+    if not (opening := _QUOTE.match(text, start)):
+        return None
+    quote, escapes = opening[1][-1], len(opening[1]) - 1
+    at = opening.end()
+    while (at := text.find(quote, at, opening.end() + _LONGEST_JUDGED)) >= 0:
+        inside = text[opening.end() : at]
+        if "\n" in inside:
+            break
+        if (len(inside) - len(inside.rstrip("\\"))) % (2 * escapes + 2) == escapes:
+            return opening.end(), at - escapes
+        at += 1
+    return None
+
+
+def _without_outer_brackets(value: str) -> str:
+    """`value` without the last few closing brackets that belong to something which began before it."""
+    for _ in range(8):
+        opener = {")": "(", "]": "[", "}": "{"}.get(value[-1:])
+        if opener is None or value.count(value[-1]) <= value.count(opener):
+            break
+        value = value[:-1]
+    return value
