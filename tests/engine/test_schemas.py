@@ -156,8 +156,8 @@ def test_a_dump_of_nested_models_is_not_added_twice():
     assert (run["docs"], run.steps[0].writes) == ([Doc(title="d")], ["score"])
 
 
-def test_private_attributes_and_cached_properties_are_no_part_of_the_state():
-    assert one(Model, lambda s: {"score": s._cache.setdefault(s.loud, 4)}).steps[0].writes == ["score"]
+def test_cached_properties_and_unchanged_private_attributes_are_no_part_of_the_state():
+    assert one(Model, lambda s: {"score": s._cache.get(s.loud, 4)}).steps[0].writes == ["score"]
 
 
 def test_a_model_validator_sees_all_of_a_steps_writes():

@@ -7,10 +7,12 @@ from __future__ import annotations
 
 from typing import Any, Final
 
+from wavetrail.record.links import without_notes
+
 ARGUMENT_KEYS: Final = ("args", "arguments", "input", "tool_kwargs")
 
 _ID_KEYS: Final = frozenset({"id", "call_id", "tool_call_id", "tool_id", "tool_use_id"})
-_BOOKKEEPING_KEYS: Final = frozenset({"response_metadata", "usage_metadata", "usage", "models_usage"})
+_BOOKKEEPING_KEYS: Final = frozenset({"$attrs", "response_metadata", "usage_metadata", "usage", "models_usage"})
 """Token counts rise with the history, so they differ even between two replies that say the same."""
 
 
@@ -20,7 +22,7 @@ def gist(value: Any, *, whole: bool = False) -> Any:
     An id is the content, and stays, if it is a number, if it is all there is, or among a call's arguments, which
     are kept `whole`. A live object equals nothing, because only its class is recorded.
     """
-    if isinstance(value, list):
+    if isinstance(value := without_notes(value), list):
         return [gist(item, whole=whole) for item in value]
     if not isinstance(value, dict):
         return value

@@ -19,7 +19,7 @@ from wavetrail.graph.parts import Reducer
 from wavetrail.graph.plan import Place
 from wavetrail.graph.schemas import Schema, suggestion
 from wavetrail.graph.usage import declared_reads, declared_writes
-from wavetrail.record.values import MISSING, copy, same
+from wavetrail.record.values import MISSING, copy, interchangeable, same
 
 if TYPE_CHECKING:
     from wavetrail.graph.validation import Validator
@@ -68,7 +68,7 @@ def collect(
     if isinstance(view, Narrow) and view.refused:
         raise view.refused
     if schema and given is not view:
-        result = settle(schema, result, given, view)
+        result = settle(schema, result, given, view, keeps_own=place.node.reads is place.node.writes is None)
     reads, writes = interpret(result, view, state, reducers)
     writes = check(place, writes, state)
     if writes and schema and schema.validator and schema.validator.rules:
@@ -81,7 +81,7 @@ def check(place: Place, writes: list[Write], state: State) -> list[Write]:
     node, schema = place.node, place.schema
     if schema is None and node.writes is None:
         return writes
-    _check_names(place, writes)
+    _check_names(place, writes, state)
     if node.reads is not None:
         state = state.only(declared_reads(node))
     if node.writes and node.writes.validator:
@@ -93,12 +93,12 @@ def check(place: Place, writes: list[Write], state: State) -> list[Write]:
     return writes
 
 
-def _check_names(place: Place, writes: list[Write]) -> None:
+def _check_names(place: Place, writes: list[Write], state: State) -> None:
     node, schema = place.node, place.schema
     allowed = None if node.writes is None else declared_writes(node)
     for write in writes:
         field = write.field
-        if schema and field not in schema.known:
+        if schema and not (field in schema.known or field in state.values or schema.is_private(field)):
             raise RuleError(f"it wrote {schema.lacks(field)}")
         if allowed is not None and field not in allowed:
             if node.routes:
@@ -138,7 +138,7 @@ def _valid(validator: Validator, write: Write, state: State, others: Mapping[str
     if same(value, write.value):
         return write
     old = state.values.get(field, MISSING)
-    return Write(field, old if not write.fed and same(old, value) else copy(value), write.fed)
+    return Write(field, old if not write.fed and interchangeable(old, value) else copy(value), write.fed)
 
 
 def _obeying(
@@ -164,8 +164,8 @@ def _obeying(
                 f"after it wrote {', '.join(repr(write.field) for write in writes)}, the state does not fit "
                 f"{schema.name}: {describe(error)}. Write values that {rule.__name__} accepts."
             ) from None
-        if derived := interpret(settle(schema, result, given, seen), seen, seen._state, {})[1]:
-            _check_names(place, derived)
+        if derived := interpret(settle(schema, result, given, seen, keeps_own=False), seen, seen._state, {})[1]:
+            _check_names(place, derived, view._state)
             changed = {write.field for write in derived}
             writes = [*(write for write in writes if write.field not in changed), *derived]
         close(seen)

@@ -14,37 +14,53 @@ from functools import lru_cache
 from types import FunctionType, SimpleNamespace
 from typing import Any, ClassVar
 
-from wavetrail.engine.view import Narrow, View, undeclared_read
+from wavetrail.engine.view import Narrow, View, field_values, undeclared_read
 from wavetrail.graph.schemas import Schema
-from wavetrail.record.values import copy, field_names, same
+from wavetrail.record.values import MISSING, copy, field_names, interchangeable, same
 
 _get, _set = object.__getattribute__, object.__setattr__
 
 
 def present(schema: Schema, view: View) -> Any:
     hidden = schema.known - view.allowed if isinstance(view, Narrow) else frozenset()
+    view.own = dict.keys(view) - schema.known
     return _subclass(schema.cls, hidden)._wavetrail_over(view)
 
 
-def settle(schema: Schema, result: Any, given: Any, view: View) -> Any:
-    """A node's result as `interpret` takes it. What the instance kept in the view for itself is dropped."""
+def settle(schema: Schema, result: Any, given: Any, view: View, *, keeps_own: bool) -> Any:
+    """A node's result as `interpret` takes it.
+
+    With `keeps_own`, changes to the instance's private attributes are edits of the view. Otherwise they are dropped.
+    """
+    if view.private is not None:
+        _take_private(result if isinstance(result, schema.cls) else given, view, view.private)
     for name in dict.keys(view) - schema.known:
-        if _is_private(schema, name):
+        if name in view.own:
+            if not keeps_own:
+                view[name] = view._state.values[name]
+        elif _is_private(schema, name) and not (keeps_own and schema.is_private(name)):
             dict.pop(view, name)
     if result is given:
         return None
     if isinstance(result, _Lent) or (isinstance(result, schema.cls) and not dataclasses.is_dataclass(result)):
         # `model_copy` takes any name in `update=`. As an edit, a misspelt one is refused rather than lost.
         held = _get(result, "__dict__")
-        for name in dict.keys(held) - schema.known:
+        for name in dict.keys(held) - schema.known - view.own:
             if not _is_private(schema, name):
                 view[name] = held[name]
     if isinstance(result, _Lent):
         return SimpleNamespace(**_fields_of(result))
-    if view.spread and type(result) is dict and view._state.values.keys() <= result.keys():
+    if view.spread and type(result) is dict and field_values(view).keys() <= result.keys():
         dumped = dataclasses.asdict(given) if dataclasses.is_dataclass(schema.cls) else given.model_dump()
         return result | _undumped(result, dumped, view)
     return result
+
+
+def _take_private(model: Any, view: View, before: dict[str, Any]) -> None:
+    """A private attribute joins the state once it differs from what the class gives it."""
+    for name, value in (model.__pydantic_private__ or {}).items():
+        if name in view.own or not interchangeable(before.get(name, MISSING), value):
+            view[name] = value
 
 
 def _is_private(schema: Schema, name: str) -> bool:
@@ -66,6 +82,11 @@ def _undumped(result: dict[str, Any], dumped: dict[str, Any], view: View) -> dic
 
 def _fields_of(lent: _Lent) -> dict[str, Any]:
     return {name: value for name, value in _get(lent, "__dict__").copy().items() if name in lent._wavetrail_fields}
+
+
+def _own_of(lent: _Lent) -> dict[str, Any]:
+    held = _get(lent, "__dict__")
+    return {name: held[name] for name in getattr(held, "own", ()) if name in held}
 
 
 def _filled(cls: type, held: dict[str, Any]) -> Any:
@@ -98,12 +119,14 @@ class _Lent(metaclass=ABCMeta):
                 raise AttributeError(f"{cls.__name__!r} object has no attribute {name!r}") from None
         if (hook := cls._wavetrail_hooks.get(name)) and isinstance(held, View):
             hook(self, held)
+        elif isinstance(held, View) and name in held.own and dict.__contains__(held, name):
+            return held[name]
         if name == "__class__" and not (cls._wavetrail_hidden and dataclasses.is_dataclass(cls)):
             return cls._wavetrail_class
         return _get(self, name)
 
     def _wavetrail_plain(self) -> Any:
-        return _filled(self._wavetrail_class, _fields_of(self))
+        return _filled(self._wavetrail_class, _fields_of(self) | _own_of(self))
 
     def __copy__(self) -> Any:
         return self._wavetrail_plain()
@@ -159,7 +182,7 @@ class _Model(_Lent):
 
 def _model(cls: Any, held: dict[str, Any], private: dict[str, Any] | None) -> Any:
     extra: Any = {} if cls.model_config.get("extra") == "allow" else None
-    parts = {"__pydantic_fields_set__": set(dict.keys(held)), "__pydantic_extra__": extra}
+    parts = {"__pydantic_fields_set__": dict.keys(held) & cls.__pydantic_fields__.keys(), "__pydantic_extra__": extra}
     return _filled(cls, {"__dict__": held, "__pydantic_private__": private, **parts})
 
 
@@ -173,7 +196,7 @@ def _spread(lent: Any, view: View) -> None:
 
 def _list_fields(lent: Any, view: View) -> None:
     """`replace` and `asdict` ask for the fields and then for each value, as `{**state}` does."""
-    view._pending = dict.keys(view) - type(lent)._wavetrail_hidden
+    view._pending = dict.keys(view) - type(lent)._wavetrail_hidden - view.own
 
 
 def _rebuild(lent: Any, view: View) -> None:
@@ -184,11 +207,14 @@ def _rebuild(lent: Any, view: View) -> None:
 
 
 def _set_up_private(lent: Any, view: View) -> None:
-    """Private attributes are no part of the state. They are made afresh when a step first needs them."""
+    """Give the instance its private attributes when a step first needs them: the state's, or else the class's."""
     if _get(lent, "__pydantic_private__") is None:
-        scratch = _model(type(lent)._wavetrail_class, copy(view._state.values), None)
+        scratch = _model(type(lent)._wavetrail_class, copy(field_values(view)), None)
         scratch.model_post_init(None)
-        _set(lent, "__pydantic_private__", scratch.__pydantic_private__)
+        private = scratch.__pydantic_private__
+        view.private = copy(private)
+        private |= {name: view.pop(name) for name in view.own}  # In the `__dict__` they would hide assignments.
+        _set(lent, "__pydantic_private__", private)
 
 
 @lru_cache(maxsize=1024)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from wavetrail.record.fingerprints import Fingerprint
-from wavetrail.record.values import copy
+from wavetrail.record.values import Copier, copy
 
 
 class Loan(Fingerprint):
@@ -20,12 +20,18 @@ class Loan(Fingerprint):
         self._own = self._refresh()
 
     def _refresh(self) -> int:
-        self.value: Any = self.top.copy() if type(self.top) in (list, dict) else self.top
+        self.value: Any = self.top.copy() if self.can_grow else self.top
         return self.references()
 
     def renew(self) -> bool:
         """Make an intact loan ready to be lent again. False if something else still holds a part of it."""
         return self._refresh() == self._own
+
+    def copy_added(self, added: Any, grown: Any) -> Any:
+        """A copy of what `grown` has gained. None if that refers to the rest, so that all must be copied as one."""
+        copier = Copier()
+        made = copier.copy(added)
+        return made if id(grown) not in copier.copies and self.ids.isdisjoint(copier.copies) else None
 
     def grow(self, added: Any) -> Loan:
         """Put `added` at the end of a loan that is not lent out."""

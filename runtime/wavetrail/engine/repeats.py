@@ -10,6 +10,7 @@ from typing import Any
 from wavetrail import settings
 from wavetrail.errors import RecordError
 from wavetrail.record.encoding import Encoder
+from wavetrail.record.links import without_notes
 from wavetrail.record.masking import MASK, Masker
 from wavetrail.record.mirror import Mirror
 
@@ -41,12 +42,19 @@ def looks_like(recorded: Any, field: str, value: Any) -> bool:
     return _Request({field: value}).repeats({field: recorded}, field)
 
 
+def _declared(value: Any) -> Any:
+    """A recorded value without its private attributes, which may be new each time, as ids and times are."""
+    if type(value) is dict and "$type" in value:
+        return without_notes({key: item for key, item in value.items() if key != "$attrs"})
+    return value
+
+
 class _Request:
     """A request's values as a record would have them, to be compared with those of a stored run."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         self._masker = Masker(settings.current().mask)
-        self.state = Mirror(Encoder(self._masker), given).state
+        self.state = Mirror(Encoder(self._masker, exact=True), given).state
         self.behind: defaultdict[str, set[str]] = defaultdict(set)
         """What each of the record's masks could stand for, going by the values that have been compared."""
 
@@ -55,6 +63,7 @@ class _Request:
 
     def _alike(self, old: Any, new: Any) -> bool:
         """As far as a record can tell. A mask stands for any text, and a script's classes have two names."""
+        old, new = _declared(old), _declared(new)
         if type(old) is int and type(new) is dict and new.get("$type") == "int":  # A number that only `new` has masked.
             return self._alike(str(old), new["$value"])
         if type(old) is not type(new):

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from wavetrail.engine.state import State
-from wavetrail.engine.view import View, Write, fields_read, held, is_lent, new_value
+from wavetrail.engine.view import View, Write, field_values, fields_read, held, is_lent, new_value
 from wavetrail.errors import RuleError
 from wavetrail.graph.parts import Reducer, Replace
 from wavetrail.record.values import MISSING, SCALARS, Kind, attributes, copy, kind_of, same
@@ -24,9 +24,9 @@ def interpret(result: Any, view: View, state: State, reducers: Mapping[str, Redu
     updates = result.copy() if is_dict else {} if result is view else _as_updates(result)
     edits = held(view)
     if is_dict or result is None or isinstance(result, Mapping):
-        whole = view.swept and _is_copy(updates, view, state, reducers)
+        whole = view.swept and _is_copy(updates, view, reducers)
     else:
-        whole = _is_filled_from(updates, view, state, reducers)
+        whole = _is_filled_from(updates, view, reducers)
     if whole:
         edits, updates = edits | updates, {}
 
@@ -80,31 +80,32 @@ def _is_unset(model: Any, field: str, value: Any) -> bool:
     return same(value, type(model).model_fields[field].get_default(call_default_factory=True))
 
 
-def _is_copy(updates: dict[str, Any], view: View, state: State, reducers: Mapping[str, Reducer]) -> bool:
+def _is_copy(updates: dict[str, Any], view: View, reducers: Mapping[str, Reducer]) -> bool:
     """Whether a node that took all of its state at once has returned a copy of it, rather than updates."""
     carried = [value for field, value in updates.items() if is_lent(view, field, value)]
     # One equal number is no sign of a copy, since small numbers are shared.
     if len(carried) > 1 or any(type(value) not in SCALARS for value in carried):
         return True
-    if not state.values.keys() <= updates.keys() or not (view.spread or carried):
+    if not field_values(view).keys() <= updates.keys() or not (view.spread or carried):
         return False
     if carried and updates.keys() <= reducers.keys():
         raise _two_readings(next(field for field, value in updates.items() if is_lent(view, field, value)))
     # With nothing carried over, a list that does not go on from the old one can only be the items to add.
     return bool(carried) or not any(
         type(old) is type(new := updates[field]) is list and not same(old, new[: len(old)])
-        for field, old in state.values.items()
+        for field, old in field_values(view).items()
         if field in reducers
     )
 
 
-def _is_filled_from(model: dict[str, Any], view: View, state: State, reducers: Mapping[str, Reducer]) -> bool:
+def _is_filled_from(model: dict[str, Any], view: View, reducers: Mapping[str, Reducer]) -> bool:
     """Whether a returned model is a copy of the state. pydantic can make one without the view seeing it."""
-    if not state.values.keys() <= model.keys():
+    values = field_values(view)
+    if not values.keys() <= model.keys():
         return False
-    if view.swept or any(same(old, model[field]) for field, old in state.values.items() if field not in reducers):
+    if view.swept or any(same(old, model[field]) for field, old in values.items() if field not in reducers):
         return True
-    for field, old in state.values.items():
+    for field, old in values.items():
         if (
             field in reducers
             and type(old) is type(model[field]) is list

@@ -51,7 +51,7 @@ class State:
             kept = None
             if write.added and write.grown_from is old:
                 kept = len(old)
-                if loan := _one_of(lendable):
+                if (loan := _one_of(lendable)) and loan.can_grow:
                     spares[field] = [loan.grow(write.added)]
             if write.value is MISSING:
                 del values[field]

@@ -6,16 +6,19 @@ and no edit of them reaches the run's own state.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.engine.loans import Loan
 from wavetrail.errors import RuleError
-from wavetrail.record.values import MISSING, SCALARS, copy, same
+from wavetrail.record.values import MISSING, SCALARS, copy, interchangeable
 
 if TYPE_CHECKING:
     from wavetrail.engine.state import State
+
+_NONE: frozenset[str] = frozenset()
 
 
 @dataclass(slots=True)
@@ -32,7 +35,7 @@ class Write:
 
 
 class View(dict[str, Any]):
-    __slots__ = ("_intact", "_loans", "_pending", "_state", "reads", "spread", "swept")
+    __slots__ = ("_intact", "_loans", "_pending", "_state", "own", "private", "reads", "spread", "swept")
 
     def __init__(self, state: State) -> None:
         dict.__init__(self, state.values)
@@ -46,6 +49,10 @@ class View(dict[str, Any]):
         """Whether all the values were taken at once."""
         self.spread = False
         """Whether they were taken to make another dict, as in `{**state}`, rather than to be gone through."""
+        self.own: Set[str] = _NONE
+        """The names that are attributes of a schema's instance, and no fields of the schema."""
+        self.private: dict[str, Any] | None = None
+        """A copy of the private attributes that a pydantic schema's instance began the step with, once it has any."""
 
     def __getitem__(self, field: str) -> Any:
         if self._pending and field in self._pending:
@@ -120,6 +127,22 @@ class View(dict[str, Any]):
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return dict, (self.copy(),)
 
+    _wavetrail_plain = copy
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Copy every field when the view is tested against a class, as by `isinstance`.
+
+        pydantic does so before it validates a dict, which it then reads in C, past all the methods above.
+        """
+        caller = sys._getframe(1)
+        while caller.f_globals.get("__name__") in ("abc", "inspect") and caller.f_back:
+            caller = caller.f_back
+        if not caller.f_globals.get("__name__", "").startswith("wavetrail."):
+            for field in dict.keys(self):
+                self._lend(field)
+        return type(self)
+
 
 class Narrow(View):
     """The view of a node that declares its reads. Its state has no other field, and to ask for one is an error."""
@@ -174,6 +197,12 @@ def fields_read(view: View, *, with_swept: bool = True) -> list[str]:
     return [*dict.fromkeys(read)]
 
 
+def field_values(view: View) -> dict[str, Any]:
+    """What a copy of the whole state has to have."""
+    values = view._state.values
+    return {field: value for field, value in values.items() if field not in view.own} if view.own else values
+
+
 def held(view: View) -> dict[str, Any]:
     """The fields that may have been edited in place, with what the view now holds for each."""
     before = view._state.values
@@ -214,10 +243,11 @@ def new_value(view: View, field: str, value: Any) -> Write:
     old = view._state.values.get(field, MISSING)
     added = _growth(view, field, value) if field in view._loans else None
     if added is None:
-        return Write(field, old if same(old, value) else copy(value))
+        return Write(field, old if interchangeable(old, value) else copy(value))
     if not added:
         return Write(field, old)
-    added = copy(added)
+    if (added := view._loans[field].copy_added(added, value)) is None:
+        return Write(field, copy(value))
     return Write(field, old + added if type(old) is list else old | added, False, old, added)
 
 

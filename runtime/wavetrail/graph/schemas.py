@@ -10,12 +10,14 @@ import dataclasses
 import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
+from functools import cached_property
 from types import UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Final, NotRequired, Required, Union, get_args, get_origin
 
 from typing_extensions import ReadOnly, get_type_hints, is_typeddict
 
 from wavetrail.errors import RuleError
+from wavetrail.record.parts import members
 from wavetrail.record.values import attributes, copy, field_names
 
 if TYPE_CHECKING:
@@ -73,14 +75,32 @@ class Schema:
         """The end of a sentence about a field that is not in the schema."""
         return f"{field!r}, which {self.name} does not have. {suggestion(field, self.fields)}Add it to {self.name}."
 
+    def is_private(self, name: str) -> bool:
+        """Whether it names a private attribute, which the state holds beside the fields once a node has set it."""
+        if hasattr(self.cls, "__private_attributes__"):
+            return name in self.cls.__private_attributes__
+        is_cached = isinstance(getattr(self.cls, name, None), cached_property)
+        return not self.is_dict and name.startswith("_") and name not in self.known and not is_cached
+
     def prepare(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
-        """A run's input, checked and with its defaults. Raises `RuleError`."""
+        """A run's input, checked, with its defaults and what `__post_init__` adds. Raises `RuleError`."""
         aliases = self.validator.aliases if self.validator else ()
-        if unknown := [field for field in given if field not in self.known and field not in aliases]:
-            raise RuleError(" ".join(f"The input has {self.lacks(field)}" for field in unknown))
+        others = {name: value for name, value in given.items() if name not in self.known and name not in aliases}
+        unknown = [name for name in others if not self.is_private(name)]
+        try:
+            made = self._filled({name: value for name, value in given.items() if name not in others})
+        except RuleError:
+            if not unknown:  # A misspelt name is the likelier cause.
+                raise
+            made = {}
+        if unknown := [name for name in unknown if name not in made]:
+            raise RuleError(" ".join(f"The input has {self.lacks(name)}" for name in unknown))
+        return made | others
+
+    def _filled(self, given: dict[str, Any]) -> dict[str, Any]:
         if self.is_dict:
             return {**given, **{field: empty() for field, empty in self._empties.items() if field not in given}}
-        values = copy(dict(given))  # A validator or `__post_init__` may edit them.
+        values = copy(given)  # A validator or `__post_init__` may edit them.
         if self.validator:
             return self.validator.whole(values, "The input", "Put it in the input, or give it a default.")
         return self._construct(values)
@@ -94,7 +114,7 @@ class Schema:
             )
         later = {field.name: values.pop(field.name) for field in fields if not field.init and field.name in values}
         try:
-            return attributes(self.cls(**values)) | later
+            return held_by(self.cls(**values)) | later
         except Exception as error:
             raise RuleError(f"The input does not fit {self.name}: {type(error).__name__}: {error}") from error
 
@@ -119,6 +139,19 @@ class Fields:
         if not all(isinstance(name, str) for name in names):
             raise TypeError(f"reads= and writes= take the names of fields, or a pydantic model's class, not {given!r}.")
         return cls(tuple(dict.fromkeys(names)))
+
+
+def held_by(instance: Any) -> dict[str, Any]:
+    """The fields of a schema's instance, and the other attributes that a dataclass's `__post_init__` has set."""
+    cls, fields = type(instance), attributes(instance)
+    if not dataclasses.is_dataclass(cls):
+        return fields
+    others = {
+        name: value
+        for name, value in members(instance).items()
+        if not name.startswith("__") and not hasattr(getattr(cls, name, None), "__get__")
+    }
+    return fields | others
 
 
 def suggestion(name: str, known: Collection[str]) -> str:

@@ -15,8 +15,7 @@ from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from wavetrail.errors import RuleError
 from wavetrail.graph.parts import Reducer
-from wavetrail.graph.schemas import CONCATENATING
-from wavetrail.record.values import attributes
+from wavetrail.graph.schemas import CONCATENATING, held_by
 
 _MOST_TOLD: Final = 5
 _LENGTHS: Final = ("min_length", "max_length")
@@ -59,7 +58,7 @@ class Validator:
     def whole(self, values: dict[str, Any], what: str, if_missing: str) -> dict[str, Any]:
         """The fields of the instance that `values` make."""
         try:
-            return attributes(self._cls.__pydantic_validator__.validate_python(values, by_name=True))
+            return held_by(self._cls.__pydantic_validator__.validate_python(values, by_name=True))
         except ValidationError as error:
             fix = f" {if_missing}" if any(fault["type"] == "missing" for fault in error.errors()) else ""
             raise RuleError(f"{what} does not fit {self.name}: {describe(error)}.{fix}") from error

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from wavetrail.insight.text import member, safe
 from wavetrail.record import patches
+from wavetrail.record.links import NOTES
 
 if TYPE_CHECKING:
     from wavetrail.insight.walk import Visit
@@ -76,6 +77,8 @@ class _Reader:
             if (name := keys[0]) not in self._fields:
                 self._fields[name] = _Field({name: self._first[name]} if name in self._first else {})
             change = self._fields[name].read(op, keys)
+            if not NOTES.isdisjoint(keys):
+                continue
             if found and found[-1].kind == "appended" and op["path"] == patch[position - 1]["path"]:
                 found[-1].new.append(op["value"])
             else:
@@ -136,7 +139,7 @@ def _path(state: dict[str, Any], keys: Keys) -> str:
             value = value[int(key)] if int(key) < len(value) else None
             continue
         assert isinstance(value, dict)
-        if not (key == "$value" and "$type" in value):  # the wrapper of a tuple or set is not the user's
+        if not (key in ("$value", "$attrs") and "$type" in value):  # These wrappers are not the user's.
             path += member(key)
         value = value.get(key)
     return path

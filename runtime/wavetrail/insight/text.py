@@ -11,6 +11,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from wavetrail.record.links import without_notes
+
 if TYPE_CHECKING:
     from wavetrail.record.models import Span, Step, Summary
 
@@ -140,7 +142,7 @@ class _Container(NamedTuple):
 
 def _read(value: Any) -> _Container | str:
     """A value as brackets around items, or as text if it has no parts."""
-    match value:
+    match value := without_notes(value):
         case str():
             return quoted(value)
         case dict() if "$type" not in value:
@@ -157,6 +159,12 @@ def _read(value: Any) -> _Container | str:
             return _Container(opening, _unlabelled(items), ",)" if lone else closing)
         case {"$type": "dict", "$value": list(pairs)}:
             return _Container("{", map(_labelled_pair, pairs), "}")
+        case {"$type": "list", "$value": list(items)}:
+            return _Container("[", _unlabelled(items), "]")
+        case {"$type": "dataframe" | "series" | "index" | "pandas_array" | "masked_array", "$value": {"data": data}}:
+            return _Container(f"{class_name(value)}(", _unlabelled([data]), ")")
+        case {"$type": "pandas", "$value": [str(name), *arguments]}:
+            return _Container(f"{safe(name)}(", _unlabelled(arguments), ")") if arguments else safe(name)
         case {"$type": "object"}:
             fields = ((f"{safe(key)}=", item) for key, item in value.items() if not key.startswith("$"))
             return _Container(f"{class_name(value)}(", fields, ")")

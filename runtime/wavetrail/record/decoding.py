@@ -9,21 +9,24 @@ from __future__ import annotations
 
 import base64
 import dataclasses
-from collections import Counter, OrderedDict, defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
-from typing import Any
+from typing import Any, Final
 
+from wavetrail.record import arrays, parts
 from wavetrail.record.classes import loaded_class
-from wavetrail.record.encoding import SEEN_CLASSES
-from wavetrail.record.scalars import SCALAR_TYPES
+from wavetrail.record.encoding import OBJECT_TAGS, SEEN_CLASSES
+from wavetrail.record.links import without_notes
+from wavetrail.record.scalars import SCALAR_TYPES, as_class, read_pandas_scalar
 from wavetrail.record.values import SCALARS, Kind, copy, descends_from, field_names, kind_of, per_class
 
 FindClass = Callable[[str], Any]
 
-_COLLECTIONS: dict[str, Callable[[Any], Any]] = {"tuple": tuple, "set": set, "frozenset": frozenset}
+COLLECTIONS: Final = {cls.__name__: cls for cls in (dict, list, tuple, set, frozenset, deque)}
+"""By tag."""
 
 
 class Unfit(Exception):
@@ -39,14 +42,15 @@ def decode(value: Any) -> Any:
         return [decode(item) for item in value]
     if not isinstance(value, dict):
         return value
-    parts = decode_state(value)
-    if "$type" not in parts:
-        return parts
+    described = decode_state(value)
+    if "$type" not in described:
+        return described
     with suppress(Exception):  # The class is not loaded, or has changed since. The value can still be viewed.
-        return rebuild(parts, _class_to_view)
-    with suppress(Exception):
-        return dict(parts["$value"]) if parts["$type"] == "dict" else parts
-    return parts
+        return rebuild(described, _class_to_view)
+    if described["$type"] != "object":
+        with suppress(Exception):  # As the built-in type that its class extends.
+            return rebuild({key: described[key] for key in described.keys() - {"$class", "$attrs"}}, _class_to_view)
+    return without_notes(described)
 
 
 def _class_to_view(name: str) -> type:
@@ -59,20 +63,24 @@ def rebuild(tagged: dict[str, Any], find: FindClass) -> Any:
     """The value that a tagged object describes. The values inside it must have been rebuilt already."""
     tag = tagged["$type"]
     if tag == "object":
-        pairs = tagged.get("$value") or [pair for pair in tagged.items() if pair[0] not in ("$type", "$class")]
-        return _object(find(tagged["$class"]), dict(pairs))
+        pairs = tagged.get("$value") or [pair for pair in tagged.items() if pair[0] not in OBJECT_TAGS]
+        return _object(find(tagged["$class"]), dict(pairs), tagged)
     if tag in ("ndarray", "numpy"):
         return _array(tagged)
     value = tagged["$value"]
-    if tag in SCALAR_TYPES:
-        return SCALAR_TYPES[tag].read(value)
-    if tag in _COLLECTIONS:
-        return _COLLECTIONS[tag](value)
-    if tag == "deque":
-        return deque(value, tagged["$maxlen"])
-    if tag == "dict":
-        return _mapping(tagged, dict(value), find) if "$class" in tagged else dict(value)
+    if tag == "masked_array" or tag in arrays.PANDAS_TAGS:
+        return arrays.assemble(tag, value)
+    if tag == "pandas":
+        return read_pandas_scalar(value)
+    if tag in COLLECTIONS:
+        return _collection(tagged, find)
+    if tag in SCALAR_TYPES and "$class" not in tagged:
+        made = SCALAR_TYPES[tag].read(value)
+        return made.replace(fold=1) if "$fold" in tagged else made
     cls = find(tagged["$class"])
+    if tag in SCALAR_TYPES and (made := as_class(cls, tag, value)) is not None:
+        parts.set_members(made, tagged.get("$attrs", {}))
+        return made
     if tag == "enum" and issubclass(cls, Enum):
         return _member(cls, value)
     if tag in ("secret", "url") and descends_from(cls, "pydantic", "SecretStr", "SecretBytes", "AnyUrl"):
@@ -90,48 +98,62 @@ def _member(cls: type[Enum], value: Any) -> Enum:
     raise Unfit("whose class no longer has the recorded member (put it back)")
 
 
-def _mapping(tagged: dict[str, Any], entries: dict[Any, Any], find: FindClass) -> dict[Any, Any]:
-    cls = find(tagged["$class"])
-    base: Any = next(base for base in (OrderedDict, Counter, defaultdict, dict) if issubclass(cls, base))
-    if cls.__init__ is not base.__init__:
-        raise Unfit("whose `__init__` may set more than the entries that were recorded")
-    made: dict[Any, Any] = base.__new__(cls)
-    if isinstance(made, defaultdict):
-        factory = find(tagged["$factory"]) if "$factory" in tagged else object
+def _collection(tagged: dict[str, Any], find: FindClass) -> Any:
+    base, contents = COLLECTIONS[tagged["$type"]], tagged["$value"]
+    cls = find(tagged["$class"]) if "$class" in tagged else base
+    if not issubclass(cls, base):
+        raise Unfit(f"whose class is no longer a {base.__name__}")
+    if "$attrs" not in tagged and cls.__init__ not in (parts.layout_of(cls).base.__init__, Counter.__init__):
+        raise Unfit("whose `__init__` may set more than the entries that were recorded")  # Older records lack them.
+    made = parts.create(cls, dict(contents).items() if base is dict else contents, tagged.get("$maxlen"))
+    if "$factory" in tagged:
+        factory = find(tagged["$factory"])
         if kind_of(factory) is Kind.SHARED and factory not in (*SCALARS, Decimal):
             raise Unfit("whose default is made by code, which a record cannot name")
         made.default_factory = factory
-    for key, item in entries.items():
-        base.__setitem__(made, key, item)
+    elif isinstance(made, defaultdict) and "$attrs" not in tagged:
+        raise Unfit("whose default is made by code, which a record cannot name")
+    if tagged.get("$is_own_dict"):
+        object.__setattr__(made, "__dict__", made)
+    parts.set_members(made, tagged.get("$attrs", {}))
+    if isinstance(made, defaultdict) and isinstance(made.default_factory, dict):  # A function's description.
+        raise Unfit("whose default is made by code, which a record cannot name")
     return made
 
 
-def _object(cls: Any, fields: dict[str, Any]) -> Any:
-    kind = kind_of(cls)
+def _object(cls: Any, fields: dict[str, Any], tagged: dict[str, Any]) -> Any:
+    kind, others = kind_of(cls), tagged.get("$attrs", {})
     if kind is Kind.TUPLE and hasattr(cls, "_fields"):
         fields = cls._field_defaults | fields
         _check_fields(fields, known=cls._fields, required=cls._fields)
-        return tuple.__new__(cls, [fields[name] for name in cls._fields])
-    if kind is not Kind.OBJECT:
-        raise Unfit("whose class is no longer a dataclass, a pydantic model or a named tuple")
-    if dataclasses.is_dataclass(cls):
-        return _dataclass(cls, fields)
-    return cls(**fields) if field_names(cls) is None else _model(cls, fields)  # Only SimpleNamespace declares none.
-
-
-def _dataclass(cls: Any, fields: dict[str, Any]) -> Any:
-    if tuple(fields) != field_names(cls):
-        declared = dataclasses.fields(cls)
-        for field in (field for field in declared if field.name not in fields):
-            if field.default_factory is not dataclasses.MISSING:
-                fields[field.name] = field.default_factory()
-            elif field.default is not dataclasses.MISSING:
-                fields[field.name] = field.default
-        _check_fields(fields, known=[f.name for f in declared], required=[f.name for f in declared if f.init])
-    made = object.__new__(cls)
-    for name, value in fields.items():
-        object.__setattr__(made, name, value)
+        made = parts.create(cls, [fields[name] for name in cls._fields])
+    elif kind is not Kind.OBJECT:
+        raise Unfit("whose class is no longer a dataclass, an attrs class, a pydantic model or a named tuple")
+    elif descends_from(cls, "pydantic", "BaseModel"):
+        made = _model(cls, fields)
+        made.__pydantic_fields_set__.clear()
+        made.__pydantic_fields_set__.update(fields.keys() - {*tagged.get("$unset", ())})
+        if private := {name: others[name] for name in cls.__private_attributes__ if name in others}:
+            made.__pydantic_private__.update(private)
+            others = {name: item for name, item in others.items() if name not in private}
+    else:
+        made = parts.create(cls)
+        parts.set_members(made, fields if field_names(cls) in (None, tuple(fields)) else _with_defaults(cls, fields))
+    parts.set_members(made, others)
     return made
+
+
+def _with_defaults(cls: Any, fields: dict[str, Any]) -> dict[str, Any]:
+    """The recorded fields of a dataclass or an attrs class, and the defaults of those that it has gained."""
+    declared: Any = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else cls.__attrs_attrs__
+    for field in (field for field in declared if field.name not in fields):
+        factory = getattr(field, "default_factory", None) or getattr(field.default, "factory", None)
+        if callable(factory):
+            fields[field.name] = factory()
+        elif field.default is not dataclasses.MISSING and not descends_from(type(field.default), "attr", "_Nothing"):
+            fields[field.name] = field.default
+    _check_fields(fields, known=[f.name for f in declared], required=[f.name for f in declared if f.init])
+    return fields
 
 
 def _model(cls: Any, fields: dict[str, Any]) -> Any:

@@ -8,14 +8,18 @@ from __future__ import annotations
 
 import base64
 import math
-from collections import defaultdict, deque
+from collections import deque
+from datetime import datetime, time
 from enum import Enum
+from functools import cached_property
 from types import ModuleType
 from typing import Any, Final
 from weakref import WeakValueDictionary
 
 import orjson
 
+from wavetrail.record import arrays, parts, scalars
+from wavetrail.record.links import PlainObjects, as_repeat, write_links
 from wavetrail.record.masking import NAMING_ITEMS, Masker, Secrecy
 from wavetrail.record.scalars import SCALAR_TYPES, clean, is_json_key
 from wavetrail.record.values import Kind, attributes, descends_from, kind_of, per_class
@@ -32,6 +36,11 @@ _LONGEST_LISTED_ARRAY = 64
 # The expiry date among some credentials is not itself one.
 _NEVER_SECRET: Final = frozenset({"datetime", "date", "time", "float"})
 
+OBJECT_TAGS: Final = frozenset({"$type", "$class", "$value", "$attrs", "$unset", "$same", "$lost"})
+"""The keys of a recorded object that are none of its fields."""
+
+_PYDANTIC_SLOTS: Final = ("__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
+
 SEEN_CLASSES: Final[WeakValueDictionary[str, type]] = WeakValueDictionary()
 """The classes that this process has recorded, so that it can read back those defined inside functions."""
 
@@ -46,10 +55,18 @@ def class_name(cls: type) -> str:
 class Encoder:
     """Encodes values for one thread at a time."""
 
-    __slots__ = ("_cuts", "_deep", "_inside", "_repeats", "masker")
+    __slots__ = ("_cuts", "_deep", "_exact", "_inside", "_links", "_repeats", "_written", "masker", "objects")
 
-    def __init__(self, masker: Masker) -> None:
-        self.masker = masker
+    def __init__(self, masker: Masker, *, exact: bool = False, objects: PlainObjects | None = None) -> None:
+        """With `exact` it adds all that restoring needs, and otherwise writes what a reader needs.
+
+        `objects` numbers the instances of plain classes.
+        """
+        self.masker, self._exact, self.objects = masker, exact, objects
+        self._written: dict[int, tuple[Any, Any]] | None = {} if exact else None
+        """Each part of the value with its JSON, by id. None where repeats are not marked."""
+        self._links: list[tuple[dict[str, Any], int]] = []
+        """The JSON of each repeat, with the id of what it repeats."""
         self._inside: dict[int, Any] = {}
         self._deep: dict[int, Any] = {}
         self._cuts = self._repeats = 0
@@ -62,10 +79,14 @@ class Encoder:
             known = self.masker.version
             try:
                 encoded = self._any(value, self.masker.secrecy(name), 0)
+                if self._links and (written := self._written):
+                    write_links(encoded, [(link, written[of][1]) for link, of in self._links if of in written])
             except Exception:  # The stack ran out, or another thread resized a container.
                 return _live(value)
             finally:
                 self._inside.clear()
+                if self._written:
+                    self._written, self._links = {}, []
                 if self._deep:
                     self._deep, self._repeats = {}, 0
             # A secret met late in the value may also stand earlier in it.
@@ -85,16 +106,24 @@ class Encoder:
             if level and (mask := self.masker.number(value, level)):
                 return {"$type": cls.__name__, "$value": mask}
             return value
+        inside, place, written = self._inside, id(value), self._written
+        if written is not None and place in written and place not in inside and _is_mutable(cls):
+            return self._repeat(value, level, depth)
         if (cls is dict or cls is list) and not value:
-            return cls()
-        inside, place = self._inside, id(value)
+            encoded: Any = cls()
+            if written is not None:
+                written[place] = value, encoded
+            return encoded
         if place in inside or (depth > _DEEP and (depth > MAX_DEPTH or self._met_too_often(value))):
             self._cuts += 1
-            return {"$type": "cut", "$value": "too deep" if depth > MAX_DEPTH else "met before"}
+            cut = {"$type": "cut", "$value": "too deep" if depth > MAX_DEPTH else "met before"}
+            if written is not None and depth <= MAX_DEPTH:
+                self._links.append((cut, place))
+            return cut
         inside[place] = value
         cuts = self._cuts
         if cls is list:
-            encoded: Any = self._items(value, level, depth + 1)
+            encoded = self._items(value, level, depth + 1)
         elif cls is dict:
             encoded = self._entries(value, level, depth + 1)
             if type(encoded) is list:
@@ -108,7 +137,19 @@ class Encoder:
         # written along every path between them, which never ends.
         if self._cuts == cuts:
             del inside[place]
+        if written is not None:
+            written[place] = value, encoded
         return encoded
+
+    def _repeat(self, value: Any, level: Secrecy, depth: int) -> dict[str, Any]:
+        """It is written out again, and its link covers all that it holds."""
+        written, self._written = self._written, None
+        try:
+            repeat = as_repeat(self._any(value, level, depth))
+        finally:
+            self._written = written
+        self._links.append((repeat, id(value)))
+        return repeat
 
     def _met_too_often(self, value: Any) -> bool:
         if id(value) not in self._deep:
@@ -150,17 +191,15 @@ class Encoder:
         cls = type(value)
         kind = kind_of(cls)
         if kind is Kind.OBJECT or (kind is Kind.TUPLE and hasattr(cls, "_fields")):
-            fields = attributes(value) if kind is Kind.OBJECT else value._asdict()
-            entries = self._entries(fields, level, depth)
-            body = entries if isinstance(entries, dict) else {"$value": entries}
-            return {"$type": "object", "$class": class_name(cls), **body}
-        if kind is Kind.MAPPING:
-            tagged: dict[str, Any] = {"$type": "dict", "$class": class_name(cls)}
-            if isinstance(value, defaultdict) and isinstance(value.default_factory, type):
-                tagged["$factory"] = class_name(value.default_factory)
-            return tagged | {"$value": self._entries(value, level, depth + 1)}
-        if kind in (Kind.SEQUENCE, Kind.TUPLE, Kind.SET):
-            return _collection(value, self._items([*value], level, depth + 1))
+            return self._object(value, level, depth)
+        if kind in (Kind.MAPPING, Kind.SEQUENCE, Kind.TUPLE, Kind.SET):
+            return self._collection(value, kind, level, depth)
+        if kind is Kind.BUFFER and (tag := arrays.tag_of(cls)):
+            lost = {} if arrays.is_stock(cls) else {"$class": class_name(cls), "$lost": "class"}
+            if tag == "ndarray":
+                return self._array(value, level, depth) | lost
+            held = self._any(arrays.take_apart(value), level, depth)
+            return {"$type": tag, "$class": class_name(cls), "$value": held} | lost
         if isinstance(value, Enum):
             return {
                 "$type": "enum",
@@ -171,19 +210,94 @@ class Encoder:
             secret = value.get_secret_value()
             secret = self._any(secret if isinstance(secret, str | bytes) else str(secret), Secrecy.SURE, depth)
             return {"$type": "secret", "$class": class_name(cls), "$value": secret}
-        if descends_from(cls, "numpy", "ndarray", "generic"):
+        if descends_from(cls, "numpy", "generic"):
             return self._array(value, level, depth)
-        if isinstance(value, str):
-            return self._any(str.__str__(value), level, depth)
-        for tag, scalar in SCALAR_TYPES.items():
-            if isinstance(value, scalar.cls):
-                level = Secrecy.NONE if tag in _NEVER_SECRET and level is not Secrecy.ALL else level
-                return {"$type": tag, "$value": self._any(scalar.write(value), level, depth)}
+        if scalars.is_pandas_scalar(cls):
+            return {
+                "$type": "pandas",
+                "$value": self._any(scalars.write_pandas_scalar(value), Secrecy.NONE, depth),
+            } | _zone(value)
+        if tag := scalars.scalar_tag(cls):
+            return self._scalar(value, tag, level, depth)
+        if isinstance(value, tuple):  # One that is written in C, such as `struct_time`.
+            return {
+                "$type": "tuple",
+                "$class": class_name(cls),
+                "$value": self._any([*value], level, depth),
+                "$lost": "class",
+            }
         if descends_from(cls, "pydantic", "AnyUrl"):
             return {"$type": "url", "$class": class_name(cls), "$value": self._any(str(value), level, depth)}
         if not callable(value) and not isinstance(value, ModuleType):
             self.masker.learn_from(getattr(value, "__dict__", None), depth=1)  # A client's errors may quote its key.
+        if self.objects is not None and parts.is_plain(cls):
+            return _live(value) | {"$number": self.objects.number(value)}
         return _live(value)
+
+    def _object(self, value: Any, level: Secrecy, depth: int) -> dict[str, Any]:
+        cls = type(value)
+        fields = value._asdict() if isinstance(value, tuple) else attributes(value)  # type: ignore[attr-defined]
+        entries = self._entries(fields, level, depth)
+        if isinstance(entries, dict) and not OBJECT_TAGS.isdisjoint(entries):
+            entries = [*map(list, entries.items())]
+        tagged: dict[str, Any] = {"$type": "object", "$class": class_name(cls)}
+        tagged |= entries if isinstance(entries, dict) else {"$value": entries}
+        if self._exact:
+            others = {name: item for name, item in parts.members(value).items() if name not in fields}
+            given, _, private = (others.pop(name, None) for name in _PYDANTIC_SLOTS)
+            if given is not None and (unset := [self.masker.key(name) for name in fields if name not in given]):
+                tagged["$unset"] = unset
+            tagged |= self._attrs(cls, others | (private or {}), level, depth)
+        return tagged
+
+    def _collection(self, value: Any, kind: Kind, level: Secrecy, depth: int) -> Any:
+        cls = type(value)
+        base = next(base for base in (dict, list, tuple, set, frozenset, deque) if issubclass(cls, base))
+        tagged: dict[str, Any] = {"$type": base.__name__}
+        others = parts.members(value)
+        if cls is not base and (self._exact or base is dict):
+            tagged["$class"] = class_name(cls)
+        if base is deque:
+            tagged["$maxlen"] = parts.maxlen(value)
+        if isinstance(others.get("default_factory"), type) and hasattr(cls, "default_factory"):
+            tagged["$factory"] = class_name(others.pop("default_factory"))
+        if kind is Kind.MAPPING:
+            tagged["$value"] = self._entries(dict(parts.items(value)), level, depth + 1)
+        else:
+            items = self._items([*parts.items(value)], level, depth + 1)
+            tagged["$value"] = sorted(items, key=orjson.dumps) if kind is Kind.SET else items
+        if not self._exact:
+            return tagged["$value"] if base is list else tagged
+        if cls.__module__ not in ("builtins", "collections"):
+            tagged["$attrs"] = {}  # Says that it has none, which an older record does not.
+        if parts.is_own_dict(value):
+            tagged["$is_own_dict"] = True
+        return tagged | self._attrs(cls, others, level, depth)
+
+    def _scalar(self, value: Any, tag: str, level: Secrecy, depth: int) -> Any:
+        cls = type(value)
+        level = Secrecy.NONE if tag in _NEVER_SECRET and level is not Secrecy.ALL else level
+        written = self._any(str.__str__(value) if tag == "str" else SCALAR_TYPES[tag].write(value), level, depth)
+        if not self._exact:
+            return written if tag == "str" else {"$type": tag, "$value": written}
+        tagged = {"$type": tag, "$value": written} | _zone(value)
+        if scalars.needs_class(cls, tag):
+            tagged["$class"] = class_name(cls)
+            if tag != "path":  # Its members are caches.
+                tagged |= self._attrs(cls, parts.members(value), level, depth)
+        return tagged
+
+    def _attrs(self, cls: type, others: dict[str, Any], level: Secrecy, depth: int) -> dict[str, Any]:
+        """The keys for the members that are no fields. A cached client is left out, since it is made on demand."""
+        if not parts.is_transparent(cls) and kind_of(cls) is not Kind.SHARED:
+            return {"$lost": "built-in base"}
+        kept = {
+            name: item
+            for name, item in others.items()
+            if name != "__orig_class__"
+            and not (type(getattr(cls, name, None)) is cached_property and not _is_data(type(item)))
+        }
+        return {"$attrs": self._any(kept, level, depth)} if kept else {}
 
     def _array(self, value: Any, level: Secrecy, depth: int) -> dict[str, Any]:
         dtype = value.dtype
@@ -195,6 +309,7 @@ class Encoder:
         }
         if is_array:
             tagged["$shape"] = list(value.shape)
+            value = value.__array__()
         small = value.size <= _LONGEST_LISTED_ARRAY and dtype.kind in "biufc" and dtype.char not in "gG"
         if (
             small or dtype.kind in "OUST" or (level is Secrecy.ALL and dtype.kind in "iuf")
@@ -206,13 +321,22 @@ class Encoder:
         return tagged | {"$value": {"base64": base64.b64encode(value.tobytes()).decode()}}
 
 
-def _collection(value: Any, items: list[Any]) -> Any:
-    if isinstance(value, set | frozenset):
-        tag = "set" if isinstance(value, set) else "frozenset"
-        return {"$type": tag, "$value": sorted(items, key=orjson.dumps)}
-    if isinstance(value, deque):
-        return {"$type": "deque", "$maxlen": value.maxlen, "$value": items}
-    return {"$type": "tuple", "$value": items} if isinstance(value, tuple) else items
+@per_class
+def _is_mutable(cls: type) -> bool:
+    return kind_of(cls) not in (Kind.SHARED, Kind.TUPLE) and not issubclass(cls, frozenset)
+
+
+def _is_data(cls: type) -> bool:
+    return kind_of(cls) is not Kind.SHARED or scalars.scalar_tag(cls) is not None
+
+
+def _zone(value: Any) -> dict[str, Any]:
+    """What a time has beyond its ISO 8601 form."""
+    if not isinstance(value, datetime | time):
+        return {}
+    if scalars.has_lost_zone(value):
+        return {"$lost": "time zone"}
+    return {"$fold": 1} if value.fold == 1 and value.tzinfo is None else {}
 
 
 def _live(value: Any) -> dict[str, Any]:

@@ -6,20 +6,24 @@ misses nothing. A list or a dict at the top is watched apart from what it holds,
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import chain, islice
 from operator import is_
 from sys import getrefcount
 from typing import Any
 
-from wavetrail.record.values import SCALARS, Kind, field_names, kind_of, per_class
+from wavetrail.record.parts import SCALARS, Kind, is_transparent, items, layout_of, members, per_class
 
 _flat = chain.from_iterable
 
 
 @per_class
-def _declared(cls: type) -> frozenset[str]:
-    return frozenset(field_names(cls) or ())
+def _readers(cls: type) -> list[Callable[[Any], Any]] | None:
+    """What gives each slot of an instance, and its `__dict__`. None if its class could hide an edit."""
+    layout = layout_of(cls)
+    if not is_transparent(cls) or (layout.kind is not Kind.OBJECT and cls.__iter__ is not layout.base.__iter__):  # type: ignore[attr-defined]
+        return None
+    return [slot.__get__ for slot in layout.slots.values()] + [vars] * layout.has_dict
 
 
 class Fingerprint:
@@ -29,12 +33,15 @@ class Fingerprint:
         "_empty",
         "_items",
         "_keys",
+        "_members",
         "_objects",
+        "_odd_keys",
         "_opaque",
         "_sizes",
         "_values",
-        "_vars",
         "_views",
+        "can_grow",
+        "ids",
         "top",
     )
 
@@ -44,17 +51,25 @@ class Fingerprint:
         self._collections: list[Any] = []
         self._empty: list[Any] = []  # Most dicts and lists in a message object are, and these are quicker to check.
         self._objects: list[Any] = []
-        self._vars: list[dict[str, Any]] = []
+        self._members: dict[Callable[[Any], Any], tuple[list[Any], list[Any]]] = {}
+        """For each way to read a slot or a `__dict__`, the objects that have it and what it gave."""
         self._keys: list[Any] = []
+        self._odd_keys = False  # Whether any key is no string, so that `==` could miss its replacement.
         self._values: list[Any] = []
         self._items: list[Any] = []
         self._sizes: tuple[list[int], list[int]] = ([], [])
         self._opaque = False  # Whether it can be edited without any container changing, as an array can.
+        self.ids: set[int] = set()
+        """Of the parts that are watched."""
+        self.can_grow = type(value) in (list, dict)
+        """Whether the top is watched apart from what it holds."""
         self.top: Any = value
-        """The value, or a private shallow copy of a list or a dict."""
-        if type(value) in (list, dict):
+        """The value, or if it can grow a private shallow copy of it."""
+        if self.can_grow:
             self.top = type(value)()
             self.extend(value)
+            if id(value) in self.ids:  # It is a part of itself, and so is watched like any other.
+                self.top, self.can_grow = value, False
         else:
             self._watch([value])
 
@@ -65,31 +80,34 @@ class Fingerprint:
             self._watch(added)
         else:
             self.top |= added
-            self._watch(added.values())
+            self._watch(chain(added, added.values()))
 
     def _watch(self, values: Iterable[Any]) -> None:
         """One level of nesting at a time, so that Python's own loop meets only what is no scalar."""
-        seen: set[int] = set()
+        seen = self.ids
         while parts := [value for value in values if type(value) not in SCALARS]:
             dicts: list[dict[Any, Any]] = []
             collections: list[Any] = []
             below: list[Any] = []
             for part in parts:
+                if (place := id(part)) in seen:
+                    continue
                 cls = type(part)
-                if (cls is dict or cls is list) and not part:
-                    self._empty.append(part)
-                elif (place := id(part)) not in seen:
-                    seen.add(place)
-                    if cls is dict or (kind := kind_of(cls)) is Kind.MAPPING:
-                        dicts.append(part)
-                    elif kind is Kind.OBJECT:
-                        below += self._dicts_of(part)
-                    elif kind is Kind.SEQUENCE or kind is Kind.SET:
-                        collections.append(part)
-                    elif kind is Kind.TUPLE:
-                        below += part
-                    elif kind is Kind.BUFFER:
-                        self._opaque = True
+                if cls is dict or cls is list or cls is set:
+                    (self._empty if not part else dicts if cls is dict else collections).append(part)
+                elif (kind := layout_of(cls).kind) is Kind.SHARED:
+                    continue
+                elif kind is Kind.BUFFER:
+                    self._opaque = True
+                else:
+                    below += self._watch_members(part)
+                    if kind is Kind.TUPLE or isinstance(part, frozenset):
+                        below += items(part)
+                        if cls is tuple and SCALARS.issuperset(map(type, part)):
+                            continue  # It can never change, so it does not matter what else holds it.
+                    elif kind is not Kind.OBJECT:
+                        (dicts if kind is Kind.MAPPING else collections).append(part)
+                seen.add(place)
             if dicts:
                 below += self._watch_dicts(dicts)
             if collections:
@@ -99,10 +117,13 @@ class Fingerprint:
     def _watch_dicts(self, dicts: list[dict[Any, Any]]) -> list[Any]:
         self._dicts += dicts
         self._sizes[0].extend(map(len, dicts))
-        self._keys += _flat(dicts)
+        self._keys += (keys := list(_flat(dicts)))
         self._views += (views := list(map(dict.values, dicts)))
         self._values += (values := list(_flat(views)))
-        return values
+        if {*map(type, keys)} <= {str}:
+            return values
+        self._odd_keys = True
+        return values + keys
 
     def _watch_collections(self, collections: list[Any]) -> list[Any]:
         self._collections += collections
@@ -110,28 +131,44 @@ class Fingerprint:
         self._items += (items := list(_flat(collections)))
         return items
 
-    def _dicts_of(self, obj: Any) -> list[Any]:
-        held = getattr(obj, "__dict__", None)
-        if held is None or not held.keys() >= _declared(type(obj)):
-            self._opaque = True  # Some of it is in slots.
-            return []
-        # A pydantic model that validates assignments gets a new `__dict__` for each.
-        self._objects.append(obj)
-        self._vars.append(held)
-        return [held, getattr(obj, "__pydantic_extra__", None)]
+    def _watch_members(self, obj: Any) -> list[Any]:
+        """The `__dict__` is watched like a slot: a pydantic model that validates assignments gets a new one."""
+        found = []
+        readers = _readers(type(obj))
+        if readers is None:
+            self._opaque = True
+            return [*members(obj).values()]
+        if readers:
+            self._objects.append(obj)
+        for read in readers:
+            try:
+                found.append(member := read(obj))
+            except AttributeError:  # An empty slot, which may be filled.
+                self._opaque = True
+                continue
+            objects, held = self._members.get(read) or self._members.setdefault(read, ([], []))
+            objects.append(obj)
+            held.append(member)
+        return found
 
     def intact(self) -> bool:
         """Whether it is certain that nothing below the top has been edited."""
         dicts, collections = self._dicts, self._collections
         if self._opaque or any(self._empty):
             return False
-        return not (dicts or collections or self._objects) or (
+        return not (dicts or collections or self._members) or (
             (list(map(len, dicts)), list(map(len, collections))) == self._sizes
-            and list(_flat(dicts)) == self._keys
+            and (all(map(is_, _flat(dicts), self._keys)) if self._odd_keys else list(_flat(dicts)) == self._keys)
             and all(map(is_, _flat(self._views), self._values))
             and all(map(is_, _flat(collections), self._items))
-            and all(map(is_, map(vars, self._objects), self._vars))
+            and self._has_same_members()
         )
+
+    def _has_same_members(self) -> bool:
+        try:
+            return all(all(map(is_, map(read, objects), held)) for read, (objects, held) in self._members.items())
+        except AttributeError:  # A slot was emptied.
+            return False
 
     def growth(self, value: Any) -> Any:
         """What `value` has after all that was watched, or None if it does not start with that.
@@ -139,7 +176,7 @@ class Fingerprint:
         It is empty if `value` is just what was watched. The answer holds only while that is intact.
         """
         top = self.top
-        if type(top) not in (list, dict):
+        if not self.can_grow:
             return () if value is top else None
         if type(value) is not type(top) or len(value) < len(top) or not all(map(is_, top, value)):
             return None

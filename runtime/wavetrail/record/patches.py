@@ -14,7 +14,7 @@ import orjson
 if TYPE_CHECKING:
     from wavetrail.record.models import Op, Step
 
-WITH_PARTS = ("object", "dict", "tuple", "set", "frozenset", "deque")
+WITH_PARTS = ("object", "dict", "list", "tuple", "set", "frozenset", "deque")
 """The `$type`s of the values that a patch may reach into."""
 
 _LONGEST_SHIFT = 16
@@ -43,10 +43,10 @@ def lookup(document: Any, path: str) -> Any:
 
 
 def equal(a: Any, b: Any) -> bool:
-    """`==` that also tells 1 from true and 1.0, and one order of keys from another."""
+    """`==` that also tells 1 from true and 1.0, 0.0 from -0.0, and one order of keys from another."""
     if type(a) is not type(b) or a != b:
         return False
-    return a is b or type(a) not in (dict, list) or orjson.dumps(a) == orjson.dumps(b)
+    return a is b or type(a) not in (dict, list, float) or orjson.dumps(a) == orjson.dumps(b)
 
 
 def diff(old: Any, new: Any, path: str) -> list[Op]:

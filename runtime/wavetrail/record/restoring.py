@@ -10,8 +10,10 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from wavetrail.record import parts
 from wavetrail.record.classes import SCRIPT_NAMES, Classes
-from wavetrail.record.decoding import Unfit, rebuild
+from wavetrail.record.decoding import COLLECTIONS, Unfit, rebuild
+from wavetrail.record.links import read_links
 from wavetrail.record.masking import MASK
 from wavetrail.record.scalars import SCALAR_TYPES
 
@@ -19,25 +21,90 @@ from wavetrail.record.scalars import SCALAR_TYPES
 class Unrestorable(Exception):
     """Its text completes the sentence "The field holds …", and gives any fix other than passing the value again."""
 
+    def __init__(self, why: str, live_class: str | None = None) -> None:
+        super().__init__(why)
+        self.live_class = live_class
+        """The class of the live object, if that is what the value holds."""
+
+
+class _Links:
+    """What has been restored of one document's parts that stand in it more than once. All is by the JSON's id."""
+
+    def __init__(self, document: Any) -> None:
+        self.firsts = read_links(document)
+        self.wanted = {id(first) for first in self.firsts.values()}
+        self.begun: set[int] = set()
+        self.made: dict[int, Any] = {}
+
 
 class Restorer:
-    def __init__(self, secrets: Mapping[str, str], code: Iterable[Any] = ()) -> None:
-        """`secrets` are by their masks. `code` has the graph's functions and classes, near which classes are sought."""
+    def __init__(self, secrets: Mapping[str, str], code: Iterable[Any] = (), saved: Any = None) -> None:
+        """`secrets` are by their masks. `code` has the graph's functions and classes, near which classes are sought.
+
+        `saved` has the attributes of the plain objects that a pause saved, by their numbers as text.
+        """
         self._secrets = secrets
         self._classes = Classes(code)
         self._found: dict[str, type] = {}
+        self._saved = saved or {}
+        self._saved_links = _Links(self._saved)
+        self.objects: dict[int, Any] = {}
+        """The plain objects that have been restored, by number."""
 
     def restore(self, value: Any) -> Any:
+        return self._any(value, _Links(value))
+
+    def _any(self, value: Any, links: _Links) -> Any:
         cls = type(value)
         if cls is str:
             return self._unmasked(value)
-        if cls is list:
-            return [self.restore(item) for item in value]
-        if cls is not dict:
+        if cls is not list and cls is not dict:
             return value
+        if links.firsts and id(first := links.firsts.get(id(value), value)) in links.wanted:
+            return self._once(first, links)
+        return self._container(value, links)
+
+    def _container(self, value: Any, links: _Links) -> Any:
+        if type(value) is list:
+            return [self._any(item, links) for item in value]
         if "$type" in value:
-            return self._tagged(value)
-        return {self._unmasked(key): self.restore(item) for key, item in value.items()}
+            return self._tagged(value, links)
+        return {self._unmasked(key): self._any(item, links) for key, item in value.items()}
+
+    def _once(self, value: Any, links: _Links) -> Any:
+        """A part that is met inside itself is given out hollow, and filled in when the rest is done."""
+        place = id(value)
+        if place in links.begun:
+            if place not in links.made:
+                links.made[place] = self._hollow(value)
+            return links.made[place]
+        links.begun.add(place)
+        made = self._container(value, links)
+        if (hollow := links.made.setdefault(place, made)) is not made:
+            parts.set_members(hollow, parts.members(made))
+            if parts.kind_of(type(made)) is not parts.Kind.OBJECT:
+                parts.add_items(hollow, parts.items(made))
+        return hollow
+
+    def _hollow(self, value: Any) -> Any:
+        if type(value) is list or "$type" not in value:
+            return type(value)()
+        cls = self._class(value["$class"]) if "$class" in value else COLLECTIONS.get(value["$type"], tuple)
+        if issubclass(cls, tuple | frozenset) or not parts.is_transparent(cls):
+            raise Unrestorable("a tuple or an array that refers back to itself")
+        return parts.create(cls, (), value.get("$maxlen"))
+
+    def _plain(self, number: int, name: str) -> Any:
+        if number not in self.objects:
+            if not parts.is_plain(cls := self._class(name)):
+                raise Unfit("whose class is no longer a plain one")
+            self.objects[number] = made = parts.create(cls)
+            try:
+                parts.set_members(made, self._any(self._saved[str(number)], self._saved_links))
+            except BaseException:
+                del self.objects[number]
+                raise
+        return self.objects[number]
 
     def _unmasked(self, text: str) -> str:
         return MASK.sub(self._secret, text) if "[masked:" in text else text
@@ -47,18 +114,23 @@ class Restorer:
             raise Unrestorable("a secret that was masked")
         return self._secrets[mask[0]]
 
-    def _tagged(self, tagged: dict[str, Any]) -> Any:
+    def _tagged(self, tagged: dict[str, Any], links: _Links) -> Any:
         tag = tagged["$type"]
         what = tagged.get("$class", tag)
-        if tag == "live":
-            raise Unrestorable(f"a live object, {what}")
+        if tag == "live" and str(tagged.get("$number")) not in self._saved:
+            raise Unrestorable(f"a live object, {what}", what)
         if tag == "cut":
             why = "is nested too deep" if tagged.get("$value") == "too deep" else "refers back to itself"
             raise Unrestorable(f"a value that {why}, so that only part of it was recorded")
+        if "$lost" in tagged:
+            raise Unrestorable(f"a value of type {what}, whose {tagged['$lost']} cannot be recorded")
         try:
-            if tag == "str":  # It was masked before it was escaped, so a secret's backslashes are not escapes.
+            if tag == "live":
+                return self._plain(tagged["$number"], what)
+            if tag == "str" and "$class" not in tagged:
+                # It was masked before it was escaped, so a secret's backslashes are not escapes.
                 return self._unmasked(SCALAR_TYPES["str"].read(tagged["$value"]))
-            return rebuild({self._unmasked(key): self.restore(item) for key, item in tagged.items()}, self._class)
+            return rebuild({self._unmasked(key): self._any(item, links) for key, item in tagged.items()}, self._class)
         except Unrestorable:
             raise
         except Unfit as unfit:

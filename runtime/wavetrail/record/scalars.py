@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import base64
 import re
+from array import array
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
-from pathlib import Path, PurePath
+from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import Any, Final, NamedTuple
 from uuid import UUID
 from zoneinfo import ZoneInfo
+
+from wavetrail.record.parts import descends_from, per_class
 
 
 class Scalar(NamedTuple):
@@ -40,7 +43,7 @@ def _read_str(text: str) -> str:
 
 def _write_int(number: int) -> str:
     # Python refuses to write more than 4,300 decimal digits.
-    return str(number) if number.bit_length() < 10_000 else hex(number)
+    return int.__repr__(number) if number.bit_length() < 10_000 else hex(number)
 
 
 def _write_bytes(data: bytes) -> Any:
@@ -70,17 +73,86 @@ def _read_datetime(text: str) -> datetime:
 SCALAR_TYPES: Final = {
     "str": Scalar(str, _write_str, _read_str),
     "int": Scalar(int, _write_int, lambda text: int(text, 0)),
-    "float": Scalar(float, repr, float),
-    "complex": Scalar(complex, repr, complex),
+    "float": Scalar(float, float.__repr__, float),
+    "complex": Scalar(complex, complex.__repr__, complex),
     "bytes": Scalar(bytes, _write_bytes, _read_bytes),
     "bytearray": Scalar(bytearray, _write_bytes, lambda value: bytearray(_read_bytes(value))),
+    "array": Scalar(array, lambda a: [a.typecode, a.tolist()], lambda v: array(*v)),
     "datetime": Scalar(datetime, _write_datetime, _read_datetime),
     "date": Scalar(date, date.isoformat, date.fromisoformat),
     "time": Scalar(time, time.isoformat, time.fromisoformat),
     "timedelta": Scalar(timedelta, lambda d: [d.days, d.seconds, d.microseconds], lambda v: timedelta(*v)),
-    "decimal": Scalar(Decimal, str, Decimal),
+    "decimal": Scalar(Decimal, Decimal.__str__, Decimal),
     "fraction": Scalar(Fraction, lambda f: [f.numerator, f.denominator], lambda v: Fraction(*v)),
     "uuid": Scalar(UUID, str, UUID),
     "path": Scalar(PurePath, str, Path),
     "range": Scalar(range, lambda r: [r.start, r.stop, r.step], lambda v: range(*v)),
 }
+
+_PURE_PATHS: Final = (PurePosixPath, PureWindowsPath)
+_SUBCLASSABLE: Final = (str, int, float, complex, bytes, Decimal)
+
+
+@per_class
+def scalar_tag(cls: type) -> str | None:
+    """The `$type` under which a class is written, if it is one of `SCALAR_TYPES` or a subclass of one."""
+    return next((tag for tag, scalar in SCALAR_TYPES.items() if issubclass(cls, scalar.cls)), None)
+
+
+def needs_class(cls: type, tag: str) -> bool:
+    """Whether the tag alone would be read back as another class."""
+    return cls is not (type(Path()) if tag == "path" else SCALAR_TYPES[tag].cls)
+
+
+def as_class(cls: type, tag: str, value: Any) -> Any:
+    """A scalar's recorded `value` as an instance of `cls`, or None if only code of that class could make one."""
+    base, _, read = SCALAR_TYPES[tag]
+    if tag == "path" and cls in _PURE_PATHS:
+        return cls(value)
+    if base not in _SUBCLASSABLE or not issubclass(cls, base):
+        return None
+    return base.__new__(cls, value if base is str else read(value))  # type: ignore[type-var]
+
+
+def has_lost_zone(moment: datetime | time) -> bool:
+    """Whether ISO 8601 and a zone's key say less than it does: its zone has other rules, or a name of its own."""
+    zone = moment.tzinfo
+    if zone is None or (isinstance(zone, ZoneInfo) and zone.key and isinstance(moment, datetime)):
+        return False
+    name = moment.tzname() or ""
+    return zone.utcoffset(None) is None or not re.fullmatch(r"(UTC)?([-+][\d:.]+)?", name)
+
+
+@per_class
+def is_pandas_scalar(cls: type) -> bool:
+    names = ("Timestamp", "Timedelta", "Period", "Interval", "NaTType", "NAType")
+    return cls.__name__ in names and descends_from(cls, "pandas", cls.__name__)
+
+
+def write_pandas_scalar(value: Any) -> list[Any]:
+    """Its class's name, and the arguments that make it."""
+    match name := type(value).__name__:
+        case "Timestamp":
+            return [name, _write_datetime(value), value.unit]
+        case "Timedelta":
+            return [name, int(value.asm8.view("i8")), value.unit]
+        case "Period":
+            return [name, str(value), value.freqstr]
+        case "Interval":
+            return [name, value.left, value.right, value.closed]
+    return [name.removesuffix("Type")]
+
+
+def read_pandas_scalar(written: list[Any]) -> Any:
+    import pandas
+
+    match written:
+        case ["Timestamp", text, unit]:
+            moment, _, zone = text.removesuffix("]").partition("[")
+            parsed = pandas.Timestamp(moment).as_unit(unit)
+            return parsed.tz_convert(ZoneInfo(zone)) if zone else parsed
+        case ["Timedelta", count, unit]:
+            return pandas.Timedelta(count, unit).as_unit(unit)
+        case ["Period" | "Interval" as name, *arguments]:
+            return getattr(pandas, name)(*arguments)
+    return {"NaT": pandas.NaT, "NA": pandas.NA}[written[0]]

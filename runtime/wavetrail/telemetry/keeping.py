@@ -114,12 +114,15 @@ class Keeper:
                 outdated |= at < self._written
         return outdated
 
-    def finish(self, snapshot: bytes, *, resumable: bool) -> None:
-        """A store that failed earlier is tried once more, since the snapshot holds everything."""
+    def finish(self, snapshot: bytes, *, resumable: bool, objects: Any = None) -> None:
+        """A store that failed earlier is tried once more, since the snapshot holds everything.
+
+        `objects` are those that a pause saved. They are in no entry, but `resume` needs their secrets too.
+        """
         try:
             stored = self._journal or self._begin()
             if resumable:
-                self._keep_secrets(stored, self.entries)
+                self._keep_secrets(stored, [*self.entries, (b"run", orjson.dumps({"body": objects}), b"", b"")])
             stored.finish(snapshot, resumable=resumable)
             apply_keep_days(self._store)
         except OSError as error:

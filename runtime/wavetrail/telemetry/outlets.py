@@ -11,6 +11,7 @@ import orjson
 
 from wavetrail import settings
 from wavetrail.record.encoding import Encoder
+from wavetrail.record.links import PlainObjects
 from wavetrail.record.masking.current import masker_below_step
 from wavetrail.stores import Journal
 from wavetrail.telemetry import failures, logs, metrics
@@ -31,7 +32,8 @@ class Outlets:
         self.lock = threading.RLock()
         """Guards the encoder, the mirrors and the keeper."""
         self.masker = masker_below_step(options.mask)  # A node hands the run that it starts secrets under any name.
-        self.encoder = Encoder(self.masker)
+        can_resume = source == "wavetrail"
+        self.encoder = Encoder(self.masker, exact=can_resume, objects=PlainObjects() if can_resume else None)
         self.keeper = Keeper(run_id, store or options.store, self.masker, owned, may_fail_the_run=source == "wavetrail")
         self.log = logs.event_log(options.log)
         self._log_is_on_stderr = options.log in ("console", "json", "structlog")

@@ -27,7 +27,7 @@ from wavetrail.telemetry.failures import message_of, without_own_frames
 
 Json: TypeAlias = dict[str, Any]
 
-_STAYS = re.compile(rb'"\$type":"(?:cut"|live","\$class":"([^"]*))')
+_STAYS = re.compile(rb'"\$type":"(?:cut"|live","\$class":"([^"]*))|"\$lost":"([^"]*)')
 
 
 class _NoMasker(Masker):
@@ -60,9 +60,10 @@ _NO_MASKER = _NoMasker()
 
 def pack(value: Any, what: str) -> bytes:
     """Raises `RuleError` for a value that could not be rebuilt. `what` names it."""
-    data = orjson.dumps(Encoder(_NO_MASKER).encode(value))
+    data = orjson.dumps(Encoder(_NO_MASKER, exact=True).encode(value))
     if stays := _STAYS.search(data):
         held = f"a live object, {stays[1].decode()}" if stays[1] else "a value that is too deep or refers to itself"
+        held = f"a value whose {stays[2].decode()} cannot be recorded" if stays[2] else held
         raise RuleError(
             f"{what} holds {held}, which cannot be sent to another process. Keep plain data in the state, and give "
             "clients to the workers with `wavetrail worker --context`."

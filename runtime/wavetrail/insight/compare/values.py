@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Final
 from wavetrail.insight.compare.noise import is_noise
 from wavetrail.insight.text import member, safe
 from wavetrail.record import patches
+from wavetrail.record.links import NOTES, without_notes
 
 if TYPE_CHECKING:
     from wavetrail.insight.walk import Visit
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 ABSENT: Final = object()
 """Stands for the value in a run that has none at that place."""
 
-_CONTAINERS = (None, "object", "tuple", "deque")
+_CONTAINERS = (None, "object", "list", "tuple", "deque")
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +77,8 @@ class Values:
         return found
 
     def _within(self, field: str, path: str, name: str, a: Any, b: Any) -> Iterator[Difference]:
-        if name in self.ignore or patches.equal(a, b):
+        a, b = without_notes(a), without_notes(b)
+        if name in self.ignore or name in NOTES or patches.equal(a, b):
             return
         if isinstance(a, list) and isinstance(b, list):
             for at, (one, other) in enumerate(zip_longest(a, b, fillvalue=ABSENT)):
@@ -131,4 +133,4 @@ def _path(state: dict[str, Any], keys: tuple[str, ...]) -> str:
 
 
 def _member(key: str) -> str:
-    return "" if key == "$value" else member(key)
+    return "" if key in ("$value", "$attrs") else member(key)

@@ -83,11 +83,16 @@ function stateBefore(replay, index) {
   return patchedTree(stateBefore(replay, base), [opening, ...patchesOf(earlier)]);
 }
 
+/** The keys of a recorded object that only resuming needs. See `record/links.py`. */
+const RESTORING_KEYS = ["$attrs", "$same", "$unset", "$lost"];
+
 /** A tree's `[key or position, tree]` parts, without the wrapper that a tuple or a set is recorded in. */
 function partsOf(tree) {
   if (Array.isArray(tree)) return [...tree.entries()];
   const entries = new Map(tree.entries);
-  return tree.type && entries.has("$value") ? partsOf(entries.get("$value")) : [...entries];
+  if (!tree.type) return [...entries];
+  if (entries.has("$value")) return partsOf(entries.get("$value"));
+  return [...entries].filter(([key]) => !RESTORING_KEYS.includes(key));
 }
 
 /** About `room` characters of a tree, on one line. */
