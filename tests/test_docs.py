@@ -104,7 +104,7 @@ def call(name, fn):
 
 
 def test_the_reference_has_every_public_name_with_its_options_and_defaults():
-    never_called = {"END", "Event", "Run", "GraphError", "RunFailed", "WavetrailError"}
+    never_called = {"END", "Event", "Run", "GraphError", "RunFailed", "RunStopped", "WavetrailError"}
     expected = {call(name, getattr(wavetrail, name)) for name in {*wavetrail.__all__} - never_called} | never_called
 
     documented = listed("api.md", "Call") | listed("api.md", "Class")

@@ -23,6 +23,7 @@ def test_the_public_names_are_these():
         "Retry",
         "Run",
         "RunFailed",
+        "RunStopped",
         "Similar",
         "Threshold",
         "Unchanged",

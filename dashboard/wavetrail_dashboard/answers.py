@@ -130,7 +130,8 @@ class Answers:
         version = self._sources.find(Source("run", query.get("run", "")))
         # A file that was copied into the store goes by its name there, not by the id inside it.
         run = self._sources.snapshot(version).model_copy(update={"id": version.source.name})
-        return run, action.step, {"edit": entered.read_all(action.edit), "answers": entered.read_all(action.answers)}
+        answers = entered.read_answers(run, action.answers)
+        return run, action.step, {"edit": entered.read_all(action.edit), "answers": answers}
 
     def _named(self, query: Query, body: bytes) -> Version:
         for kind in ("run", "file", "upload"):

@@ -20,6 +20,7 @@ _HOMES = {
     "Retry": "graph.policies",
     "Run": "run",
     "RunFailed": "errors",
+    "RunStopped": "errors",
     "Similar": "convergence",
     "Threshold": "graph.routers",
     "Unchanged": "convergence",
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
     from wavetrail.engine.streams import Event as Event
     from wavetrail.errors import GraphError as GraphError
     from wavetrail.errors import RunFailed as RunFailed
+    from wavetrail.errors import RunStopped as RunStopped
     from wavetrail.errors import WavetrailError as WavetrailError
     from wavetrail.graph.parts import END as END
     from wavetrail.graph.parts import Replace as Replace

@@ -36,6 +36,10 @@ class RunFailed(WavetrailError, RuntimeError):
         return type(self), (str(self), self.run)
 
 
+class RunStopped(RunFailed):
+    """The default detector stopped a loop that has no `set_loop`. `run` is `stopped`, and can be resumed."""
+
+
 class RecordError(WavetrailError):
     """A run cannot be found, read or written."""
 

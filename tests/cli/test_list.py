@@ -84,7 +84,7 @@ def test_a_bad_filter_says_how_to_write_it(wavetrail, options, fix):
 def test_runs_are_chosen_by_their_findings_and_one_that_is_cut_short_is_named(wavetrail, tmp_path):
     store = tmp_path / "kept"
     stuck = Graph("stuck").add_node("a", lambda s: {"x": 1}).add_edge("a", "a", cond=lambda s: s["x"])
-    stalled, _, cut = stuck.run({}, store=store), run(store=store), run(store=store)
+    stalled, _, cut = stuck.set_loop("a").run({}, store=store), run(store=store), run(store=store)
     (store / f"runs/{cut.id}.json").write_bytes(cut.to_json()[:-9])
     for kind, expected in [("stalled_loop", [stalled.id]), ("any", [stalled.id]), ("dead_end", [])]:
         result = wavetrail("list", "--json", "--finding", kind, "--store", store)

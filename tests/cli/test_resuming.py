@@ -108,3 +108,37 @@ def test_a_script_s_run_is_resumed_in_another_process_from_the_store_that_it_con
     command = ["resume", "last", "--graph", "app:graph", "--answer", f"{question}=Ada", "--json"]
     printed = subprocess.check_output([Path(sys.executable).with_name("wavetrail"), *command])
     assert json.loads(printed)["state"] == {"name": "Ada"}
+
+
+@pytest.mark.parametrize(("text", "paid"), [("no", 0), ("FALSE", 0), ("0", 0), ("yes", 40), ("Y", 40)])
+def test_an_answer_is_read_as_the_type_that_its_question_declares(wavetrail, text, paid):
+    run, question = paused()
+    wavetrail("resume", run.id, *REFUND, "--answer", f"{question}={text}")
+    assert load(run.id)["paid"] == paid
+    wavetrail("fork", run.id, "--step", "1", *REFUND, "--answer", f"{question}={text}")
+    assert (load("last").summary.parent_id, load("last")["paid"]) == (run.id, paid)
+
+
+@pytest.mark.parametrize("text", ["VALUE", "maybe", "2", ""])
+def test_an_answer_that_does_not_fit_is_refused_with_what_would(wavetrail, text):
+    run, question = paused()
+    assert "Answer with True or False" in wavetrail("show").stdout
+    assert "True or False" in wavetrail("resume", run.id, *REFUND, "--answer", f"{question}={text}", code=2).stderr
+    assert load(run.id).to_json() == run.to_json()
+
+
+def test_the_placeholder_is_refused_for_a_question_that_takes_anything(wavetrail):
+    question = desk.signatures.run().questions[0].id
+    assert (
+        "only marks the place"
+        in wavetrail("resume", "last", *SIGNATURES, "--answer", f"{question}=VALUE", code=2).stderr
+    )
+
+
+def test_a_stop_that_nobody_asked_for_exits_with_4_and_can_be_resumed(wavetrail):
+    run, graph = desk.stalling.run(), ["--graph", "tests.support.desk:stalling"]
+    told = wavetrail("resume", run.id, *graph, "--answer", f"{run.questions[0].id}=go", code=4)
+    assert "set_loop('try', converge=None" in told.stderr
+    assert f"To go on: wavetrail resume {run.id}" in told.stdout
+    wavetrail("resume", run.id, *graph, "--edit", "mended=true")
+    assert load(run.id)["go"] == "Go"

@@ -24,7 +24,7 @@ def healthy(name="healthy", node=lambda s: {"x": 1}, **options):
 def stalled():
     graph = Graph("stuck").add_node("again", lambda s: {"ok": False})
     graph.add_edge("again", "again", cond=lambda s: not s["ok"])
-    return graph.add_edge("again", END, cond=lambda s: s["ok"]).run({}).id
+    return graph.add_edge("again", END, cond=lambda s: s["ok"]).set_loop("again").run({}).id
 """
 
 

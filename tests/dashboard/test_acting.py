@@ -99,7 +99,7 @@ def test_runs_on_a_server_are_answered_and_forked(page, server):
 def test_a_refused_answer_is_explained_and_kept(page, show, paused):
     show(paused())
     answer(page, "{oops")
-    expect(page.locator(".refusal")).to_contain_text("begins like JSON")
+    expect(page.locator(".refusal")).to_contain_text("It must be True or False")
     expect(page.get_by_label("Answer")).to_have_value("{oops")
     status(page).to_have_text("paused")
 
@@ -179,3 +179,13 @@ def test_an_exported_replay_shows_the_question_and_offers_nothing(page, paused):
     page.set_content(to_html(paused().snapshot))
     expect(page.locator(".question-text")).to_have_text("Refund 40 to open?")
     assert page.locator("textarea, .command, .step-rerun").count() == 0
+
+
+def test_an_answer_is_checked_against_its_questions_type(page, show, paused, folder):
+    run = show(paused())
+    expect(page.get_by_label("Answer")).to_have_attribute("placeholder", "Answer with True or False")
+    answer(page, "maybe")
+    expect(page.locator(".questions")).to_contain_text("It must be True or False")
+    answer(page, "no")
+    expect(page.locator(".head")).to_contain_text("completed")
+    assert load(run.id, store=folder).state["approved"] is False

@@ -52,16 +52,16 @@ def test_exit_to_is_not_taken_by_a_loop_that_exits(go):
 def test_the_fuse_names_the_loop_its_conditions_fields_and_the_way_past_it(go):
     error = failure(go, retrying(count))
 
-    assert loops(error.run) == [("work", 25, "fuse")]
+    assert loops(error.run) == [("work", 100, "fuse")]
     assert all(part in str(error) for part in ("work ⇄ check", "'ok'", "max_laps=", "max_waves="))
 
 
 def test_max_laps_or_max_waves_takes_the_place_of_the_fuse(go):
-    graph = retrying(lambda s: count(s) | {"ok": s.get("n") == 29})
+    graph = retrying(lambda s: count(s) | {"ok": s.get("n") == 109})
 
-    assert go(graph, max_waves=61)["n"] == 30
-    assert "max_waves of 60, with 'done' still to run" in str(failure(go, graph, max_waves=60))
-    assert go(graph.set_loop("work", max_laps=30))["n"] == 30
+    assert go(graph, max_waves=221)["n"] == 110
+    assert "max_waves of 220, with 'done' still to run" in str(failure(go, graph, max_waves=220))
+    assert go(graph.set_loop("work", max_laps=110))["n"] == 110
 
 
 def test_a_long_chain_is_no_loop_and_blows_no_fuse(go):

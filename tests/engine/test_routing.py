@@ -102,6 +102,6 @@ def test_a_router_leads_round_a_loop_and_out_of_it():
 
 
 def test_a_routed_loop_that_stalls_is_stopped():
-    run = revising(lambda s: {"score": 1}).run()
+    run = revising(lambda s: {"score": 1}).set_loop("score").run()
 
     assert (run.status, loops(run)) == ("stopped", [("score", 3, "converged")])

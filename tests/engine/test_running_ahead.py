@@ -215,9 +215,9 @@ def test_a_loop_ahead_stops_at_its_lap_limit():
     assert race.early == race.calls == ["quick", "count", "count", "done"]
 
 
-@pytest.mark.parametrize(("max_waves", "laps"), [(None, 25), (4, 3)])
+@pytest.mark.parametrize(("max_waves", "laps"), [(None, 100), (4, 3)])
 def test_nothing_runs_ahead_past_the_fuse(max_waves, laps):
-    race = counting_loop(beside_slow(), until=99)
+    race = counting_loop(beside_slow(), until=999)
     with pytest.raises(RunFailed):
         race.run(max_waves=max_waves)
     assert race.calls.count("count") == laps

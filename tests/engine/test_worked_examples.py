@@ -5,7 +5,7 @@ import operator
 import pytest
 
 from tests.support.graphs import loops
-from wavetrail import Graph, RunFailed, Unchanged
+from wavetrail import Graph, RunFailed, RunStopped, Unchanged
 
 SHORT, LONG = "Short and clear.", "Far too long. " * 20
 
@@ -75,7 +75,9 @@ def test_a_loop_that_gives_up_by_its_own_edges_completes():
 
 
 def test_the_same_draft_each_time_is_stopped_after_three_laps():
-    run = rewrite_loop(generate=lambda s: {"draft": LONG}, again=lambda s: not s["ok"]).run({})
+    with pytest.raises(RunStopped) as caught:
+        rewrite_loop(generate=lambda s: {"draft": LONG}, again=lambda s: not s["ok"]).run({})
+    run = caught.value.run
 
     assert run.status == "stopped"
     assert loops(run) == [("generate", 3, "converged")]

@@ -95,3 +95,14 @@ def test_map_reduce_keeps_the_files_in_order_and_goes_on_without_one_that_fails(
 
     assert printed[:3] == ["a: TEXT OF A", "missing: (no summary)", "c: TEXT OF C"]
     assert kinds(run) == ["degraded"]
+
+
+def test_the_refund_waits_for_a_person_and_is_not_paid_on_a_no():
+    printed, run = run_script("refund", lambda messages: "Sorry.", "It broke.")
+    assert printed == ["Refund $40 with this reply?", "Sorry."]
+
+    options = ["--graph", f"{ROOT / 'examples/refund.py'}:graph", "--answer", f"{run.questions[0].id}=no"]
+    env = environment(OPENAI_API_KEY="none", MODEL="small")
+    subprocess.run([sys.executable, "-m", "wavetrail", "resume", run.id, *options], env=env, check=True)
+
+    assert (load(run.id)["approved"], "paid" in load(run.id)) == (False, False)

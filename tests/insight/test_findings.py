@@ -191,7 +191,7 @@ def test_a_stall_that_nobody_stopped_is_noticed(drafts, words):
 
 def test_a_loop_that_was_still_moving_hits_only_its_limit():
     graph = article(drafting(*map(str, range(99))))
-    assert "blew the fuse after 25 laps" in only(record(graph), "lap_limit").what
+    assert "blew the fuse after 100 laps" in only(record(graph), "lap_limit").what
     finding = only(record(graph.set_loop("generate", max_laps=4)), "lap_limit")
     assert "limit of 4 laps before its conditions on `ok`" in finding.what
 

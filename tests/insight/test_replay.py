@@ -58,7 +58,7 @@ def test_a_failed_run_opens_at_the_step_that_failed_and_not_at_its_sibling():
 
 def test_a_stalled_run_opens_at_its_finding():
     graph = Graph().add_node("try", lambda s: {"ok": False}).add_edge("try", "try", cond=lambda s: not s["ok"])
-    run = graph.run({})
+    run = graph.set_loop("try").run({})
     view = replay(run.snapshot)
     assert [alert["message"] for alert in view["alerts"]] == [finding.what for finding in run.findings]
     assert view["opening"] == run.findings[0].step

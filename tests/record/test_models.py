@@ -24,10 +24,11 @@ def test_snapshots_of_every_ending_follow_the_schema():
 
     seen = []
     graph = Graph().add_node("look", look).add_edge("look", "look", cond=lambda state: 1 / state["n"] > 0)
-    seen += [graph.run({"n": 1}), graph.run({"n": -1}, tags={"a": 1})]
-    with pytest.raises(RunFailed) as failure:
-        graph.run({"n": 0})
-    seen.append(failure.value.run)
+    seen += [graph.run({"n": -1}, tags={"a": 1})]
+    for n in (0, 1):
+        with pytest.raises(RunFailed) as failure:
+            graph.run({"n": n})
+        seen.append(failure.value.run)
 
     assert {run.status for run in seen} == {"running", "stopped", "completed", "failed"}
     for run in seen:

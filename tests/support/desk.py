@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from wavetrail import Graph, ask, current
+from wavetrail import END, Graph, ask, current
 
 MARKUP = "<img src=x> [red]it's $(here)"
 clients = {"bank": "the bank"}
@@ -25,7 +25,7 @@ def pay(state):
 refund = (
     Graph("refund")
     .add_node("quote", quote)
-    .add_node("approve", lambda state: {"approved": ask(f"Refund {state['amount']} to {state['account']}?")})
+    .add_node("approve", lambda state: {"approved": ask(f"Refund {state['amount']} to {state['account']}?", type=bool)})
     .add_node("pay", pay)
     .add_edge("quote", "approve")
     .add_edge("approve", "pay")
@@ -35,6 +35,15 @@ signatures = (
     Graph("signatures")
     .add_node("legal", lambda state: {"legal": ask({"sign": "the contract", "as": "legal"})})
     .add_node(MARKUP, lambda state: {"finance": ask(MARKUP)})
+)
+
+stalling = (
+    Graph("stalling")
+    .add_node("start", lambda state: {"go": ask("Start?", choices=["Go", "wait"])})
+    .add_node("try", lambda state: {"ok": state.get("mended", False)})
+    .add_edge("start", "try")
+    .add_edge("try", "try", cond=lambda state: not state["ok"])
+    .add_edge("try", END, cond=lambda state: state["ok"])
 )
 
 essay = (

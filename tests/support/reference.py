@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from tests.support.workflows import Guard, Shape, Workflow, reach
 
-FUSE_LAPS = 25
+FUSE_LAPS = 100
 LONGEST_CYCLE = 16
 
 

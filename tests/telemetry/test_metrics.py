@@ -56,11 +56,11 @@ def test_loops_are_counted_by_why_they_ended(meter):
     counting(3).run()
     counting(9).set_loop("count", max_laps=4).run()
     with pytest.raises(RunFailed):
-        counting(99).run()
+        counting(999).run()
 
     assert meter.loops() == {("count", "exited"): 2, ("count", "max_laps"): 1, ("count", "fuse"): 1}
     laps = meter.by("loop.laps", "wavetrail.loop.reason", part="sum")
-    assert laps == {("exited",): 6, ("max_laps",): 4, ("fuse",): 25}
+    assert laps == {("exited",): 6, ("max_laps",): 4, ("fuse",): 100}
 
 
 def test_an_agents_span_does_not_count_its_calls_tokens_again(meter):

@@ -167,6 +167,21 @@ changed_article = chain("article", plan=lambda s: {"topic": "another"})
 SEEDS = [seed for seed in range(40) if is_brief(Reference(workflow(seed)))]
 globals().update({f"seed_{seed}": build(workflow(seed), Order(), called=f"seed_{seed}") for seed in SEEDS})
 
+_stalling = (
+    Graph("stalling")
+    .add_node("try", lambda state: {"ok": state.get("mended", False)})
+    .add_edge("try", "try", cond=lambda state: not state["ok"])
+    .add_edge("try", END, cond=lambda state: state["ok"])
+)
+stalls_inside = Graph("stalls_inside").add_node("make", lambda state: _stalling)
+
+patient = (
+    Graph("patient")
+    .add_node("wait", lambda state: {"go": ask("Ready?", type=bool)})
+    .add_edge("wait", "wait", cond=lambda state: not state["go"])
+    .add_edge("wait", END, cond=lambda state: state["go"])
+)
+
 SERVED = [
     f"{__name__}:{name}" for name, value in dict(globals()).items() if isinstance(value, Graph) and value.name == name
 ]

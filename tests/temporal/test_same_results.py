@@ -145,3 +145,19 @@ def test_a_fork_runs_on_the_workers_from_the_edited_state(remote):
     parent = graphs.article.run({"draft": "", "log": []}, **remote)
     fork = graphs.article.fork(parent.id, step=3, edit={"draft": "yy"}, **remote)
     assert (fork["article"], fork.path, fork.summary.parent_id) == ("yyx", [(3, "write"), (4, "publish")], parent.id)
+
+
+def test_a_stop_that_nobody_asked_for_raises_also_when_the_request_is_repeated(remote):
+    for _ in range(2):
+        with pytest.raises(wavetrail.RunStopped, match=r"set_loop\('try'\)") as caught:
+            graphs.stalls_inside.run(run_id="stalled-1", **remote)
+        assert caught.value.run.summary.can_resume
+
+
+def test_answers_are_checked_and_are_progress(remote):
+    run = graphs.patient.run(**remote)
+    with pytest.raises(WavetrailError, match="True or False"):
+        graphs.patient.resume(run, answers={run.questions[0].id: "no"}, **remote)
+    for go in (False, False, False, False, True):
+        run = graphs.patient.resume(run, answers={run.questions[0].id: go}, **remote)
+    assert run.status == "completed"

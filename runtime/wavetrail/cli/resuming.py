@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from wavetrail.cli.options import chosen_store, context_option, store_option
-from wavetrail.errors import RunFailed, WavetrailError
+from wavetrail.errors import RunFailed, RunStopped, WavetrailError
 
 if TYPE_CHECKING:
     from wavetrail.engine.graph import Graph
@@ -19,17 +19,39 @@ if TYPE_CHECKING:
 _RUN_FAILED = 4
 
 
-def _assignments(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
-    from wavetrail.insight.entered import read_all
-
+def _pairs(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[tuple[str, str]]:
     parts = [one.partition("=") for one in given]
     for name, equals, text in parts:
         if not (name and equals):
             raise click.BadParameter(f"Write {option.metavar}, not {name + equals + text!r}.")
+    return [(name, text) for name, _, text in parts]
+
+
+@contextmanager
+def _blaming(option: str) -> Iterator[None]:
     try:
-        return read_all((name, text) for name, _, text in parts)
+        yield
     except WavetrailError as error:
-        raise click.BadParameter(str(error)) from None
+        raise click.BadParameter(str(error), param_hint=f"'{option}'") from None
+
+
+def _edit(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+    from wavetrail.insight.entered import read_all
+
+    with _blaming("--edit"):
+        return read_all(_pairs(context, option, given))
+
+
+def _answers(ref: str, entered: list[tuple[str, str]]) -> dict[str, Any]:
+    """How an answer's text is read depends on its question, which the stored run has."""
+    from wavetrail.insight.entered import read_answers
+    from wavetrail.run import load
+
+    if not entered:
+        return {}
+    run = load(ref, store=chosen_store()).snapshot
+    with _blaming("--answer"):
+        return read_answers(run, entered)
 
 
 def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -40,7 +62,7 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
             "--edit",
             multiple=True,
             metavar="FIELD=VALUE",
-            callback=_assignments,
+            callback=_edit,
             help="Set a field first. VALUE is JSON, or else text. May be repeated.",
         ),
         click.option(
@@ -48,7 +70,7 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
             "answers",
             multiple=True,
             metavar="ID=VALUE",
-            callback=_assignments,
+            callback=_pairs,
             help="Answer a paused run's question, by the id that `wavetrail show` gives. May be repeated.",
         ),
         context_option,
@@ -65,11 +87,11 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @_shared_options
 def resume(ref: str, **options: Any) -> None:
-    """Go on with a paused, failed, cancelled or crashed run.
+    """Go on with a paused, failed, cancelled or crashed run, or one that raised RunStopped.
 
     Steps that finished do not run again. RUN is an id, the start of one, a trace id, or `last`.
     """
-    _run_and_show(lambda graph, given: graph.resume(ref, **given), **options)
+    _run_and_show(lambda graph, given: graph.resume(ref, **given), ref, **options)
 
 
 @click.command()
@@ -80,27 +102,38 @@ def fork(ref: str, step: int, **options: Any) -> None:
 
     RUN is an id, the start of one, a trace id, or `last`.
     """
-    _run_and_show(lambda graph, given: graph.fork(ref, step=step, **given), **options)
+    _run_and_show(lambda graph, given: graph.fork(ref, step=step, **given), ref, **options)
 
 
 def _run_and_show(
-    start: Callable[[Graph, dict[str, Any]], Run], *, graph: str, context: str | None, as_json: bool, **options: Any
+    start: Callable[[Graph, dict[str, Any]], Run],
+    ref: str,
+    *,
+    graph: str,
+    context: str | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     from wavetrail.cli.loading import load_graph, load_object
     from wavetrail.cli.views.run import print_run
     from wavetrail.cli.views.terminal import Terminal
+    from wavetrail.insight.text import safe
 
+    failed = False
     # What the user's code prints must not end up in the JSON.
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        loaded = load_graph(graph)
+        loaded = load_graph(graph)  # First, since its module may configure the store.
+        options["answers"] = _answers(ref, options["answers"])
         try:
             run = start(loaded, {**options, "context": context and load_object(context), "store": chosen_store()})
         except RunFailed as failure:
-            run = failure.run
+            run, failed = failure.run, True
+            if isinstance(failure, RunStopped):  # Only its message has the lines to add.
+                click.echo(safe(str(failure), lines=True), err=True)
     if as_json:
         click.echo(run.to_json().rstrip())
     else:
         code = ["--graph", graph, *(["--context", context] if context else [])]
         print_run(Terminal(), run.snapshot, full=False, code=code)
-    if run.status == "failed":
+    if failed:
         click.get_current_context().exit(_RUN_FAILED)

@@ -3,13 +3,14 @@
 They are pure and keep nothing between calls, so the engine, the adapters and insight can all use them.
 """
 
-from wavetrail.convergence.base import Converge, Detector, State, detectors, first_reason, widest_window
+from wavetrail.convergence.base import FUSE_LAPS, Converge, Detector, State, detectors, first_reason, widest_window
 from wavetrail.convergence.plateau import Plateau
 from wavetrail.convergence.repeating import Repeating
 from wavetrail.convergence.similar import Similar
 from wavetrail.convergence.unchanged import Unchanged
 
 __all__ = [
+    "FUSE_LAPS",
     "Converge",
     "Detector",
     "Plateau",

@@ -5,11 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Final, TypeAlias
 
 from wavetrail.record.values import copy
 
 State: TypeAlias = Mapping[str, Any]
+
+FUSE_LAPS: Final = 100
+"""How many laps a loop with no limit of its own may take, when no detector can stop it."""
 
 
 class Detector(ABC):

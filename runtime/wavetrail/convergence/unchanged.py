@@ -7,6 +7,7 @@ from operator import methodcaller
 from typing import Final
 
 from wavetrail.convergence.base import Detector, State, check_patience, field_list
+from wavetrail.record.live import holds_live
 from wavetrail.record.values import MISSING, SCALARS, same
 
 LONGEST_CYCLE: Final = 16
@@ -17,6 +18,7 @@ class Unchanged(Detector):
     once it has gone `patience` times round a cycle of several states (`oscillating`).
 
     It looks at the fields in `watch`, or else at those that the loop reads or writes, less those in `ignore`.
+    If one of them holds a live object, such as a queue, it lets the loop go on: that object may be changing unseen.
     """
 
     def __init__(
@@ -39,13 +41,19 @@ class Unchanged(Detector):
         return self.watch or fields
 
     def reason(self, history: Sequence[State], fields: Collection[str]) -> str | None:
+        reason = self.visible_reason(history, fields)
+        return None if reason and holds_live([*map(history[-1].get, self._watched(fields))]) else reason
+
+    def _watched(self, fields: Collection[str]) -> Collection[str]:
+        watched = self.watch or fields
+        return [field for field in watched if field not in self.ignore] if self.ignore else watched
+
+    def visible_reason(self, history: Sequence[State], fields: Collection[str]) -> str | None:
+        """The verdict if live objects are taken to stand still."""
         longest = min((len(history) - 1) // self.patience, LONGEST_CYCLE)
         if longest < 1:
             return None
-        now = history[-1]
-        watched = self.watch or fields
-        if self.ignore:
-            watched = [field for field in watched if field not in self.ignore]
+        now, watched = history[-1], self._watched(fields)
         if self.watch and not any(field in now for field in self.watch):
             return None  # A field that is misspelt, or not yet written, would otherwise look settled.
 

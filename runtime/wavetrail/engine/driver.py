@@ -171,7 +171,8 @@ class Driver:
                     ends_well &= step.finished and step.error is None
                 turn.steps.clear()  # They refer to each other, and would keep old states alive until a collection.
             ends_well &= turn is not None and not turn.failed
-        if not ends_well or scheduler.has_conflict:  # On resuming, the wave will be committed again.
+        # In each of these cases, resuming will commit the wave again.
+        if not ends_well or scheduler.has_conflict or scheduler.stalled_loop:
             for step, _, _ in committed:
                 step.keep_result()
         return committed
@@ -195,6 +196,8 @@ class Driver:
             entry["after"] = task.after
         if frame.parent:
             self.outcomes.append(outcome)
+        elif scheduler.stalled_loop:
+            entry["after_stall"] = clean(scheduler.stalled_loop)
         with frame.level.out.lock:  # A subgraph that is running ahead may be opening its record.
             frame.recorded = scheduler.state.values
             step.end_record(outcome, changes)

@@ -16,6 +16,7 @@ from wavetrail.engine.hosts import Host
 from wavetrail.engine.options import Options
 from wavetrail.engine.reuse import Kept
 from wavetrail.engine.scheduler import Scheduler, Task
+from wavetrail.engine.stalls import unless_stalled
 from wavetrail.engine.state import State
 from wavetrail.engine.streams import Feed
 from wavetrail.engine.subgraphs import run_inside
@@ -23,6 +24,7 @@ from wavetrail.errors import RecordError, RunFailed
 from wavetrail.graph.checks import check_input
 from wavetrail.graph.plan import Plan
 from wavetrail.graph.policies import Slots
+from wavetrail.record.scalars import clean
 from wavetrail.record.values import copy
 from wavetrail.run import Run
 from wavetrail.stores import Journal
@@ -64,7 +66,7 @@ class Execution:
 
     async def run(self, host: Host[Any], feed: Feed | None = None) -> Run:
         if isinstance(beginning := self._begin(), Run):
-            return beginning
+            return unless_stalled(beginning)
         signals.watch(beginning.recorder)
         try:
             return await self._drive(beginning, host, feed)
@@ -82,8 +84,12 @@ class Execution:
             try:
                 await driver.run(due)
             except Paused as pause:
-                recorder.finish("paused", pause.questions)
+                asked = pause.questions.items()
+                accepts = {key: each["accepts"] for key, each in asked}
+                recorder.finish("paused", {key: each["question"] for key, each in asked}, accepts)
                 return self._result(recorder, driver)
+            if scheduler.stalled_loop:
+                recorder.summary["stalled_loop"] = clean(scheduler.stalled_loop)
             recorder.finish("stopped" if driver.stops else "completed")
         except Failure as caught:
             failure = caught
@@ -94,6 +100,8 @@ class Execution:
                 recorder.finish("cancelled")
             raise
         else:
+            if scheduler.stalled_loop:
+                return unless_stalled(self._result(recorder, driver))
             if driver.stops:
                 recorder.warn(f"Run {recorder.id} of {plan.name!r} stopped: {driver.stops[0]}")
             return self._result(recorder, driver)

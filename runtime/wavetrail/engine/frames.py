@@ -70,3 +70,4 @@ class Paused(BaseException):
 
     def __init__(self, questions: dict[str, Any]) -> None:
         self.questions = questions
+        """By id, a dict of the `question` and of what it `accepts`, which is an `Accepts` as JSON."""

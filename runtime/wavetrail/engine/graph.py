@@ -27,7 +27,7 @@ class Graph(Builder):
     """
 
     def run(self, state: Any = None, **options: Unpack[RunOptions]) -> Run:
-        """Run the graph on `state`, which is left as it is. Raises `RunFailed` if the run fails."""
+        """Run the graph on `state`, which is left as it is. Raises `RunFailed`, or its subclass `RunStopped`."""
         return complete(self._execution(state, options).run(SyncHost()))
 
     async def arun(self, state: Any = None, **options: Unpack[RunOptions]) -> Run:
@@ -45,7 +45,7 @@ class Graph(Builder):
     def resume(
         self, run: str | Run, /, *, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
     ) -> Run:
-        """Go on with a paused, failed, cancelled or crashed run. `answers` are by the ids of its questions."""
+        """Go on with a paused, failed, cancelled or crashed run, or after `RunStopped`. `answers` are by id."""
         return complete(self._resume(run, edit, answers, options).run(SyncHost()))
 
     async def aresume(

@@ -33,7 +33,7 @@ class RunOptions(TypedDict, total=False):
 @dataclass(frozen=True, slots=True)
 class Options:
     max_waves: int | None = None
-    """Fail the run rather than go past this wave. It takes the place of the fuse of 25 laps."""
+    """Fail the run rather than go past this wave. It takes the place of the fuse of 100 laps."""
     timeout: float | None = None
     """Fail the run after this many seconds, even if a node hangs."""
     concurrency: int = 32

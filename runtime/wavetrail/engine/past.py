@@ -116,14 +116,20 @@ def lineage(store: Store, own: Stretch) -> list[Stretch]:
     return found
 
 
+def is_after_stop(record: Json, step: Json) -> bool:
+    """Whether the run raised `RunStopped`, and the step was committed after that loop's stop."""
+    return bool(record.get("stalled_loop") and step.get("after_stall"))
+
+
 def settled(record: Json, redo: Collection[str] = ()) -> int:
     """How many steps are there to stay: those of the nodes that had finished, up to the first that had not.
 
-    The nodes in `redo` are not settled while their wave is unfinished, since an edit has changed their items.
+    The nodes in `redo` are not settled while their wave is unfinished, since an edit has changed their items. Nor
+    are the steps after the stop for which a run raised `RunStopped`, since that loop may now go on.
     """
     steps, length = record["steps"], 0
     for position, step in enumerate(steps):
-        if step["status"] != "ok" or "patch" not in step or step.get("ahead"):
+        if step["status"] != "ok" or "patch" not in step or step.get("ahead") or is_after_stop(record, step):
             break
         if step.get("item") is None or step.get("last"):
             length = position + 1

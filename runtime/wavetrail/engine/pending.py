@@ -26,6 +26,13 @@ def results_of(own: Stretch, wave: int) -> list[Json]:
     ]
 
 
+def results_after_stall(own: Stretch) -> list[Json]:
+    """The results of settled steps that came after a stall. A resume after `RunStopped` will go back and use them."""
+    after = {(step["wave"], ascii(step["node"])) for step in own.steps if step.get("after_stall")}
+    found = ((addresses.parse(result["address"])[0], result) for result in own.record.get("results", ()))
+    return [result for first, result in found if (first.wave, first.node) in after]
+
+
 def _ends_node(step: Json) -> bool:
     return step.get("item") is None or bool(step.get("last"))
 
@@ -35,10 +42,13 @@ def item_id(step: Json) -> addresses.ItemId:
     return found
 
 
-def subgraphs_reached(steps: Sequence[Json], results: Sequence[Json], wave: int) -> dict[str, int | None]:
+def subgraphs_reached(
+    steps: Sequence[Json], results: Sequence[Json], wave: int, *, stops_undone: bool
+) -> dict[str, int | None]:
     """The wave that each subgraph of the unfinished wave had reached, by its step's address. None if it had finished.
 
     The results count too, since a run that was resumed and died at once has them, but not the steps around them.
+    With `stops_undone`, as after `RunStopped`, a subgraph that was stopped has not finished.
     """
     reached: dict[str, int | None] = {}
     for result in results:
@@ -46,17 +56,18 @@ def subgraphs_reached(steps: Sequence[Json], results: Sequence[Json], wave: int)
         for depth in range(1, len(path)) if path[0].wave == wave and not result.get("ahead") else ():
             around = without_attempts(path[:depth])
             reached[around] = max(path[depth].wave, reached.get(around) or 0)
-    return reached | _reached_in(steps, "")
+    return reached | _reached_in(steps, "", stops_undone)
 
 
-def _reached_in(steps: Sequence[Json], around: str) -> dict[str, int | None]:
+def _reached_in(steps: Sequence[Json], around: str, stops_undone: bool) -> dict[str, int | None]:
     reached: dict[str, int | None] = {}
     for step in steps:
         if step.get("steps") and not step.get("ahead"):
             address = around + addresses.part(step["wave"], item_id(step), step["node"])
             last_wave = max((inner["wave"] for inner in step["steps"] if not inner.get("ahead")), default=1)
-            reached[address] = None if step["status"] == "ok" and not step.get("after_stall") else last_wave
-            reached |= _reached_in(step["steps"], address)
+            has_finished = step["status"] == "ok" and not (stops_undone and step.get("stopped"))
+            reached[address] = None if has_finished else last_wave
+            reached |= _reached_in(step["steps"], address, stops_undone)
     return reached
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.engine.past import Json, Stretch, Version
+from wavetrail.engine.past import Json, Stretch, Version, is_after_stop
 from wavetrail.engine.scheduler import Outcome, Scheduler, Task
 from wavetrail.engine.state import State
 from wavetrail.engine.stays import Stay
@@ -49,6 +49,8 @@ class Replay(Scheduler):
             self._take(stretch)
         if forking:
             self._leave_ended_loops_behind()
+        elif self._own.length:  # A stop that was replayed still raises, even if its loop has been declared since.
+            self.stalled_loop = self.stalled_loop or self._own.record["steps"][self._own.length - 1].get("after_stall")
 
     def _take(self, stretch: Stretch) -> None:
         record = stretch.record
@@ -63,7 +65,8 @@ class Replay(Scheduler):
                 self._open_wave()
             self._commit_recorded(stretch, position, step, edges)
         following = record["steps"][stretch.length : stretch.length + 1]
-        if following and not following[0].get("ahead") and not self.due:
+        # The wave after a stall is left to the live scheduler, which judges the loop by the graph's rules of today.
+        if following and not (following[0].get("ahead") or is_after_stop(record, following[0]) or self.due):
             self._open_wave()
 
     def _leave_ended_loops_behind(self) -> None:
@@ -123,6 +126,8 @@ class Replay(Scheduler):
             (self.state, State(values), []),
             last,
             f"the subgraph of {node!r} was stopped." if step.get("stopped") else None,
+            stalled_loop=step.get("after_stall"),
+            answered=step.get("answered", False),
         )
         self._conflicts.overrule(field for field, why in step.get("preset", {}).items() if why == "edit")
         self.commit(task, outcome, last=last)

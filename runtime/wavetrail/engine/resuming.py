@@ -20,8 +20,9 @@ from wavetrail.engine.revival import Values
 from wavetrail.engine.state import State
 from wavetrail.errors import RecordError, RunFailed, WavetrailError
 from wavetrail.graph.plan import Plan
+from wavetrail.record.answers import check_answers
 from wavetrail.record.decoding import decode_state
-from wavetrail.record.journal import DAMAGE, RESUMABLE, fault_of
+from wavetrail.record.journal import DAMAGE, fault_of, is_resumable
 from wavetrail.record.restoring import Unrestorable
 from wavetrail.record.scalars import clean
 from wavetrail.record.values import copy, same
@@ -85,17 +86,23 @@ def resume(
         try:
             own = past.read(store, run_id)
             record = own.record
-            if record["status"] not in RESUMABLE:
+            if not is_resumable(record):
                 raise RecordError(
                     f"Run {run_id} is {record['status']}, so there is nothing to resume. It can be forked."
                 )
-            _check_answers(record, answers)
+            _check_asked(record, answers)
+            check_answers(record, answers)
             own.length = past.settled(record, redo=[node for node, each in _fan_outs(plan) if each in edit])
             replay = Replay(plan, past.lineage(store, own), options.max_waves, forking=False)
             values = Values(plan, own, edit, at_hand or {})
             wave = replay.next_to_run
             if why := _misfit(record["steps"][own.length :], record["graph"], plan):
                 raise replay.misfit(why)
+            if record.get("stalled_loop") and any(each["wave"] > wave for each in record.get("edits", ())):
+                raise RecordError(
+                    f"Run {run_id} cannot go back to the stop of its loop at {record['stalled_loop']!r}, because it "
+                    f"was edited in a later wave. Fork it from step {own.length}, and give that edit again."
+                )
             values.fill(replay)
             _check_items_stay(replay, values)
             kept = _kept(own, wave, values, answers)
@@ -103,7 +110,7 @@ def resume(
                 record,
                 _refitted(own, plan),
                 own.states([own.length])[own.length],
-                [each.result for each in kept.finished.values()],
+                [*pending.results_after_stall(own), *(each.result for each in kept.finished.values())],
                 own.secrets,
                 (wave, values.edit, kept.edited.edits[-1].subgraphs if kept.edited else {}),
                 answers,
@@ -134,6 +141,7 @@ def fork(
         asked = [*own.record.get("answers", ()), *(question["id"] for question in own.record.get("questions", ()))]
         for key in answers.keys() - asked:
             raise RecordError(f"Run {run_id} was not forked: question {key!r} is not one that it asked.")
+        check_answers(own.record, answers)
         lineage = past.lineage(store, own)
         replay = Replay(plan, lineage, options.max_waves, forking=True)
         values = Values(plan, own, edit, {})
@@ -201,7 +209,7 @@ def _misfit(steps: Sequence[Json], shape: Json, plan: Plan) -> str | None:
     return None
 
 
-def _check_answers(record: Json, answers: Mapping[str, Any]) -> None:
+def _check_asked(record: Json, answers: Mapping[str, Any]) -> None:
     waiting = [question["id"] for question in record.get("questions", ())]
     for key in answers:
         if key not in waiting:
@@ -244,7 +252,9 @@ def _kept(own: Stretch, wave: int, values: Values, answers: Mapping[str, Any]) -
         for number, (each, fields) in enumerate(zip(recorded, values.earlier_edits, strict=True))
     ]
     if values.edit:
-        reached = pending.subgraphs_reached(kept.unsettled, results, wave)
+        reached = pending.subgraphs_reached(
+            kept.unsettled, results, wave, stops_undone=bool(record.get("stalled_loop"))
+        )
         results = pending.before_edit(results, len(edits), values.edit, reached | {"": wave})
         edits.append(Edit(len(edits), values.edit, frozenset(values.edit), reached))
     if edits:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from wavetrail.engine.steps import Step
     from wavetrail.graph.parts import Reducer
 
-_CARRIED = ("span_id", "start_ns", "attempts", "errors", "spans", "degraded", "queued_ns")
+_CARRIED = ("span_id", "start_ns", "attempts", "errors", "spans", "degraded", "answered", "queued_ns")
 
 
 def describe(step: Step) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from typing import Any
 
 from wavetrail.engine.conflicts import Conflicts
 from wavetrail.engine.state import State
-from wavetrail.engine.stays import FUSE_LAPS, Stay
+from wavetrail.engine.stays import Stay
 from wavetrail.engine.view import Write
 from wavetrail.errors import RuleError
 from wavetrail.graph.parts import Edge, Reducer
@@ -61,6 +61,10 @@ class Outcome:
     """Why its subgraph was stopped, if it was."""
     gathered: Any = None
     """What its subgraph gives to `into`."""
+    stalled_loop: str | None = None
+    """The `Scheduler.stalled_loop` of its subgraph."""
+    answered: bool = False
+    """Whether it, or a step of its subgraph, got a person's answer."""
 
 
 @dataclass(slots=True)
@@ -85,6 +89,8 @@ class Scheduler:
         """For the driver to take."""
         self.stops: list[str] = []
         """Why the run will end as `stopped`, if it will."""
+        self.stalled_loop: str | None = None
+        """The head of the first loop that was stopped although it has no `set_loop`, here or in a subgraph."""
         self.preset: list[tuple[str, Change]] = []
         """Changes that no step made, each with its cause. For the driver to take."""
         self._plan, self._reducers = plan, reducers
@@ -141,6 +147,8 @@ class Scheduler:
         for stay in self._stays_around(place):
             stay.fields.update(outcome.reads, outcome.condition_reads, map(_FIELD, outcome.writes))
             stay.condition_reads.update(outcome.condition_reads)
+            if outcome.answered:
+                stay.answered_lap = stay.laps
             if last:
                 for cause in task.causes:
                     stay.tails.pop(cause, None)
@@ -150,6 +158,7 @@ class Scheduler:
         for edge in outcome.taken:
             self._fire(edge, {step: lineage})
         if outcome.stop:
+            self.stalled_loop = self.stalled_loop or outcome.stalled_loop
             self._give_up(place, outcome.stop)
         elif outcome.decided and not outcome.taken and len(place.edges) > 1:
             self.stops.append(
@@ -222,6 +231,8 @@ class Scheduler:
     def _stop(self, stay: Stay, reason: str) -> None:
         trigger = self._triggered.pop(stay.loop.head)
         self._end(stay, reason)
+        if not stay.loop.is_declared:
+            self.stalled_loop = self.stalled_loop or stay.loop.head
         if stay.loop.exit:
             self._fire(stay.loop.exit, trigger.causes | stay.tails)
         else:
@@ -235,7 +246,7 @@ class Scheduler:
         if self._max_waves is None:
             for place in ready:
                 stay = self._going.get(place.heads) if place.heads else None
-                if stay and stay.laps >= FUSE_LAPS and stay.loop.rules.max_laps is None:
+                if stay and stay.blows_fuse:
                     self._end(stay, "fuse")
                     raise RuleError(
                         f"{stay.why_fused()} To allow more laps, add set_loop({stay.loop.head!r}, max_laps=…) or "

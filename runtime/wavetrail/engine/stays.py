@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Mapping
-from typing import Any, Final
+from typing import Any
 
+from wavetrail.convergence import FUSE_LAPS, Unchanged
 from wavetrail.engine.view import Write
 from wavetrail.errors import RuleError
 from wavetrail.graph.plan import Loop
 from wavetrail.record.values import MISSING
 
-FUSE_LAPS: Final = 25
-
 
 class Stay:
     __slots__ = (
         "_detectors",
+        "answered_lap",
         "condition_reads",
         "fields",
         "history",
@@ -33,6 +33,8 @@ class Stay:
         self.loop = loop
         self.index = index
         self.laps = 0
+        self.answered_lap = 0
+        """The latest lap in which a step got a person's answer, or 0."""
         self.lap_wave = self.last_wave = 0
         self.resets: list[Write] = []
         self.fields: set[str] = set()
@@ -65,8 +67,11 @@ class Stay:
         rules = self.loop.rules
         history = [*self.history, state]
         for detector in self._detectors:
+            states = history
+            if self.answered_lap and isinstance(detector, Unchanged) and not detector.watch:
+                states = history[self.answered_lap - self.laps - 1 :]  # An answer is progress: count from there.
             try:
-                if reason := detector.reason(history, self.fields):
+                if reason := detector.reason(states, self.fields):
                     return reason
             except Exception as error:
                 raise RuleError(
@@ -74,6 +79,11 @@ class Stay:
                     "with the states before and after each lap, and the first of those is from before the loop."
                 ) from error
         return "max_laps" if rules.max_laps is not None and self.laps >= rules.max_laps else None
+
+    @property
+    def blows_fuse(self) -> bool:
+        """Whether it has no limit of its own, and has used all the laps that it gets without a person's answer."""
+        return self.laps - self.answered_lap >= FUSE_LAPS and self.loop.rules.max_laps is None
 
     def why_stopped(self, reason: str) -> str:
         """For the warning about a loop that was stopped and has nowhere to go."""

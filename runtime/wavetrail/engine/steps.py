@@ -187,6 +187,7 @@ class Step:
 
     def finish(self, *, has_to_wait: bool) -> None:
         """Called by the driver, once the host has reported it and its turn has taken it in."""
+        self.outcome.answered = "answered" in self.record.entry
         self.release()
         if has_to_wait or self.frame.parent:
             self.keep_result()

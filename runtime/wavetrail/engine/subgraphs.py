@@ -62,6 +62,7 @@ async def run_inside(step: Step, graph: Builder, resolve: Resolve) -> None:
     if isinstance(ended, BaseException):
         raise ended
     _pass_out(step, plan, ended)
+    step.outcome.stalled_loop = scheduler.stalled_loop
 
 
 def _beginning(step: Step, plan: Plan) -> tuple[State, list[tuple[int, Edit]]]:
@@ -123,5 +124,7 @@ def _pass_out(step: Step, plan: Plan, driver: Driver) -> None:
         writes = [write for write in inner if write.field in step.frame.reducers]
         writes += [Write(field, last.get(field, MISSING)) for field in written if field not in step.frame.reducers]
         outcome.writes = [*outcome.writes, *access.check(place, writes, step.task.state)]
+    if any(each.answered for each in driver.outcomes):
+        step.record.entry["answered"] = True
     if driver.stops:
         outcome.stop = f"inside {place.node.name!r}, {driver.stops[0]}"

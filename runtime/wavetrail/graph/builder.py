@@ -134,7 +134,8 @@ class Builder:
         """Say when to stop the loop that starts at `head`, and where to go on. A second call adds to the first.
 
         - `converge` is a detector, a function `fn(before, after)` of the states around a lap, a list, or None.
-        - A stopped loop goes to `exit_to`. Without one, the run's status is `stopped`.
+        - A stopped loop goes to `exit_to`. Without one, the run is returned with the status `stopped`.
+          A loop with no `set_loop` at all raises `RunStopped` instead.
         - Before each new lap, the fields in `reset` are put back to what they were when the loop was entered.
         - A loop with a `poll_interval` sleeps between laps, has no default detector, and needs `max_laps`.
         """

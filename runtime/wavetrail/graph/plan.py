@@ -23,6 +23,8 @@ class Loop:
     exit: Edge | None
     is_sealed: bool
     """Whether it can be entered only at its head."""
+    is_declared: bool
+    """Whether it has a `set_loop`."""
 
     def __str__(self) -> str:
         if len(self.nodes) > 2:
@@ -105,6 +107,7 @@ class Plan:
                 declared.loops.get(head, LoopRules()),
                 exits.get(head),
                 self._is_sealed(nodes),
+                head in declared.loops,
             )
             for head, nodes in find_loops(self.entries, self.successors).items()
         ]

@@ -3,24 +3,64 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from wavetrail.errors import WavetrailError
 from wavetrail.insight.text import safe
+from wavetrail.record.answers import Accepts
 from wavetrail.record.masking import MASK
+
+if TYPE_CHECKING:
+    from wavetrail.record.models import Snapshot
 
 # Values are shown as Python, so people type them so, and the text "False" would count as a yes.
 _PYTHON = {"True": True, "False": False, "None": None}
+_TRUTH = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(("false", "no", "n", "off", "0"), False)
+
+PLACEHOLDER = "VALUE"
+"""Stands for the answer in the commands that Wavetrail prints."""
 
 
 def read_all(entries: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """The values that were entered for some fields."""
+    return _by_name(entries, read)
+
+
+def read_answers(run: Snapshot, entries: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """The answers that were entered for a run's questions, each read as the type or the choice that it accepts."""
+    questions = run.accepted | {question.id: question for question in run.questions}
+    accepts = {key: Accepts(each.type, each.choices) for key, each in questions.items()}
+    return _by_name(entries, lambda key, text: _read_answer(key, text, accepts.get(key, Accepts())))
+
+
+def _by_name(entries: Iterable[tuple[str, str]], reader: Callable[[str, str], Any]) -> dict[str, Any]:
     values = {}
     for name, text in entries:
         if name in values:
             raise WavetrailError(f"{name!r} is given twice. Keep one.")
-        values[name] = read(name, text)
+        values[name] = reader(name, text)
     return values
+
+
+def _read_answer(key: str, text: str, accepts: Accepts) -> Any:
+    word = text.strip()
+    if word == PLACEHOLDER and PLACEHOLDER not in (accepts.choices or ()):
+        raise WavetrailError(
+            f"{PLACEHOLDER} only marks the place for the answer to question {key!r}. Put {accepts} there."
+        )
+    if accepts == Accepts():
+        return read(key, text)
+    readings = [text, *(choice for choice in accepts.choices or () if str(choice).casefold() == word.casefold())]
+    with suppress(WavetrailError):
+        # Quotes make a JSON string. Anything else is first tried as the text that it is.
+        readings.insert(0 if word.startswith('"') else len(readings), read(key, text))
+    if word.lower() in _TRUTH:
+        readings.append(_TRUTH[word.lower()])
+    answer = next(filter(accepts.fits, readings), text)
+    accepts.check(key, answer)
+    return answer
 
 
 def read(name: str, text: str) -> Any:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal
@@ -20,6 +20,7 @@ from wavetrail.convergence.entries import gist
 from wavetrail.insight.steps import own_changes
 from wavetrail.insight.text import safe
 from wavetrail.record import patches
+from wavetrail.record.live import records_live
 from wavetrail.record.states import States
 
 if TYPE_CHECKING:
@@ -43,6 +44,8 @@ class Lap:
     """A digest of each field after the lap. Within a stay, equal digests mean equal values."""
     repeats: dict[str, list[Any]]
     """The entries that a list gained again, without their ids."""
+    answered: bool
+    """Whether a step in it got a person's answer, which is progress."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +66,9 @@ class Stay:
     """Whether it has an `exit_to`, which may be END."""
     begins_mid_lap: bool
     """Whether it is in a fork that has only the later part of its first lap."""
+    live_fields: Callable[[], list[str]]
+    """Gives the fields that it touches which hold a live object, and so may have changed unseen. It reads whole
+    values, so call it only for a loop that seems to stand still."""
 
     @property
     def title(self) -> str:
@@ -121,11 +127,20 @@ def _stay(snapshot: Snapshot, loop: Loop, shape: LoopShape, laps: dict[int, list
     # What the loop only reads counts too, because a parallel branch may be changing it.
     watched = [*(writes | condition_reads | dict.fromkeys(field for step in steps for field in step.reads))]
     nodes = [*dict.fromkeys(step.node for step in steps)]
-    judged = [*_laps(laps, [_lap_start(snapshot, lap[0]) for lap in laps.values()], watched, states)]
+    answered = {number for number, lap in laps.items() if any(snapshot.steps[at].answered for at in lap)}
+    judged = [*_laps(laps, [_lap_start(snapshot, lap[0]) for lap in laps.values()], watched, states, answered)]
     declared = any(edge.kind == "exit_to" and edge.source == loop.head for edge in snapshot.graph.edges)
     has_exit = declared or loop.exit_to is not None
     mid_lap = snapshot.parent is not None and steps[0].wave > loop.waves[judged[0].number - 1]
-    return Stay(loop, shape, judged, nodes, [*writes], [*condition_reads], snapshot.source, has_exit, mid_lap)
+
+    def live_fields() -> list[str]:
+        state = states.before(judged[-1].steps[-1] + 1)
+        touched = watched if snapshot.source == "wavetrail" else state  # Adapters cannot see every read.
+        return [field for field in touched if records_live(state.get(field))]
+
+    return Stay(
+        loop, shape, judged, nodes, [*writes], [*condition_reads], snapshot.source, has_exit, mid_lap, live_fields
+    )
 
 
 def _lap_start(snapshot: Snapshot, head: int) -> int:
@@ -136,7 +151,9 @@ def _lap_start(snapshot: Snapshot, head: int) -> int:
     return first if steps[first].preset else head
 
 
-def _laps(laps: dict[int, list[int]], starts: list[int], watched: list[str], states: States) -> Iterator[Lap]:
+def _laps(
+    laps: dict[int, list[int]], starts: list[int], watched: list[str], states: States, answered: set[int]
+) -> Iterator[Lap]:
     marks: dict[str, str] = {}
     gained: dict[str, list[Any]] = {}
     gained_before = gained
@@ -164,7 +181,7 @@ def _laps(laps: dict[int, list[int]], starts: list[int], watched: list[str], sta
         repeats = {field: [entry for _, entry in gained[field]] for field in gained if moves[field] == "repeated"}
         if repeats:  # An agent may also keep its pending call, id and all, in a field of its own.
             moves |= {field: "repeated" for field, (old, new) in rewritten.items() if _alike(field, old, new)}
-        yield Lap(number, steps, moves, dict(marks), repeats)
+        yield Lap(number, steps, moves, dict(marks), repeats, number in answered)
 
 
 def _alike(field: str, old: Any, new: Any) -> bool:

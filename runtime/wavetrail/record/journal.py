@@ -30,7 +30,7 @@ from wavetrail.record import patches
 
 FORMAT: Final = 1
 
-RESUMABLE: Final = ("running", "paused", "failed", "cancelled", "crashed")
+_UNFINISHED: Final = ("running", "paused", "failed", "cancelled", "crashed")
 
 MAX_NESTING: Final = 50
 """How many subgraphs deep a record can go and still be read."""
@@ -72,6 +72,11 @@ def entries_in(journal: bytes) -> list[Entry]:
     except DAMAGE as error:
         raise ValueError(f"line {len(entries) + 1}: {fault_of(error)}") from None
     return entries
+
+
+def is_resumable(summary: Mapping[str, Any]) -> bool:
+    """Whether a run can go on, so that its secrets and its finished steps' results must be kept."""
+    return summary["status"] in _UNFINISHED or summary.get("stalled_loop") is not None
 
 
 def fault_of(error: BaseException) -> str:
@@ -143,11 +148,11 @@ class Contents:
         self.graph = top.graph
 
     def results(self) -> list[dict[str, Any]]:
-        """Those from the last wave with a committed step onwards, which are all that resuming can need."""
+        """Those from the last wave with a settled step onwards, which are all that resuming can need."""
         if not self._results:
             return []
         ended = map(orjson.loads, reversed(self._top.ended.values()))
-        wave = next((step["wave"] for step in ended if not step.get("ahead")), 0)
+        wave = next((step["wave"] for step in ended if not (step.get("ahead") or step.get("after_stall"))), 0)
         latest = {result["address"]: result for result in map(orjson.loads, self._results)}
         return [result for address, result in latest.items() if int(address[1:].partition(":")[0]) >= wave]
 

@@ -163,6 +163,11 @@ class Step(Model):
     """Set on a fan-out's last item, once they have all succeeded."""
     stopped: bool = False
     """Set if its subgraph was stopped, so that nothing after it ran."""
+    answered: bool = False
+    """Set if it, or a step of its subgraph, got a person's answer."""
+    after_stall: str | None = None
+    """The head of a loop with no `set_loop` that had been stopped by the end of this step. Resuming after `RunStopped`
+    goes back to that stop, and uses the step's kept result."""
     ahead: bool = False
     """Set if it started before its wave, which the run then never reached. It is no part of the path."""
     preset: dict[str, Literal["reset", "edit", "lost"]] = Field(default_factory=dict)
@@ -181,7 +186,16 @@ class Step(Model):
     """The subgraph's shape, if the node made it at run time."""
 
 
-class Question(Model):
+class Accepted(Model):
+    """What a question accepts as its answer. With neither part, anything."""
+
+    type: Literal["bool", "int", "float", "str", "list", "dict"] | None = None
+    choices: list[Any] | None = None
+
+
+class Question(Accepted):
+    """A question that a paused run waits on."""
+
     id: str
     question: Any
 
@@ -243,6 +257,8 @@ class Summary(Model):
     """Set on a fork."""
     imported: bool = False
     """Set if it was rebuilt from a trace. Only then can its status be `unknown`."""
+    stalled_loop: str | None = None
+    """The head of a loop with no `set_loop` that the default detector stopped. The caller got `RunStopped`."""
 
     @property
     def can_fork(self) -> bool:
@@ -251,7 +267,8 @@ class Summary(Model):
 
     @property
     def can_resume(self) -> bool:
-        return self.can_fork and self.status in ("paused", "failed", "cancelled", "crashed")
+        is_unfinished = self.status in ("paused", "failed", "cancelled", "crashed") or self.stalled_loop is not None
+        return self.can_fork and is_unfinished
 
 
 class Snapshot(Summary):
@@ -271,6 +288,8 @@ class Snapshot(Summary):
     """Those that a paused run waits on."""
     answers: dict[str, Any] = {}
     """By the id of their question."""
+    accepted: dict[str, Accepted] = {}
+    """What the questions from before the last resume accept, by their ids. A fork's answers are checked against it."""
     edits: list[Edit] = []
     results: list[Result] = []
     parent: Parent | None = None

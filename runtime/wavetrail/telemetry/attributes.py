@@ -24,7 +24,9 @@ MAX_CARRIED_BYTES: Final = 524_288
 _LONGEST_CUT_VALUE = 400
 _PLAIN_PARTS = ("after", "reads", "writes", "condition_reads")
 _PARTICULAR_PARTS = frozenset(("queued_ns", "degraded", "ahead", "item", "preset"))
-_RARE_PARTS = frozenset(("item_id", "sets", "last", "stopped", "preset", "update", "spans", "errors"))
+_RARE_PARTS = frozenset(
+    ("item_id", "sets", "last", "stopped", "answered", "after_stall", "preset", "update", "spans", "errors")
+)
 
 
 class SpanWriter:
@@ -125,7 +127,7 @@ class SpanWriter:
             for span in spans
             if not span.get("traced", True)
         ]
-        parts = {name: step.get(name) for name in ("sets", "last", "stopped", "preset")} | {
+        parts = {name: step.get(name) for name in ("sets", "last", "stopped", "answered", "after_stall", "preset")} | {
             "update": None if step.get("update") is None else self._fields(step["update"]),
             "errors": [self._exception(error) for error in errors[: len(errors) - events]],
             "spans": untraced,

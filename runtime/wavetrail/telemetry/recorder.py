@@ -18,6 +18,7 @@ from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags, use_s
 
 from wavetrail.errors import RecordError
 from wavetrail.record import journal
+from wavetrail.record.answers import accepted_in
 from wavetrail.record.masking import mask_numbers
 from wavetrail.record.mirror import Mirror
 from wavetrail.record.remasking import relabelled
@@ -120,6 +121,8 @@ class Recorder:
         as_begun = ("span_id", "parent_span_id", "sampled", "input", "parent")
         self._body |= {part: record[part] for part in as_begun if part in record}
         self._body["answers"] = record.get("answers", {}) | self._encoded(earlier.answers)
+        if accepted := {key: parts for key, each in accepted_in(record).items() if (parts := each.as_json())}:
+            self._body["accepted"] = accepted
         self._body["edits"] = [e | {"step": min(e["step"], len(earlier.steps))} for e in record.get("edits", ())]
         if edit:
             entry = {"wave": wave, "step": len(earlier.steps), "values": self._encoded(edit)}
@@ -149,15 +152,21 @@ class Recorder:
         with self._out.lock:
             self._out.keeper.flush()
 
-    def finish(self, status: str, questions: Mapping[str, Any] | None = None) -> None:
+    def finish(
+        self, status: str, questions: Mapping[str, Any] | None = None, accepts: Mapping[str, Any] | None = None
+    ) -> None:
         """End the run. If that raises `RecordError`, the run has not ended, and `fail` is what is left.
 
-        `questions` are those that a paused run waits on, by id. Steps that have not ended are cancelled.
+        `questions` are those that a paused run waits on, by id, and `accepts` has a `record.models.Accepted` for each.
+        Steps that have not ended are cancelled.
         """
         if status == "paused" and self.summary["source"] == "wavetrail":
             self._out.keeper.rely()
         try:
-            self._store(status, questions=questions)
+            accepts = accepts or {}
+            self._store(
+                status, questions={key: {"question": q, **accepts.get(key, {})} for key, q in (questions or {}).items()}
+            )
         except RecordError:
             if status != "cancelled":  # What cancelled the run matters more.
                 raise
@@ -187,7 +196,10 @@ class Recorder:
         out, body = self._out, self._body
         with out.lock:
             self.top.close()
-            asked = {clean(key): out.encoder.encode(question) for key, question in (questions or {}).items()}
+            asked = {
+                clean(key): {part: out.encoder.encode(value) for part, value in question.items()}
+                for key, question in (questions or {}).items()
+            }
             graph = relabelled(self.top.shape, out.masker.text)
             state = self.top.mirror.state
             if out.masker.sought is not self._secrets_at_start:
@@ -198,12 +210,12 @@ class Recorder:
                 state, graph = out.masker.again(state), relabelled(graph, out.masker.again)
                 asked = {key: out.masker.again(question) for key, question in asked.items()}
             if asked:
-                body["questions"] = [{"id": key, "question": question} for key, question in asked.items()]
+                body["questions"] = [{"id": key, **question} for key, question in asked.items()]
             contents = journal.Contents(out.keeper.entries)
             body |= {"graph": graph, "state": state, "loops": contents.loops, "error": error}
-            if resumable := status in journal.RESUMABLE:
-                body["results"] = contents.results()
             self.summary |= {"status": status, "end_ns": time.time_ns(), "step_count": len(contents.steps)}
+            if resumable := journal.is_resumable(self.summary):
+                body["results"] = contents.results()
             self.snapshot = journal.assemble(self.summary, body, contents.steps)
             out.keeper.finish(self.snapshot, resumable=resumable)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from wavetrail.engine.revival import code_of
+from wavetrail.engine.stalls import unless_stalled
 from wavetrail.errors import RunFailed, WavetrailError
 from wavetrail.graph.plan import Plan
 from wavetrail.record.decoding import decode
@@ -46,4 +47,4 @@ def run_of(plan: Plan, shelf: Shelf, last: Json) -> Run:
     if run.status == "failed" and run.error:
         cause = Unpacker(plan).error(ending["cause"]) if "cause" in ending else None
         raise RunFailed(f"Run {run.id} of {plan.name!r} failed. {run.error.message}", run) from cause
-    return run
+    return unless_stalled(run)

@@ -33,7 +33,7 @@ def write(step: Step, tape: Tape) -> bytes:
 def _described(step: Step, tape: Tape) -> Json:
     outcome, error, entry = step.outcome, step.error, step.record.entry
     result = {
-        "entry": {part: entry[part] for part in ("start_ns", "attempts", "degraded") if part in entry},
+        "entry": {part: entry[part] for part in ("start_ns", "attempts", "degraded", "answered") if part in entry},
         "step": {part: getattr(step, part) for part in ("end_ns", "attempt", "fell_back", "ran_graph")},
         "reads": [*outcome.reads],
         "writes": [_written(each, step.task.state.values.get(each.field, MISSING)) for each in outcome.writes],
@@ -41,6 +41,7 @@ def _described(step: Step, tape: Tape) -> Json:
         "taken": [edge.index for edge in outcome.taken],
         "decided": outcome.decided,
         "stop": outcome.stop,
+        "stalled_loop": outcome.stalled_loop,
         "notes": [*tape.notes],
     }
     if isinstance(error, Paused):
@@ -86,6 +87,7 @@ def read(data: bytes, step: Step, unpacker: Unpacker) -> list[list[Any]]:
         [edges[index] for index in result["taken"]],
         decided=result["decided"],
         stop=result["stop"],
+        stalled_loop=result["stalled_loop"],
     )
     if "questions" in result:
         step.error = Paused(result["questions"])

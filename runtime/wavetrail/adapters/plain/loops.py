@@ -16,7 +16,8 @@ from wavetrail.adapters.plain.strands import Strand
 from wavetrail.adapters.plain.subjects import fields_now
 from wavetrail.adapters.trail import Stay
 from wavetrail.adapters.watch import WatchedStep
-from wavetrail.convergence import Converge, Detector, Unchanged, detectors, first_reason, widest_window
+from wavetrail.convergence import FUSE_LAPS, Converge, Detector, Unchanged, detectors, first_reason, widest_window
+from wavetrail.errors import WavetrailError
 from wavetrail.record.values import MISSING, copy
 
 _DEFAULT_DETECTOR: Final = Unchanged()
@@ -59,6 +60,13 @@ def _laps(given: Any, max_laps: int | None, judges: Sequence[Detector]) -> Itera
                 reason = "max_laps"
             if reason:
                 return
+            if lap > FUSE_LAPS and max_laps is None and _may_be_stalled(judges, history):
+                reason = "fuse"
+                raise WavetrailError(
+                    f"laps() has gone round {lap - 1} times, and its state has stopped changing, apart from live "
+                    "objects whose contents cannot be seen. To allow more laps, pass max_laps=. To stop such a loop "
+                    "sooner, leave those fields out with converge=Unchanged(ignore=[…])."
+                )
             if loop:
                 loop.lap = lap
             yield lap
@@ -66,6 +74,11 @@ def _laps(given: Any, max_laps: int | None, judges: Sequence[Detector]) -> Itera
         if loop:
             with guard:
                 loop.end(reason)
+
+
+def _may_be_stalled(judges: Sequence[Detector], history: Sequence[dict[str, Any]]) -> bool:
+    """Whether only a live object keeps the loop going. Without a fuse, a real stall of this kind would never end."""
+    return any(isinstance(each, Unchanged) and each.visible_reason([*history], history[-1].keys()) for each in judges)
 
 
 class Lapping:

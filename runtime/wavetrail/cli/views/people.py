@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from wavetrail.cli.options import command_line
 from wavetrail.cli.views.changes import print_values
 from wavetrail.cli.views.terminal import Terminal, styled
-from wavetrail.insight.people import edits
+from wavetrail.insight.entered import PLACEHOLDER
+from wavetrail.insight.people import accepts, edits
 from wavetrail.insight.text import long
 
 if TYPE_CHECKING:
@@ -28,12 +29,14 @@ def print_questions(terminal: Terminal, run: Snapshot) -> None:
         terminal.whole("  ", styled(one.id, "cyan"))
         for line in long(one.question, terminal.width - 4).split("\n"):
             terminal.paragraph("    ", line)
+        if fitting := accepts(one):
+            terminal.paragraph("    ", styled(fitting, "dim"))
 
 
 def print_next_command(terminal: Terminal, run: Snapshot, code: Sequence[str]) -> None:
     """`code` has the options that name the graph, if they are known."""
     if run.can_resume:
-        answers = [word for one in run.questions for word in ("--answer", f"{one.id}=VALUE")]
+        answers = [word for one in run.questions for word in ("--answer", f"{one.id}={PLACEHOLDER}")]
         label, words = "To go on", ["resume", run.id, *(code or ["--graph", "MODULE:NAME"]), *answers]
     elif run.parent:
         label, words = "To compare", ["diff", run.id, run.parent.id]

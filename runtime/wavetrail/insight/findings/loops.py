@@ -1,7 +1,8 @@
 """Findings about loops: why one made no progress, or did not end by its own conditions.
 
 Laps are judged by what moved in them, so a stall is found whether or not a detector stopped it. A loop
-with a `poll_interval` is meant to stand still, and is reported only if something had to stop it.
+with a `poll_interval` is meant to stand still, and is reported only if something had to stop it. A lap with a
+person's answer is never wasted, and a loop that touches a live object is never said to have stood still.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from wavetrail.insight.findings.finding import Finding, Kind
 from wavetrail.insight.laps import Lap, Stay
 from wavetrail.insight.repeats import repetition
 from wavetrail.insight.text import count, listed, quoted, safe
+from wavetrail.record.live import records_live
 
 _PATIENCE = 2
 """How many laps in a row must be wasted. One is an ordinary retry."""
@@ -37,6 +39,8 @@ def _stale_exit(stay: Stay) -> Finding | None:
         return None
     if set(reads) & set(stay.writes).union(*(lap.moves for lap in stay.laps)):
         return None
+    if set(reads) & set(stay.live_fields()):
+        return None
     instead = f", or test what the loop does write: {listed(stay.writes)}" if stay.writes else ""
     return _finding(
         stay,
@@ -53,7 +57,8 @@ def _stopped_stall(stay: Stay) -> Finding | None:
     elif loop.reason == "converged" and stay.laps[-1].repeats:
         cause = f"it kept {_repeating(stay.laps[-1])}"
     elif loop.reason == "converged":
-        still = [field for field in stay.writes if field not in stay.laps[-1].moves]
+        moving = {*stay.laps[-1].moves, *stay.live_fields()}
+        still = [field for field in stay.writes if field not in moving]
         cause = f"{listed(still)} had stopped changing" if still else "it had stopped making progress"
     else:
         return None
@@ -69,11 +74,11 @@ def _stopped_stall(stay: Stay) -> Finding | None:
 def _unstopped_stall(stay: Stay) -> Finding | None:
     if _was_stopped_as_stalled(stay) or _polls(stay):
         return None
-    if still := _longest_stretch(stay, lambda lap: not lap.moves):
+    if (still := _longest_stretch(stay, lambda lap: not lap.moves)) and not stay.live_fields():
         fix = _stop_or_wait(stay, "Unchanged()", recovered=_recovered(stay, still))
         subject = f"{listed(stay.writes)} did not change" if stay.writes else "nothing changed"
         return _finding(stay, "stalled_loop", f"{_went_round(stay, still)} {subject}.", fix, still[0])
-    if circle := _first_circle(stay):
+    if (circle := _first_circle(stay)) and not stay.live_fields():
         what = f"{_went_round(stay, [])} {_moving(circle)} kept going in circles."
         return _finding(stay, "stalled_loop", what, _stop_or_wait(stay, "Unchanged()"), circle[0])
     return None
@@ -84,14 +89,14 @@ def _idle_loop(stay: Stay) -> Finding | None:
         return None
     idle = _longest_stretch(stay, lambda lap: bool(lap.moves) and {*lap.moves.values()} <= {"counted", "repeated"})
     moves = {field: move for lap in idle for field, move in lap.moves.items()}
-    if repeating := [lap for lap in idle if lap.repeats]:
+    if repeating := [lap for lap in idle if lap.repeats and not records_live(lap.repeats)]:
         lap = repeating[0]
         option = f"Repeating({quoted(next(iter(lap.repeats)))})"
         fix = _stop_or_wait(stay, option, recovered=_recovered(stay, idle))
         return _finding(stay, "idle_loop", f"{_went_round(stay, idle)} kept {_repeating(lap)}.", fix, lap)
     # A loop that writes nothing but the number that it is counting up to is a `for` loop.
     counts_to_its_end = stay.loop.reason == "exited" or set(moves) & set(stay.condition_reads)
-    if not moves or (set(stay.writes) <= set(moves) and counts_to_its_end):
+    if not moves or (set(stay.writes) <= set(moves) and counts_to_its_end) or stay.live_fields():
         return None
     what = f"{_went_round(stay, idle)} only {listed([*moves])} changed"
     ignore = ", ".join(map(quoted, moves))
@@ -131,7 +136,8 @@ def _whole_laps(stay: Stay) -> list[Lap]:
 
 
 def _longest_stretch(stay: Stay, wasted: Callable[[Lap], bool]) -> list[Lap]:
-    stretches = ([*laps] for is_wasted, laps in groupby(_whole_laps(stay), wasted) if is_wasted)
+    groups = groupby(_whole_laps(stay), lambda lap: wasted(lap) and not lap.answered)
+    stretches = ([*laps] for is_wasted, laps in groups if is_wasted)
     return max((laps for laps in stretches if len(laps) >= _PATIENCE), key=len, default=[])
 
 
@@ -142,6 +148,8 @@ def _first_circle(stay: Stay) -> list[Lap]:
     history: list[dict[str, str]] = []
     seen: dict[frozenset[tuple[str, str]], int] = {}
     for position, lap in enumerate(laps):
+        if lap.answered:
+            history, seen = [], {}
         history.append(lap.marks)
         state = frozenset(lap.marks.items())
         if state in seen and detector.reason(history, fields) == "oscillating":

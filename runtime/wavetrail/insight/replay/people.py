@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.insight.people import edits, origin
+from wavetrail.insight.people import accepts, edits, origin
 from wavetrail.insight.replay.steps import field_views
 from wavetrail.insight.text import long, safe
 
@@ -17,7 +17,10 @@ def people(snapshot: Snapshot) -> dict[str, Any]:
     parent = snapshot.parent
     return {
         "can": {"resume": snapshot.can_resume, "fork": snapshot.can_fork},
-        "questions": [{"id": one.id, "label": safe(one.id), "text": long(one.question)} for one in snapshot.questions],
+        "questions": [
+            {"id": one.id, "label": safe(one.id), "text": long(one.question), "accepts": accepts(one)}
+            for one in snapshot.questions
+        ],
         "answers": field_views(snapshot.answers),
         "edits": [[title, field_views(values)] for title, values in edits(snapshot)],
         "parent": parent and {"id": parent.id, "origin": origin(parent)},

@@ -85,6 +85,8 @@ class RestOfStep(Part):
     sets: list[str] = []
     last: bool = False
     stopped: bool = False
+    answered: bool = False
+    after_stall: str | None = None
     preset: dict[str, Literal["reset", "edit"]] = {}
     update: Patch | None = None
     errors: list[dict[str, str]] = []

@@ -21,7 +21,18 @@ from wavetrail.telemetry.inner import usage
 Json = dict[str, Any]
 
 _PLAIN = {"node", "wave", "status", "lap", "attempts", "queued_ns", "degraded", "item", "ahead"}
-_REST = {"reads", "writes", "condition_reads", "item_id", "sets", "last", "stopped", "preset"}
+_REST = {
+    "reads",
+    "writes",
+    "condition_reads",
+    "item_id",
+    "sets",
+    "last",
+    "stopped",
+    "answered",
+    "after_stall",
+    "preset",
+}
 
 
 class Steps:

@@ -7,21 +7,21 @@ function questionRow({ label, text }, input) {
   return h(".question", h(".question-text", longText(text, 8, 1200)), h("code.faint", label), input);
 }
 
-function answerBox(form, key) {
+function answerBox(form, key, accepts) {
   const onkeydown = (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
     form.requestSubmit();
   };
   const oninput = () => drafts.set(key, box.value);
-  const placeholder = "Your answer: text, or JSON such as true";
+  const placeholder = accepts || "Your answer: text, or JSON such as true";
   const box = h("textarea.input", { rows: 1, placeholder, "aria-label": "Answer", onkeydown, oninput });
   box.value = drafts.get(key) ?? "";
   return box;
 }
 
 function answering(app, form, questions) {
-  const boxes = questions.map(({ id }) => answerBox(form, JSON.stringify([app.state.source.run, id])));
+  const boxes = questions.map(({ id, accepts }) => answerBox(form, JSON.stringify([app.state.source.run, id]), accepts));
   const answers = () => questions.map(({ id }, at) => [id, boxes[at].value]).filter(([, text]) => text.trim());
   // Until something is typed, a command shows where the answers go.
   const blanks = questions.map(({ id }) => [id, "VALUE"]);
