@@ -92,6 +92,9 @@ def take_apart(value: Any) -> dict[str, Any]:
 
         mask = None if value.mask is numpy.ma.nomask else value.mask.view()
         fill = shallow_copy(value).fill_value  # Reading it would set it on the original.
+        fill = (
+            None if value.dtype.kind in "US" and fill == numpy.ma.default_fill_value(value) else fill
+        )  # It is too long to set.
         return {"data": numpy.asarray(value.data).view(), "mask": mask, "fill": fill, "hard": value.hardmask}
     if tag == "index":
         return _index_parts(value)
@@ -133,8 +136,9 @@ def _dtype_parts(dtype: Any) -> Any:
         return {"categories": _index_parts(dtype.categories), "ordered": dtype.ordered}
     if isinstance(dtype, pandas.StringDtype):
         return {"storage": dtype.storage, "na_value": dtype.na_value}
+    name = "utf8[pyarrow]" if str(dtype) == "string[pyarrow]" else str(dtype)  # The latter is read as a `StringDtype`.
     try:
-        return str(dtype) if pandas.api.types.pandas_dtype(str(dtype)) == dtype else dtype
+        return name if pandas.api.types.pandas_dtype(name) == dtype else dtype
     except (TypeError, NotImplementedError):
         return dtype
 

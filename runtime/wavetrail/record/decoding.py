@@ -20,7 +20,7 @@ from wavetrail.record import arrays, parts
 from wavetrail.record.classes import loaded_class
 from wavetrail.record.encoding import OBJECT_TAGS, SEEN_CLASSES
 from wavetrail.record.links import without_notes
-from wavetrail.record.scalars import SCALAR_TYPES, as_class, read_pandas_scalar
+from wavetrail.record.scalars import SCALAR_TYPES, as_class, read_pandas_scalar, with_zone_notes
 from wavetrail.record.values import SCALARS, Kind, copy, descends_from, field_names, kind_of, per_class
 
 FindClass = Callable[[str], Any]
@@ -71,12 +71,11 @@ def rebuild(tagged: dict[str, Any], find: FindClass) -> Any:
     if tag == "masked_array" or tag in arrays.PANDAS_TAGS:
         return arrays.assemble(tag, value)
     if tag == "pandas":
-        return read_pandas_scalar(value)
+        return with_zone_notes(read_pandas_scalar(value), tagged)
     if tag in COLLECTIONS:
         return _collection(tagged, find)
     if tag in SCALAR_TYPES and "$class" not in tagged:
-        made = SCALAR_TYPES[tag].read(value)
-        return made.replace(fold=1) if "$fold" in tagged else made
+        return with_zone_notes(SCALAR_TYPES[tag].read(value), tagged)
     cls = find(tagged["$class"])
     if tag in SCALAR_TYPES and (made := as_class(cls, tag, value)) is not None:
         parts.set_members(made, tagged.get("$attrs", {}))

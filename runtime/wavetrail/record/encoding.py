@@ -9,7 +9,6 @@ from __future__ import annotations
 import base64
 import math
 from collections import deque
-from datetime import datetime, time
 from enum import Enum
 from functools import cached_property
 from types import ModuleType
@@ -216,7 +215,7 @@ class Encoder:
             return {
                 "$type": "pandas",
                 "$value": self._any(scalars.write_pandas_scalar(value), Secrecy.NONE, depth),
-            } | _zone(value)
+            } | scalars.zone_notes(value)
         if tag := scalars.scalar_tag(cls):
             return self._scalar(value, tag, level, depth)
         if isinstance(value, tuple):  # One that is written in C, such as `struct_time`.
@@ -280,7 +279,7 @@ class Encoder:
         written = self._any(str.__str__(value) if tag == "str" else SCALAR_TYPES[tag].write(value), level, depth)
         if not self._exact:
             return written if tag == "str" else {"$type": tag, "$value": written}
-        tagged = {"$type": tag, "$value": written} | _zone(value)
+        tagged = {"$type": tag, "$value": written} | scalars.zone_notes(value)
         if scalars.needs_class(cls, tag):
             tagged["$class"] = class_name(cls)
             if tag != "path":  # Its members are caches.
@@ -328,15 +327,6 @@ def _is_mutable(cls: type) -> bool:
 
 def _is_data(cls: type) -> bool:
     return kind_of(cls) is not Kind.SHARED or scalars.scalar_tag(cls) is not None
-
-
-def _zone(value: Any) -> dict[str, Any]:
-    """What a time has beyond its ISO 8601 form."""
-    if not isinstance(value, datetime | time):
-        return {}
-    if scalars.has_lost_zone(value):
-        return {"$lost": "time zone"}
-    return {"$fold": 1} if value.fold == 1 and value.tzinfo is None else {}
 
 
 def _live(value: Any) -> dict[str, Any]:

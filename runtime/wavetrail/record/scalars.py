@@ -6,7 +6,7 @@ import base64
 import re
 from array import array
 from collections.abc import Callable
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
@@ -114,13 +114,25 @@ def as_class(cls: type, tag: str, value: Any) -> Any:
     return base.__new__(cls, value if base is str else read(value))  # type: ignore[type-var]
 
 
-def has_lost_zone(moment: datetime | time) -> bool:
-    """Whether ISO 8601 and a zone's key say less than it does: its zone has other rules, or a name of its own."""
-    zone = moment.tzinfo
-    if zone is None or (isinstance(zone, ZoneInfo) and zone.key and isinstance(moment, datetime)):
-        return False
-    name = moment.tzname() or ""
-    return zone.utcoffset(None) is None or not re.fullmatch(r"(UTC)?([-+][\d:.]+)?", name)
+def zone_notes(value: Any) -> dict[str, Any]:
+    """The keys for what ISO 8601 and a zone's key do not say of a time. Empty for any other value."""
+    if not isinstance(value, datetime | time):
+        return {}
+    if (zone := value.tzinfo) is None:
+        return {"$fold": 1} if value.fold == 1 else {}
+    if isinstance(zone, ZoneInfo) and zone.key and isinstance(value, datetime):
+        return {}
+    if zone.utcoffset(None) is None:  # Its offset changes, by rules that only its class knows.
+        return {"$lost": "time zone"}
+    name = zone.tzname(None) or ""
+    return {} if re.fullmatch(r"(UTC)?([-+][\d:.]+)?", name) else {"$zone": clean(name)}
+
+
+def with_zone_notes(value: Any, tagged: dict[str, Any]) -> Any:
+    """The inverse of `zone_notes`."""
+    if "$zone" in tagged:
+        return value.replace(tzinfo=timezone(value.utcoffset(), tagged["$zone"]))
+    return value.replace(fold=1) if "$fold" in tagged else value
 
 
 @per_class

@@ -81,12 +81,14 @@ class Copier:
         top = begin(value)
         for made in self._hollow:
             if type(made) is dict:
+                has_objects_as_keys = False
                 for key, item in made.items():
                     if type(key) is not str and type(key) not in SCALARS:
-                        self._fill_later(made, [(begin(key), begin(item)) for key, item in made.items()])
-                        break
+                        has_objects_as_keys = True
                     if type(item) not in SCALARS:
                         made[key] = begin(item)
+                if has_objects_as_keys:
+                    self._fill_later(made, [(begin(key), item) for key, item in made.items()])
             elif type(made) is list:
                 made[:] = [item if type(item) in SCALARS else begin(item) for item in made]
             else:
@@ -127,7 +129,9 @@ class Copier:
         if kind is Kind.TUPLE:
             made = parts.create(cls, [*map(self._begin, parts.items(value))])
         elif isinstance(value, frozenset):
-            made = parts.create(cls, [*map(copy, parts.items(value))])
+            whole = Copier()  # Its items need their hashes now, so they cannot stay hollow.
+            whole.copies, whole._alive = self.copies, self._alive
+            made = parts.create(cls, whole.copy(tuple(parts.items(value))))
         elif parts.is_transparent(cls):
             made = parts.create(cls, (), parts.maxlen(value))
         else:
