@@ -134,6 +134,11 @@ def test_nodes_get_real_values_and_the_record_gets_no_secret(remote):
     assert graphs.KEY.encode() not in run.to_json()
 
 
+def test_a_repeated_request_gets_real_secrets_and_no_mask(remote):
+    first, second = (graphs.typed.run({"api_key": graphs.KEY}, run_id="order-16", **remote) for _ in range(2))
+    assert first["api_key"] == second["api_key"] == graphs.KEY
+
+
 def test_a_repeated_request_starts_nothing_twice(remote, desk):
     Path(desk["desk"], "go").touch()
     first, second = (graphs.holding.run(desk, run_id="order-17", **remote) for _ in range(2))

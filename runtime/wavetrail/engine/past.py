@@ -75,7 +75,7 @@ def read(store: Store, run_id: str) -> Stretch:
     if record.get("source", "wavetrail") != "wavetrail":
         raise RecordError(f"Run {run_id} was only watched ({record['source']}), so Wavetrail cannot run it again.")
     _check_state(record, source)
-    return Stretch(record, _secrets(store, run_id))
+    return Stretch(record, kept_secrets(store, run_id))
 
 
 def _check_state(record: Json, source: str) -> None:
@@ -92,7 +92,7 @@ def _check_state(record: Json, source: str) -> None:
             )
 
 
-def _secrets(store: Store, run_id: str) -> dict[str, str]:
+def kept_secrets(store: Store, run_id: str) -> dict[str, str]:
     """A run's secrets by their masks, from one JSON object a line. Those on a damaged line count as lost."""
     kept: dict[str, str] = {}
     for line in (store.secrets(run_id) or b"").splitlines():

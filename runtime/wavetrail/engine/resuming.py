@@ -16,8 +16,9 @@ from wavetrail.engine.options import Options
 from wavetrail.engine.past import Json, Stretch
 from wavetrail.engine.replaying import Replay, matching_edges
 from wavetrail.engine.reuse import Finished, Kept
-from wavetrail.engine.revival import Values
+from wavetrail.engine.revival import Values, code_of
 from wavetrail.engine.state import State
+from wavetrail.engine.unmasking import refuse_masks, with_real_state
 from wavetrail.errors import RecordError, RunFailed, WavetrailError
 from wavetrail.graph.plan import Plan
 from wavetrail.record.answers import check_answers
@@ -63,10 +64,14 @@ def _stored(run_id: str, options: Options) -> Run:
 
 
 def _again(plan: Plan, run: Run, given: Mapping[str, Any], options: Options) -> Beginning | Run:
-    """What a repeated request gets."""
+    """What a repeated request gets. The secrets in a result are those that the request or the store still has."""
+    if run.status not in ("completed", "stopped", "paused", "failed"):
+        return resume(plan, run.id, {}, {}, options, given)
+    secrets = repeats.secrets_given(run.snapshot.input, given) | past.kept_secrets(open_store(options.store), run.id)
+    with_real_state(run, secrets, code_of(plan))
     if run.status == "failed":
         raise RunFailed(f"Run {run.id} has already failed. {run.error and run.error.message} To go on, resume it.", run)
-    return run if run.status in ("completed", "stopped", "paused") else resume(plan, run.id, {}, {}, options, given)
+    return run
 
 
 def resume(
@@ -81,6 +86,7 @@ def resume(
     store = open_store(options.store)
     run_id = find(store, name)
     check_same_id(options, run_id)
+    refuse_masks({**edit, **answers})
     with _damage_named(store, run_id):
         owned = store.take_over(run_id)
         try:
@@ -135,6 +141,7 @@ def fork(
 ) -> Beginning | Run:
     store = open_store(options.store)
     run_id = find(store, name)
+    refuse_masks({**edit, **answers})
     with _damage_named(store, run_id):
         own = past.read(store, run_id)
         own.length = _fork_point(own.record, step)

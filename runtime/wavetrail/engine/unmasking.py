@@ -56,7 +56,7 @@ def with_real_state(run: Run, secrets: Mapping[str, str], code: Iterable[Any]) -
     state: dict[str, Any] = {}
     for field, value in run.snapshot.state.items():
         try:
-            state |= restorer.restore({field: value})
+            state[restorer.restore(field)] = restorer.restore(value)
         except Unrestorable:
             if MASK.search(orjson.dumps([field, value]).decode()):
                 lost.append(field)

@@ -78,7 +78,7 @@ class Recorder:
             numbers = mask_numbers(orjson.dumps([earlier.record, [*earlier.secrets]]))
             out.masker.recall(earlier.secrets, max(numbers, default=0))
         out.masker.inherit(secrets)
-        self._secrets_at_start = out.masker.sought
+        self._masked_for = out.masker.version
         if context is not None:
             out.masker.learn_from(context)
         mirror = Mirror(out.encoder, state)
@@ -202,7 +202,7 @@ class Recorder:
             }
             graph = relabelled(self.top.shape, out.masker.text)
             state = self.top.mirror.state
-            if out.masker.sought is not self._secrets_at_start:
+            if out.masker.version != self._masked_for:
                 out.keeper.mask_again()
                 began = orjson.loads(out.keeper.entries[0][1])
                 self.summary["tags"] = began["summary"]["tags"]

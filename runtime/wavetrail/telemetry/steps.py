@@ -188,7 +188,7 @@ class StepRecord:
                 entry |= {part: [*map(clean, entry[part])] for part in ("reads", "writes", "condition_reads")}
             if edges is not None:
                 entry["edges"] = edges
-            if (masker := level.out.masker).sought or masker.masks:
+            if (masker := level.out.masker).version or masker.masks:
                 rename(entry, masker.field, masker.text)
             entry["patch"] = orjson.Fragment(diff)
             level.write(b"step", entry, self._of)

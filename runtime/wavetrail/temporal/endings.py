@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
+from wavetrail.engine.past import kept_secrets
+from wavetrail.engine.repeats import secrets_given
 from wavetrail.engine.revival import code_of
 from wavetrail.engine.stalls import unless_stalled
+from wavetrail.engine.unmasking import with_real_state
 from wavetrail.errors import RunFailed, WavetrailError
 from wavetrail.graph.plan import Plan
-from wavetrail.record.decoding import decode
-from wavetrail.record.restoring import Restorer, Unrestorable
 from wavetrail.record.scalars import clean
 from wavetrail.run import Run, from_json
 from wavetrail.temporal.packing import Json, Unpacker
@@ -26,8 +30,8 @@ def raise_refusal(plan: Plan, shelf: Shelf) -> None:
         raise Unpacker(plan).error(refusal) from None
 
 
-def run_of(plan: Plan, shelf: Shelf, last: Json) -> Run:
-    """`last` is the workflow's result."""
+def run_of(plan: Plan, shelf: Shelf, last: Json, given: Mapping[str, Any]) -> Run:
+    """`last` is the workflow's result. `given` is the request's values, with the secrets of a run that it repeats."""
     store = shelf.store
     run = from_json(store.read(shelf.run_id), f"Run {shelf.run_id} in {store.location}")
     if run.name != clean(plan.name):
@@ -38,12 +42,8 @@ def run_of(plan: Plan, shelf: Shelf, last: Json) -> Run:
         raise WavetrailError(f"Run {run.id} of {plan.name!r} has not ended. {last['trouble']} To go on, resume it.")
     if ending := _ending(plan, shelf):
         shelf.drop(shelf.ending)
-    restorer = Restorer(ending.get("secrets", {}), code_of(plan))
-    for field, value in run.snapshot.state.items():
-        try:
-            run.state[field] = restorer.restore(value)
-        except Unrestorable:
-            run.state[field] = decode(value)
+    secrets = secrets_given(run.snapshot.input, given) | kept_secrets(store, run.id) | ending.get("secrets", {})
+    with_real_state(run, secrets, code_of(plan))
     if run.status == "failed" and run.error:
         cause = Unpacker(plan).error(ending["cause"]) if "cause" in ending else None
         raise RunFailed(f"Run {run.id} of {plan.name!r} failed. {run.error.message}", run) from cause

@@ -91,7 +91,7 @@ class Temporal:
     async def aresult(self, graph: Builder, run_id: str, *, store: str | Path | None = None) -> Run:
         """`result` on the caller's event loop."""
         opened = open_store(store)
-        return await self._outcome(graph._plan(), Shelf(opened, await threads.awaited(find, opened, run_id), ""))
+        return await self._outcome(graph._plan(), Shelf(opened, await threads.awaited(find, opened, run_id), ""), {})
 
     def cancel(self, run_id: str) -> None:
         """Ask for a run to be cancelled. It can be resumed later."""
@@ -119,7 +119,7 @@ class Temporal:
         """What `Graph` calls. As with a local run, to cancel the call is to cancel the run."""
         shelf = await self._hand_over(plan, options, request, awaited=True)
         try:
-            return await self._outcome(plan, shelf)
+            return await self._outcome(plan, shelf, {} if request.kind == "resume" else {**request.values})
         except asyncio.CancelledError:
             with suppress(WavetrailError, TimeoutError):
                 await asyncio.wait_for(self.acancel(shelf.run_id), 1)
@@ -198,7 +198,7 @@ class Temporal:
             await asyncio.wait_for(handle.result(), self.wait)
         return False
 
-    async def _outcome(self, plan: Plan, shelf: Shelf) -> Run:
+    async def _outcome(self, plan: Plan, shelf: Shelf, given: Json) -> Run:
         handle = await self._handle(shelf.run_id)
         watching = asyncio.create_task(self._warn_while_stuck(handle, shelf.run_id))
         try:
@@ -206,7 +206,9 @@ class Temporal:
                 last = await _last_answer(handle)
         finally:
             watching.cancel()
-        run: Run = await threads.awaited(endings.run_of, plan, Shelf(shelf.store, shelf.run_id, last["token"]), last)
+        run: Run = await threads.awaited(
+            endings.run_of, plan, Shelf(shelf.store, shelf.run_id, last["token"]), last, given
+        )
         return run
 
     async def _warn_while_stuck(self, handle: WorkflowHandle[Any, Any], run_id: str) -> None:

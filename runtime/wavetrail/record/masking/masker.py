@@ -58,11 +58,6 @@ class Masker:
         self._environment = environment.secrets(self.secrecy)
         self._indexes: tuple[Index, ...] = (self._environment,) if self._environment.spellings else ()
 
-    @property
-    def sought(self) -> int:
-        """Another name for `version`."""
-        return self.version
-
     # Learning secrets
 
     def learn(self, secret: str, level: Secrecy = Secrecy.SURE) -> str:
