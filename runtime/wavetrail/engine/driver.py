@@ -45,6 +45,7 @@ class Driver:
         self._tasks: list[Task] = []
         self._hook = options.on_node if is_top else None
         self._hook_failed = False
+        self._objects = frame.level.out.encoder.objects if is_top else None
 
     @property
     def state(self) -> State:
@@ -97,6 +98,9 @@ class Driver:
         if self._edits and self._edits[0][0] <= tasks[0].wave:
             tasks = self._take_edits(tasks)
         self._tasks, feed = tasks, self._frame.run.feed
+        if self._objects and self._objects.by_number:
+            with self._frame.level.out.lock:
+                self._objects.release_unused()
         while feed and not feed.is_wanted(self._host.wake):
             await self._wait()
         for turn in [*map(self._turn_of, tasks)]:

@@ -14,7 +14,9 @@ from wavetrail.engine.elsewhere import Workers
 from wavetrail.engine.frames import Failure, Frame, Paused, Shared
 from wavetrail.engine.hosts import Host
 from wavetrail.engine.options import Options
+from wavetrail.engine.pauses import prepare_pause
 from wavetrail.engine.reuse import Kept
+from wavetrail.engine.revival import code_of
 from wavetrail.engine.scheduler import Scheduler, Task
 from wavetrail.engine.stalls import unless_stalled
 from wavetrail.engine.state import State
@@ -84,6 +86,7 @@ class Execution:
             try:
                 await driver.run(due)
             except Paused as pause:
+                prepare_pause(recorder, code_of(plan))
                 asked = pause.questions.items()
                 accepts = {key: each["accepts"] for key, each in asked}
                 recorder.finish("paused", {key: each["question"] for key, each in asked}, accepts)

@@ -101,6 +101,7 @@ def resume(
             own.length = past.settled(record, redo=[node for node, each in _fan_outs(plan) if each in edit])
             replay = Replay(plan, past.lineage(store, own), options.max_waves, forking=False)
             values = Values(plan, own, edit, at_hand or {})
+            objects = values.with_saved_objects()
             wave = replay.next_to_run
             if why := _misfit(record["steps"][own.length :], record["graph"], plan):
                 raise replay.misfit(why)
@@ -120,6 +121,7 @@ def resume(
                 own.secrets,
                 (wave, values.edit, kept.edited.edits[-1].subgraphs if kept.edited else {}),
                 answers,
+                objects,
             )
             recorder = Recorder(
                 plan.name, plan.shape, {}, tags=options.tags, store=options.store, context=options.context,

@@ -42,6 +42,12 @@ class Values:
             self._restorers[stretch] = Restorer(stretch.secrets, code_of(self._plan))
         return self._restorers[stretch]
 
+    def with_saved_objects(self) -> Mapping[int, Any]:
+        """Restore the plain objects that the pause saved, as they are met. A fork cannot, since they have changed."""
+        own = self._own
+        self._restorers[own] = Restorer(own.secrets, code_of(self._plan), own.record.get("objects"))
+        return self._restorers[own].objects
+
     def of(self, value: Any, field: str, stretch: Stretch | None = None) -> Any:
         if MASK.search(field):
             raise RecordError(

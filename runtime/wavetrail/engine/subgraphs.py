@@ -91,6 +91,12 @@ def _private_fields(step: Step, plan: Plan) -> set[str]:
     return private
 
 
+def _has_parents_schema(step: Step, plan: Plan) -> bool:
+    """If so, the private attributes of the schema's instance go into the subgraph and come out again."""
+    outer = step.task.place.schema
+    return outer is not None and plan.schema is not None and outer.cls is plan.schema.cls
+
+
 def _first_state(step: Step, plan: Plan, state: State) -> State:
     node = step.task.place.node
     if node.reads:
@@ -99,7 +105,8 @@ def _first_state(step: Step, plan: Plan, state: State) -> State:
     if step.index is not None:
         state = state.apply([Write(ITEM, step.item)], {})[0]
     if plan.schema:
-        values = state.only(plan.schema.fields).values
+        own = [name for name in state.values if name != ITEM] if _has_parents_schema(step, plan) else []
+        values = state.only((*plan.schema.fields, *own)).values
         prepared = plan.schema.prepare(values)
         return State({f: values[f] if same(values.get(f, MISSING), new) else new for f, new in prepared.items()})
     return state
@@ -114,6 +121,8 @@ def _pass_out(step: Step, plan: Plan, driver: Driver) -> None:
     """Updates go on through the parent's reducers. Any other field takes the last value that it had inside."""
     place, outcome, last = step.task.place, step.outcome, driver.state.values
     private = _private_fields(step, plan)
+    if plan.schema and (place.node.into is not None or not _has_parents_schema(step, plan)):
+        private |= last.keys() - plan.schema.known  # The private attributes of its schema's instance.
     inner = [write for each in driver.outcomes for write in each.writes if write.field not in private]
     written = dict.fromkeys(write.field for write in inner)
     reads = (field for each in driver.outcomes for field in (*each.reads, *each.condition_reads))

@@ -292,6 +292,8 @@ class Snapshot(Summary):
     """What the questions from before the last resume accept, by their ids. A fork's answers are checked against it."""
     edits: list[Edit] = []
     results: list[Result] = []
+    objects: dict[str, Any] = {}
+    """The attributes of the plain objects that a pause saved, by their `$number`."""
     parent: Parent | None = None
     gaps: list[Gap] = []
     """A value that is not known stands as `{"$type": "unknown"}`."""

@@ -19,9 +19,11 @@ from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags, use_s
 from wavetrail.errors import RecordError
 from wavetrail.record import journal
 from wavetrail.record.answers import accepted_in
+from wavetrail.record.links import first_free_number
 from wavetrail.record.masking import mask_numbers
 from wavetrail.record.mirror import Mirror
 from wavetrail.record.remasking import relabelled
+from wavetrail.record.saving import saved_objects
 from wavetrail.record.scalars import clean
 from wavetrail.stores import Journal
 from wavetrail.telemetry import failures
@@ -40,6 +42,8 @@ class Earlier(NamedTuple):
     edit: tuple[int, Mapping[str, Any], Mapping[str, int | None]]
     """The unfinished wave, the edited fields, and the wave that each subgraph had reached."""
     answers: Mapping[str, Any]
+    objects: Mapping[int, Any]
+    """The plain objects that were restored, by number."""
 
 
 class Recorder:
@@ -74,9 +78,10 @@ class Recorder:
             out = self._out = Outlets(self.id, clean(name), source, start_ns, store, owned)
         if run_id and source == "wavetrail":  # A repeated request is told from a new one only by the record.
             out.keeper.rely()
-        if earlier:
-            numbers = mask_numbers(orjson.dumps([earlier.record, [*earlier.secrets]]))
-            out.masker.recall(earlier.secrets, max(numbers, default=0))
+        if earlier and out.encoder.objects:
+            recorded = orjson.dumps([earlier.record, [*earlier.secrets]])
+            out.masker.recall(earlier.secrets, max(mask_numbers(recorded), default=0))
+            out.encoder.objects.adopt(earlier.objects, first_free_number(recorded))
         out.masker.inherit(secrets)
         self._masked_for = out.masker.version
         if context is not None:
@@ -152,6 +157,15 @@ class Recorder:
         with self._out.lock:
             self._out.keeper.flush()
 
+    def save_objects(self) -> tuple[dict[str, Any], Mapping[str, str]]:
+        """Add the run's plain objects to its record. Gives the values that a resume would read, and their secrets."""
+        out = self._out
+        with out.lock:
+            if objects := saved_objects(out.encoder):
+                self._body["objects"] = objects
+            results = journal.Contents(out.keeper.entries).results()
+            return {"objects": {}, **self._body, "state": self.top.mirror.state, "results": results}, out.masker.secrets
+
     def finish(
         self, status: str, questions: Mapping[str, Any] | None = None, accepts: Mapping[str, Any] | None = None
     ) -> None:
@@ -208,6 +222,8 @@ class Recorder:
                 self.summary["tags"] = began["summary"]["tags"]
                 body |= began["body"]
                 state, graph = out.masker.again(state), relabelled(graph, out.masker.again)
+                if "objects" in body:
+                    body["objects"] = out.masker.again(body["objects"])
                 asked = {key: out.masker.again(question) for key, question in asked.items()}
             if asked:
                 body["questions"] = [{"id": key, **question} for key, question in asked.items()]
@@ -217,7 +233,7 @@ class Recorder:
             if resumable := journal.is_resumable(self.summary):
                 body["results"] = contents.results()
             self.snapshot = journal.assemble(self.summary, body, contents.steps)
-            out.keeper.finish(self.snapshot, resumable=resumable)
+            out.keeper.finish(self.snapshot, resumable=resumable, objects=body.get("objects"))
 
     def _close(self) -> None:
         out = self._out
