@@ -458,3 +458,22 @@ def test_setting_a_models_field_shows_as_that_change_alone():
     snapshot = Graph().add_node("edit", edit).run({"form": with_seen()}).snapshot
     (visit,) = walk(snapshot)
     assert [change.path for change in changes_of(visit)] == ["form.age", "form._seen"]
+
+
+@pytest.mark.parametrize("beside", [True, False], ids=["by a sibling", "earlier"])
+def test_a_run_that_could_not_pause_goes_on_once_the_field_is_edited(beside):
+    def make(state):
+        return {"made": threading.Lock()}
+
+    graph = Graph().add_node("make", make).add_node("ask", lambda s: {"answer": ask("go on?")})
+    graph = graph if beside else asking(make)
+    with pytest.raises(RunFailed, match="cannot pause") as raised:
+        graph.run()
+    paused = graph.resume(raised.value.run.id, edit={"made": None})
+    assert answered(graph, paused).state == {"made": None, "answer": "yes"}
+
+
+def test_a_value_that_the_paused_step_began_with_is_checked_though_a_sibling_replaced_it():
+    graph = asking(lambda s: {"made": threading.Lock()}).add_node("clear", lambda s: {"made": None})
+    with pytest.raises(RunFailed, match=r"cannot pause.*Field 'made' holds"):
+        graph.add_edge("make", "clear").run()

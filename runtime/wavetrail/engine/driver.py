@@ -32,6 +32,8 @@ class Driver:
         options, is_top = frame.run.options, frame.parent is None
         self.outcomes: list[Outcome] = []
         """A subgraph's committed outcomes, in order."""
+        self.replaced: dict[str, Any] = {}
+        """After a pause, the values that its wave began with and that finished steps have replaced."""
         self._frame, self._host = frame, host
         self._scheduler = scheduler
         self.stops = self._scheduler.stops
@@ -117,6 +119,8 @@ class Driver:
             elif step.error is not None:
                 raise Failure(step.explain(), step.error, step.task.place.node.name)
         if questions:
+            now = self.state.values
+            self.replaced = {f: old for f, old in tasks[0].state.values.items() if f not in now or old is not now[f]}
             raise Paused(questions)
 
     def _take_edits(self, tasks: list[Task]) -> list[Task]:

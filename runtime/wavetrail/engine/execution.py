@@ -86,7 +86,7 @@ class Execution:
             try:
                 await driver.run(due)
             except Paused as pause:
-                prepare_pause(recorder, code_of(plan))
+                prepare_pause(recorder, driver.replaced, code_of(plan))
                 asked = pause.questions.items()
                 accepts = {key: each["accepts"] for key, each in asked}
                 recorder.finish("paused", {key: each["question"] for key, each in asked}, accepts)

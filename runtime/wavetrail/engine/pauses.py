@@ -17,9 +17,12 @@ from wavetrail.record.restoring import Restorer, Unrestorable
 from wavetrail.telemetry.recorder import Recorder
 
 
-def prepare_pause(recorder: Recorder, code: Iterable[Any]) -> None:
-    """Save the run's plain objects, and check the rest. `code` is as for `Restorer`. Raises `Failure`."""
-    record, secrets = recorder.save_objects()
+def prepare_pause(recorder: Recorder, replaced: Mapping[str, Any], code: Iterable[Any]) -> None:
+    """Save the run's plain objects, and check the rest. Raises `Failure`.
+
+    `replaced` has what the paused wave began with and the state no longer holds. `code` is as for `Restorer`.
+    """
+    record, secrets = recorder.save_objects(replaced)
     restorer = Restorer(secrets, code, record["objects"])
     passed = {*_live_classes([record["input"], [edit["values"] for edit in record.get("edits", ())]])}
     handles: dict[str, Unrestorable] = {}
@@ -42,8 +45,11 @@ def prepare_pause(recorder: Recorder, code: Iterable[Any]) -> None:
 
 def _values(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     yield from record["state"].items()
+    yield from record["replaced"].items()
+    edited = {field for edit in record.get("edits", ()) for field in edit["values"]}
     for result in record["results"]:
-        yield from result["update"].items()
+        overruled = edited if "before_edit" in result else ()
+        yield from ((field, value) for field, value in result["update"].items() if field not in overruled)
 
 
 def _live_classes(document: Any) -> Iterator[str]:

@@ -271,7 +271,8 @@ def _kept(own: Stretch, wave: int, values: Values, answers: Mapping[str, Any]) -
     for result in results:
         if record["status"] in ("running", "crashed"):  # Its span died with the process.
             result.pop("span_id", None)
-        update = {field: values.of(value, field) for field, value in result["update"].items()}
+        edited = {field for each in values.earlier_edits[result.get("before_edit", len(edits)) :] for field in each}
+        update = {f: values.of(value, f, overruled=f in edited) for f, value in result["update"].items()}
         kept.finished[result["address"]] = Finished(result, update)
     for step in kept.unsettled:
         if step.get("errors") and step["status"] != "ok":

@@ -48,7 +48,8 @@ class Values:
         self._restorers[own] = Restorer(own.secrets, code_of(self._plan), own.record.get("objects"))
         return self._restorers[own].objects
 
-    def of(self, value: Any, field: str, stretch: Stretch | None = None) -> Any:
+    def of(self, value: Any, field: str, stretch: Stretch | None = None, *, overruled: bool = False) -> Any:
+        """A value that an earlier edit has `overruled` need not be restorable: that edit stands in for it."""
         if MASK.search(field):
             raise RecordError(
                 f"Run {self._own.record['id']} cannot go on: the name of a field, {field!r}, was masked. Keep secrets "
@@ -57,6 +58,8 @@ class Values:
         try:
             return self.restorer(stretch or self._own).restore(value)
         except Unrestorable as why:
+            if overruled and field not in self._at_hand:
+                return next(edit[field] for edit in reversed(self.earlier_edits) if field in edit)
             if field not in self._at_hand:
                 if self._missing is None:
                     raise self._refusal({field: str(why)}) from None
@@ -84,15 +87,18 @@ class Values:
         def recorded(version: Version) -> Any:
             return states[version.stretch][version.position][version.field]
 
-        real: dict[Any, Any] = {
-            version: self.of(recorded(version), version.field, version.stretch) for version in needed
-        }
+        def restored(version: Version) -> Any:
+            field = version.field
+            overruled = field in edit or (field in earlier and version == replay.wave_began_with.get(field))
+            return self.of(recorded(version), field, version.stretch, overruled=overruled)
+
+        real: dict[Any, Any] = {version: restored(version) for version in needed}
         if self._missing:
             raise self._refusal(self._missing)
         self._missing = None
         for field, version in replay.wave_began_with.items():
             # An edit stands in for a value that cannot be restored. It is the old value too only if it looks the same.
-            is_other = real[version] is self.edit.get(field) and not repeats.looks_like(
+            is_other = real[version] is (earlier | self.edit).get(field) and not repeats.looks_like(
                 recorded(version), field, real[version]
             )
             self.unedited[field] = decode(recorded(version)) if is_other else real[version]

@@ -157,14 +157,18 @@ class Recorder:
         with self._out.lock:
             self._out.keeper.flush()
 
-    def save_objects(self) -> tuple[dict[str, Any], Mapping[str, str]]:
-        """Add the run's plain objects to its record. Gives the values that a resume would read, and their secrets."""
+    def save_objects(self, replaced: Mapping[str, Any]) -> tuple[dict[str, Any], Mapping[str, str]]:
+        """Add the run's plain objects to its record. Gives the values that a resume would read, and their secrets.
+
+        `replaced` are earlier values of fields that it would read too.
+        """
         out = self._out
         with out.lock:
+            values = {"state": self.top.mirror.state, "replaced": self._encoded(replaced)}
             if objects := saved_objects(out.encoder):
                 self._body["objects"] = objects
             results = journal.Contents(out.keeper.entries).results()
-            return {"objects": {}, **self._body, "state": self.top.mirror.state, "results": results}, out.masker.secrets
+            return {"objects": {}, **self._body, **values, "results": results}, out.masker.secrets
 
     def finish(
         self, status: str, questions: Mapping[str, Any] | None = None, accepts: Mapping[str, Any] | None = None
