@@ -54,7 +54,7 @@ def class_name(cls: type) -> str:
 class Encoder:
     """Encodes values for one thread at a time."""
 
-    __slots__ = ("_cuts", "_deep", "_exact", "_inside", "_links", "_repeats", "_written", "masker", "objects")
+    __slots__ = ("_alive", "_cuts", "_deep", "_exact", "_inside", "_links", "_repeats", "_written", "masker", "objects")
 
     def __init__(self, masker: Masker, *, exact: bool = False, objects: PlainObjects | None = None) -> None:
         """With `exact` it adds all that restoring needs, and otherwise writes what a reader needs.
@@ -62,8 +62,10 @@ class Encoder:
         `objects` numbers the instances of plain classes.
         """
         self.masker, self._exact, self.objects = masker, exact, objects
-        self._written: dict[int, tuple[Any, Any]] | None = {} if exact else None
-        """Each part of the value with its JSON, by id. None where repeats are not marked."""
+        self._written: dict[int, Any] | None = {} if exact else None
+        """The JSON of each part of the value, by the part's id. None where repeats are not marked."""
+        self._alive: list[Any] = []
+        """Those parts. Some are temporary, and their ids must not be used again."""
         self._links: list[tuple[dict[str, Any], int]] = []
         """The JSON of each repeat, with the id of what it repeats."""
         self._inside: dict[int, Any] = {}
@@ -79,13 +81,13 @@ class Encoder:
             try:
                 encoded = self._any(value, self.masker.secrecy(name), 0)
                 if self._links and (written := self._written):
-                    write_links(encoded, [(link, written[of][1]) for link, of in self._links if of in written])
+                    write_links(encoded, [(link, written[of]) for link, of in self._links if of in written])
             except Exception:  # The stack ran out, or another thread resized a container.
                 return _live(value)
             finally:
                 self._inside.clear()
                 if self._written:
-                    self._written, self._links = {}, []
+                    self._written, self._alive, self._links = {}, [], []
                 if self._deep:
                     self._deep, self._repeats = {}, 0
             # A secret met late in the value may also stand earlier in it.
@@ -111,7 +113,8 @@ class Encoder:
         if (cls is dict or cls is list) and not value:
             encoded: Any = cls()
             if written is not None:
-                written[place] = value, encoded
+                written[place] = encoded
+                self._alive.append(value)
             return encoded
         if place in inside or (depth > _DEEP and (depth > MAX_DEPTH or self._met_too_often(value))):
             self._cuts += 1
@@ -137,7 +140,8 @@ class Encoder:
         if self._cuts == cuts:
             del inside[place]
         if written is not None:
-            written[place] = value, encoded
+            written[place] = encoded
+            self._alive.append(value)
         return encoded
 
     def _repeat(self, value: Any, level: Secrecy, depth: int) -> dict[str, Any]:
