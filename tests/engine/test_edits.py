@@ -156,3 +156,14 @@ def test_a_fork_does_not_hand_answers_or_results_to_other_items():
         graph.fork(run.id, step=1, edit={"names": ["bob", "cy"]})
     fork = graph.fork(run.id, step=0, edit={"names": ["ada", "bob", "cy"]}, answers=answers)
     assert [asked.question for asked in fork.questions] == ["cy"]
+
+
+@pytest.mark.parametrize("step", [0, 1])
+def test_a_fork_refuses_answers_for_items_that_its_parents_edit_had_moved(step):
+    graph = Graph().add_node("check", lambda s, name: (name, ask("Pay?")), each="names", into="out")
+    run = graph.run({"names": ["ada", "bob", "cy"]})
+    answers = {run.questions[1].id: True, run.questions[2].id: False}
+    assert graph.resume(run.id, edit={"names": ["bob", "cy"]}, answers=answers)["out"] == [("bob", True), ("cy", False)]
+    with pytest.raises(WavetrailError, match=r"resumed with an edit of 'names'.*no answers="):
+        graph.fork(run.id, step=step, answers=answers)
+    assert len(graph.fork(run.id, step=step).questions) == 2 - step

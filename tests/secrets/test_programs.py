@@ -105,3 +105,12 @@ def test_an_edit_or_an_answer_that_was_copied_from_the_record_is_refused():
     with pytest.raises(RecordError, match=r"holds \[masked:1\]"):
         graph.resume(paused.id, answers={paused.questions[0].id: copied["dsn"]})
     assert load(paused.id).status == "paused"
+
+
+def test_an_answered_questions_choices_lose_a_secret_that_is_recognised_later():
+    key = "Zq8Lm3Vx9Tb2Rk7Wp5"
+    graph = Graph().add_node("pick", lambda s: {"api_key": ask("Which?", choices=[key, "none"])})
+    run = graph.run()
+
+    assert graph.resume(run.id, answers={run.questions[0].id: key})["api_key"] == key
+    assert key not in load(run.id).snapshot.model_dump_json()

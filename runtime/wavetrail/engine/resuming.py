@@ -155,7 +155,9 @@ def fork(
         replay = Replay(plan, lineage, options.max_waves, forking=True)
         values = Values(plan, own, edit, {})
         values.fill(replay)
-        _check_items_stay(replay, values, [each for _, each in _fan_outs(plan)] if answers else ())
+        answered_lists = {each for _, each in _fan_outs(plan)} if answers else set()
+        _check_items_stay(replay, values, answered_lists)
+        _check_parents_items_stayed(own.record, replay.next_to_run, answered_lists)
         tags = decode_state(own.record.get("tags", {}))
     replay.preset.clear()  # They are in the fork's input.
     try:
@@ -250,6 +252,19 @@ def _check_items_stay(replay: Replay, values: Values, fields: Collection[str] = 
         if not same([*old[:count]], [*new[:count]]):
             fix = "Fork with no answers=, and it asks afresh" if field in fields else "Fork from its first item's step"
             raise RecordError(f"The edit of {field!r} changes items that have a result or an answer already. {fix}.")
+
+
+def _check_parents_items_stayed(record: Json, wave: int, fields: Collection[str]) -> None:
+    """Refuse a fork's answers if its parent edited one of the lists in `fields`, in `wave` or later.
+
+    The parent's questions then went by other positions than the fork's will, so an answer could reach another item.
+    """
+    for edit in record.get("edits", ()):
+        for field in edit["values"].keys() & fields if edit["wave"] >= wave else ():
+            raise RecordError(
+                f"Run {record['id']} was resumed with an edit of {field!r}, so its answers could reach other items in "
+                "a fork. Fork with no answers=, and it asks afresh."
+            )
 
 
 def _kept(own: Stretch, wave: int, values: Values, answers: Mapping[str, Any]) -> Kept:

@@ -36,6 +36,8 @@ def remask(masker: Masker, kind: bytes, entry: bytes) -> bytes:
     if kind == b"run":
         _parts(masker, parsed["summary"], "tags")
         _parts(masker, parsed["body"], "input", "answers")
+        for accepted in parsed["body"].get("accepted", {}).values():
+            _parts(masker, accepted, "choices")
         parsed["body"]["graph"] = relabelled(parsed["body"]["graph"], masker.again)
         for holder in [parsed["body"].get("parent") or {}, *parsed["body"].get("edits", ())]:
             _parts(masker, holder, "edit", "values")
