@@ -74,6 +74,10 @@ FAILS = Script(
         "papers": None,
         "forums": ["Some office networks block UDP, so keep HTTP/2 to fall back on."],
     },
+    sections=["Changing networks", "When UDP is blocked"],
+    reviews={  # Reached when the run is resumed with a search that works.
+        "A QUIC connection outlives a change of network. Some networks block UDP, so keep HTTP/2.": "Approved.",
+    },
 )
 
 SCRIPTS = (PASSES, STALLS, FAILS)
