@@ -18,7 +18,10 @@ _Q = r"""\\{0,7}["']"""
 _LINK = re.compile(
     rf"""(?P<rest>[\w-]{{0,32}}+)(?:
         (?:{_Q})?,?\s{{0,40}}(?:{_Q})?[Vv]alue(?:{_Q})?[:=]\ ?                 # name: DB_PASSWORD, value: …
-      | (?:{_Q}\]?)?(?P<sign>[ \t]{{0,16}}(?:=>|:=|=(?!=)|:(?!:|//))[ \t]{{0,16}})
+      | :\ [\w.\[\]| ]{{1,32}}\ =\ (?={_Q})                                    # password: str = "…"
+      | :\ (?P<block>[|>][+-]?\r?\n(?P<indent>\ {{1,40}}+))                    # A block of YAML.
+      | {_Q}:\ ?\r?\n\s{{0,40}}(?={_Q})                                        # JSON, on the next line.
+      | (?:{_Q}\]?|\*\*)?(?P<sign>[ \t]{{0,16}}(?:=>|:=|=(?!=)|:\*\*(?=\ )|:(?!:|//))[ \t]{{0,16}})
       | (?P<pair>{_Q},\ ?)(?=b?{_Q})                                           # ("Authorization", "…")
       | (?P<element>>)(?=[^<\n]{{1,256}}</)
       | (?P<space>\ (?P<verb>is:?\ )?)
@@ -26,7 +29,8 @@ _LINK = re.compile(
     re.VERBOSE,
 )
 _NAME_BEFORE = re.compile(r"[\w-]*+")  # It is matched on reversed text.
-_QUOTE = re.compile(r"""(?:[bruf](?=\\*["']))?(\\{0,7}["'])""")
+_QUOTE = re.compile(r"""(?:[bruf](?=\\*["']))?(?P<escapes>\\{0,7})(?P<quote>"{3}|'{3}|["'`])""")
+_AFTER_VALUE = re.compile(r"[\s,;)\]}]|$")
 
 # Without quotes, a value ends at white space. Punctuation ends it only where the text around it visibly goes on.
 _GOES_ON = r"""[;&,](?:\s|$|\\*["']|[\w.\[\] -]{1,32}=)|\\*["'`](?![\w!#$%*@^])|\\[nr](?:\W|$|[\w-]{1,64}[=:])|</"""
@@ -40,16 +44,17 @@ _WHOLE_LINE = re.compile(r"[^\r\n]+")
 _ELEMENT = re.compile(r"[^<\n]+")
 _SCHEME = re.compile(r"(?i)(?:basic|bearer|token|bot|api-?key|key|negotiate|ntlm) +(?=\S)")
 _USER = re.compile(rf"""\w{{0,32}}[(\[]{_Q}[^"'\n]{{0,128}}["'], ?(?=b?{_Q})""")
+_FLAT_LIST = re.compile(rf"\[\s{{0,40}}{_Q}[^\[\]]{{1,4096}}\]")
 _FLAT_DICT = re.compile(rf"\{{{_Q}[^{{}}\n]{{1,4096}}\}}")
 
 # What stands after a telling name and is no secret: a placeholder, an expression, or a sentence.
 PLACEHOLDER = re.compile(
     r"(?i:none|null|nil|undefined|true|false|str|string|bytes|int|bool|any|secretstr|required|optional|missing)[.;]?"
-    r"|[*.…•xX_?-]+|<[\w -]+>|\[(?i:masked|redacted|hidden|filtered)\]|\$\{.*|\$\(.*|\$[A-Z_]+|\{\{.*|%s"
+    r"|[*.…•_?-]+|[xX*.-]{3,}|<[\w -]+>|\[(?i:masked|redacted|hidden|filtered)\]|\$\{.*|\$\(.*|\$[A-Z_]+|\{\{.*|%s"
     r"|\{(?i:[\w.]*(pass|pw|key|token|secret|auth)[\w.!]*)?\}|%\(\w+\)s|[{\[(|>]+|[{\[(]\\*[\"'].*|[)\],]*(\s.*)?"
 )
 _CALL = re.compile(
-    r"""(?:[a-z_]\w*(?:\.\w+)*|(?:[A-Z][a-z]{2,})+\d?)[(\[](?:["'\s]|\*\*[a-z]|\d\]|[A-Za-z_.]*[()\[\],])"""
+    r"""(?:[a-z_]\w*(?:\.\w+)*|(?:[A-Z][a-z]{2,})+\d?)[(\[](?:["'\s]|\*\*[a-z]|\d\]|[A-Za-z_.]*[()\[\],=])"""
 )
 _EXPRESSION = re.compile(r"(?:[A-Z]?[a-z]++|[A-Z]\b|[_.:()\[\]{}])++")  # Such as the name of a type.
 _VARIABLE = re.compile(r"(?:[A-Za-z_]\w*\.)*([a-z_]+|[A-Z_]+)")
@@ -58,6 +63,8 @@ _COMMON_WORD = re.compile(
     r"(?i)(?:the|an?|your|this|it|if|is|was|must|should|can|cannot|please|enter|use|click|at|to|for|not?|only|too"
     r"|field|value|input|user|password|api|invalid|incorrect|wrong|required|optional|str|string)\b(?![-@!#$%*])"
 )
+_ABOUT_FLAG = re.compile(r"(?:to|or|and|is|flag|option|argument) [a-z-]")  # "Use --password to set it."
+_WORD_BEFORE = re.compile(r"[A-Za-z]{2} $")
 _PROSE = re.compile(r"[^\W\d_][^\W\d_A-Z]*+[,.]? +[^\W\d_]+\b(?![:=])")
 
 
@@ -91,6 +98,11 @@ class _Assignment:
         text, start, level = self.text, self.start, self._level_in_context()
         if level is Secrecy.COOKIE and (jar := _FLAT_DICT.match(text, start)):
             return jar.span()
+        if level is Secrecy.SURE and self._ends_in("s") and (several := _FLAT_LIST.match(text, start)):
+            return several.span()
+        if self.link["block"] and level >= Secrecy.SURE:
+            lines = re.compile(rf"[^\r\n]+(?:[\r\n]+{self.link['indent']}[^\r\n]+)*").match(text, start)
+            return lines.span() if lines else None
         if level is Secrecy.LOGIN and (user := _USER.match(text, start)):
             start, level = user.end(), Secrecy.SURE
         if not level or not (span := _quoted(text, start) or self._bare(start)):
@@ -99,7 +111,9 @@ class _Assignment:
         if scheme := _SCHEME.match(text, start, end):
             start = scheme.end()
         value = text[start:end]
-        if PLACEHOLDER.fullmatch(value) or (self.is_flag and value.startswith("--")):
+        if PLACEHOLDER.fullmatch(value) or (
+            self.is_flag and (value.startswith("--") or _ABOUT_FLAG.match(text, start))
+        ):
             return None
         if not (is_secret(value, level) or (self.in_query and len(value) >= _SHORTEST_IN_QUERY)):
             return None
@@ -114,7 +128,13 @@ class _Assignment:
         if link["space"] and not self.is_flag:
             if self.name == "PASSWORD" and self.text.startswith("'", self.start):  # SQL.
                 return level
-            return Secrecy.MAYBE if link["verb"] and level >= Secrecy.SURE else Secrecy.NONE
+            if level < Secrecy.SURE:
+                return Secrecy.NONE
+            if self.before.endswith("ENV "):  # A Dockerfile.
+                return level
+            return Secrecy.MAYBE if link["verb"] else Secrecy.WEAK
+        if self.name.lower() == "authorization" and _WORD_BEFORE.search(self.before):  # "Prior authorization: granted"
+            return level if _SCHEME.match(self.text, self.start) or ":" not in self.sign else Secrecy.MAYBE
         if link["pair"] and not self.is_flag:  # In a list, the next item may be only another name.
             bracket = self.before.rstrip("\\\"'b")[-1:]
             return {"(": level, "[": min(level, Secrecy.MAYBE)}.get(bracket, Secrecy.NONE)
@@ -176,19 +196,27 @@ class _Assignment:
 
 
 def _quoted(text: str, start: int) -> Span | None:
-    """What stands between the quote at `start` and its partner, which is escaped just as often."""
+    """What stands between the quote at `start` and its partner, which is escaped just as often and is not doubled."""
     if not (opening := _QUOTE.match(text, start)):
         return None
-    quote, escapes = opening[1][-1], len(opening[1]) - 1
-    at = opening.end()
-    while (at := text.find(quote, at, opening.end() + _LONGEST_JUDGED)) >= 0:
-        inside = text[opening.end() : at]
-        if "\n" in inside:
+    quote, start = opening["quote"], opening.end()
+    escapes, at = len(opening["escapes"]), start
+    while (at := text.find(quote, at, start + _LONGEST_JUDGED)) >= 0:
+        inside = text[start:at]
+        if (len(inside) - len(inside.rstrip("\\"))) % (2 * escapes + 2) != escapes:
+            at += 1
+        elif text.startswith(quote * 2, at):
+            at += 2
+        elif "\n" in inside and len(quote) == 1 and not _spans_lines(text, start, at):
             break
-        if (len(inside) - len(inside.rstrip("\\"))) % (2 * escapes + 2) == escapes:
-            return opening.end(), at - escapes
-        at += 1
+        else:
+            return start, at - escapes
     return None
+
+
+def _spans_lines(text: str, start: int, end: int) -> bool:
+    """Whether two quotes on different lines enclose a value, and not the code between two strings."""
+    return text[start] not in ")]}, \r\n" and text[end - 1] not in "([{=: " and bool(_AFTER_VALUE.match(text, end + 1))
 
 
 def _without_outer_brackets(value: str) -> str:

@@ -53,7 +53,8 @@ _NAMES: Final = tuple(
         (r"^(has|is|needs?|requires?|num)_\w+", Secrecy.NONE),
         (
             r"(next|prev|previous|page|paging|pagination|continuation|continue|cursor|scroll|sync|delta|resume|start"
-            r"|starting|idempotency|stop|eos|bos|pad|unk|sep|first|last)_?token",
+            r"|starting|idempotency|stop|eos|bos|pad|unk|sep|first|last|after|before|skip|max|min)"
+            r"_?token",
             Secrecy.NONE,
         ),
         (
@@ -65,7 +66,7 @@ _NAMES: Final = tuple(
             r"([a-z]*(password|passwd|passphrase|passcode|secret|api_?key)|credential|creds"
             r"|(secret|private|access|signing|encryption|subscription|master|account|auth|admin)_?key"
             r"|(api|access|refresh|auth|bearer|session|security|id|bot|private)_?token)s?"
-            r"(_(value|plain|confirm|confirmation|base|pem|prod|production|staging|dev|test|live|old|new|backup))?"
+            r"(_(value|string|plain|confirm|confirmation|base|pem|prod|production|staging|dev|test|live|old|new|backup))?"
             rf"|({_ACCOUNTS})_?(pass|pwd|pw)"
             r"|(^|proxy_|http_|x_|headers?_)authorization|auth(orization)?_header",
             Secrecy.SURE,
@@ -84,8 +85,11 @@ _DESCRIPTIVE = re.compile(
     r"|status|title|description|format|(min|max)_length|timeout|expir[a-z]+(_at|_in|_on)?|(created|updated)_at)$"
 )
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_VERDICT = re.compile(r"(?i)(yes|no|true|false|ok|pass(ed)?|fail(ed)?|first|second|final|\d{1,2})\.?|.* .* .*")
+_VERDICT = re.compile(
+    r"(?i)(yes|no|true|false|ok|pass(ed)?|fail(ed)?|partial|n/a|first|second|final|\d{1,3}|[\d.]+%)\.?|.* .* .*"
+)
 _LOGIN = re.compile(r"[^\s:]+:[^\s/]\S*")
+_PASSWORD = re.compile(r"(?i)(?:pass(?:word|wd|phrase)?|pwd)$")
 _FIELD_NAME = re.compile(r"[a-z_]+|[A-Z][a-z]+")
 
 
@@ -97,6 +101,8 @@ def _words(name: str) -> str:
 def secrecy(name: str) -> Secrecy:
     """What the built-in rules make of `name`, in any case style."""
     words = _words(name)
+    if name.isupper() and name.endswith("_PASS"):  # In a variable's name, it is short for password.
+        words = "pass"
     if any(stem in words for stem in STEMS):
         for pattern, level in _NAMES:
             if pattern.search(words):
@@ -146,11 +152,21 @@ def of_items(items: Sequence[Any], above: Secrecy, judge: Judge) -> list[Secrecy
                 levels[at + 1] = max(levels[at + 1], _of_flag(item, judge))
         elif type(item) in (tuple, list) and len(item) == 2:
             levels[at] = max(levels[at], Secrecy.PAIR)
-    # Outside a list of pairs, ["password", "email"] is more likely two names than a name and its value.
-    if len(items) == 2 and (above is Secrecy.PAIR or not _FIELD_NAME.fullmatch(_as_name(items[1]))):
+    if len(items) == 2 and (above is Secrecy.PAIR or not _are_two_names(items)):
         named = Secrecy.SURE if above is Secrecy.COOKIE else _of_label(items[0], judge)
         levels[1] = max(levels[1], named)
     return levels
+
+
+def _are_two_names(pair: Sequence[Any]) -> bool:
+    """Whether a lone pair lists two fields, as ["api_key", "query"] and ("password", "email") do.
+
+    A key is never a plain word, but a password may be, so after one only a well-known field counts as a name.
+    """
+    second = _as_name(pair[1])
+    if not _FIELD_NAME.fullmatch(second):
+        return False
+    return "_" in second or not _PASSWORD.search(_as_name(pair[0])[-16:]) or bool(_DESCRIPTIVE.search(second.lower()))
 
 
 def _as_name(key: Any) -> str:
