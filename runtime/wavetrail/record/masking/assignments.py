@@ -24,7 +24,7 @@ _LINK = re.compile(
       | (?:{_Q}\]?|\*\*)?(?P<sign>[ \t]{{0,16}}(?:=>|:=|=(?!=)|:\*\*(?=\ )|:(?!:|//))[ \t]{{0,16}})
       | (?P<pair>{_Q},\ ?)(?=b?{_Q})                                           # ("Authorization", "…")
       | (?P<element>>)(?=[^<\n]{{1,256}}</)
-      | (?P<space>\ (?P<verb>is:?\ )?)
+      | (?P<space>[\ \t](?P<verb>(?:for\ \S{{1,64}}\ )?is:?\ |(?:provided|given|used):\ )?)
     )""",
     re.VERBOSE,
 )
@@ -129,7 +129,7 @@ class _Assignment:
             if self.name == "PASSWORD" and self.text.startswith("'", self.start):  # SQL.
                 return level
             if level < Secrecy.SURE:
-                return Secrecy.NONE
+                return Secrecy.WEAK if link["verb"] else Secrecy.NONE
             if self.before.endswith("ENV "):  # A Dockerfile.
                 return level
             return Secrecy.MAYBE if link["verb"] else Secrecy.WEAK

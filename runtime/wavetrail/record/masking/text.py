@@ -68,6 +68,8 @@ _FINDERS: Final[tuple[tuple[tuple[str, ...], Finder], ...]] = (
         _shape(r"""(?:mysql\w{0,8} (?:\S{1,64} ){0,8}?-p|(?:sshpass|docker login) (?:\S{1,64} ){0,8}?-p ?)"""
                r"""["']?([^\s"']+)""", _is_given),
     ),
+    (("redis-cli ",), _shape(r"""redis-cli (?:\S{1,64} ){0,8}?-a ["']?([^\s"']+)""", _is_given)),
+    (("machine ",), _shape(r"machine \S{1,256}\s{1,16}login \S{1,64}\s{1,16}password (\S+)", _is_given)),  # .netrc
     (("identified by '",), _shape(r"[^']+'([^'\n]{1,256})'", _is_given)),
     (("bearer ",), _shape(r"[Bb]earer ([\w.~+/-]{8,}(?<!\.)=*)", is_credential)),
     (("basic ",), _shape(r"Basic ([A-Za-z0-9+/]{6,}=*)", _is_login)),
