@@ -1,6 +1,7 @@
 """A run that keeps meeting secrets masks them all, and does work in proportion to its length."""
 
 import json
+import shutil
 
 import jsonpatch
 import pytest
@@ -49,3 +50,22 @@ def test_the_bytes_that_are_searched_and_written_grow_with_the_run(cls, method, 
         return sum(sizes) / steps
 
     assert 0 < per_step(1000) < 2 * per_step(100)
+
+
+def test_a_run_that_crashed_before_its_journal_was_masked_again_ends_without_the_secret(tmp_path):
+    key, live, crashed = "Zq8Lm3Vx9Tb2Rk7Wp5", tmp_path / "live", tmp_path / "crashed"
+
+    def crash(state):
+        if not crashed.exists():
+            shutil.copytree(live, crashed)
+
+    graph = Graph().add_node("start", lambda s: None)
+    steps = [lambda s, n=n: {"password": f"Xk9vQ2mLp7Tz{n}"} for n in range(8)]  # They use up the searches.
+    steps += [lambda s: {"api_key": key}, crash]
+    for n, step in enumerate(steps):
+        graph.add_node(str(n), step).add_edge(str(n - 1) if n else "start", str(n))
+    run = graph.run({"note": f"see {key}", "text": "tide " * 100_000}, store=live)
+    assert key in load(run.id, store=crashed).state["note"]
+
+    assert graph.resume(run.id, store=crashed)["note"] == f"see {key}"
+    assert key not in load(run.id, store=crashed).snapshot.model_dump_json()

@@ -78,12 +78,13 @@ class Recorder:
             out = self._out = Outlets(self.id, clean(name), source, start_ns, store, owned)
         if run_id and source == "wavetrail":  # A repeated request is told from a new one only by the record.
             out.keeper.rely()
+        # Taken before the stored secrets are recalled, since a crashed run's journal may still hold some of them.
+        self._masked_for = out.masker.version
         if earlier and out.encoder.objects:
             recorded = orjson.dumps([earlier.record, [*earlier.secrets]])
             out.masker.recall(earlier.secrets, max(mask_numbers(recorded), default=0))
             out.encoder.objects.adopt(earlier.objects, first_free_number(recorded))
         out.masker.inherit(secrets)
-        self._masked_for = out.masker.version
         if context is not None:
             out.masker.learn_from(context)
         mirror = Mirror(out.encoder, state)
