@@ -20,7 +20,7 @@ from wavetrail import Graph
 from wavetrail.cli import main
 from wavetrail.engine.options import Options
 from wavetrail.insight.findings.finding import Kind
-from wavetrail.telemetry.attributes import particulars
+from wavetrail.otel.attributes import particulars
 from wavetrail.temporal import Temporal
 
 ROOT = Path(__file__).parent.parent
@@ -156,8 +156,8 @@ def test_the_reference_has_every_command_and_its_options(name):
 def test_the_reference_has_every_attribute_that_spans_are_given():
     package = Path(wavetrail.__file__).parent
     writers = [
-        package / "telemetry/attributes.py",
-        package / "telemetry/exporting/fitting.py",
+        package / "otel/attributes.py",
+        package / "otel/exporting/fitting.py",
         *package.glob("adapters/**/*.py"),
     ]
     source = "".join(path.read_text("utf-8") for path in writers)

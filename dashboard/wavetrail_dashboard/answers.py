@@ -26,9 +26,9 @@ from wavetrail.insight.across import across
 from wavetrail.insight.replay import heading, replay
 from wavetrail.insight.replay.comparison import comparison
 from wavetrail.insight.text import safe
+from wavetrail.otel.importing.jaeger import fetch, named_trace
 from wavetrail.record.models import Snapshot
 from wavetrail.record.states import States
-from wavetrail.telemetry.importing.jaeger import fetch, named_trace
 from wavetrail.viewer.export import to_html
 from wavetrail_dashboard.library import Library
 from wavetrail_dashboard.runner import Runner

@@ -16,7 +16,7 @@ _HOMES = {
     "ModelChoice": "graph.routers",
     "Plateau": "convergence",
     "Repeating": "convergence",
-    "Replace": "graph.parts",
+    "Replace": "state.writes",
     "Retry": "graph.policies",
     "Run": "run",
     "RunFailed": "errors",
@@ -25,13 +25,13 @@ _HOMES = {
     "Threshold": "graph.routers",
     "Unchanged": "convergence",
     "WavetrailError": "errors",
-    "ask": "engine.asking",
+    "ask": "engine.questions",
     "configure": "configuration",
     "current": "engine.current",
     "instrument": "adapters.registry",
     "laps": "adapters.plain",
     "load": "run",
-    "log_ids": "telemetry.logs",
+    "log_ids": "otel.logs",
     "node": "adapters.plain",
     "runs": "run",
     "workflow": "adapters.plain",
@@ -47,24 +47,24 @@ if TYPE_CHECKING:
     from wavetrail.convergence import Repeating as Repeating
     from wavetrail.convergence import Similar as Similar
     from wavetrail.convergence import Unchanged as Unchanged
-    from wavetrail.engine.asking import ask as ask
     from wavetrail.engine.current import current as current
     from wavetrail.engine.graph import Graph as Graph
+    from wavetrail.engine.questions import ask as ask
     from wavetrail.engine.streams import Event as Event
     from wavetrail.errors import GraphError as GraphError
     from wavetrail.errors import RunFailed as RunFailed
     from wavetrail.errors import RunStopped as RunStopped
     from wavetrail.errors import WavetrailError as WavetrailError
     from wavetrail.graph.parts import END as END
-    from wavetrail.graph.parts import Replace as Replace
     from wavetrail.graph.policies import Limit as Limit
     from wavetrail.graph.policies import Retry as Retry
     from wavetrail.graph.routers import ModelChoice as ModelChoice
     from wavetrail.graph.routers import Threshold as Threshold
+    from wavetrail.otel.logs import log_ids as log_ids
     from wavetrail.run import Run as Run
     from wavetrail.run import load as load
     from wavetrail.run import runs as runs
-    from wavetrail.telemetry.logs import log_ids as log_ids
+    from wavetrail.state.writes import Replace as Replace
 else:  # Hidden from type checkers, which would take `__getattr__` to mean that any misspelt name exists.
     __all__ = list(_HOMES)
 

@@ -11,9 +11,9 @@ from typing import Literal
 
 from wavetrail import settings
 from wavetrail.errors import WavetrailError
+from wavetrail.otel import logs, provider
 from wavetrail.settings import MaskRule
 from wavetrail.stores import open_store
-from wavetrail.telemetry import logs, provider
 
 
 def configure(

@@ -17,7 +17,7 @@ from wavetrail import Unchanged, instrument, load, runs
 from wavetrail.adapters import crewai as adapter
 from wavetrail.adapters.guard import Guard
 from wavetrail.adapters.watch import Watch, WatchedGraph, WatchedStep
-from wavetrail.telemetry.logs import log_ids
+from wavetrail.otel.logs import log_ids
 
 
 def kickoff(flow):

@@ -16,7 +16,7 @@ from tests.support.servers import free_ports
 from wavetrail import Graph, runs
 from wavetrail.cli.checks.diagnosis import port_mistake
 from wavetrail.cli.checks.endpoint import exposure
-from wavetrail.telemetry.provider import Destination
+from wavetrail.otel.provider import Destination
 
 SECRET = "hunter2"
 

@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExport
 from tests.support.deaths import every_step, exit_code, fork, left_behind, noting, seeded_deaths, survive, trials
 from tests.support.graphs import PATIENCE, async_run, nothing, sketch, statuses, sync_run
 from wavetrail import load, runs
-from wavetrail.engine import signals
+from wavetrail.engine import sigterm as signals
 
 SEEDS = range(*map(int, os.environ.get("SEEDS", "200:225").split(":")))
 

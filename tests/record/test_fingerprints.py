@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from wavetrail.record.fingerprints import Fingerprint
+from wavetrail.state.mutation import MutationDetector
 
 EDITS = {
     "an empty dict gains a key": lambda item: item.empty.update(a=1),
@@ -20,7 +20,7 @@ EDITS = {
 @pytest.mark.parametrize("at", [0, 1], ids=["first", "added"])
 def test_an_edit_at_any_depth_is_seen(edit, at):
     items = [SimpleNamespace(empty={}, counts={"a": 1, "seen": []}, pair=({"a": 0, "b": 0}, {1})) for _ in range(2)]
-    fingerprint = Fingerprint(items[:1])
+    fingerprint = MutationDetector(items[:1])
     fingerprint.extend(items[1:])
     assert fingerprint.intact()
     edit(items[at])
@@ -29,7 +29,7 @@ def test_an_edit_at_any_depth_is_seen(edit, at):
 
 def test_keeping_an_empty_part_counts_as_a_reference():
     value = [{"calls": []}]
-    fingerprint = Fingerprint(value)
+    fingerprint = MutationDetector(value)
     before = fingerprint.references()
     kept = value[0]["calls"]
     assert fingerprint.references() > before

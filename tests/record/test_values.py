@@ -11,7 +11,7 @@ import numpy as np
 import pydantic
 import pytest
 
-from wavetrail.record.values import copy, same
+from wavetrail.state.values import copy, same
 
 NOON = datetime(2026, 1, 2, 12, tzinfo=UTC)
 

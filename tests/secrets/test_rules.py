@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.graphs import recorded_state
 from wavetrail import Graph, ModelChoice, WavetrailError, ask, configure, load
-from wavetrail.telemetry import provider
+from wavetrail.otel import provider
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from tests.support.graphs import recorded_state
 from wavetrail import Graph, RunFailed, load
 from wavetrail.cli import main
-from wavetrail.telemetry import provider
+from wavetrail.otel import provider
 
 # Each has "zq" at both ends, so a search for that finds a secret that was masked only in part.
 PASSWORDS = ["zqOnlyLettersZq", "zq!9v#Q2$mLzq", "zqP@ss%w0rd^*zq", "zq(2026)~+/=zq", "zqé密码zq", "zqzq"]

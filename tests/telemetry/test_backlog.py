@@ -25,7 +25,7 @@ GRAPH = """
 FLOOD = """
     import tracemalloc
     from concurrent.futures import ThreadPoolExecutor
-    from wavetrail.telemetry.provider import tracer_provider
+    from wavetrail.otel.provider import tracer_provider
 
     def step(n):
         tracer.start_span("step", attributes={"text": str(n).ljust(100_000)}).end()
@@ -94,7 +94,7 @@ def test_a_prompt_backend_holds_a_flood_back_and_gets_all_of_it():
 @over_both_protocols
 def test_spans_outlast_an_outage(protocol):
     program = f"""{GRAPH}
-    from wavetrail.telemetry.provider import tracer_provider
+    from wavetrail.otel.provider import tracer_provider
     graph.run({{}})
     print([tracer_provider().force_flush() for _ in range(3)])
     """
@@ -108,7 +108,7 @@ def test_spans_outlast_an_outage(protocol):
 def test_a_child_forked_during_a_grpc_request_sends_its_spans():
     program = """
     import multiprocessing, time
-    from wavetrail.telemetry.provider import tracer_provider
+    from wavetrail.otel.provider import tracer_provider
 
     tracer = tracer_provider().get_tracer("test")
     for _ in range(4):

@@ -21,9 +21,9 @@ from wavetrail import GraphError, RunFailed, WavetrailError, ask, configure, loa
 from wavetrail import workflow as watched
 from wavetrail.cli import main
 from wavetrail.insight.replay import replay
+from wavetrail.otel.exporting.retracing import spans_of
+from wavetrail.otel.importing import runs_in
 from wavetrail.run import from_json
-from wavetrail.telemetry.exporting.retracing import spans_of
-from wavetrail.telemetry.importing import runs_in
 
 
 def otlp(spans):

@@ -85,7 +85,7 @@ def test_a_failed_run_shows_where_it_failed(jaeger, collector):
 def test_a_burst_of_spans_arrives_whole(protocol, jaeger, collector):
     # More spans than the SDK's own queue holds, and a batch larger than one gRPC request may be.
     program = """
-        from wavetrail.telemetry.provider import tracer_provider
+        from wavetrail.otel.provider import tracer_provider
 
         tracer = tracer_provider().get_tracer("test")
         with tracer.start_as_current_span("root") as root:

@@ -121,7 +121,7 @@ def test_nothing_is_loaded_or_measured_until_the_application_sets_a_provider():
     python("""
     import sys
     import wavetrail
-    from wavetrail.telemetry.metrics import for_run
+    from wavetrail.otel.metrics import for_run
 
     graph = wavetrail.Graph().add_node("a", lambda state: None)
     graph.run()

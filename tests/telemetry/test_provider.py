@@ -7,7 +7,7 @@ import pytest
 from tests.support.servers import free_ports, python
 from wavetrail import settings
 from wavetrail.errors import WavetrailError
-from wavetrail.telemetry.provider import Destination, destination
+from wavetrail.otel.provider import Destination, destination
 
 APPLICATION = """
     from opentelemetry import trace
@@ -166,7 +166,7 @@ def test_a_wrong_setting_is_refused_with_the_fix(choose, given, fix):
 def test_a_header_that_cannot_be_read_is_reported_without_its_value():
     [port] = free_ports(1)
     result = python(
-        "from wavetrail.telemetry.provider import tracer_provider; tracer_provider()",
+        "from wavetrail.otel.provider import tracer_provider; tracer_provider()",
         OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{port}",
         OTEL_EXPORTER_OTLP_HEADERS="Authorization: Bearer plum-4711",
     )

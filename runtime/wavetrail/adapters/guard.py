@@ -6,7 +6,7 @@ import traceback
 from pathlib import Path
 from types import TracebackType
 
-from wavetrail.telemetry.logs import logger
+from wavetrail.otel.logs import logger
 
 
 class Guard:

@@ -37,9 +37,9 @@ def variables(notes: str) -> dict[str, str]:
 def start() -> None:
     for module, (adapter, proof) in _ADAPTERS.items():
         register_post_import_hook(partial(_instrument, adapter, proof), module)
-    register_post_import_hook("wavetrail.telemetry.stand_in:install", "opentelemetry.trace")
-    register_post_import_hook(lambda provider: provider.stand_in(), "wavetrail.telemetry.provider")
-    register_post_import_hook(lambda keeping: keeping.listeners.append(_note), "wavetrail.telemetry.keeping")
+    register_post_import_hook("wavetrail.otel.stand_in:install", "opentelemetry.trace")
+    register_post_import_hook(lambda provider: provider.stand_in(), "wavetrail.otel.provider")
+    register_post_import_hook(lambda keeping: keeping.listeners.append(_note), "wavetrail.otel.keeping")
     atexit.register(_report)  # The first to be registered runs last, after the program's own exit handlers.
 
 
@@ -78,7 +78,7 @@ def _instrument(adapter: str, proof: str, _: ModuleType) -> None:
     try:
         import_module(f"{__package__}.{adapter}").instrument_all()
     except Exception as error:  # This runs inside the program's own import statement.
-        from wavetrail.telemetry.logs import logger
+        from wavetrail.otel.logs import logger
 
         logger.warning(
             "The %s adapter cannot start (%s: %s), so its workflows run unrecorded. Check the framework's version.",

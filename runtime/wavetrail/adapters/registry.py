@@ -13,7 +13,7 @@ from typing import Any, Final, TypeVar, cast
 
 from wavetrail.convergence import Converge, detectors
 from wavetrail.errors import WavetrailError
-from wavetrail.record.values import descends_from
+from wavetrail.state.values import descends_from
 
 T = TypeVar("T")
 

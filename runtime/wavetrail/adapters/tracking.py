@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from wavetrail.record.fingerprints import Fingerprint
-from wavetrail.record.mirror import Change
-from wavetrail.record.values import MISSING, SCALARS, Kind, attributes, kind_of
+from wavetrail.state.mutation import MutationDetector
+from wavetrail.state.values import MISSING, SCALARS, Kind, attributes, kind_of
+from wavetrail.state.writes import Change
 
 
 def fields_of(state: Any) -> Mapping[str, Any] | None:
@@ -33,8 +33,8 @@ class Tracker:
                 if value is not before:
                     seen[field] = value
                     found.append(Change(field, value))
-            elif type(before) is not Fingerprint or (added := before.growth(value)) is None or not before.intact():
-                seen[field] = Fingerprint(value)
+            elif type(before) is not MutationDetector or (added := before.growth(value)) is None or not before.intact():
+                seen[field] = MutationDetector(value)
                 found.append(Change(field, value))
             elif added:
                 found.append(Change(field, value, len(before.top) if type(value) is list else None))

@@ -14,13 +14,14 @@ from typing import Any
 from wavetrail.adapters.tracking import Tracker
 from wavetrail.adapters.trail import Stay, Trail
 from wavetrail.convergence import Detector, first_reason, widest_window
-from wavetrail.record.mirror import Change, Mirror
+from wavetrail.otel.levels import Level
+from wavetrail.otel.recorder import Recorder
+from wavetrail.otel.steps import StepRecord
+from wavetrail.record.differ import StateDiffer
+from wavetrail.record.exceptions import message_of
 from wavetrail.record.scalars import clean
-from wavetrail.record.values import MISSING, copy
-from wavetrail.telemetry.failures import message_of
-from wavetrail.telemetry.levels import Level
-from wavetrail.telemetry.recorder import Recorder
-from wavetrail.telemetry.steps import StepRecord
+from wavetrail.state.values import MISSING, copy
+from wavetrail.state.writes import Change
 
 CANCELLATIONS = (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit, SystemExit)
 
@@ -245,7 +246,7 @@ class WatchedStep:
             record.entry["after"] = [cause.record.position for cause in ended]
             changes = changes if state is None else graph.tracker.changes(state, whole=whole)
             if unapplied:
-                record.entry["update"] = Mirror(graph.out.encoder, unapplied).state
+                record.entry["update"] = StateDiffer(graph.out.encoder, unapplied).state
             for node in leads_to or ():
                 if node is not None and graph.edge(self.node, node) is None:
                     graph._connect(node, [self], None)

@@ -65,10 +65,10 @@ def export(ref: str, kind: str | None, output: Path, otlp: bool) -> None:
 def _send(run: Run) -> None:
     from wavetrail import settings
     from wavetrail.insight.text import count, safe
+    from wavetrail.otel.exporting.retracing import spans_of
+    from wavetrail.otel.exporting.sending import send
+    from wavetrail.otel.provider import destination
     from wavetrail.stores import shown
-    from wavetrail.telemetry.exporting.retracing import spans_of
-    from wavetrail.telemetry.exporting.sending import send
-    from wavetrail.telemetry.provider import destination
 
     settings.update(otlp=settings.current().otlp or True)
     if (where := destination()) is None:

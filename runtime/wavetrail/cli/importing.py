@@ -12,8 +12,8 @@ from wavetrail.cli.options import chosen_store, command_line, store_option
 from wavetrail.errors import RecordError
 
 if TYPE_CHECKING:
+    from wavetrail.otel.importing import Imported
     from wavetrail.stores import Store
-    from wavetrail.telemetry.importing import Imported
 
 
 @click.command("import")
@@ -31,9 +31,9 @@ def import_trace(source: str, jaeger: str | None, as_json: bool) -> None:
     from wavetrail.cli.views.run import print_gaps
     from wavetrail.cli.views.terminal import Terminal, status, styled
     from wavetrail.insight.text import count
+    from wavetrail.otel.importing import runs_in
     from wavetrail.record.models import Summary
     from wavetrail.stores import open_store
-    from wavetrail.telemetry.importing import runs_in
 
     store, found = open_store(chosen_store()), runs_in(*_read(source, jaeger))
     kept = [(run.snapshot, _keep(store, run)) for run in found]
@@ -54,9 +54,9 @@ def import_trace(source: str, jaeger: str | None, as_json: bool) -> None:
 
 
 def _read(source: str, given: str | None) -> tuple[bytes, str]:
+    from wavetrail.otel.importing import jaeger
     from wavetrail.record.reading import read_file
     from wavetrail.record.sizes import MAX_BYTES
-    from wavetrail.telemetry.importing import jaeger
 
     if not os.path.exists(source) and (named := jaeger.named_trace(source)):
         trace_id, linked = named

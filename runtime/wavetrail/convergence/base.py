@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, TypeAlias
 
-from wavetrail.record.values import copy
+from wavetrail.state.values import copy
 
 State: TypeAlias = Mapping[str, Any]
 

@@ -15,7 +15,7 @@ from wavetrail.convergence.entries import gist
 from wavetrail.record import patches
 from wavetrail.record.encoding import Encoder
 from wavetrail.record.masking import Masker
-from wavetrail.record.values import Kind, kind_of, same
+from wavetrail.state.values import Kind, kind_of, same
 
 LOOK_BACK: Final = 2
 """An agent may go back and forth between two calls. Any further back, and rerunning its tests would be a stall."""

@@ -15,7 +15,7 @@ from numbers import Real
 from typing import Any, Final, NamedTuple
 
 from wavetrail.convergence.replies import answer_in, split_json, text_of
-from wavetrail.record.values import Kind, attributes, kind_of
+from wavetrail.state.values import Kind, attributes, kind_of
 
 _SCORE_KEYS: Final = ("score", "final_score", "overall_score", "rating", "grade")
 _SCALE_KEYS: Final = ("out_of", "max", "max_score", "scale")

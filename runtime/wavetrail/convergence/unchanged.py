@@ -8,7 +8,7 @@ from typing import Final
 
 from wavetrail.convergence.base import Detector, State, check_patience, field_list
 from wavetrail.record.live import holds_live
-from wavetrail.record.values import MISSING, SCALARS, same
+from wavetrail.state.values import MISSING, SCALARS, same
 
 LONGEST_CYCLE: Final = 16
 

@@ -10,27 +10,27 @@ from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.engine.instances import present, settle
-from wavetrail.engine.results import interpret
-from wavetrail.engine.state import State
-from wavetrail.engine.view import Narrow, View, Write, close
 from wavetrail.errors import RuleError
-from wavetrail.graph.parts import Reducer
-from wavetrail.graph.plan import Place
-from wavetrail.graph.schemas import Schema, suggestion
+from wavetrail.graph.plan import PlannedNode
 from wavetrail.graph.usage import declared_reads, declared_writes
-from wavetrail.record.values import MISSING, copy, interchangeable, same
+from wavetrail.state.schemas import Schema, suggestion
+from wavetrail.state.state import State
+from wavetrail.state.typed import present, settle
+from wavetrail.state.updates import interpret
+from wavetrail.state.values import MISSING, copy, interchangeable, same
+from wavetrail.state.view import Narrow, View, close
+from wavetrail.state.writes import Reducer, Write
 
 if TYPE_CHECKING:
-    from wavetrail.graph.validation import Validator
+    from wavetrail.state.validation import Validator
 
 
-def lend(place: Place, state: State) -> tuple[Any, View]:
+def lend(planned: PlannedNode, state: State) -> tuple[Any, View]:
     """What to call a node or its fallback with, and the view behind that."""
-    if (reads := place.node.reads) is None:
+    if (reads := planned.node.reads) is None:
         view = View(state)
-        return (view, view) if place.schema is None else _dressed(place.schema, view)
-    allowed = declared_reads(place.node)
+        return (view, view) if planned.schema is None else _dressed(planned.schema, view)
+    allowed = declared_reads(planned.node)
     part = state.only(allowed)
     if reads.validator:
         fix = "Put it in the input, write it in an earlier node, or give it a default."
@@ -38,16 +38,16 @@ def lend(place: Place, state: State) -> tuple[Any, View]:
         valid = reads.validator.whole(named, "what it reads", fix)
         coerced = [Write(field, new) for field, new in valid.items() if not same(new, part.values.get(field, MISSING))]
         part = part.apply(coerced, {})[0]
-    return _narrowed(place.schema, part, allowed)
+    return _narrowed(planned.schema, part, allowed)
 
 
-def lend_to_condition(place: Place, state: State) -> tuple[Any, View]:
+def lend_to_condition(planned: PlannedNode, state: State) -> tuple[Any, View]:
     """The same for a condition, which may read what its node reads or writes."""
-    if place.node.reads is None:
+    if planned.node.reads is None:
         view = View(state)
-        return (view, view) if place.schema is None else _dressed(place.schema, view)
-    allowed = (*declared_reads(place.node), *declared_writes(place.node))
-    return _narrowed(place.schema, state.only(allowed), allowed)
+        return (view, view) if planned.schema is None else _dressed(planned.schema, view)
+    allowed = (*declared_reads(planned.node), *declared_writes(planned.node))
+    return _narrowed(planned.schema, state.only(allowed), allowed)
 
 
 def _narrowed(schema: Schema | None, part: State, allowed: Iterable[str]) -> tuple[Any, View]:
@@ -59,29 +59,29 @@ def _dressed(schema: Schema | None, view: View) -> tuple[Any, View]:
 
 
 def collect(
-    place: Place, result: Any, given: Any, view: View, reducers: Mapping[str, Reducer]
+    planned: PlannedNode, result: Any, given: Any, view: View, reducers: Mapping[str, Reducer]
 ) -> tuple[list[str], list[Write]]:
     """The fields that a node read, and its checked writes."""
-    schema, state = place.schema, view._state
-    if schema is None and place.node.reads is place.node.writes is None:
+    schema, state = planned.schema, view._state
+    if schema is None and planned.node.reads is planned.node.writes is None:
         return interpret(result, view, state, reducers)
     if isinstance(view, Narrow) and view.refused:
         raise view.refused
     if schema and given is not view:
-        result = settle(schema, result, given, view, keeps_own=place.node.reads is place.node.writes is None)
+        result = settle(schema, result, given, view, keeps_own=planned.node.reads is planned.node.writes is None)
     reads, writes = interpret(result, view, state, reducers)
-    writes = check(place, writes, state)
+    writes = check(planned, writes, state)
     if writes and schema and schema.validator and schema.validator.rules:
-        writes = _obeying(place, schema, schema.validator, writes, view, reducers)
+        writes = _obeying(planned, schema, schema.validator, writes, view, reducers)
     return reads, writes
 
 
-def check(place: Place, writes: list[Write], state: State) -> list[Write]:
+def check(planned: PlannedNode, writes: list[Write], state: State) -> list[Write]:
     """Writes that were made for a node, by `into=` or by its subgraph. One field may have several."""
-    node, schema = place.node, place.schema
+    node, schema = planned.node, planned.schema
     if schema is None and node.writes is None:
         return writes
-    _check_names(place, writes, state)
+    _check_names(planned, writes, state)
     if node.reads is not None:
         state = state.only(declared_reads(node))
     if node.writes and node.writes.validator:
@@ -93,8 +93,8 @@ def check(place: Place, writes: list[Write], state: State) -> list[Write]:
     return writes
 
 
-def _check_names(place: Place, writes: list[Write], state: State) -> None:
-    node, schema = place.node, place.schema
+def _check_names(planned: PlannedNode, writes: list[Write], state: State) -> None:
+    node, schema = planned.node, planned.schema
     allowed = None if node.writes is None else declared_writes(node)
     for write in writes:
         field = write.field
@@ -117,9 +117,9 @@ def _validated(
     """`fed` has the fields whose updates for a reducer are validated here."""
     others = state.values | {write.field: write.value for write in writes if not write.fed}
     found = list(writes)
-    places = validator.places
+    nodes = validator.places
     # In the order of the class, as a validator expects the fields above its own to be done.
-    for _, at in sorted((places[write.field], at) for at, write in enumerate(writes) if write.field in places):
+    for _, at in sorted((nodes[write.field], at) for at, write in enumerate(writes) if write.field in nodes):
         write = writes[at]
         if write.value is not MISSING and (not write.fed or write.field in fed):
             write = found[at] = _valid(validator, write, state, others, partial=write.field == into)
@@ -142,10 +142,15 @@ def _valid(validator: Validator, write: Write, state: State, others: Mapping[str
 
 
 def _obeying(
-    place: Place, schema: Schema, validator: Validator, writes: list[Write], view: View, reducers: Mapping[str, Reducer]
+    planned: PlannedNode,
+    schema: Schema,
+    validator: Validator,
+    writes: list[Write],
+    view: View,
+    reducers: Mapping[str, Reducer],
 ) -> list[Write]:
     """Run the model's own validators on the state as the node leaves it. What they change, the node has written."""
-    from wavetrail.graph.validation import describe
+    from wavetrail.state.validation import describe
 
     for rule in validator.rules:
         if isinstance(view, Narrow):
@@ -165,7 +170,7 @@ def _obeying(
                 f"{schema.name}: {describe(error)}. Write values that {rule.__name__} accepts."
             ) from None
         if derived := interpret(settle(schema, result, given, seen, keeps_own=False), seen, seen._state, {})[1]:
-            _check_names(place, derived, view._state)
+            _check_names(planned, derived, view._state)
             changed = {write.field for write in derived}
             writes = [*(write for write in writes if write.field not in changed), *derived]
         close(seen)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from wavetrail.engine.hosts import Resolve
+    from wavetrail.engine.executors import Resolve
     from wavetrail.engine.steps import Step
     from wavetrail.graph.policies import Slots
 
@@ -28,7 +28,7 @@ trying: ContextVar[Attempt | None] = ContextVar("wavetrail_attempt", default=Non
 
 
 async def keep_trying(step: Step, resolve: Resolve) -> None:
-    node, entry, slots = step.task.place.node, step.record.entry, list(step.held)
+    node, entry, slots = step.task.planned.node, step.record.entry, list(step.held)
     while True:
         trying.set(attempt := Attempt(step, step.attempt))
         try:
@@ -57,7 +57,7 @@ async def keep_trying(step: Step, resolve: Resolve) -> None:
 
 
 async def _fall_back(step: Step, error: Exception, resolve: Resolve) -> None:
-    fallback = step.task.place.node.fallback
+    fallback = step.task.planned.node.fallback
     assert fallback is not None
     trying.set(Attempt(step, step.attempt))
     step.fell_back = True
@@ -99,7 +99,7 @@ async def _timed(step: Step, seconds: float, resolve: Resolve) -> None:
     deadline = time.monotonic() + seconds
     try:
         async with asyncio.timeout(seconds) as limit:
-            await step.call(step.task.place.node.fn, resolve)
+            await step.call(step.task.planned.node.fn, resolve)
     except TimeoutError:
         if not limit.expired():
             raise

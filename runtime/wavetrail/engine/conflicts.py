@@ -10,10 +10,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from wavetrail.engine.view import Write
 from wavetrail.errors import ConflictError, RuleError
-from wavetrail.graph.parts import Reducer
-from wavetrail.record.values import MISSING, same
+from wavetrail.state.values import MISSING, same
+from wavetrail.state.writes import Reducer, Write
 
 
 @dataclass(slots=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from wavetrail.engine.attempts import Attempt, trying
 from wavetrail.engine.frames import running
 from wavetrail.errors import WavetrailError
-from wavetrail.record.values import copy
+from wavetrail.state.values import copy
 
 if TYPE_CHECKING:
     from wavetrail.engine.steps import Step
@@ -19,7 +19,7 @@ class Current:
         attempt = trying.get()
         self._step = step
         self._attempt = attempt if attempt and attempt.step is step else Attempt(step, step.attempt)
-        self.node: str = step.task.place.node.name
+        self.node: str = step.task.planned.node.name
         self.wave: int = step.task.wave
         self.lap: int = step.task.lap
         self.attempt: int = self._attempt.number

@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wavetrail.engine.addresses import ItemId
-from wavetrail.engine.state import State
-from wavetrail.engine.view import Write
-from wavetrail.record.values import SCALARS, Kind, attributes, kind_of, same
+from wavetrail.state.state import State
+from wavetrail.state.values import SCALARS, Kind, attributes, kind_of, same
+from wavetrail.state.writes import Write
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,15 +10,15 @@ from wavetrail.errors import WavetrailError
 
 if TYPE_CHECKING:
     from wavetrail.engine.addresses import ItemId
+    from wavetrail.engine.executors import Host
     from wavetrail.engine.frames import Frame
-    from wavetrail.engine.hosts import Host
     from wavetrail.engine.options import Options
     from wavetrail.engine.scheduler import Task
     from wavetrail.engine.steps import Step
     from wavetrail.engine.streams import Feed
     from wavetrail.graph.plan import Plan
+    from wavetrail.otel.steps import StepRecord
     from wavetrail.run import Run
-    from wavetrail.telemetry.steps import StepRecord
 
 
 @dataclass(frozen=True, slots=True)

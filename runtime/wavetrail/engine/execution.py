@@ -8,30 +8,30 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from wavetrail.engine import signals
-from wavetrail.engine.driver import Driver
+from wavetrail.engine import sigterm
 from wavetrail.engine.elsewhere import Workers
+from wavetrail.engine.executors import Host
 from wavetrail.engine.frames import Failure, Frame, Paused, Shared
-from wavetrail.engine.hosts import Host
 from wavetrail.engine.options import Options
 from wavetrail.engine.pauses import prepare_pause
-from wavetrail.engine.reuse import Kept
-from wavetrail.engine.revival import code_of
+from wavetrail.engine.pending import Kept
+from wavetrail.engine.resume.restore import code_of
+from wavetrail.engine.runner import Driver
 from wavetrail.engine.scheduler import Scheduler, Task
 from wavetrail.engine.stalls import unless_stalled
-from wavetrail.engine.state import State
 from wavetrail.engine.streams import Feed
 from wavetrail.engine.subgraphs import run_inside
 from wavetrail.errors import RecordError, RunFailed
 from wavetrail.graph.checks import check_input
 from wavetrail.graph.plan import Plan
 from wavetrail.graph.policies import Slots
+from wavetrail.otel.recorder import Recorder
+from wavetrail.record.exceptions import without_own_frames
 from wavetrail.record.scalars import clean
-from wavetrail.record.values import copy
 from wavetrail.run import Run
+from wavetrail.state.state import State
+from wavetrail.state.values import copy
 from wavetrail.stores import Journal
-from wavetrail.telemetry.failures import without_own_frames
-from wavetrail.telemetry.recorder import Recorder
 
 
 class Beginning(NamedTuple):
@@ -69,11 +69,11 @@ class Execution:
     async def run(self, host: Host[Any], feed: Feed | None = None) -> Run:
         if isinstance(beginning := self._begin(), Run):
             return unless_stalled(beginning)
-        signals.watch(beginning.recorder)
+        sigterm.watch(beginning.recorder)
         try:
             return await self._drive(beginning, host, feed)
         finally:
-            signals.unwatch(beginning.recorder)
+            sigterm.unwatch(beginning.recorder)
 
     async def _drive(self, beginning: Beginning, host: Host[Any], feed: Feed | None) -> Run:
         plan, options = self._plan, self._options

@@ -11,14 +11,14 @@ if TYPE_CHECKING:
     from wavetrail.engine.edits import EditedWave
     from wavetrail.engine.elsewhere import Workers
     from wavetrail.engine.options import Options
-    from wavetrail.engine.reuse import Kept
+    from wavetrail.engine.pending import Kept
     from wavetrail.engine.steps import Step
     from wavetrail.engine.streams import Feed
-    from wavetrail.graph.parts import Reducer
     from wavetrail.graph.plan import Plan
     from wavetrail.graph.policies import Slots
-    from wavetrail.telemetry.levels import Level
-    from wavetrail.telemetry.recorder import Recorder
+    from wavetrail.otel.levels import Level
+    from wavetrail.otel.recorder import Recorder
+    from wavetrail.state.writes import Reducer
 
 running: ContextVar[Step | None] = ContextVar("wavetrail_step", default=None)
 

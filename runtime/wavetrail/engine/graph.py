@@ -6,11 +6,12 @@ from collections.abc import AsyncGenerator, Generator, Mapping
 from functools import partial
 from typing import Any, TypeAlias, Unpack
 
-from wavetrail.engine import resuming, streams
+from wavetrail.engine import streams
 from wavetrail.engine.elsewhere import Delegation, Request
 from wavetrail.engine.execution import Execution, checked_input, fresh
-from wavetrail.engine.hosts import AsyncHost, SyncHost, complete
+from wavetrail.engine.executors import AsyncHost, SyncHost, complete
 from wavetrail.engine.options import RunOptions, as_options, as_state
+from wavetrail.engine.resume import start as resuming
 from wavetrail.engine.streams import Event
 from wavetrail.errors import WavetrailError
 from wavetrail.graph.builder import Builder

@@ -15,9 +15,9 @@ from typing import Final, Protocol
 
 from wavetrail.engine.conflicts import Conflicts
 from wavetrail.engine.scheduler import Outcome, Scheduler, Task, Trigger
-from wavetrail.engine.view import Write
 from wavetrail.errors import RuleError
-from wavetrail.graph.plan import Place
+from wavetrail.graph.plan import PlannedNode
+from wavetrail.state.writes import Write
 
 HORIZON: Final = 256
 """How many waves ahead a step may run. It bounds the results that are held, and the cost of looking."""
@@ -39,7 +39,7 @@ class Lookahead:
     def failed_in(self, wave: int) -> None:
         self._last_wave = min(wave, self._last_wave)
 
-    def due(self, tasks: list[Task], begun: Mapping[tuple[Place, int], Begun], news_in: int) -> list[Task]:
+    def due(self, tasks: list[Task], begun: Mapping[tuple[PlannedNode, int], Begun], news_in: int) -> list[Task]:
         """`tasks` are those of the wave in hand. `begun` has all that has started and is not committed."""
         now = tasks[0].wave
         self._marks = {wave: mark for wave, mark in self._marks.items() if now < wave <= news_in}
@@ -48,11 +48,11 @@ class Lookahead:
         try:
             while tasks and tasks[0].wave < min(now + HORIZON, self._last_wave):
                 known = [
-                    (task, turn.outcomes if (turn := begun.get((task.place, task.wave))) else None) for task in tasks
+                    (task, turn.outcomes if (turn := begun.get((task.planned, task.wave))) else None) for task in tasks
                 ]
                 if tasks := shadow.go_on(known):
                     found += [
-                        task for task in tasks if task.place in shadow.free and (task.place, task.wave) not in begun
+                        task for task in tasks if task.planned in shadow.free and (task.planned, task.wave) not in begun
                     ]
                     self._marks[tasks[0].wave] = _Shadow(shadow), tasks
         except RuleError:  # The run will fail there, when it gets there.
@@ -69,7 +69,7 @@ class _Shadow(Scheduler):
     def __init__(self, source: Scheduler) -> None:
         self.__dict__.update(vars(source))
         self.news, self.stops, self.preset = [], [], []
-        self.free: set[Place] = set()
+        self.free: set[PlannedNode] = set()
         """The nodes of its latest wave that may start now."""
         self._blockers: dict[str, int] = dict(getattr(source, "_blockers", {}))
         """The nodes whose outcome is not known, with the earliest wave of each."""
@@ -83,10 +83,10 @@ class _Shadow(Scheduler):
         following = set(self._triggered)
         for task, outcomes in known:
             if outcomes is None:
-                self._blockers.setdefault(task.place.node.name, task.wave)
+                self._blockers.setdefault(task.planned.node.name, task.wave)
             else:
                 following.update(edge.target for edge in outcomes[-1].taken if edge.target is not None)
-        if all(self._is_in_doubt(self._plan.places[name]) for name in following):
+        if all(self._is_in_doubt(self._plan.nodes[name]) for name in following):
             return []  # As at the join of a wide fan-out, which is spared the cost of all those commits.
         for task, outcomes in known:
             for outcome in outcomes or ():
@@ -95,10 +95,8 @@ class _Shadow(Scheduler):
         return self.next_wave()
 
     def _end_finished_loops(self) -> None:
-        places = self._plan.places
-        while doubtful := [
-            n for n in self._triggered if self._is_in_doubt(places[n]) or self._awaits_verdict(places[n])
-        ]:
+        nodes = self._plan.nodes
+        while doubtful := [n for n in self._triggered if self._is_in_doubt(nodes[n]) or self._awaits_verdict(nodes[n])]:
             for name in doubtful:
                 del self._triggered[name]
                 self._blockers.setdefault(name, self._wave + 1)
@@ -106,36 +104,36 @@ class _Shadow(Scheduler):
             if stay.loop.members.isdisjoint(self._triggered) and stay.loop.members.isdisjoint(self._blockers):
                 self._end(stay, "exited")
 
-    def _laps_around(self, place: Place) -> tuple[str, ...]:
+    def _laps_around(self, planned: PlannedNode) -> tuple[str, ...]:
         """The heads that cannot run again before the node has."""
-        return tuple(o.head for o in place.loops if o in self._going and o.is_sealed and o is not place.heads)
+        return tuple(o.head for o in planned.loops if o in self._going and o.is_sealed and o is not planned.heads)
 
-    def _is_in_doubt(self, place: Place) -> bool:
-        heads = self._laps_around(place)
-        ancestors = self._plan.ancestors(place, heads)
+    def _is_in_doubt(self, planned: PlannedNode) -> bool:
+        heads = self._laps_around(planned)
+        ancestors = self._plan.ancestors(planned, heads)
         return any(name in ancestors and name not in heads for name in self._blockers)
 
-    def _awaits_verdict(self, place: Place) -> bool:
-        stay = self._going.get(place.heads) if place.heads else None
+    def _awaits_verdict(self, planned: PlannedNode) -> bool:
+        stay = self._going.get(planned.heads) if planned.heads else None
         detectors = stay.loop.rules.detectors if stay else ()
-        return any(self._may_change(place, each.looks_at(stay.fields), self._wave + 1) for each in detectors if stay)
+        return any(self._may_change(planned, each.looks_at(stay.fields), self._wave + 1) for each in detectors if stay)
 
-    def _start(self, place: Place) -> Task:
-        if place.needs is not None and not self._may_change(place, place.needs, self._wave):
-            self.free.add(place)
-        return super()._start(place)
+    def _start(self, planned: PlannedNode) -> Task:
+        if planned.needs is not None and not self._may_change(planned, planned.needs, self._wave):
+            self.free.add(planned)
+        return super()._start(planned)
 
-    def _may_change(self, place: Place, fields: Collection[str] | None, wave: int) -> bool:
+    def _may_change(self, planned: PlannedNode, fields: Collection[str] | None, wave: int) -> bool:
         """Whether a step that is not known could change one of `fields`, or any if that is None, before `wave` runs."""
         if fields is not None and not fields:
             return False
-        seen = {*self._laps_around(place), *self._held_by(place)}
+        seen = {*self._laps_around(planned), *self._held_by(planned)}
         todo = sorted((earliest, name) for name, earliest in self._blockers.items())
         while todo and todo[0][0] <= wave:
             earliest, name = heapq.heappop(todo)
             if name not in seen:
                 seen.add(name)
-                other = self._plan.places[name]
+                other = self._plan.nodes[name]
                 # A reset comes as its wave begins, so even the head's siblings see it.
                 writes = (
                     other.may_write if earliest < wave else frozenset(other.heads.rules.reset if other.heads else ())
@@ -146,9 +144,9 @@ class _Shadow(Scheduler):
                     heapq.heappush(todo, (earliest + 1, following))
         return False
 
-    def _held_by(self, place: Place) -> Collection[str]:
+    def _held_by(self, planned: PlannedNode) -> Collection[str]:
         """The joins that have been waiting for the node, as they have unless it has already run in this lap."""
-        stay = self._going.get(place.loops[-1]) if place.loops else None
-        if place.heads or self._last_waves.get(place, 0) >= (stay.lap_wave if stay else 1):
+        stay = self._going.get(planned.loops[-1]) if planned.loops else None
+        if planned.heads or self._last_waves.get(planned, 0) >= (stay.lap_wave if stay else 1):
             return ()
-        return self._plan.waiting_for(place)
+        return self._plan.waiting_for(planned)

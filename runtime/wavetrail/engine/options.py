@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypedDict
 from wavetrail.engine.elsewhere import Executor
 from wavetrail.errors import WavetrailError
 from wavetrail.graph.checks import takes
-from wavetrail.record.values import Kind, attributes, kind_of
+from wavetrail.state.values import Kind, attributes, kind_of
 from wavetrail.stores.base import is_run_id
 
 OnNode: TypeAlias = Callable[[int, str, dict[str, Any], dict[str, Any]], object]

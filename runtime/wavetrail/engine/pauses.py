@@ -12,9 +12,9 @@ from typing import Any
 
 from wavetrail.engine.frames import Failure
 from wavetrail.errors import RecordError
+from wavetrail.otel.recorder import Recorder
 from wavetrail.record.links import containers
 from wavetrail.record.restoring import Restorer, Unrestorable
-from wavetrail.telemetry.recorder import Recorder
 
 
 def prepare_pause(recorder: Recorder, replaced: Mapping[str, Any], code: Iterable[Any]) -> None:

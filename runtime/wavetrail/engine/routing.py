@@ -7,11 +7,11 @@ from inspect import isawaitable
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.engine import access
-from wavetrail.engine.view import close, fields_read
 from wavetrail.errors import RuleError
+from wavetrail.state.view import close, fields_read
 
 if TYPE_CHECKING:
-    from wavetrail.engine.hosts import Resolve
+    from wavetrail.engine.executors import Resolve
     from wavetrail.engine.scheduler import Outcome
     from wavetrail.engine.steps import Step
     from wavetrail.graph.parts import Edge, Routes
@@ -33,15 +33,15 @@ def choose(step: Step, routes: Routes, answer: Any) -> list[Edge]:
 
 async def decide(step: Step, outcome: Outcome, resolve: Resolve) -> None:
     """Complete `outcome` with the edges that hold on the state that its node saw, plus its own writes."""
-    place, state = step.task.place, step.task.so_far or step.task.state
-    taken, reads = [*outcome.taken], [*outcome.reads] if place.node.routes else []
-    for edge in place.edges:
+    planned, state = step.task.planned, step.task.so_far or step.task.state
+    taken, reads = [*outcome.taken], [*outcome.reads] if planned.node.routes else []
+    for edge in planned.edges:
         if edge.route is not None:
             continue
         if edge.cond is not None:
             if outcome.applied is None:
                 outcome.applied = state, *state.apply(outcome.writes, step.frame.reducers)
-            given, view = access.lend_to_condition(place, outcome.applied[1])
+            given, view = access.lend_to_condition(planned, outcome.applied[1])
             step.failed_edge = edge
             holds = edge.cond(given)
             if type(holds) is not bool:

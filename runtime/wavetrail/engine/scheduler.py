@@ -13,13 +13,12 @@ from operator import attrgetter
 from typing import Any
 
 from wavetrail.engine.conflicts import Conflicts
-from wavetrail.engine.state import State
-from wavetrail.engine.stays import Stay
-from wavetrail.engine.view import Write
+from wavetrail.engine.loop_run import Stay
 from wavetrail.errors import RuleError
-from wavetrail.graph.parts import Edge, Reducer
-from wavetrail.graph.plan import Loop, Place, Plan
-from wavetrail.record.mirror import Change
+from wavetrail.graph.parts import Edge
+from wavetrail.graph.plan import Loop, Plan, PlannedNode
+from wavetrail.state.state import State
+from wavetrail.state.writes import Change, Reducer, Write
 
 _FIELD = attrgetter("field")
 
@@ -28,7 +27,7 @@ _FIELD = attrgetter("field")
 class Task:
     """A step that is due."""
 
-    place: Place
+    planned: PlannedNode
     wave: int
     lap: int
     state: State
@@ -102,7 +101,7 @@ class Scheduler:
         """The nodes downstream of a loop that was stopped with nowhere to go."""
         self._lineage_by_node: dict[str, int] = {}
         self._conflicts = Conflicts(reducers)
-        self._last_waves: dict[Place, int] = {}
+        self._last_waves: dict[PlannedNode, int] = {}
         self._items_lineage = 0
 
     @property
@@ -118,9 +117,9 @@ class Scheduler:
             self._check_fuse(ready)
             self._wave += 1
         left = self.state.values  # No loop's record of its laps depends on whether another was reset first.
-        for place in ready:
-            if place.heads:
-                self._begin_lap(place.heads, left)
+        for planned in ready:
+            if planned.heads:
+                self._begin_lap(planned.heads, left)
         return [*map(self._start, ready)]
 
     def commit(self, task: Task, outcome: Outcome, *, last: bool = True) -> list[Change]:
@@ -133,18 +132,18 @@ class Scheduler:
         else:
             self.state, changes = self.state.apply(outcome.writes, self._reducers)
 
-        place, name, step, writes = task.place, task.place.node.name, self._steps, outcome.writes
+        planned, name, step, writes = task.planned, task.planned.node.name, self._steps, outcome.writes
         self._steps += 1
         ancestors = self._lineage_by_node.get(name, 0)
         for lineage in task.causes.values():
             ancestors |= lineage
-        if (into := place.node.into) is not None and into not in self._reducers:  # The items write it as one.
+        if (into := planned.node.into) is not None and into not in self._reducers:  # The items write it as one.
             whole = [Write(into, self._collected(into))] if last and writes else []
             writes = [*(write for write in writes if write.field != into), *whole]
         lineage = self._conflicts.note(name, ancestors, writes) | self._items_lineage
         self._items_lineage = 0 if last else lineage
 
-        for stay in self._stays_around(place):
+        for stay in self._stays_around(planned):
             stay.fields.update(outcome.reads, outcome.condition_reads, map(_FIELD, outcome.writes))
             stay.condition_reads.update(outcome.condition_reads)
             if outcome.answered:
@@ -159,8 +158,8 @@ class Scheduler:
             self._fire(edge, {step: lineage})
         if outcome.stop:
             self.stalled_loop = self.stalled_loop or outcome.stalled_loop
-            self._give_up(place, outcome.stop)
-        elif outcome.decided and not outcome.taken and len(place.edges) > 1:
+            self._give_up(planned, outcome.stop)
+        elif outcome.decided and not outcome.taken and len(planned.edges) > 1:
             self.stops.append(
                 f"no condition held on the edges out of {name!r}. Cover the missing case, or add an edge to END "
                 "if ending there is meant."
@@ -178,10 +177,10 @@ class Scheduler:
         self.preset = [(why, change) for why, change in self.preset if change.field not in values]
         self.preset += [("edit", Change(field, value)) for field, value in values.items()]
 
-    def _give_up(self, place: Place, why: str) -> None:
+    def _give_up(self, planned: PlannedNode, why: str) -> None:
         """Nothing downstream of the node runs any more."""
         self.stops.append(why)
-        self._cut_off |= self._plan.downstream(place)
+        self._cut_off |= self._plan.downstream(planned)
         self._triggered = {name: each for name, each in self._triggered.items() if name not in self._cut_off}
 
     def _fire(self, edge: Edge, causes: dict[int, int]) -> None:
@@ -192,21 +191,21 @@ class Scheduler:
                 trigger.fired.add(edge.index)
                 trigger.causes.update(causes)
 
-    def _ready(self) -> list[Place]:
+    def _ready(self) -> list[PlannedNode]:
         """The triggered nodes that nothing holds, once the loops that must stop have been stopped."""
-        places, cleared = self._plan.places, set()
+        nodes, cleared = self._plan.nodes, set()
         while True:
             self._end_finished_loops()
-            ready = [*map(places.__getitem__, self._triggered)]
+            ready = [*map(nodes.__getitem__, self._triggered)]
             if len(ready) > 1:
                 ready = sorted((p for p in ready if not (self._wave and self._is_held(p))), key=lambda p: p.order)
-            for place in ready:
-                if place.heads in self._going and place not in cleared:
-                    stay = self._going[place.heads]
+            for planned in ready:
+                if planned.heads in self._going and planned not in cleared:
+                    stay = self._going[planned.heads]
                     if reason := self._verdict(stay):
                         self._stop(stay, reason)
                         break  # That may free a join, or trigger a node that holds one.
-                    cleared.add(place)
+                    cleared.add(planned)
             else:
                 return ready
 
@@ -218,15 +217,17 @@ class Scheduler:
             if stay.loop.members.isdisjoint(self._triggered):
                 self._end(stay, "exited")
 
-    def _is_held(self, place: Place) -> bool:
-        name, triggered = place.node.name, self._triggered
-        if place.heads in self._going and any(n != name and n in place.heads.members for n in triggered):
+    def _is_held(self, planned: PlannedNode) -> bool:
+        name, triggered = planned.node.name, self._triggered
+        if planned.heads in self._going and any(n != name and n in planned.heads.members for n in triggered):
             return True  # The lap has yet to drain.
-        open_inlets = [inlet for inlet in place.inlets if inlet.index not in triggered[name].fired]
-        if not open_inlets or place.node.join == "any":
+        open_inlets = [edge_in for edge_in in planned.incoming if edge_in.index not in triggered[name].fired]
+        if not open_inlets or planned.node.join == "any":
             return False
-        going = tuple(loop.head for loop in place.loops if loop in self._going and loop is not place.heads)
-        return any(not triggered.keys().isdisjoint(self._plan.feeders(place, inlet, going)) for inlet in open_inlets)
+        going = tuple(loop.head for loop in planned.loops if loop in self._going and loop is not planned.heads)
+        return any(
+            not triggered.keys().isdisjoint(self._plan.feeders(planned, edge_in, going)) for edge_in in open_inlets
+        )
 
     def _stop(self, stay: Stay, reason: str) -> None:
         trigger = self._triggered.pop(stay.loop.head)
@@ -236,16 +237,16 @@ class Scheduler:
         if stay.loop.exit:
             self._fire(stay.loop.exit, trigger.causes | stay.tails)
         else:
-            self._give_up(self._plan.places[stay.loop.head], stay.why_stopped(reason))
+            self._give_up(self._plan.nodes[stay.loop.head], stay.why_stopped(reason))
 
     def _end(self, stay: Stay, reason: str) -> None:
         del self._going[stay.loop]
         self.news.append(LoopNews(stay, reason=reason))
 
-    def _check_fuse(self, ready: list[Place]) -> None:
+    def _check_fuse(self, ready: list[PlannedNode]) -> None:
         if self._max_waves is None:
-            for place in ready:
-                stay = self._going.get(place.heads) if place.heads else None
+            for planned in ready:
+                stay = self._going.get(planned.heads) if planned.heads else None
                 if stay and stay.blows_fuse:
                     self._end(stay, "fuse")
                     raise RuleError(
@@ -256,21 +257,21 @@ class Scheduler:
             going = list(self._going.values())
             for stay in going:
                 self._end(stay, "fuse")
-            due = ", ".join(repr(place.node.name) for place in ready[:5])
+            due = ", ".join(repr(planned.node.name) for planned in ready[:5])
             loops = "".join(f" {stay.why_fused()}" for stay in going)
             raise RuleError(
                 f"It has used its max_waves of {self._max_waves}, with {due} still to run.{loops} To allow more, "
                 "pass a larger max_waves= to run."
             )
 
-    def _start(self, place: Place) -> Task:
-        causes, lap = self._triggered.pop(place.node.name).causes, 1
-        self._last_waves[place] = self._wave
-        for stay in self._stays_around(place):
-            if stay.loop is place.heads:
+    def _start(self, planned: PlannedNode) -> Task:
+        causes, lap = self._triggered.pop(planned.node.name).causes, 1
+        self._last_waves[planned] = self._wave
+        for stay in self._stays_around(planned):
+            if stay.loop is planned.heads:
                 causes.update(stay.tails)
             stay.last_wave, lap = self._wave, stay.laps
-        return Task(place, self._wave, lap, self.state, causes)
+        return Task(planned, self._wave, lap, self.state, causes)
 
     def _begin_lap(self, loop: Loop, left: Mapping[str, Any]) -> None:
         if (stay := self._going.get(loop)) is None:
@@ -281,6 +282,6 @@ class Scheduler:
             self.preset += [("reset", change) for change in changes]
         self.news.append(LoopNews(stay, wave=self._wave))
 
-    def _stays_around(self, place: Place) -> Iterable[Stay]:
+    def _stays_around(self, planned: PlannedNode) -> Iterable[Stay]:
         """A loop that is entered at its side has no stay until its head runs."""
-        return filter(None, map(self._going.get, place.loops))
+        return filter(None, map(self._going.get, planned.loops))

@@ -14,26 +14,28 @@ from inspect import isawaitable
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.engine import access, reuse, threads
+from wavetrail.engine import access, threads
+from wavetrail.engine import pending as reuse
 from wavetrail.engine.addresses import ItemId
 from wavetrail.engine.attempts import keep_trying
 from wavetrail.engine.frames import Failure, Frame, Paused, running
 from wavetrail.engine.routing import choose, decide
 from wavetrail.engine.scheduler import Outcome, Task
-from wavetrail.engine.view import View, Write, close, fields_read
 from wavetrail.errors import RuleError
 from wavetrail.graph.builder import Builder
 from wavetrail.graph.plan import is_async
+from wavetrail.record.exceptions import message_of
 from wavetrail.record.scalars import clean
-from wavetrail.record.values import MISSING, copy
-from wavetrail.telemetry.failures import message_of
+from wavetrail.state.values import MISSING, copy
+from wavetrail.state.view import View, close, fields_read
+from wavetrail.state.writes import Write
 
 if TYPE_CHECKING:
-    from wavetrail.engine.hosts import Resolve
+    from wavetrail.engine.executors import Resolve
     from wavetrail.graph.parts import Edge
     from wavetrail.graph.policies import Slots
-    from wavetrail.record.mirror import Change
-    from wavetrail.telemetry.steps import StepRecord
+    from wavetrail.otel.steps import StepRecord
+    from wavetrail.state.writes import Change
 
 _FIELD, _INDEX = attrgetter("field"), attrgetter("index")
 
@@ -80,9 +82,9 @@ class Step:
 
     def start(self, *, on_callers_thread: bool) -> None:
         """A time limit needs an event loop, as do a wait for a worker and a subgraph that is to take up no thread."""
-        place = self.task.place
-        self.is_async = place.is_async or bool(
-            place.node.timeout or self.frame.run.workers or (place.inside and not on_callers_thread)
+        planned = self.task.planned
+        self.is_async = planned.is_async or bool(
+            planned.node.timeout or self.frame.run.workers or (planned.inside and not on_callers_thread)
         )
         self.on_callers_thread = on_callers_thread and not self.is_async
         if feed := self.frame.run.feed:
@@ -91,11 +93,11 @@ class Step:
     async def run(self, resolve: Resolve) -> None:
         running.set(self)
         self.record.make_current()
-        node = self.task.place.node
+        node = self.task.planned.node
         try:
             if node.each is not None and self.index is None:
                 self._do_without_items()
-            elif (workers := self.frame.run.workers) and self.task.place.inside is None:
+            elif (workers := self.frame.run.workers) and self.task.planned.inside is None:
                 return await workers.run(self)
             elif node.retry or node.timeout or node.fallback:
                 await keep_trying(self, resolve)
@@ -114,15 +116,15 @@ class Step:
 
     async def call(self, fn: Callable[..., Any], resolve: Resolve, error: Exception | None = None) -> None:
         """One attempt at the node, or with the `error` that it stands in for, its fallback."""
-        place, reducers = self.task.place, self.frame.reducers
-        outcome, node, self.asked = Outcome(), place.node, ()
-        given, view = access.lend(place, self.task.state)
+        planned, reducers = self.task.planned, self.frame.reducers
+        outcome, node, self.asked = Outcome(), planned.node, ()
+        given, view = access.lend(planned, self.task.state)
         self._view = view
         more = (error,) if error is not None else () if self.index is None else (copy(self.item),)
         try:
             if isinstance(fn, Builder):
                 result: Any = fn
-            elif self.is_async and not (place.is_async if error is None else is_async(fn)):
+            elif self.is_async and not (planned.is_async if error is None else is_async(fn)):
                 result = await threads.awaited(self._tracked(fn) if node.limit else fn, given, *more)
             else:
                 result = (self._tracked(fn) if node.limit else fn)(given, *more)
@@ -143,7 +145,7 @@ class Step:
             graph, result = result, None
         elif node.into is not None:
             gathered, result = [copy(result)], None
-        outcome.reads, outcome.writes = access.collect(place, result, given, view, reducers)
+        outcome.reads, outcome.writes = access.collect(planned, result, given, view, reducers)
         del result, given  # They may hold parts of what the view lent.
         close(view)
         self.outcome, self.ran_graph = outcome, graph is not None
@@ -170,11 +172,11 @@ class Step:
 
     def _gather(self, values: list[Any] | None) -> None:
         """Count `each` as read, and add `values` to `into`. The node's turn says which item starts that afresh."""
-        place, outcome = self.task.place, self.outcome
-        outcome.reads = [*dict.fromkeys([str(place.node.each), *outcome.reads])]
-        if (into := place.node.into) is not None:
+        planned, outcome = self.task.planned, self.outcome
+        outcome.reads = [*dict.fromkeys([str(planned.node.each), *outcome.reads])]
+        if (into := planned.node.into) is not None:
             write = Write(into, values, fed=self.index is not None or into in self.frame.reducers)
-            outcome.writes = [*outcome.writes, *access.check(place, [write], self.task.state)]
+            outcome.writes = [*outcome.writes, *access.check(planned, [write], self.task.state)]
 
     def fail(self, error: BaseException) -> None:
         self.error = _as_pause(error) or error
@@ -269,7 +271,7 @@ class Step:
 
     def explain(self) -> str:
         """Why it failed."""
-        error, name, wave = self.error, self.task.place.node.name, self.task.wave
+        error, name, wave = self.error, self.task.planned.node.name, self.task.wave
         assert error is not None
         who = f"Node {name!r}" + ("" if self.index is None else f" (item {self.index})")
         if self.inner_failure and self.inner_failure.cause is error:

@@ -12,8 +12,8 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from wavetrail.engine import signals
-from wavetrail.engine.hosts import AsyncHost, Host, SyncHost, complete
+from wavetrail.engine import sigterm
+from wavetrail.engine.executors import AsyncHost, Host, SyncHost, complete
 
 if TYPE_CHECKING:
     from wavetrail.engine.steps import Step
@@ -54,9 +54,9 @@ class Feed:
         item, outer = step.index, step.frame.parent
         while outer:
             item = outer.index if item is None else item
-            inside, outer = (outer.task.place.node.name, *inside), outer.frame.parent
+            inside, outer = (outer.task.planned.node.name, *inside), outer.frame.parent
         status = step.status if kind == "end" else "running"
-        event = Event(kind, step.task.place.node.name, step.task.wave, data, status, item, inside, step.attempt)
+        event = Event(kind, step.task.planned.node.name, step.task.wave, data, status, item, inside, step.attempt)
         if asyncio._get_running_loop() is self._loop:
             self._events.put_nowait(event)
         elif not self._loop.is_closed():
@@ -122,7 +122,7 @@ def stream(start: Start) -> Generator[Event | Run, None, None]:
             wait(feed.close())
 
     close = weakref.finalize(host, leave)  # Also at exit, while the loop's thread is still alive.
-    signals.watch()
+    sigterm.watch()
     try:
         while True:
             *events, news = wait(feed.all_so_far())
@@ -132,7 +132,7 @@ def stream(start: Start) -> Generator[Event | Run, None, None]:
             yield news
     finally:
         close()
-        signals.unwatch()
+        sigterm.unwatch()
     yield _raised(news)
 
 

@@ -6,18 +6,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.engine import access, reuse
-from wavetrail.engine.driver import Driver
+from wavetrail.engine import access
+from wavetrail.engine import pending as reuse
 from wavetrail.engine.edits import Edit
+from wavetrail.engine.executors import AsyncHost, Host, Resolve, SyncHost
 from wavetrail.engine.frames import Failure, Frame
-from wavetrail.engine.hosts import AsyncHost, Host, Resolve, SyncHost
+from wavetrail.engine.runner import Driver
 from wavetrail.engine.scheduler import Scheduler
-from wavetrail.engine.state import State
-from wavetrail.engine.view import Write
 from wavetrail.errors import RuleError
 from wavetrail.record.journal import MAX_NESTING
-from wavetrail.record.mirror import Change
-from wavetrail.record.values import MISSING, same
+from wavetrail.state.state import State
+from wavetrail.state.values import MISSING, same
+from wavetrail.state.writes import Change, Write
 
 if TYPE_CHECKING:
     from wavetrail.engine.steps import Step
@@ -31,12 +31,12 @@ _DEEPEST_ON_CALLERS_THREAD = 25
 
 
 async def run_inside(step: Step, graph: Builder, resolve: Resolve) -> None:
-    place, outer = step.task.place, step.frame
+    planned, outer = step.task.planned, step.frame
     if outer.depth >= MAX_NESTING:
         raise RuleError(f"its subgraph would be more than {MAX_NESTING} deep. Make sure that the recursion ends.")
-    declared = place.inside is not None and graph is place.node.fn
-    plan = place.inside if declared and place.inside else graph._plan()
-    if place.inside is None:
+    declared = planned.inside is not None and graph is planned.node.fn
+    plan = planned.inside if declared and planned.inside else graph._plan()
+    if planned.inside is None:
         step.release()  # The node itself has finished, and the steps inside may need its slots.
     state, edits = _beginning(step, plan)
     with outer.level.out.lock:
@@ -78,27 +78,27 @@ def _beginning(step: Step, plan: Plan) -> tuple[State, list[tuple[int, Edit]]]:
             step.before_edit, step.task = edit.number, replace(step.task, state=edited.state_before(edit.number))
             break
         seen = _first_state(step, plan, edited.state_before(edit.number + 1)).values
-        shared = frozenset() if step.task.place.node.into else edit.overrules - _private_fields(step, plan)
+        shared = frozenset() if step.task.planned.node.into else edit.overrules - _private_fields(step, plan)
         later.append((wave, replace(edit, values={f: seen[f] for f in edit.values if f in seen}, overrules=shared)))
     return _first_state(step, plan, start), later
 
 
 def _private_fields(step: Step, plan: Plan) -> set[str]:
     """The fields of a subgraph's state that do not pass out to its parent."""
-    place, private = step.task.place, {ITEM} if step.index is not None else set()
-    if plan.schema and place.schema and place.node.into is None:
-        private |= {*plan.schema.fields} - {*place.schema.fields}
+    planned, private = step.task.planned, {ITEM} if step.index is not None else set()
+    if plan.schema and planned.schema and planned.node.into is None:
+        private |= {*plan.schema.fields} - {*planned.schema.fields}
     return private
 
 
 def _has_parents_schema(step: Step, plan: Plan) -> bool:
     """If so, the private attributes of the schema's instance go into the subgraph and come out again."""
-    outer = step.task.place.schema
+    outer = step.task.planned.schema
     return outer is not None and plan.schema is not None and outer.cls is plan.schema.cls
 
 
 def _first_state(step: Step, plan: Plan, state: State) -> State:
-    node = step.task.place.node
+    node = step.task.planned.node
     if node.reads:
         state = state.only(node.reads.names)
     state = state.apply(step.outcome.writes, step.frame.reducers)[0]
@@ -119,21 +119,21 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Change]:
 
 def _pass_out(step: Step, plan: Plan, driver: Driver) -> None:
     """Updates go on through the parent's reducers. Any other field takes the last value that it had inside."""
-    place, outcome, last = step.task.place, step.outcome, driver.state.values
+    planned, outcome, last = step.task.planned, step.outcome, driver.state.values
     private = _private_fields(step, plan)
-    if plan.schema and (place.node.into is not None or not _has_parents_schema(step, plan)):
+    if plan.schema and (planned.node.into is not None or not _has_parents_schema(step, plan)):
         private |= last.keys() - plan.schema.known  # The private attributes of its schema's instance.
     inner = [write for each in driver.outcomes for write in each.writes if write.field not in private]
     written = dict.fromkeys(write.field for write in inner)
     reads = (field for each in driver.outcomes for field in (*each.reads, *each.condition_reads))
     outcome.reads = [*dict.fromkeys([*outcome.reads, *(field for field in reads if field in step.task.state.values)])]
-    if place.node.into is not None:
+    if planned.node.into is not None:
         outcome.gathered = {field: last[field] for field in written if field in last}
     else:
         writes = [write for write in inner if write.field in step.frame.reducers]
         writes += [Write(field, last.get(field, MISSING)) for field in written if field not in step.frame.reducers]
-        outcome.writes = [*outcome.writes, *access.check(place, writes, step.task.state)]
+        outcome.writes = [*outcome.writes, *access.check(planned, writes, step.task.state)]
     if any(each.answered for each in driver.outcomes):
         step.record.entry["answered"] = True
     if driver.stops:
-        outcome.stop = f"inside {place.node.name!r}, {driver.stops[0]}"
+        outcome.stop = f"inside {planned.node.name!r}, {driver.stops[0]}"

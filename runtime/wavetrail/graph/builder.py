@@ -9,10 +9,11 @@ from typing import Any, Literal, Self, TypeAlias
 from wavetrail.convergence import Converge, Unchanged, detectors
 from wavetrail.convergence.base import field_list
 from wavetrail.graph.checks import checked_plan
-from wavetrail.graph.parts import END, Declaration, Edge, End, LoopRules, Node, Reducer, Routes
+from wavetrail.graph.parts import END, Declaration, Edge, End, LoopRules, Node, Routes
 from wavetrail.graph.plan import Plan
 from wavetrail.graph.policies import Limit, Retry
-from wavetrail.graph.schemas import Fields, Schema
+from wavetrail.state.schemas import Fields, Schema
+from wavetrail.state.writes import Reducer
 
 Declared: TypeAlias = str | Iterable[str] | type | None
 """The names of fields, or a pydantic model that has them."""

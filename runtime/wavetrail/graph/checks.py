@@ -39,8 +39,8 @@ def checked_plan(declared: Declaration, around: tuple[Declaration, ...] = ()) ->
 
 def _subgraphs(plan: Plan, around: tuple[Declaration, ...]) -> Iterator[str]:
     """It also gives each subgraph's place its plan."""
-    for name, place in plan.places.items():
-        if (inner := place.node.subgraph) is None:
+    for name, planned in plan.nodes.items():
+        if (inner := planned.node.subgraph) is None:
             continue
         if inner in around:
             yield f"Node {name!r} is a graph that contains itself. To recurse, return the graph from a node."
@@ -48,7 +48,7 @@ def _subgraphs(plan: Plan, around: tuple[Declaration, ...]) -> Iterator[str]:
             yield f"Node {name!r} is a subgraph more than {MAX_NESTING} deep. Flatten some of them."
         else:
             try:
-                place.inside = checked_plan(inner, around)
+                planned.inside = checked_plan(inner, around)
             except GraphError as error:
                 yield from (f"In {name!r}: {fault}" for fault in error.faults)
 
@@ -73,7 +73,7 @@ def _unknown_names(declared: Declaration) -> Iterator[str]:
 
 def _unreachable(plan: Plan) -> Iterator[str]:
     reached = reach(plan.entries, plan.successors.__getitem__)
-    for name in plan.places:
+    for name in plan.nodes:
         if name not in reached:
             yield (
                 f"Node {name!r} cannot be reached from {', '.join(map(repr, plan.entries))}. "
@@ -83,14 +83,14 @@ def _unreachable(plan: Plan) -> Iterator[str]:
 
 def _loop_rules(declared: Declaration, plan: Plan) -> Iterator[str]:
     for head, rules in declared.loops.items():
-        if (place := plan.places.get(head)) is None:
+        if (planned := plan.nodes.get(head)) is None:
             continue
-        if not place.loops:
+        if not planned.loops:
             yield f"set_loop({head!r}): no edge leads back to it, so there is no loop. Add that edge."
-        elif place.heads is None:
-            loop = place.loops[-1]
+        elif planned.heads is None:
+            loop = planned.loops[-1]
             yield f"set_loop({head!r}): the loop {loop} starts at {loop.head!r}. Write set_loop({loop.head!r})."
-        elif rules.exit_to in place.heads.members:
+        elif rules.exit_to in planned.heads.members:
             yield (
                 f"exit_to of the loop at {head!r} is {rules.exit_to!r}, which leads back into that loop. Name a "
                 "node outside it. To start the loop again, go back to a node before its head."
@@ -101,13 +101,13 @@ def _endless_loops(declared: Declaration, plan: Plan) -> Iterator[str]:
     """A cycle of edges that have no conditions never ends by itself."""
     certain = {
         name: [
-            edge.target for edge in place.edges if not edge.cond and edge.route is None and edge.target in plan.places
+            edge.target for edge in planned.edges if not edge.cond and edge.route is None and edge.target in plan.nodes
         ]
-        for name, place in plan.places.items()
+        for name, planned in plan.nodes.items()
     }
     in_loops = [name for loop in plan.loops for name in loop.nodes]
     for cycle in find_loops(in_loops, certain).values():
-        around = [loop for loop in plan.places[cycle[0]].loops if loop.members.issuperset(cycle)]
+        around = [loop for loop in plan.nodes[cycle[0]].loops if loop.members.issuperset(cycle)]
         if around and around[-1].head not in declared.loops:
             yield (
                 f"The loop {around[-1]} can never end: its edges have no conditions. Give the edge back a "

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import TYPE_CHECKING, Any, Final, TypeAlias
+from typing import TYPE_CHECKING, Any, Final
 
 from wavetrail.convergence import Detector, Unchanged
 from wavetrail.graph.policies import Limit, Retry
-from wavetrail.graph.schemas import Fields, Schema
+from wavetrail.state.schemas import Fields, Schema
+from wavetrail.state.writes import Reducer
 
 if TYPE_CHECKING:
     from wavetrail.graph.plan import Plan
@@ -26,15 +27,6 @@ END: Final = End.END
 """The target of an edge that says that the run is meant to end there."""
 
 _BY_DEFAULT: Final = (Unchanged(),)
-
-Reducer: TypeAlias = Callable[[Any, Any], Any]
-
-
-@dataclass(frozen=True, slots=True)
-class Replace:
-    """An update that sets a field to `value`, past its reducer."""
-
-    value: Any
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,9 +9,9 @@ from typing import Any
 
 from wavetrail.graph.labels import label
 from wavetrail.graph.parts import END, Declaration, Edge, LoopRules, Node
-from wavetrail.graph.schemas import Schema
 from wavetrail.graph.walks import find_loops, reach
 from wavetrail.record.scalars import clean
+from wavetrail.state.schemas import Schema
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Loop:
 
 
 @dataclass(eq=False)
-class Place:
+class PlannedNode:
     """A node, and where it stands in the graph."""
 
     node: Node
@@ -45,7 +45,7 @@ class Place:
     """Its subgraph."""
     edges: list[Edge] = field(default_factory=list)
     """Those that the node itself may take."""
-    inlets: list[Edge] = field(default_factory=list)
+    incoming: list[Edge] = field(default_factory=list)
     """The edges into it, less those that start a new lap."""
     loops: list[Loop] = field(default_factory=list)
     """The loops around it, outermost first."""
@@ -72,11 +72,11 @@ class Plan:
         self.name = declared.name
         self.reducers = declared.reducers | (declared.schema.checking_reducers if declared.schema else {})
         self.schema = declared.schema
-        self.places = {
-            name: Place(node, order, is_async(node.fn), declared.schema)
+        self.nodes = {
+            name: PlannedNode(node, order, is_async(node.fn), declared.schema)
             for order, (name, node) in enumerate(declared.nodes.items())
         }
-        self._subgraphs = [(place, place.node.subgraph) for place in self.places.values() if place.node.subgraph]
+        self._subgraphs = [(planned, planned.node.subgraph) for planned in self.nodes.values() if planned.node.subgraph]
         self.edges = list(declared.edges)
         exits: dict[str, Edge] = {}
         for head, rules in declared.loops.items():
@@ -85,19 +85,19 @@ class Plan:
                 exits[head] = Edge(len(self.edges), head, target, is_exit=True)
                 self.edges.append(exits[head])
 
-        self.successors: dict[str, list[str]] = {name: [] for name in self.places}
+        self.successors: dict[str, list[str]] = {name: [] for name in self.nodes}
         for edge in self.edges:
-            if edge.source in self.places:
+            if edge.source in self.nodes:
                 if not edge.is_exit:
-                    self.places[edge.source].edges.append(edge)
-                if edge.target in self.places:
+                    self.nodes[edge.source].edges.append(edge)
+                if edge.target in self.nodes:
                     self.successors[edge.source].append(edge.target)
-                    self.places[edge.target].inlets.append(edge)
-        self._incoming = {name: list(place.inlets) for name, place in self.places.items()}
+                    self.nodes[edge.target].incoming.append(edge)
+        self._all_incoming = {name: list(planned.incoming) for name, planned in self.nodes.items()}
 
-        self.entries = [name for name in declared.entries if name in self.places]
+        self.entries = [name for name in declared.entries if name in self.nodes]
         if not self.entries:
-            self.entries = [name for name, edges in self._incoming.items() if not edges] or list(self.places)[:1]
+            self.entries = [name for name, edges in self._all_incoming.items() if not edges] or list(self.nodes)[:1]
 
         self.loops = [
             Loop(
@@ -112,79 +112,81 @@ class Plan:
             for head, nodes in find_loops(self.entries, self.successors).items()
         ]
         for loop in self.loops:
-            head_place = self.places[loop.head]
-            head_place.heads = loop
-            head_place.inlets = [edge for edge in head_place.inlets if edge.source not in loop.members]
+            head_node = self.nodes[loop.head]
+            head_node.heads = loop
+            head_node.incoming = [edge for edge in head_node.incoming if edge.source not in loop.members]
             for name in loop.nodes:
-                self.places[name].loops.append(loop)
+                self.nodes[name].loops.append(loop)
         self._feeders: dict[tuple[int, tuple[str, ...]], frozenset[str]] = {}
-        self._ancestors: dict[tuple[Place, tuple[str, ...]], set[str]] = {}
-        self._waiting_for: dict[Place, set[str]] = {}
-        self.has_declared_reads = any(place.node.reads for place in self.places.values())
+        self._ancestors: dict[tuple[PlannedNode, tuple[str, ...]], set[str]] = {}
+        self._waiting_for: dict[PlannedNode, set[str]] = {}
+        self.has_declared_reads = any(planned.node.reads for planned in self.nodes.values())
 
     def _is_sealed(self, nodes: list[str]) -> bool:
-        sources = {edge.source for name in nodes[1:] for edge in self._incoming[name]}
+        sources = {edge.source for name in nodes[1:] for edge in self._all_incoming[name]}
         return sources.issubset(nodes) and set(self.entries).isdisjoint(nodes[1:])
 
     def is_current(self) -> bool:
         """Whether no subgraph has been edited since this was made."""
-        for place, inner in self._subgraphs:
-            if inner.plan is None or inner.plan is not place.inside or not inner.plan.is_current():
+        for planned, inner in self._subgraphs:
+            if inner.plan is None or inner.plan is not planned.inside or not inner.plan.is_current():
                 return False
         return True
 
-    def feeders(self, place: Place, inlet: Edge, going: tuple[str, ...]) -> frozenset[str]:
+    def feeders(self, planned: PlannedNode, edge_in: Edge, going: tuple[str, ...]) -> frozenset[str]:
         """The nodes that can reach an inlet without starting a new lap of a loop around its node.
 
         `going` has the heads of those loops that are under way. To run one is a new lap, whichever edge led there.
         """
-        if (key := (inlet.index, going)) not in self._feeders:
-            around = {loop.head for loop in place.loops}
+        if (key := (edge_in.index, going)) not in self._feeders:
+            around = {loop.head for loop in planned.loops}
 
             def sources(name: str) -> list[str]:
-                edges = self.places[name].inlets if name in around else self._incoming[name]
+                edges = self.nodes[name].incoming if name in around else self._all_incoming[name]
                 return [] if name in going else [edge.source for edge in edges]
 
-            self._feeders[key] = frozenset(reach([inlet.source], sources) - {place.node.name, *going})
+            self._feeders[key] = frozenset(reach([edge_in.source], sources) - {planned.node.name, *going})
         return self._feeders[key]
 
-    def downstream(self, place: Place) -> set[str]:
+    def downstream(self, planned: PlannedNode) -> set[str]:
         """A node, and those that follow from it without a new lap of a loop around it."""
-        around = {loop.head: loop.members for loop in place.loops}
+        around = {loop.head: loop.members for loop in planned.loops}
         return reach(
-            [place.node.name], lambda name: (n for n in self.successors[name] if name not in around.get(n, ()))
+            [planned.node.name], lambda name: (n for n in self.successors[name] if name not in around.get(n, ()))
         )
 
-    def ancestors(self, place: Place, heads: tuple[str, ...]) -> set[str]:
+    def ancestors(self, planned: PlannedNode, heads: tuple[str, ...]) -> set[str]:
         """A node, and those that can reach it without going round the loops of `heads`."""
-        if (place, heads) not in self._ancestors:
+        if (planned, heads) not in self._ancestors:
 
             def sources(name: str) -> list[str]:
-                return [edge.source for edge in (self.places[name].inlets if name in heads else self._incoming[name])]
+                return [
+                    edge.source for edge in (self.nodes[name].incoming if name in heads else self._all_incoming[name])
+                ]
 
-            self._ancestors[place, heads] = reach([place.node.name], sources)
-        return self._ancestors[place, heads]
+            self._ancestors[planned, heads] = reach([planned.node.name], sources)
+        return self._ancestors[planned, heads]
 
-    def waiting_for(self, place: Place) -> set[str]:
+    def waiting_for(self, planned: PlannedNode) -> set[str]:
         """The nodes in a node's innermost loop that are sure to be held while it can still run in this lap."""
-        if place not in self._waiting_for:
-            after = self.downstream(place) if self._joins_always_wait else set()
-            self._waiting_for[place] = after & place.loops[-1].members if place.loops else after
-        return self._waiting_for[place]
+        if planned not in self._waiting_for:
+            after = self.downstream(planned) if self._joins_always_wait else set()
+            self._waiting_for[planned] = after & planned.loops[-1].members if planned.loops else after
+        return self._waiting_for[planned]
 
     @cached_property
     def _joins_always_wait(self) -> bool:
         return (
             all(loop.is_sealed for loop in self.loops)
-            and all(place.node.join == "all" for place in self.places.values())
-            and not any(self.places[name].inlets for name in self.entries)
+            and all(planned.node.join == "all" for planned in self.nodes.values())
+            and not any(self.nodes[name].incoming for name in self.entries)
         )
 
     @cached_property
     def shape(self) -> dict[str, Any]:
         """The graph as a snapshot has it: a `record.models.Shape`, as JSON."""
         return {
-            "nodes": [_node_shape(place) for place in self.places.values()],
+            "nodes": [_node_shape(planned) for planned in self.nodes.values()],
             "edges": [_edge_shape(edge) for edge in self.edges],
             "entries": [clean(name) for name in self.entries],
             "loops": [
@@ -200,11 +202,11 @@ class Plan:
         }
 
 
-def _node_shape(place: Place) -> dict[str, Any]:
-    named = {"name": clean(place.node.name)}
-    if place.inside:
-        return named | {"kind": "subgraph", "graph": place.inside.shape}
-    return named | {"kind": "router"} if place.node.routes else named
+def _node_shape(planned: PlannedNode) -> dict[str, Any]:
+    named = {"name": clean(planned.node.name)}
+    if planned.inside:
+        return named | {"kind": "subgraph", "graph": planned.inside.shape}
+    return named | {"kind": "router"} if planned.node.routes else named
 
 
 def _edge_shape(edge: Edge) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from wavetrail.convergence.replies import answer_in, member, split_json, text_of
 from wavetrail.convergence.scores import exact, read_score
 from wavetrail.errors import RuleError
 from wavetrail.graph.prompts import field_text, without_secrets
-from wavetrail.record.values import MISSING, attributes
+from wavetrail.state.values import MISSING, attributes
 
 _PLACEHOLDER: Final = re.compile(r"\{\{([^\W\d]\w*)\}\}|\{([^\W\d]\w*)\}")
 _LONGEST_QUOTE: Final = 200

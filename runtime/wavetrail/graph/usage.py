@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary
 
 from wavetrail.errors import GraphError
 from wavetrail.graph.parts import Declaration, Node
-from wavetrail.graph.plan import Place, Plan
-from wavetrail.graph.schemas import suggestion
+from wavetrail.graph.plan import Plan, PlannedNode
 from wavetrail.graph.walks import reach
+from wavetrail.state.schemas import suggestion
 
 _needs: WeakKeyDictionary[Plan, list[tuple[str, str]]] = WeakKeyDictionary()
 
@@ -67,49 +67,49 @@ def check_input(plan: Plan, state: Mapping[str, Any]) -> None:
 
 def _unsupplied(plan: Plan) -> Iterator[tuple[str, str]]:
     """Each node, with a field that it reads and that only the input can supply."""
-    places = plan.places.values()
-    anything = any(place.node.writes is None for place in places)
-    written = {field for place in places for field in declared_writes(place.node)}
-    for place in places:
+    nodes = plan.nodes.values()
+    anything = any(planned.node.writes is None for planned in nodes)
+    written = {field for planned in nodes for field in declared_writes(planned.node)}
+    for planned in nodes:
         wanted = []
-        for who, field in _wants(place):
+        for who, field in _wants(planned):
             if anything or field in written:
                 wanted.append((who, field))
             else:  # The usual case, which needs no walk of the graph.
                 yield who, field
-        for earlier in _earlier(plan, place) if wanted else ():
+        for earlier in _earlier(plan, planned) if wanted else ():
             if not (wanted := [(who, field) for who, field in wanted if not _may_write(earlier, field)]):
                 break
         yield from wanted
 
 
-def _wants(place: Place) -> Iterator[tuple[str, str]]:
-    node = place.node
+def _wants(planned: PlannedNode) -> Iterator[tuple[str, str]]:
+    node = planned.node
     optional: Collection[str] = node.reads.validator.optional if node.reads and node.reads.validator else ()
     for field in dict.fromkeys(declared_reads(node)):
         # Its reads also cover its conditions, so it may be the first to write one of them.
-        if field == node.each or not (field in optional or _writes_for_conditions(place, field)):
+        if field == node.each or not (field in optional or _writes_for_conditions(planned, field)):
             yield repr(node.name), field
-    if place.inside and place.inside.schema is None:
-        for who, field in _unsupplied(place.inside):
+    if planned.inside and planned.inside.schema is None:
+        for who, field in _unsupplied(planned.inside):
             if not (node.each and field == "item"):
                 yield f"{who} in {node.name!r}", field
 
 
-def _writes_for_conditions(place: Place, field: str) -> bool:
-    return any(edge.cond is not None for edge in place.edges) and _may_write(place, field)
+def _writes_for_conditions(planned: PlannedNode, field: str) -> bool:
+    return any(edge.cond is not None for edge in planned.edges) and _may_write(planned, field)
 
 
-def _may_write(place: Place, field: str) -> bool:
-    return place.node.writes is None or field in declared_writes(place.node)
+def _may_write(planned: PlannedNode, field: str) -> bool:
+    return planned.node.writes is None or field in declared_writes(planned.node)
 
 
-def _earlier(plan: Plan, place: Place) -> Iterator[Place]:
+def _earlier(plan: Plan, planned: PlannedNode) -> Iterator[PlannedNode]:
     """The nodes that may run in an earlier wave, nearest first. Waves are shared, so no edge need join the two."""
-    name = place.node.name
-    yield from (plan.places[edge.source] for edge in place.inlets)
-    if place.loops:
-        yield from plan.places.values()
-    elif place.inlets:
+    name = planned.node.name
+    yield from (plan.nodes[edge.source] for edge in planned.incoming)
+    if planned.loops:
+        yield from plan.nodes.values()
+    elif planned.incoming:
         around = reach(plan.entries, lambda other: () if other == name else plan.successors[other])
-        yield from (plan.places[other] for other in around - {name})
+        yield from (plan.nodes[other] for other in around - {name})

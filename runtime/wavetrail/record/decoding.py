@@ -16,12 +16,12 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any, Final
 
-from wavetrail.record import arrays, parts
 from wavetrail.record.classes import loaded_class
 from wavetrail.record.encoding import OBJECT_TAGS, SEEN_CLASSES
 from wavetrail.record.links import without_notes
 from wavetrail.record.scalars import SCALAR_TYPES, as_class, read_pandas_scalar, with_zone_notes
-from wavetrail.record.values import SCALARS, Kind, copy, descends_from, field_names, kind_of, per_class
+from wavetrail.state import arrays, parts
+from wavetrail.state.values import SCALARS, Kind, copy, descends_from, field_names, kind_of, per_class
 
 FindClass = Callable[[str], Any]
 

@@ -17,11 +17,12 @@ from weakref import WeakValueDictionary
 
 import orjson
 
-from wavetrail.record import arrays, parts, scalars
+from wavetrail.record import scalars
 from wavetrail.record.links import PlainObjects, as_repeat, write_links
 from wavetrail.record.masking import NAMING_ITEMS, Masker, Secrecy
 from wavetrail.record.scalars import SCALAR_TYPES, clean, is_json_key
-from wavetrail.record.values import Kind, attributes, descends_from, kind_of, per_class
+from wavetrail.state import arrays, parts
+from wavetrail.state.values import Kind, attributes, descends_from, kind_of, per_class
 
 MAX_DEPTH: Final = 100
 """Levels of JSON in one value. Deeper ones are cut, since orjson writes 254 and the deepest subgraph takes 100."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from wavetrail.record.encoding import Encoder
 from wavetrail.record.masking import Masker
-from wavetrail.record.values import MISSING, SCALARS
+from wavetrail.state.values import MISSING, SCALARS
 
 
 def holds_live(value: Any) -> bool:

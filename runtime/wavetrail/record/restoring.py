@@ -10,12 +10,12 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from wavetrail.record import parts
 from wavetrail.record.classes import SCRIPT_NAMES, Classes
 from wavetrail.record.decoding import COLLECTIONS, Unfit, rebuild
 from wavetrail.record.links import read_links
 from wavetrail.record.masking import MASK
 from wavetrail.record.scalars import SCALAR_TYPES
+from wavetrail.state import parts
 
 
 class Unrestorable(Exception):

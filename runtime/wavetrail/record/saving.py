@@ -11,7 +11,7 @@ from typing import Any
 from wavetrail.record.encoding import Encoder
 from wavetrail.record.links import PlainObjects, containers
 from wavetrail.record.masking import Masker
-from wavetrail.record.parts import members
+from wavetrail.state.parts import members
 
 
 def saved_objects(encoder: Encoder) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from typing import Any, Final, NamedTuple
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-from wavetrail.record.parts import descends_from, per_class
+from wavetrail.state.parts import descends_from, per_class
 
 
 class Scalar(NamedTuple):

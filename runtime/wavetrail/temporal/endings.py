@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from wavetrail.engine.past import kept_secrets
-from wavetrail.engine.repeats import secrets_given
-from wavetrail.engine.revival import code_of
+from wavetrail.engine.resume.history import kept_secrets
+from wavetrail.engine.resume.real_values import with_real_state
+from wavetrail.engine.resume.repeats import secrets_given
+from wavetrail.engine.resume.restore import code_of
 from wavetrail.engine.stalls import unless_stalled
-from wavetrail.engine.unmasking import with_real_state
 from wavetrail.errors import RunFailed, WavetrailError
 from wavetrail.graph.plan import Plan
 from wavetrail.record.scalars import clean

@@ -18,19 +18,20 @@ from temporalio.envconfig import ClientConfig
 from temporalio.exceptions import TemporalError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from wavetrail.engine import resuming, threads
+from wavetrail.engine import threads
 from wavetrail.engine.elsewhere import Request
 from wavetrail.engine.execution import checked_input
-from wavetrail.engine.hosts import SyncHost, complete
+from wavetrail.engine.executors import SyncHost, complete
 from wavetrail.engine.options import Options, RunOptions, as_options, as_state
+from wavetrail.engine.resume import start as resuming
 from wavetrail.errors import RecordError, RuleError, WavetrailError
 from wavetrail.graph.builder import Builder
 from wavetrail.graph.plan import Plan
 from wavetrail.graph.policies import is_seconds
+from wavetrail.otel.logs import logger
 from wavetrail.run import Run
 from wavetrail.stores import find, open_store
 from wavetrail.stores.base import has_owner
-from wavetrail.telemetry.logs import logger
 from wavetrail.temporal import endings
 from wavetrail.temporal.packing import Json, check_fields, pack, version_of
 from wavetrail.temporal.shipping import Shelf

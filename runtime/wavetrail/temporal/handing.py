@@ -21,10 +21,10 @@ from opentelemetry.trace import INVALID_SPAN
 from wavetrail.engine.addresses import ItemId
 from wavetrail.engine.execution import Beginning
 from wavetrail.engine.frames import Frame
-from wavetrail.engine.reuse import Kept, address
+from wavetrail.engine.pending import Kept, address
 from wavetrail.engine.scheduler import Task
 from wavetrail.engine.steps import Step
-from wavetrail.telemetry.steps import StepRecord
+from wavetrail.otel.steps import StepRecord
 from wavetrail.temporal import results, tape, tracing
 from wavetrail.temporal.packing import Json, Unpacker
 from wavetrail.temporal.shipping import Shelf, Shipper
@@ -59,16 +59,16 @@ class Handing:
         self._records: WeakSet[StepRecord] = WeakSet()
 
     def recorder_of(self, frame: Frame, task: Task, item: ItemId) -> Callable[..., StepRecord]:
-        def begin(*place: Any, **parts: Any) -> StepRecord:
+        def begin(*planned: Any, **parts: Any) -> StepRecord:
             if "span_id" in parts:
-                return frame.level.begin(*place, **parts)
+                return frame.level.begin(*planned, **parts)
             where = address(frame.parent, task, item, attempts=True)
             ticket = hashlib.sha256(f"{self._shelf.token}{where}".encode()).hexdigest()[:16]
             is_reused, earlier = "start_ns" in parts, self._earlier.get(ticket, {})
             if earlier:
                 parts.setdefault("start_ns", earlier["start_ns"])
-            self._records.add(record := frame.level.begin(*place, span_id=ticket, **parts))
-            if is_reused or task.place.inside or (task.place.node.each is not None and item is None):
+            self._records.add(record := frame.level.begin(*planned, span_id=ticket, **parts))
+            if is_reused or task.planned.inside or (task.planned.node.each is not None and item is None):
                 self._open_span(record, frame)
             return record
 
@@ -103,7 +103,7 @@ class Handing:
         path, item, within = [], None, step
         while True:
             task = within.task
-            path.append([task.place.node.name, task.wave, task.lap, within.index, within.attempt, within.item_id])
+            path.append([task.planned.node.name, task.wave, task.lap, within.index, within.attempt, within.item_id])
             if item is None and within.index is not None:
                 item = ship("its item", within.item)
             if within.frame.parent is None:

@@ -15,15 +15,15 @@ from typing import Any, TypeAlias
 
 import orjson
 
-from wavetrail.engine.revival import code_of
+from wavetrail.engine.resume.restore import code_of
 from wavetrail.errors import RuleError
 from wavetrail.graph.plan import Plan
 from wavetrail.record.classes import Classes
 from wavetrail.record.encoding import Encoder, class_name
+from wavetrail.record.exceptions import message_of, without_own_frames
 from wavetrail.record.masking import Masker, Secrecy
 from wavetrail.record.remasking import secrets_in_json
 from wavetrail.record.restoring import Restorer, Unrestorable
-from wavetrail.telemetry.failures import message_of, without_own_frames
 
 Json: TypeAlias = dict[str, Any]
 
@@ -144,8 +144,8 @@ def version_of(plan: Plan) -> str:
 
 def _outline(plan: Plan) -> list[Any]:
     nodes = [
-        [name, place.node.each, place.node.into, place.node.join, place.inside and _outline(place.inside)]
-        for name, place in plan.places.items()
+        [name, planned.node.each, planned.node.into, planned.node.join, planned.inside and _outline(planned.inside)]
+        for name, planned in plan.nodes.items()
     ]
     edges = [[edge.source, edge.target, edge.route, edge.cond is None, edge.is_exit] for edge in plan.edges]
     return [nodes, edges, plan.entries, sorted(plan.reducers)]

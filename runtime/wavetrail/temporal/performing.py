@@ -10,17 +10,17 @@ from typing import Any, cast
 
 from wavetrail import settings
 from wavetrail.engine.edits import Edit, EditedWave
+from wavetrail.engine.executors import SyncHost, complete
 from wavetrail.engine.frames import Frame, Shared
-from wavetrail.engine.hosts import SyncHost, complete
 from wavetrail.engine.options import Options
-from wavetrail.engine.reuse import Finished, Kept
+from wavetrail.engine.pending import Finished, Kept
 from wavetrail.engine.scheduler import Outcome, Task
-from wavetrail.engine.state import State
 from wavetrail.engine.steps import Step
 from wavetrail.engine.subgraphs import run_inside
 from wavetrail.graph.policies import Slots
+from wavetrail.otel.traces import secrets_of
 from wavetrail.record.masking import Masker
-from wavetrail.telemetry.traces import secrets_of
+from wavetrail.state.state import State
 from wavetrail.temporal import results, tracing
 from wavetrail.temporal.packing import Json
 from wavetrail.temporal.serving import Served
@@ -90,12 +90,12 @@ class Performance:
         plan, reducers, step = self._served.plan, dict[str, Any](), None
         for depth, (node, wave, lap, index, attempt, item_id) in enumerate(order["path"]):  # Outermost first.
             entry = {"node": node, "wave": wave, "span_id": self._ticket, "start_ns": time.time_ns()}
-            record, reducers, place = TapedRecord(tape, entry), reducers | plan.reducers, plan.places[node]
+            record, reducers, planned = TapedRecord(tape, entry), reducers | plan.reducers, plan.nodes[node]
             frame = Frame(run, plan, cast(Any, TapedLevel(tape, record)), reducers, state.values, step, step, depth)
-            task = Task(place, wave, lap, state, {})
+            task = Task(planned, wave, lap, state, {})
             step = Step(task, frame, cast(Any, record), [], None, Context(), Outcome(), set(), index, item, attempt)
             step.item_id = item_id
-            plan = place.inside or plan
+            plan = planned.inside or plan
         assert step is not None
         if edits:
             step.frame.edited = EditedWave(step.task.wave, State(edits[0]), [Edit(*each) for each in edits[1]])

@@ -8,9 +8,9 @@ from typing import Any
 from wavetrail.engine.frames import Failure, Paused
 from wavetrail.engine.scheduler import Outcome
 from wavetrail.engine.steps import Step
-from wavetrail.engine.view import Write
 from wavetrail.errors import RuleError
-from wavetrail.record.values import MISSING
+from wavetrail.state.values import MISSING
+from wavetrail.state.writes import Write
 from wavetrail.temporal.packing import Json, Unpacker, check_fields, pack, pack_error, secrets_in
 from wavetrail.temporal.tape import Tape
 

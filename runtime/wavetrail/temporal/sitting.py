@@ -13,11 +13,11 @@ import orjson
 from opentelemetry import context as otel_context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from wavetrail.engine import resuming
 from wavetrail.engine.elsewhere import Request
 from wavetrail.engine.execution import Beginning, Execution
-from wavetrail.engine.hosts import AsyncHost
+from wavetrail.engine.executors import AsyncHost
 from wavetrail.engine.options import Options
+from wavetrail.engine.resume import start as resuming
 from wavetrail.errors import RecordError, RunFailed, WavetrailError
 from wavetrail.graph.plan import Plan
 from wavetrail.record.masking import MASK

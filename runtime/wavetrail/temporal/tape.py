@@ -18,11 +18,12 @@ from opentelemetry import trace
 
 from wavetrail.engine.steps import Step
 from wavetrail.engine.subgraphs import differences
+from wavetrail.otel import logs
+from wavetrail.otel.levels import Level
+from wavetrail.otel.scope import OWNER_KEY
+from wavetrail.record import exceptions
 from wavetrail.record.masking import Masker
-from wavetrail.record.mirror import Change
-from wavetrail.telemetry import failures, logs
-from wavetrail.telemetry.levels import Level
-from wavetrail.telemetry.scope import OWNER_KEY
+from wavetrail.state.writes import Change
 from wavetrail.temporal import tracing
 from wavetrail.temporal.packing import Json, Unpacker, pack_error
 
@@ -104,7 +105,7 @@ def play(notes: list[list[Any]], step: Step, unpacker: Unpacker, flags: int) -> 
                 record.add_span(span)
             case ["failed", error]:
                 record.attempt_failed(unpacker.error(error))
-                record.entry["errors"][-1]["traceback"] = failures.safe_text(error["told"], record.masker)
+                record.entry["errors"][-1]["traceback"] = exceptions.safe_text(error["told"], record.masker)
             case ["open", shape, changes, declared]:
                 # The worker went by the state that the step saw, which the record may be behind or ahead of.
                 own = differences(step.frame.recorded, step.task.state.values) if record is step.record else []

@@ -14,9 +14,9 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import Tracer
 from opentelemetry.trace import Link, NonRecordingSpan, Span, SpanContext, TraceFlags
 
-from wavetrail.telemetry.provider import tracer_provider
-from wavetrail.telemetry.spans import tracer_of
-from wavetrail.telemetry.steps import StepRecord
+from wavetrail.otel.provider import tracer_provider
+from wavetrail.otel.spans import tracer_of
+from wavetrail.otel.steps import StepRecord
 
 
 def stand_in(trace_id: str, span_id: str, flags: int) -> Span:

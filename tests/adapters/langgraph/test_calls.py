@@ -14,7 +14,7 @@ from opentelemetry.trace import StatusCode
 import wavetrail
 from tests.support.langgraph import Scripted, agent, builder, drain, last_run, question, watched
 from tests.support.spans import collected
-from wavetrail.telemetry.logs import log_ids
+from wavetrail.otel.logs import log_ids
 
 WAYS = {
     "invoke": lambda app, given: app.invoke(given),

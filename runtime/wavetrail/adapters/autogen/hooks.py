@@ -32,7 +32,7 @@ from wavetrail.adapters.autogen.messages import task_messages
 from wavetrail.adapters.autogen.turns import Turn
 from wavetrail.adapters.guard import Guard
 from wavetrail.adapters.options import Options
-from wavetrail.telemetry.scope import OWNER_KEY
+from wavetrail.otel.scope import OWNER_KEY
 
 guard = Guard("AutoGen")
 

@@ -14,7 +14,7 @@ from wavetrail.adapters.crewai.shape import events_of, satisfying, shape_of
 from wavetrail.adapters.options import Options
 from wavetrail.adapters.tracking import fields_of
 from wavetrail.adapters.watch import Watch, WatchedStep
-from wavetrail.record.values import copy
+from wavetrail.state.values import copy
 
 
 class FlowRun:

@@ -20,12 +20,12 @@ from opentelemetry.trace import StatusCode
 
 from wavetrail import settings
 from wavetrail.adapters.guard import Guard
+from wavetrail.otel.outlets import Outlets
+from wavetrail.otel.scope import owner_in
+from wavetrail.otel.steps import StepRecord
+from wavetrail.record import exceptions
 from wavetrail.record.calls import shortened
 from wavetrail.record.encoding import Encoder
-from wavetrail.telemetry import failures
-from wavetrail.telemetry.outlets import Outlets
-from wavetrail.telemetry.scope import owner_in
-from wavetrail.telemetry.steps import StepRecord
 
 if TYPE_CHECKING:
     from wavetrail.adapters.langgraph.runs import GraphRun
@@ -47,7 +47,7 @@ class Call:
         self.values: dict[str, Any] = {}
         """Attributes that hold the user's data, which `capture="keys"` keeps out of spans."""
         self._out, self._step, self._kind = out, step, kind
-        self._name = failures.safe_text(name, out.masker)
+        self._name = exceptions.safe_text(name, out.masker)
         self._before = otel_context.get_current()
         parent: Any = self._before if owner_in(self._before) is step else step.otel_context()
         parent = otel_context.get_value(_AROUND_MODEL, parent) or parent  # What starts as a model streams is beside it.
@@ -79,7 +79,7 @@ class Call:
         problem = None
         if refusal is not None or (isinstance(error, Exception) and not isinstance(error, GraphBubbleUp)):
             cause = type(error).__name__ if error else "ToolException"
-            problem = failures.safe_text(f"{cause}: {failures.message_of(error) if error else refusal}", masker)
+            problem = exceptions.safe_text(f"{cause}: {exceptions.message_of(error) if error else refusal}", masker)
             span.set_attribute("error.type", cause)
             span.set_status(StatusCode.ERROR, problem if with_values else cause)
         span.end(end_ns)

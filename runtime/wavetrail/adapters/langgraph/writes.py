@@ -15,7 +15,7 @@ from langgraph.channels import BinaryOperatorAggregate, Topic
 from langgraph.channels.binop import _get_overwrite
 from langgraph.errors import EmptyChannelError
 
-from wavetrail.record.values import MISSING, copy
+from wavetrail.state.values import MISSING, copy
 
 Writes = dict[int, list[Any]]
 """What was written to one channel, by the position of the task in its wave."""

@@ -25,7 +25,7 @@ from wavetrail.adapters.llamaindex.state import Events, Store, data_of, event_fi
 from wavetrail.adapters.llamaindex.work import Mail, Work, current_work
 from wavetrail.adapters.options import Options
 from wavetrail.adapters.watch import CANCELLATIONS, Watch, WatchedStep
-from wavetrail.record.values import copy
+from wavetrail.state.values import copy
 
 
 class WatchedRun:

@@ -16,7 +16,7 @@ from workflows.events import DictLikeModel, Event, StopEvent
 
 from wavetrail.adapters.guard import Guard
 from wavetrail.adapters.llamaindex.work import current_work
-from wavetrail.record.values import MISSING, same
+from wavetrail.state.values import MISSING, same
 
 
 def data_of(model: BaseModel) -> dict[str, Any]:

@@ -15,8 +15,8 @@ from wavetrail.adapters.plain.ledger import Ledger, is_whole
 from wavetrail.adapters.plain.strands import Strand
 from wavetrail.adapters.plain.subjects import fields_now
 from wavetrail.adapters.watch import WatchedGraph, WatchedStep
-from wavetrail.record.mirror import Change
-from wavetrail.record.values import MISSING, same
+from wavetrail.state.values import MISSING, same
+from wavetrail.state.writes import Change
 
 
 class Entry:

@@ -22,9 +22,9 @@ from wavetrail.adapters.plain.body import Body
 from wavetrail.adapters.plain.strands import Place, Strand
 from wavetrail.adapters.plain.subjects import Subject, fields_now
 from wavetrail.adapters.watch import Watch
+from wavetrail.otel import logs
+from wavetrail.otel.scope import OWNER_KEY
 from wavetrail.record.journal import MAX_NESTING
-from wavetrail.telemetry import logs
-from wavetrail.telemetry.scope import OWNER_KEY
 
 guard = Guard("plain Python")
 

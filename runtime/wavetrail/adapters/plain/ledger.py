@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from wavetrail.adapters.plain.subjects import fields_now
 from wavetrail.adapters.tracking import Tracker
-from wavetrail.record.mirror import Change
-from wavetrail.record.values import MISSING, SCALARS
+from wavetrail.state.values import MISSING, SCALARS
+from wavetrail.state.writes import Change
 
 if TYPE_CHECKING:
     from wavetrail.adapters.plain.body import Entry

@@ -18,7 +18,7 @@ from wavetrail.adapters.trail import Stay
 from wavetrail.adapters.watch import WatchedStep
 from wavetrail.convergence import FUSE_LAPS, Converge, Detector, Unchanged, detectors, first_reason, widest_window
 from wavetrail.errors import WavetrailError
-from wavetrail.record.values import MISSING, copy
+from wavetrail.state.values import MISSING, copy
 
 _DEFAULT_DETECTOR: Final = Unchanged()
 _NOTE: Final = "laps()"

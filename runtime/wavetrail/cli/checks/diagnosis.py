@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from wavetrail.cli.checks import Check
 from wavetrail.cli.checks.variables import otlp_variable
-from wavetrail.telemetry.provider import Destination
+from wavetrail.otel.provider import Destination
 
 _SECONDS = 2.0
 _STATUS = re.compile(r"code: (?:StatusCode\.)?(\d{3}|[A-Z_]{4,})\b")

@@ -16,11 +16,11 @@ from wavetrail.cli.checks import Check, Section
 from wavetrail.cli.checks.diagnosis import diagnose, port_mistake
 from wavetrail.cli.checks.variables import otlp_variable
 from wavetrail.errors import WavetrailError
+from wavetrail.otel.exporting.sending import Sender
+from wavetrail.otel.ids import Ids
+from wavetrail.otel.provider import Destination, destination, resource
+from wavetrail.otel.scope import SCOPE
 from wavetrail.stores.base import without_password
-from wavetrail.telemetry.chance import Ids
-from wavetrail.telemetry.exporting.sending import Sender
-from wavetrail.telemetry.provider import Destination, destination, resource
-from wavetrail.telemetry.scope import SCOPE
 
 
 def examine(*, by_option: bool) -> Section:

@@ -14,7 +14,7 @@ from opentelemetry.sdk import environment_variables as sdk_variables
 from wavetrail import settings
 from wavetrail.cli.checks import Check, Section
 from wavetrail.errors import WavetrailError
-from wavetrail.telemetry.attributes import MAX_DIFF_BYTES
+from wavetrail.otel.attributes import MAX_DIFF_BYTES
 
 _OWN = ("WAVETRAIL_STORE", "WAVETRAIL_LOG", "WAVETRAIL_CAPTURE")
 _SAMPLERS = [f"{base}{rule}" for base in ("", "parentbased_") for rule in ("always_on", "always_off", "traceidratio")]

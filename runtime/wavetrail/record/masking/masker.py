@@ -20,7 +20,7 @@ from wavetrail.record.masking.names import Judge, Secrecy
 from wavetrail.record.masking.rules import compiled
 from wavetrail.record.masking.text import SHORTEST_SHAPE, secrets_in
 from wavetrail.record.scalars import is_json_key
-from wavetrail.record.values import Kind, attributes, kind_of
+from wavetrail.state.values import Kind, attributes, kind_of
 
 MASK: Final = re.compile(r"\[masked:\d+\]")
 # A record may come from anywhere, so a very long number is not believed.

@@ -1,0 +1,311 @@
+"""Begin a run from a record: resume it, fork it, or answer a request that has been made before.
+
+All that could be refused is checked before anything is written, so a refusal leaves the stored run as it was.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from wavetrail.engine.edits import Edit, EditedWave
+from wavetrail.engine.execution import Beginning, fresh
+from wavetrail.engine.options import Options
+from wavetrail.engine.pending import Finished, Kept
+from wavetrail.engine.resume import history, repeats, selection
+from wavetrail.engine.resume.history import Json, Segment
+from wavetrail.engine.resume.real_values import refuse_masks, with_real_state
+from wavetrail.engine.resume.replay import Replay, matching_edges
+from wavetrail.engine.resume.restore import Values, code_of
+from wavetrail.errors import RecordError, RunFailed, WavetrailError
+from wavetrail.graph.plan import Plan
+from wavetrail.otel.recorder import Earlier, Recorder
+from wavetrail.record.answers import check_answers
+from wavetrail.record.decoding import decode_state
+from wavetrail.record.journal import DAMAGE, fault_of, is_resumable
+from wavetrail.record.restoring import Unrestorable
+from wavetrail.record.scalars import clean
+from wavetrail.run import Run, from_json
+from wavetrail.state.state import State
+from wavetrail.state.values import copy, same
+from wavetrail.stores import Store, Taken, find, open_store
+from wavetrail.stores.base import has_owner
+
+
+def once(plan: Plan, values: dict[str, Any], given: Sequence[str], options: Options) -> Beginning | Run:
+    """Begin the run that `run_id=` names, unless it has been begun. `given` are the fields that the caller passed."""
+    assert options.run_id is not None
+    try:
+        return fresh(plan, values, options, open_store(options.store).begin(options.run_id))
+    except OSError:  # The Recorder knows what that means for this store.
+        return fresh(plan, values, options)
+    except Taken:
+        run = repeated(plan, values, given, options)
+    return _again(plan, run, values, options)
+
+
+def repeated(plan: Plan, values: Mapping[str, Any], given: Sequence[str], options: Options) -> Run:
+    """The stored run that `run_id=` names, if it was begun by a request like this one."""
+    run = _stored(str(options.run_id), options)
+    if run.name != clean(plan.name):
+        raise repeats.reused(run.id, f"is a run of {run.name!r}")
+    # A schema's defaults may be new each time, as ids and dates are.
+    repeats.check_values(run.id, run.snapshot.input, values, given if plan.schema else None)
+    return run
+
+
+def _stored(run_id: str, options: Options) -> Run:
+    """Not `load`, which would take an id for the start of another, or for a file's name."""
+    store = open_store(options.store)
+    if store.revision(run_id) is None:  # Its owner has yet to write.
+        raise has_owner(store, run_id) from None
+    return from_json(store.read(run_id), f"Run {run_id} in {store.location}")
+
+
+def _again(plan: Plan, run: Run, given: Mapping[str, Any], options: Options) -> Beginning | Run:
+    """What a repeated request gets. The secrets in a result are those that the request or the store still has."""
+    if run.status not in ("completed", "stopped", "paused", "failed"):
+        return resume(plan, run.id, {}, {}, options, given)
+    secrets = repeats.secrets_given(run.snapshot.input, given) | history.kept_secrets(open_store(options.store), run.id)
+    with_real_state(run, secrets, code_of(plan))
+    if run.status == "failed":
+        raise RunFailed(f"Run {run.id} has already failed. {run.error and run.error.message} To go on, resume it.", run)
+    return run
+
+
+def resume(
+    plan: Plan,
+    name: str,
+    edit: Mapping[str, Any],
+    answers: Mapping[str, Any],
+    options: Options,
+    at_hand: Mapping[str, Any] | None = None,
+) -> Beginning:
+    """`at_hand` has values for the fields that cannot be restored."""
+    store = open_store(options.store)
+    run_id = find(store, name)
+    check_same_id(options, run_id)
+    refuse_masks({**edit, **answers})
+    with _damage_named(store, run_id):
+        owned = store.take_over(run_id)
+        try:
+            own = history.read(store, run_id)
+            record = own.record
+            if not is_resumable(record):
+                raise RecordError(
+                    f"Run {run_id} is {record['status']}, so there is nothing to resume. It can be forked."
+                )
+            _check_asked(record, answers)
+            check_answers(record, answers)
+            own.length = history.settled(record, redo=[node for node, each in _fan_outs(plan) if each in edit])
+            replay = Replay(plan, history.lineage(store, own), options.max_waves, forking=False)
+            values = Values(plan, own, edit, at_hand or {})
+            objects = values.with_saved_objects()
+            wave = replay.next_to_run
+            if why := _misfit(record["steps"][own.length :], record["graph"], plan):
+                raise replay.misfit(why)
+            if record.get("stalled_loop") and any(each["wave"] > wave for each in record.get("edits", ())):
+                raise RecordError(
+                    f"Run {run_id} cannot go back to the stop of its loop at {record['stalled_loop']!r}, because it "
+                    f"was edited in a later wave. Fork it from step {own.length}, and give that edit again."
+                )
+            values.fill(replay)
+            _check_items_stay(replay, values)
+            kept = _kept(own, wave, values, answers)
+            earlier = Earlier(
+                record,
+                _refitted(own, plan),
+                own.states([own.length])[own.length],
+                [*selection.results_after_stall(own), *(each.result for each in kept.finished.values())],
+                own.secrets,
+                (wave, values.edit, kept.edited.edits[-1].subgraphs if kept.edited else {}),
+                answers,
+                objects,
+            )
+            recorder = Recorder(
+                plan.name, plan.shape, {}, tags=options.tags, store=options.store, context=options.context,
+                run_id=run_id, owned=owned, earlier=earlier,
+            )  # fmt: skip
+        except BaseException:
+            owned.abandon()
+            raise
+    return Beginning(recorder, replay, [*replay.due.values()], kept, owned)
+
+
+def check_same_id(options: Options, run_id: str) -> None:
+    if options.run_id not in (None, run_id):
+        raise WavetrailError(f"A resumed run keeps its id, {run_id}. To go on under another run_id=, fork it.")
+
+
+def fork(
+    plan: Plan, name: str, step: int, edit: Mapping[str, Any], answers: Mapping[str, Any], options: Options
+) -> Beginning | Run:
+    store = open_store(options.store)
+    run_id = find(store, name)
+    refuse_masks({**edit, **answers})
+    with _damage_named(store, run_id):
+        own = history.read(store, run_id)
+        own.length = _fork_point(own.record, step)
+        asked = [*own.record.get("answers", ()), *(question["id"] for question in own.record.get("questions", ()))]
+        for key in answers.keys() - asked:
+            raise RecordError(f"Run {run_id} was not forked: question {key!r} is not one that it asked.")
+        check_answers(own.record, answers)
+        lineage = history.lineage(store, own)
+        replay = Replay(plan, lineage, options.max_waves, forking=True)
+        values = Values(plan, own, edit, {})
+        values.fill(replay)
+        answered_lists = {each for _, each in _fan_outs(plan)} if answers else set()
+        _check_items_stay(replay, values, answered_lists)
+        _check_parents_items_stayed(own.record, replay.next_to_run, answered_lists)
+        tags = decode_state(own.record.get("tags", {}))
+    replay.preset.clear()  # They are in the fork's input.
+    try:
+        owned = store.begin(options.run_id) if options.run_id else None
+    except Taken:
+        run = _stored(str(options.run_id), options)
+        if not (parent := run.snapshot.parent) or (parent.id, parent.step) != (run_id, own.length):
+            raise repeats.reused(run.id, f"is not a fork of {run_id} at step {own.length}") from None
+        repeats.check_values(run.id, parent.edit, values.edit, None)
+        repeats.check_values(run.id, run.snapshot.answers, answers, answers)
+        return _again(plan, run, values.edit, options)
+    recorder = Recorder(
+        plan.name, plan.shape, replay.state.values, tags={**tags, **(options.tags or {})},
+        store=options.store, context=options.context, run_id=options.run_id, owned=owned,
+        parent={"id": run_id, "step": own.length, "edit": values.edit}, answers=answers,
+        secrets=[secret for segment in lineage for secret in segment.secrets.values()],
+    )  # fmt: skip
+    return Beginning(recorder, replay, [*replay.due.values()], Kept(answers=copy(dict(answers))), owned)
+
+
+@contextmanager
+def _damage_named(store: Store, run_id: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RecordError(f"The store {store.location} cannot be written: {error.strerror or error}.") from error
+    except WavetrailError:
+        raise
+    except DAMAGE as error:
+        source = f"Run {run_id} in {store.location}"
+        from_json(store.read(run_id), source)  # The whole check is too slow for every resume, but says where.
+        raise RecordError(
+            f"{source} is damaged, and cannot go on ({fault_of(error)}). Get an unedited copy."
+        ) from error
+
+
+def _fork_point(record: Json, step: int) -> int:
+    steps = [each for each in record["steps"] if not each.get("ahead")]
+    if type(step) is not int or not -len(steps) <= step < len(steps):
+        raise WavetrailError(f"Run {record['id']} has {len(steps)} steps, counted from 0, so it has no step {step!r}.")
+    for position, earlier in enumerate(steps[:step]):
+        if earlier["status"] != "ok" or "patch" not in earlier:
+            raise WavetrailError(f"Step {position}, {earlier['node']!r}, did not finish. Fork from it or before it.")
+    return step % len(steps)
+
+
+def _misfit(steps: Sequence[Json], shape: Json, plan: Plan) -> str | None:
+    """What the graph has lost of the steps that are not replayed: those of the last wave, and of its subgraphs."""
+    nodes, edges = {clean(name): planned for name, planned in plan.nodes.items()}, matching_edges(shape, plan)
+    for step in (step for step in steps if not step.get("ahead")):
+        if (planned := nodes.get(node := step["node"])) is None:
+            return f"it had reached {node!r}, which the graph no longer has"
+        for index in (index for index in step.get("edges", ()) if index not in edges):
+            return (
+                f"it took the edge {node} → {shape['edges'][index]['target'] or 'END'}, which the graph no longer has"
+            )
+        inner = step.get("graph") or next(each.get("graph") for each in shape["nodes"] if each["name"] == node)
+        if planned.inside and inner and (why := _misfit(step.get("steps", ()), inner, planned.inside)):
+            return f"inside {node!r}, {why}"
+    return None
+
+
+def _check_asked(record: Json, answers: Mapping[str, Any]) -> None:
+    waiting = [question["id"] for question in record.get("questions", ())]
+    for key in answers:
+        if key not in waiting:
+            why = "has been answered already" if key in record.get("answers", {}) else "is not one that it asked"
+            now = f"It waits on {', '.join(waiting)}." if waiting else "It waits on none."
+            raise RecordError(f"Run {record['id']} was not resumed: question {key!r} {why}. {now}")
+
+
+def _fan_outs(plan: Plan) -> Iterator[tuple[str, str]]:
+    """Each fan-out's node with the field of its items, at any depth."""
+    for name, planned in plan.nodes.items():
+        if planned.node.each is not None:
+            yield clean(name), planned.node.each
+        if planned.inside:
+            yield from _fan_outs(planned.inside)
+
+
+def _check_items_stay(replay: Replay, values: Values, fields: Collection[str] = ()) -> None:
+    """Refuse an edit that moves items which are known only by position.
+
+    Those are the items that a fork has left behind in its parent, and all those of `fields`.
+    """
+    counts = {task.planned.node.each: task.first_item for task in replay.due.values() if task.first_item}
+    for field in values.edit.keys() & {*counts, *fields} & values.unedited.keys():
+        old, new = values.unedited[field], values.edit[field]
+        if not (isinstance(old, Sequence) and isinstance(new, Sequence)):
+            continue
+        count = min(len(old), len(new)) if field in fields else counts[field]
+        if not same([*old[:count]], [*new[:count]]):
+            fix = "Fork with no answers=, and it asks afresh" if field in fields else "Fork from its first item's step"
+            raise RecordError(f"The edit of {field!r} changes items that have a result or an answer already. {fix}.")
+
+
+def _check_parents_items_stayed(record: Json, wave: int, fields: Collection[str]) -> None:
+    """Refuse a fork's answers if its parent edited one of the lists in `fields`, in `wave` or later.
+
+    The parent's questions then went by other positions than the fork's will, so an answer could reach another item.
+    """
+    for edit in record.get("edits", ()):
+        for field in edit["values"].keys() & fields if edit["wave"] >= wave else ():
+            raise RecordError(
+                f"Run {record['id']} was resumed with an edit of {field!r}, so its answers could reach other items in "
+                "a fork. Fork with no answers=, and it asks afresh."
+            )
+
+
+def _kept(own: Segment, wave: int, values: Values, answers: Mapping[str, Any]) -> Kept:
+    record, kept = own.record, Kept(unsettled=own.record["steps"][own.length :])
+    results = selection.results_of(own, wave)
+    recorded = [each for each in record.get("edits", ()) if each["wave"] == wave]
+    edits = [
+        Edit(number, fields, frozenset(fields), each.get("subgraphs", {}))
+        for number, (each, fields) in enumerate(zip(recorded, values.earlier_edits, strict=True))
+    ]
+    if values.edit:
+        reached = selection.subgraphs_reached(
+            kept.unsettled, results, wave, stops_undone=bool(record.get("stalled_loop"))
+        )
+        results = selection.before_edit(results, len(edits), values.edit, reached | {"": wave})
+        edits.append(Edit(len(edits), values.edit, frozenset(values.edit), reached))
+    if edits:
+        kept.edited = EditedWave(wave, State(values.unedited), edits)
+    for result in results:
+        if record["status"] in ("running", "crashed"):  # Its span died with the process.
+            result.pop("span_id", None)
+        edited = {field for each in values.earlier_edits[result.get("before_edit", len(edits)) :] for field in each}
+        update = {f: values.of(value, f, overruled=f in edited) for f, value in result["update"].items()}
+        kept.finished[result["address"]] = Finished(result, update)
+    for step in kept.unsettled:
+        if step.get("errors") and step["status"] != "ok":
+            kept.errors[step["wave"], step["node"], selection.item_id(step)] = step["errors"]
+    for key, answer in record.get("answers", {}).items():
+        with suppress(Unrestorable):  # Then it is asked again.
+            kept.answers[key] = values.restorer(own).restore(answer)
+    kept.answers |= copy(dict(answers))
+    return kept
+
+
+def _refitted(own: Segment, plan: Plan) -> list[Json]:
+    """The settled steps, in terms of today's graph."""
+    old, steps = own.record["graph"], own.steps
+    if old != plan.shape:
+        edges, subgraphs = matching_edges(old, plan), {node["name"]: node.get("graph") for node in old["nodes"]}
+        for step in steps:
+            step["edges"] = [edges[index].index for index in step["edges"]]
+            if step.get("steps") and not step.get("graph"):
+                step["graph"] = subgraphs[step["node"]]
+    return steps

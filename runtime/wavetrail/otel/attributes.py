@@ -1,0 +1,260 @@
+"""What a run's spans say. A live run and a later export both write their spans here, so the two are the same.
+
+The plain attributes are for people and queries. `wavetrail.step` and `wavetrail.run` hold, as JSON, whatever else
+`otel.importing` needs. Users' values travel only as patches, so that one rule cuts them or leaves them out.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Final, TypeAlias
+
+import orjson
+from opentelemetry.trace import INVALID_SPAN, Span, StatusCode
+
+from wavetrail.record import patches
+
+Json: TypeAlias = Mapping[str, Any]
+
+MAX_DIFF_BYTES: Final = 16_384
+MAX_INPUT_BYTES: Final = 262_144
+MAX_CARRIED_BYTES: Final = 524_288
+
+_LONGEST_CUT_VALUE = 400
+_PLAIN_PARTS = ("after", "reads", "writes", "condition_reads")
+_PARTICULAR_PARTS = frozenset(("queued_ns", "degraded", "ahead", "item", "preset"))
+_RARE_PARTS = frozenset(
+    ("item_id", "sets", "last", "stopped", "answered", "after_stall", "preset", "update", "spans", "errors")
+)
+
+
+class SpanWriter:
+    """Fills in and ends the spans of one run."""
+
+    def __init__(self, run_id: str, trace_id: str, *, with_values: bool) -> None:
+        self._with_values = with_values
+        self._identity = {"wavetrail.run.id": run_id, "wavetrail.trace_id": trace_id}
+        self._kept = 0
+        self._changed: set[str] = set()
+        self._carried: list[orjson.Fragment] = []
+        self._room = MAX_CARRIED_BYTES
+        self.late_edges: dict[str, Sequence[int]] = {}
+        """By span id, those that became known only after a step's span had ended."""
+
+    def go_on_after(self, steps: Sequence[Json]) -> None:
+        """The run is being resumed, and keeps these steps. Their spans were sent before."""
+        self._kept = len(steps)
+        self._changed.update(_fields_changed(steps))
+
+    def close_step(
+        self,
+        span: Span,
+        step: Json,
+        diff: bytes,
+        changed: Sequence[str],
+        edges: Sequence[Json],
+        failed_ns: Sequence[int],
+        place: dict[str, Any],
+    ) -> None:
+        """`edges` are those that it took, and `failed_ns` has the times of its latest errors.
+
+        `place` has its position `at`, the positions of its `edges`, and where they apply, the name of the subgraph
+        that it is `in`, and what it ran `inside`.
+        """
+        self._changed.update(changed)
+        if span.is_recording():
+            span.set_attributes(self._step_attributes(step, diff, changed, edges, len(failed_ns), place))
+            if failed_ns:
+                errors = zip(step["errors"][-len(failed_ns) :], failed_ns, strict=True)
+                for attempt, (error, at) in enumerate(errors, 1):
+                    # An error beyond the attempts is the fallback's, or a condition's.
+                    numbered = {"wavetrail.attempt": attempt} if attempt <= step["attempts"] else {}
+                    span.add_event("exception", {**self._exception(error), **numbered}, min(at, step["end_ns"]))
+                if step["status"] == "error":
+                    self._mark_failed(span, step["errors"][-1])
+        elif span is INVALID_SPAN:
+            self._carry(step, self._step_attributes(step, diff, changed, edges, 0, place))
+        span.end(step["end_ns"])
+
+    def _carry(self, step: Json, attributes: Json) -> None:
+        """A step that a resumed run reuses has had its span, so the run's span tells where it stands now."""
+        told = orjson.dumps([step["span_id"], step["start_ns"], step["end_ns"], attributes])
+        if len(told) <= self._room:
+            self._room -= len(told)
+            self._carried.append(orjson.Fragment(told))
+
+    def _step_attributes(
+        self, step: Json, diff: bytes, changed: Sequence[str], edges: Sequence[Json], events: int, rest: dict[str, Any]
+    ) -> dict[str, Any]:
+        targets: list[str] = []
+        attributes = {
+            **self._identity,
+            "wavetrail.node": step["node"],
+            "wavetrail.wave": step["wave"],
+            "wavetrail.lap": step["lap"],
+            "wavetrail.attempts": step["attempts"],
+            "wavetrail.state.changed": changed,
+            "wavetrail.next": targets,
+        }
+        is_particular = not _PARTICULAR_PARTS.isdisjoint(step)
+        for edge in edges:
+            is_particular |= edge.get("kind") == "route"
+            if edge["target"]:
+                targets.append(edge["target"])
+        if is_particular:
+            attributes |= {f"wavetrail.{name}": fact for name, fact in particulars(step, edges).items()}
+        attributes["wavetrail.state.diff"], cut = self.outgoing(diff)
+        if cut:
+            attributes["wavetrail.state.cut"] = True
+        if step["status"] != "ok":
+            attributes["wavetrail.status"] = step["status"]
+        for name in _PLAIN_PARTS:
+            if part := step[name]:
+                rest[name] = part
+        if inside := rest.get("inside"):
+            inside["opening"] = self._patch(inside["opening"])
+        if not _RARE_PARTS.isdisjoint(step):
+            rest |= self._rare_parts(step, events)
+        attributes["wavetrail.step"] = orjson.dumps(rest).decode()
+        return attributes
+
+    def _rare_parts(self, step: Json, events: int) -> dict[str, Any]:
+        errors, spans = step.get("errors", []), step.get("spans", [])
+        untraced = [
+            {part: fact for part, fact in span.items() if fact is not None}
+            | {"attributes": self._fields(span["attributes"]), "error": span.get("error") and self._text(span["error"])}
+            for span in spans
+            if not span.get("traced", True)
+        ]
+        parts = {name: step.get(name) for name in ("sets", "last", "stopped", "answered", "after_stall", "preset")} | {
+            "update": None if step.get("update") is None else self._fields(step["update"]),
+            "errors": [self._exception(error) for error in errors[: len(errors) - events]],
+            "spans": untraced,
+            "traced": len(spans) - len(untraced),
+        }
+        moved = {"item_id": step["item_id"]} if "item_id" in step else {}
+        return {name: part for name, part in parts.items() if part} | moved
+
+    def close_run(self, span: Span, summary: Json, body: Json, end_ns: int) -> None:
+        if span.is_recording():
+            loops = [{key: loop.get(key) for key in ("head", "laps", "reason")} for loop in body["loops"]]
+            span.set_attributes(
+                {
+                    **self._identity,
+                    "gen_ai.operation.name": "invoke_workflow",
+                    "gen_ai.workflow.name": summary["name"],
+                    "wavetrail.source": summary["source"],
+                    "wavetrail.status": summary["status"],
+                    "wavetrail.graph": orjson.dumps(body["graph"]).decode(),
+                    "wavetrail.loops": orjson.dumps(loops).decode(),
+                    "wavetrail.input": self._fitted(_as_patch(body["input"]), MAX_INPUT_BYTES)[0],
+                    "wavetrail.run": orjson.dumps(self._rest_of_run(summary, body)).decode(),
+                }
+            )
+            if summary["tags"] and self._with_values:
+                span.set_attribute("wavetrail.tags", orjson.dumps(summary["tags"]).decode())
+            if body["error"]:
+                span.add_event("exception", self._exception(body["error"]), end_ns)
+                self._mark_failed(span, body["error"])
+        span.end(end_ns)
+
+    def _rest_of_run(self, summary: Json, body: Json) -> dict[str, Any]:
+        questions = {one["id"]: one["question"] for one in body.get("questions", ())}
+        parent, state = body.get("parent"), body["state"]
+        always = {name: summary[name] for name in ("step_count", "start_ns", "end_ns")} | {
+            "span_id": body["span_id"],
+            "changed": sorted(self._changed),
+            "state": {field: checksum(value) if self._with_values else None for field, value in state.items()},
+        }
+        sometimes = {
+            "parent_span_id": body.get("parent_span_id"),
+            "kept": self._kept,
+            "loops": body["loops"],
+            "failed_node": body["error"] and body["error"].get("node"),
+            "questions": questions and self._fields(questions),
+            "answers": body.get("answers") and self._fields(body["answers"]),
+            "edits": [{**edit, "values": self._fields(edit["values"])} for edit in body.get("edits", ())],
+            "parent": parent and {**parent, "edit": self._fields(parent["edit"])},
+            "late_edges": self.late_edges,
+            "carried": self._carried,
+        }
+        return always | {name: part for name, part in sometimes.items() if part}
+
+    def outgoing(self, diff: bytes) -> tuple[str, bool]:
+        """A patch as it may leave the process, and whether it was cut to fit."""
+        if self._with_values and len(diff) <= MAX_DIFF_BYTES:
+            return diff.decode(), False
+        return self._fitted(orjson.loads(diff))
+
+    def _fitted(self, patch: list[Any], limit: int = MAX_DIFF_BYTES) -> tuple[str, bool]:
+        if not self._with_values:
+            patch = [{"op": op["op"], "path": op["path"]} for op in patch]
+        text = orjson.dumps(patch)
+        return (text.decode(), False) if len(text) <= limit else (_cut([*patch], len(text), limit), True)
+
+    def _patch(self, patch: Any) -> orjson.Fragment:
+        return orjson.Fragment(self._fitted(patch)[0])
+
+    def _fields(self, fields: Json) -> orjson.Fragment:
+        return self._patch(_as_patch(fields))
+
+    def _text(self, problem: str) -> str:
+        """An error's text may quote the state, so it counts as a value."""
+        return problem if self._with_values else "error"
+
+    def _exception(self, error: Json) -> dict[str, str]:
+        event = {"exception.type": error["type"]}
+        if self._with_values:
+            event |= {"exception.message": error["message"], "exception.stacktrace": error["traceback"]}
+        return event
+
+    def _mark_failed(self, span: Span, error: Json) -> None:
+        span.set_attribute("error.type", error["type"])
+        span.set_status(StatusCode.ERROR, self._exception(error).get("exception.message") or error["type"])
+
+
+def particulars(step: Json, edges: Sequence[Json]) -> dict[str, Any]:
+    """What only some steps have, under the names that spans and log events share. None of it is a user's value."""
+    found = {name: step[name] for name in ("queued_ns", "degraded", "ahead") if step.get(name)}
+    if step.get("item") is not None:
+        found["item"] = step["item"]
+    if routes := [edge.get("label", "") for edge in edges if edge.get("kind") == "route"]:
+        found["route"] = routes
+    if step.get("preset"):
+        found["preset"] = [*step["preset"]]
+    return found
+
+
+def checksum(value: Any) -> int:
+    """Lets a reader tell whether the diffs that reached it add up to a field's last value."""
+    return zlib.crc32(orjson.dumps(value))
+
+
+def _fields_changed(steps: Iterable[Json]) -> Iterable[str]:
+    for step in steps:
+        yield from patches.fields(step.get("patch", ()))
+        yield from _fields_changed(step.get("steps", ()))
+
+
+def _as_patch(fields: Json) -> list[Any]:
+    return [{"op": "add", "path": patches.pointer(key), "value": value} for key, value in fields.items()]
+
+
+def _cut(patch: list[Any], size: int, limit: int) -> str:
+    """The largest values give way first, and are marked `cut`. A last operation counts any that are left out."""
+    values = [orjson.dumps(op.get("value")) for op in patch]
+    room = limit - 100
+    excess = size - room
+    for at in sorted(range(len(patch)), key=lambda at: -len(values[at])):
+        if excess <= 0 or len(values[at]) <= _LONGEST_CUT_VALUE:
+            break
+        whole = patch[at]
+        start = whole["value"] if isinstance(whole["value"], str) else values[at][:4000].decode(errors="ignore")
+        patch[at] = whole | {"value": start[:_LONGEST_CUT_VALUE] + "…", "cut": True}
+        excess -= len(values[at]) - len(orjson.dumps(patch[at]["value"])) - len(',"cut":true')
+    for at, op in enumerate(patch):
+        if (room := room - len(orjson.dumps(op)) - 1) < 0:
+            patch[at:] = [{"op": "test", "path": "", "cut": True, "omitted": len(patch) - at}]
+            break
+    return orjson.dumps(patch).decode()

@@ -1,0 +1,97 @@
+"""Turn a stored run into the spans that it would have sent, with its own ids and times."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import orjson
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
+from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, StatusCode, set_span_in_context
+
+from wavetrail import settings
+from wavetrail.errors import RecordError
+from wavetrail.otel.attributes import SpanWriter
+from wavetrail.otel.inner import USAGE_NAMES
+from wavetrail.otel.provider import resource
+from wavetrail.otel.scope import SCOPE
+from wavetrail.record import models, patches
+
+
+def spans_of(run: models.Snapshot) -> list[ReadableSpan]:
+    if run.status == "running":
+        raise RecordError(f"Run {run.id} is still running. Send it once it has ended.")
+    if any(gap.kind != "masked" for gap in run.gaps):
+        raise RecordError(f"Run {run.id} was imported with gaps, which new spans would hide. Send the original run.")
+    try:
+        return _Export(run).spans
+    except ValueError:
+        raise RecordError(
+            f"Run {run.id} has a trace id or span id that is not in hex. Send an unedited copy."
+        ) from None
+
+
+class _Export(IdGenerator):
+    def __init__(self, run: models.Snapshot) -> None:
+        options = settings.current()
+        self.spans: list[Any] = []
+        self._trace_id, self._next_id = int(run.trace_id, 16), 0
+        self._with_values = options.capture != "keys"
+        self._writer = SpanWriter(run.id, run.trace_id, with_values=self._with_values)
+        provider = TracerProvider(ALWAYS_ON, resource(options.service), shutdown_on_exit=False, id_generator=self)
+        self._tracer = provider.get_tracer(SCOPE)
+        root = self._open(f"invoke_workflow {run.name}", run.span_id, run.parent_span_id, run.start_ns)
+        self._steps(run.steps, run.graph, run.span_id, {})
+        record = run.model_dump(exclude={"steps", "results"}, exclude_unset=True)
+        record = {"tags": {}, "loops": [], "error": None} | record | {"source": run.source, "end_ns": run.end_ns}
+        last_ns = max([run.start_ns, *(step.end_ns or step.start_ns for step in run.steps)])
+        self._writer.close_run(root, record | {"start_ns": run.start_ns}, record, run.end_ns or last_ns)
+
+    def generate_trace_id(self) -> int:
+        return self._trace_id
+
+    def generate_span_id(self) -> int:
+        return self._next_id
+
+    def _open(self, name: str, span_id: str, parent_id: str | None, start_ns: int) -> Span:
+        self._next_id, context = int(span_id, 16), Context()
+        if parent_id:
+            parent = SpanContext(self._trace_id, int(parent_id, 16), False)
+            context = set_span_in_context(NonRecordingSpan(parent), context)
+        self.spans.append(span := self._tracer.start_span(name, context, start_time=start_ns))
+        return span
+
+    def _steps(self, steps: Sequence[models.Step], graph: models.Shape, parent_id: str, within: dict[str, str]) -> None:
+        for position, step in enumerate(steps):
+            span = self._open(step.node, step.span_id, parent_id, step.start_ns)
+            place: dict[str, Any] = {"at": position, "edges": step.edges, **within}
+            if "steps" in step.model_fields_set:
+                name = f"{step.span_id}.1"
+                self._steps(step.steps, graph.inside(step), step.span_id, {"in": name})
+                parts = step.model_dump(include={"base", "opening", "graph", "loops"}, exclude_unset=True)
+                empty: dict[str, Any] = {"base": None, "opening": [], "loops": []}
+                place["inside"] = {"name": name, "step_count": len(step.steps)} | empty | parts
+            for call in (call for call in step.spans if call.traced):
+                self._call(call)
+            end_ns = step.end_ns or step.start_ns
+            entry = step.model_dump(exclude={"steps", "patch", "opening"}) | {"end_ns": end_ns}
+            edges = [graph.edges[at].model_dump() for at in step.edges]
+            diff, changed = orjson.dumps(step.patch), patches.fields(step.patch)
+            self._writer.close_step(span, entry, diff, changed, edges, [end_ns] * len(step.errors), place)
+
+    def _call(self, call: models.Span) -> None:
+        span = self._open(call.name, call.span_id, call.parent_id, call.start_ns)
+        for name, value in call.attributes.items():
+            if self._with_values or name in USAGE_NAMES:
+                span.set_attribute(name, value if _is_plain(value) else orjson.dumps(value).decode())
+        if call.error:
+            span.set_status(StatusCode.ERROR, call.error if self._with_values else "error")
+        span.end(call.end_ns)
+
+
+def _is_plain(value: Any) -> bool:
+    kinds = {*map(type, value)} if isinstance(value, list) else {type(value)}
+    return len(kinds) <= 1 and kinds <= {str, bool, int, float}

@@ -1,0 +1,122 @@
+"""Put one run's snapshot together from its spans."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import orjson
+
+from wavetrail.otel.attributes import checksum
+from wavetrail.otel.importing.gaps import Gaps
+from wavetrail.otel.importing.parts import Damaged, RestOfRun, errors_in
+from wavetrail.otel.importing.sittings import TracedRun
+from wavetrail.otel.importing.steps import Json, Steps, shape_of
+from wavetrail.otel.importing.values import State, Values
+from wavetrail.record import journal, patches
+from wavetrail.record.encoding import Encoder
+from wavetrail.record.masking import Masker, mask_numbers
+
+
+def rebuild(run: TracedRun) -> bytes:
+    try:
+        return _rebuild(run)
+    except (orjson.JSONEncodeError, RecursionError):
+        raise Damaged(f"the values of run {run.id} are nested too deeply") from None
+
+
+def _rebuild(run: TracedRun) -> bytes:
+    sittings, traced = run.in_order(), run.steps()
+    if not sittings:
+        raise Damaged(
+            f"run {run.id} has neither its own span, nor a step's with a whole `wavetrail.step`. "
+            "A limit on attributes may have cut or dropped them"
+        )
+    # What a run began with is on each sitting's span. How it ended is only on the last.
+    last = sittings[-1]
+    told = next((sitting for sitting in reversed(sittings) if sitting.parts), last)
+    span, parts = told.span, told.parts
+    began, ended = parts.rest if parts else None, last.parts.rest if last.parts else None
+    gaps = Gaps(no_run_span=last.parts is None)
+    gaps.damaged = bool(run.unplaced or (parts and None in (parts.rest, parts.graph, parts.input, parts.tags)))
+    values = Values(run.id, gaps)
+
+    graph = (parts and parts.graph) or shape_of(traced.values())
+    first = values.fields(parts.input or []) if parts else {}
+    builder = Steps(run, ended, values, gaps, _encoder(run))
+    count = ended.step_count if ended else max(traced, default=-1) + 1
+    steps, state = builder.level(traced, count, graph, first)
+    if ended:
+        state = _checked(state, ended, builder, steps[-1] if steps else {"patch": []}, gaps)
+
+    starts = [each.start_ns for each in (span, *(step.span for step in traced.values())) if each]
+    summary = {
+        "id": run.id,
+        "trace_id": run.trace_id,
+        "name": str(span.attributes.get("gen_ai.workflow.name", span.name)) if span else "(unknown)",
+        "status": last.parts.status if last.parts else "unknown",
+        "source": parts.source if parts else "unknown",
+        "start_ns": began.start_ns if began else min(starts, default=0),
+        "end_ns": ended.end_ns if ended else last.span and last.span.end_ns,
+        "step_count": len(steps),
+        "tags": (parts and parts.tags) or {},
+        "parent_id": began.parent.id if began and began.parent else None,
+        "imported": True,
+    }
+    body: Json = {"graph": graph.model_dump(), "input": first, "state": state}
+    if began:
+        body |= _given(began, values)
+    if ended:
+        body["loops"] = [loop.model_dump() for loop in ended.loops]
+        body["questions"] = [{"id": key, "question": text} for key, text in values.fields(ended.questions).items()]
+    if last.span and (errors := errors_in(last.span.events)):
+        body["error"] = {**errors[-1], "node": ended and ended.failed_node}
+    lines = [*map(orjson.dumps, steps)]
+    gaps.masked = len({mask for text in (orjson.dumps([summary, body]), *lines) for mask in mask_numbers(text)})
+    return journal.assemble(summary, body | {"gaps": gaps.as_json()}, lines)
+
+
+def _given(rest: RestOfRun, values: Values) -> Json:
+    parent = rest.parent
+    return {
+        "span_id": rest.span_id,
+        "parent_span_id": rest.parent_span_id,
+        "answers": values.fields(rest.answers),
+        "edits": [{"wave": one.wave, "step": one.step, "values": values.fields(one.values)} for one in rest.edits],
+        "parent": parent and {"id": parent.id, "step": parent.step, "edit": values.fields(parent.edit)},
+    }
+
+
+def _checked(state: State, rest: RestOfRun, builder: Steps, last: Json, gaps: Gaps) -> State:
+    """The last state, less any value that the run's own span does not bear out."""
+    doubted = []
+    for field, expected in rest.state.items():
+        if field not in state or (
+            expected not in (None, checksum(state[field])) and not _is_partial(state[field], gaps)
+        ):
+            doubted.append(field)
+    gone = [field for field in state if field not in rest.state]
+    if not gaps.in_path:
+        gaps.mismatch |= dict.fromkeys([*doubted, *(field for field in gone if field not in gaps.cut)])
+    removals: list[Any] = [{"op": "remove", "path": patches.pointer(field)} for field in gone]
+    last["patch"] += removals
+    return builder.lose(last, patches.apply(state, removals), doubted) if doubted or gone else state
+
+
+def _is_partial(value: Any, gaps: Gaps) -> bool:
+    """Whether it is marked as unknown already. After a missing step, a mark on only a part of it is not enough."""
+    text = orjson.dumps(value)
+    return text.startswith(_MARKER) or (_MARKER in text and not gaps.in_path)
+
+
+_MARKER = b'{"$type":"unknown"'
+
+
+def _encoder(run: TracedRun) -> Encoder:
+    """One whose masks are numbered after the run's own, so that no two secrets look like one."""
+    sittings = run.sittings.values()
+    levels = [*(sitting.steps for sitting in sittings), *run.subgraphs.values()]
+    spans = [*(one.span for one in sittings if one.span), *(step.span for level in levels for step in level.values())]
+    numbers = mask_numbers(orjson.dumps([[span.attributes, span.events] for span in spans]))
+    masker = Masker()
+    masker.recall({}, max(numbers, default=0))
+    return Encoder(masker)
