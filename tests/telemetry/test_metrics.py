@@ -121,7 +121,7 @@ def test_nothing_is_loaded_or_measured_until_the_application_sets_a_provider():
     python("""
     import sys
     import wavetrail
-    from wavetrail.otel.metrics import for_run
+    from wavetrail.otel.metrics import sink_for
 
     graph = wavetrail.Graph().add_node("a", lambda state: None)
     graph.run()
@@ -132,7 +132,7 @@ def test_nothing_is_loaded_or_measured_until_the_application_sets_a_provider():
     from opentelemetry.sdk.metrics.export import InMemoryMetricReader
     from_api = metrics.get_meter_provider()
     wavetrail.configure()
-    assert metrics.get_meter_provider() is from_api and for_run("g", "wavetrail") is None
+    assert metrics.get_meter_provider() is from_api and sink_for("g", "wavetrail", 0, None, None) is None
 
     reader = InMemoryMetricReader()
     metrics.set_meter_provider(MeterProvider([reader]))

@@ -39,7 +39,7 @@ def start() -> None:
         register_post_import_hook(partial(_instrument, adapter, proof), module)
     register_post_import_hook("wavetrail.otel.stand_in:install", "opentelemetry.trace")
     register_post_import_hook(lambda provider: provider.stand_in(), "wavetrail.otel.provider")
-    register_post_import_hook(lambda keeping: keeping.listeners.append(_note), "wavetrail.otel.keeping")
+    register_post_import_hook(lambda writer: writer.listeners.append(_note), "wavetrail.stores.writer")
     atexit.register(_report)  # The first to be registered runs last, after the program's own exit handlers.
 
 

@@ -9,17 +9,18 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from wavetrail.adapters.tracking import Tracker
 from wavetrail.adapters.trail import Stay, Trail
 from wavetrail.convergence import Detector, first_reason, widest_window
-from wavetrail.otel.levels import Level
-from wavetrail.otel.recorder import Recorder
-from wavetrail.otel.steps import StepRecord
-from wavetrail.record.differ import StateDiffer
+from wavetrail.record import events
+from wavetrail.record.active import ActiveStep
+from wavetrail.record.events import TOP, RunEnded, RunError, RunStarted, StepFacts
 from wavetrail.record.exceptions import message_of
+from wavetrail.record.recorder import Recorder
 from wavetrail.record.scalars import clean
+from wavetrail.recording import start_recording
 from wavetrail.state.values import MISSING, copy
 from wavetrail.state.writes import Change
 
@@ -40,8 +41,8 @@ class Watch:
     ) -> None:
         """`context` is what the workflow has besides its state. Only its secrets are noted."""
         trail = Trail(shape or {})
-        self.recorder = Recorder(name, trail.shape, state, source=source, tags=tags, context=context)
-        self.top = WatchedGraph(self.recorder, self.recorder.top, trail, state)
+        self.recorder = start_recording(RunStarted(name, trail.shape, state, source, tags=tags, context=context))
+        self.top = WatchedGraph(self.recorder, TOP, trail, state)
         self.recorder.flush()
 
     def finish(
@@ -59,26 +60,30 @@ class Watch:
                 return
             top.close("fuse" if fused else None if error or questions is not None else "exited")
             if isinstance(error, CANCELLATIONS):
-                recorder.finish("cancelled")
+                recorder.end(RunEnded("cancelled"))
             elif error is not None:
                 who = f"Node {top.failed!r}" if top.failed else "The workflow"
-                recorder.fail(f"{who} raised {type(error).__name__}: {message_of(error)}", error, top.failed)
+                message = f"{who} raised {type(error).__name__}: {message_of(error)}"
+                recorder.end(RunEnded("failed", RunError(message, error, top.failed)))
             elif questions is not None:
-                recorder.finish("paused", questions)
+                recorder.end(
+                    RunEnded("paused", questions={key: {"question": asked} for key, asked in questions.items()})
+                )
             else:
-                recorder.finish("stopped" if top.stopped else "completed")
+                recorder.end(RunEnded("stopped" if top.stopped else "completed"))
 
 
 class WatchedGraph:
     """The run's own graph, or a subgraph that one of its steps runs."""
 
-    def __init__(self, recorder: Recorder, level: Level, trail: Trail, state: Mapping[str, Any]) -> None:
-        self.out, self.lock = level.out, level.out.lock
+    def __init__(self, recorder: Recorder, scope: str, trail: Trail, state: Mapping[str, Any]) -> None:
+        self.recorder, self.lock, self._scope = recorder, recorder.lock, scope
+        self._ended = 0
         self.tracker = Tracker(state)
         self.stopped = self.closed = False
         self.failed: str | None = None
         """The node of the last step that failed."""
-        self._recorder, self._level, self._trail = recorder, level, trail
+        self._trail = trail
         self._unsettled: dict[WatchedStep, None] = {}
         self._histories: dict[Stay | str, deque[Mapping[str, Any]]] = {}
 
@@ -89,32 +94,37 @@ class WatchedGraph:
         *,
         wave: int | None = None,
         lap: int | None = None,
-        **parts: Any,
+        **facts: Any,
     ) -> WatchedStep:
-        """With no `wave`, it is one past the latest of `after`. `parts` are more of a `record.models.Step`."""
+        """With no `wave`, it is one past the latest of `after`. `facts` are `StepFacts`."""
         with self.lock:
             wave, causes = self._connect(node, after, wave)
             counted, began = self._trail.add(node, wave, causes)
             if began:
-                self._level.lap(began.index, node, wave)
+                self.recorder.record(events.LapStarted(self._scope, began.index, node, wave))
             for cause in after:
                 cause.take(self._trail.edge(cause.node, node))
-            known = [cause.record.position for cause in after if cause.record.position is not None]
-            step = WatchedStep(
-                self, self._level.begin(node, wave, lap or counted, after=known, **parts), node, wave, after
-            )
-            self._recorder.flush()
+            known = [cause.position for cause in after if cause.position is not None]
+            started = events.StepStarted(self._scope, node, wave, lap or counted, known, cast(StepFacts, facts))
+            step = WatchedStep(self, self.recorder.start_step(started), node, wave, after)
+            self.recorder.flush()
         return step
 
     def _connect(self, node: str, after: Sequence[WatchedStep], wave: int | None) -> tuple[int, list[str]]:
         trail, causes = self._trail, list(dict.fromkeys(cause.node for cause in after))
         trail.connect(node, causes)
         if trail.grown:
-            self._level.reshape(trail.shape)
+            self._record_shape()
         if trail.recounted:
-            self._level.write(b"loops", [stay.as_json() for stay in trail.stays])
+            self.recorder.record(events.LoopsRecounted(self._scope, [stay.as_json() for stay in trail.stays]))
         trail.grown = trail.recounted = False
         return wave or max((cause.wave for cause in after), default=0) + 1, causes
+
+    def _record_shape(self) -> None:
+        self.recorder.record(events.GraphGrew(self._scope, self._trail.shape))
+
+    def _end_loop(self, stay: Stay, reason: str, exit_to: str | None = None) -> None:
+        self.recorder.record(events.LoopEnded(self._scope, stay.index, reason, stay.last_wave, exit_to))
 
     def verdict(
         self,
@@ -150,30 +160,30 @@ class WatchedGraph:
             shape = self._trail.shape
             if new := {*map(clean, fields)}.difference(shape["reducers"]):
                 shape["reducers"] += sorted(new)
-                self._level.reshape(shape)
+                self._record_shape()
 
     @property
     def trail(self) -> Trail:
         return self._trail
 
     def would_change(self, changes: Sequence[Change]) -> bool:
-        return bool(self._level.mirror.fork().update(changes)[0])
+        return self.recorder.would_change(self._scope, changes)
 
     def begin_lap(self, stay: Stay, wave: int) -> None:
         """For a stay that was claimed from the trail."""
         stay.waves.append(wave)
-        self._level.lap(stay.index, stay.head, wave)
+        self.recorder.record(events.LapStarted(self._scope, stay.index, stay.head, wave))
 
     def leave(self, stay: Stay, node: str) -> None:
         """The run goes on with `node` after a claimed stay, so it is not stopped even if the stay was."""
         stay.left = True
         if stay.reason:
             stay.exit_to, self.stopped = node, False
-            self._level.end_loop(stay.index, stay.reason, stay.last_wave, node)
+            self._end_loop(stay, stay.reason, node)
 
     def stop(self, stay: Stay, reason: str) -> None:
         stay.reason, self.stopped = reason, True
-        self._level.end_loop(stay.index, reason, stay.last_wave)
+        self._end_loop(stay, reason)
 
     def close(self, reason: str | None) -> None:
         """`reason` is for the loops that were still going: `exited` if the graph came to its end."""
@@ -184,15 +194,20 @@ class WatchedGraph:
             step.settle()
         for stay in self._trail.stays:
             if stay.reason is None and (why := "exited" if stay.left else reason):
-                self._level.end_loop(stay.index, why, stay.last_wave)
+                self._end_loop(stay, why)
 
 
 class WatchedStep:
     def __init__(
-        self, graph: WatchedGraph, record: StepRecord, node: str, wave: int, after: Sequence[WatchedStep]
+        self, graph: WatchedGraph, record: ActiveStep, node: str, wave: int, after: Sequence[WatchedStep]
     ) -> None:
         self.graph, self.record, self.node, self.wave = graph, record, node, wave
         self.edges: list[int] = []
+        self.facts: StepFacts = {}
+        """What has become known of the step since it began, such as its attempts. It is recorded when the step ends."""
+        self.position: int | None = None
+        """Its place among its graph's steps, once it has ended."""
+        self._subgraphs = 0
         self.tells_route = False
         """If set, the step is not taken to have led to the end merely because nothing followed it."""
         self.inside: WatchedGraph | None = None
@@ -202,10 +217,18 @@ class WatchedStep:
         """The step runs a graph of its own, which begins with `state`."""
         graph, trail = self.graph, Trail(shape or {})
         with graph.lock:
-            changes = [Change(field, MISSING) for field in graph.tracker.fields() if field not in state]
-            changes += [Change(field, value) for field, value in state.items()]
-            self.inside = WatchedGraph(graph._recorder, self.record.open(trail.shape, changes), trail, state)
+            self._subgraphs += 1
+            scope = f"{self.record.id}.{self._subgraphs}"
+            graph.recorder.record(events.SubgraphStarted(self.record.id, scope, trail.shape, state))
+            self.inside = WatchedGraph(graph.recorder, scope, trail, state)
         return self.inside
+
+    def attempt_failed(self, error: BaseException) -> None:
+        self.graph.recorder.record(events.AttemptFailed(self.record.id, error))
+
+    def finished(self, update: Mapping[str, Any], end_ns: int) -> None:
+        """Show the step as finished while it waits for its siblings, with the `update` that it has yet to apply."""
+        self.graph.recorder.record(events.StepFinished(self.record.id, update, end_ns))
 
     def end(
         self,
@@ -228,38 +251,42 @@ class WatchedStep:
         `leads_to` has the nodes that it triggered, or None for the end, if the framework tells them by now.
         `unapplied` is what it wrote, if its wave failed before that reached the state.
         """
-        graph, record = self.graph, self.record
+        graph = self.graph
         with graph.lock:
-            if record.position is not None:
+            if self.position is not None:
                 return
             status = "paused" if paused else "ok" if error is None else "error"
             if isinstance(error, CANCELLATIONS):
                 status = "cancelled"
             elif status == "error" and error is not None:
                 graph.failed = self.node
-                record.attempt_failed(error)
+                self.attempt_failed(error)
             if self.inside and not self.inside.closed:
                 self.inside.close("exited" if status == "ok" else None)
                 graph.stopped |= self.inside.stopped
             # A cause that is still running, having sent an event and gone on, has no place in the record yet.
-            ended = [cause for cause in self._after if cause.record.position is not None]
-            record.entry["after"] = [cause.record.position for cause in ended]
+            ended = [cause for cause in self._after if cause.position is not None]
+            self.facts["after"] = [cause.position for cause in self._after if cause.position is not None]
             changes = changes if state is None else graph.tracker.changes(state, whole=whole)
-            if unapplied:
-                record.entry["update"] = StateDiffer(graph.out.encoder, unapplied).state
             for node in leads_to or ():
                 if node is not None and graph.edge(self.node, node) is None:
                     graph._connect(node, [self], None)
                 self.take(graph.edge(self.node, node))
             edges = None if leads_to is None else self.edges
-            record.end(status, changes, reads=reads, writes=writes, edges=edges, end_ns=end_ns)
+            written = None if writes is None else [*writes]
+            graph.recorder.record(
+                events.StepEnded(
+                    self.record.id, status, end_ns, changes, [*reads], written, (), edges, self.facts, unapplied or None
+                )
+            )
+            self.position, graph._ended = graph._ended, graph._ended + 1
             if edges is None:
                 graph._unsettled[self] = None
             for cause in ended:  # By now the other steps that it led to have begun.
                 cause.settle()
             self._after = ()
             if flush:
-                graph._recorder.flush()
+                graph.recorder.flush()
 
     def route(self, target: str | None, label: str) -> None:
         """It is a router that chose `label`. Report that once the step of `target` has begun, or None for the end."""
@@ -267,7 +294,7 @@ class WatchedStep:
         with graph.lock:
             self.take(trail.route(self.node, target, label))
             if trail.grown:
-                graph._level.reshape(trail.shape)
+                graph._record_shape()
                 trail.grown = False
 
     def follow(self, causes: Sequence[WatchedStep]) -> None:
@@ -275,16 +302,16 @@ class WatchedStep:
         with self.graph.lock:
             self._after = [*dict.fromkeys([*causes, *self._after])]
             wave, _ = self.graph._connect(self.node, self._after, None)
-            self.wave = self.record.entry["wave"] = max(self.wave, wave)
+            self.wave = self.facts["wave"] = max(self.wave, wave)
             for cause in causes:
                 cause.take(self.graph.edge(cause.node, self.node))
 
     def take(self, edge: int | None) -> None:
         if edge is not None and edge not in self.edges:
             self.edges.append(edge)
-            if self.record.position is not None:
+            if self.position is not None:
                 self.graph._unsettled[self] = None
 
     def settle(self) -> None:
         if self.graph._unsettled.pop(self, MISSING) is None:
-            self.record.settle(self.edges)
+            self.graph.recorder.record(events.EdgesTaken(self.graph._scope, self.record.id, self.edges))

@@ -25,11 +25,11 @@ if TYPE_CHECKING:
     from wavetrail.state.validation import Validator
 
 
-def lend(planned: PlannedNode, state: State) -> tuple[Any, View]:
+def state_for_node(planned: PlannedNode, state: State) -> tuple[Any, View]:
     """What to call a node or its fallback with, and the view behind that."""
     if (reads := planned.node.reads) is None:
         view = View(state)
-        return (view, view) if planned.schema is None else _dressed(planned.schema, view)
+        return (view, view) if planned.schema is None else _as_schema(planned.schema, view)
     allowed = declared_reads(planned.node)
     part = state.only(allowed)
     if reads.validator:
@@ -41,24 +41,24 @@ def lend(planned: PlannedNode, state: State) -> tuple[Any, View]:
     return _narrowed(planned.schema, part, allowed)
 
 
-def lend_to_condition(planned: PlannedNode, state: State) -> tuple[Any, View]:
-    """The same for a condition, which may read what its node reads or writes."""
+def state_for_condition(planned: PlannedNode, state: State) -> tuple[Any, View]:
+    """What to call a condition with, and the view behind that. It may read what its node reads or writes."""
     if planned.node.reads is None:
         view = View(state)
-        return (view, view) if planned.schema is None else _dressed(planned.schema, view)
+        return (view, view) if planned.schema is None else _as_schema(planned.schema, view)
     allowed = (*declared_reads(planned.node), *declared_writes(planned.node))
     return _narrowed(planned.schema, state.only(allowed), allowed)
 
 
 def _narrowed(schema: Schema | None, part: State, allowed: Iterable[str]) -> tuple[Any, View]:
-    return _dressed(schema, Narrow(part, frozenset(allowed), schema.known if schema else None))
+    return _as_schema(schema, Narrow(part, frozenset(allowed), schema.known if schema else None))
 
 
-def _dressed(schema: Schema | None, view: View) -> tuple[Any, View]:
+def _as_schema(schema: Schema | None, view: View) -> tuple[Any, View]:
     return view if schema is None or schema.is_dict else present(schema, view), view
 
 
-def collect(
+def reads_and_writes(
     planned: PlannedNode, result: Any, given: Any, view: View, reducers: Mapping[str, Reducer]
 ) -> tuple[list[str], list[Write]]:
     """The fields that a node read, and its checked writes."""
@@ -77,7 +77,7 @@ def collect(
 
 
 def check(planned: PlannedNode, writes: list[Write], state: State) -> list[Write]:
-    """Writes that were made for a node, by `into=` or by its subgraph. One field may have several."""
+    """Check and validate writes against a node's `writes=` and its graph's schema. One field may have several."""
     node, schema = planned.node, planned.schema
     if schema is None and node.writes is None:
         return writes
@@ -159,7 +159,7 @@ def _obeying(
             after = view._state.apply([write for write in writes if write.field in allowed], reducers)[0]
             given, seen = _narrowed(schema, after, allowed)
         else:
-            given, seen = _dressed(schema, View(view._state.apply(writes, reducers)[0]))
+            given, seen = _as_schema(schema, View(view._state.apply(writes, reducers)[0]))
         try:
             result = rule(given)
         except Exception as error:

@@ -1,68 +1,121 @@
-"""A step's attempts: their time limit, the waits between them, and the fallback after the last."""
+"""Wrap the call of a node in its time limit, its retries and its fallback. A node that has none pays for none."""
 
 from __future__ import annotations
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TypeAlias
+from weakref import WeakKeyDictionary
 
-if TYPE_CHECKING:
-    from wavetrail.engine.executors import Resolve
-    from wavetrail.engine.steps import Step
-    from wavetrail.graph.policies import Slots
+from wavetrail.engine.calling import call_node
+from wavetrail.engine.executors import Wait
+from wavetrail.engine.step import Attempt, Step, running
+from wavetrail.engine.tasks import Outcome
+from wavetrail.graph.parts import Node
+from wavetrail.graph.plan import Plan, PlannedNode
+from wavetrail.graph.policies import Limit, Retry, Slots
+from wavetrail.record.events import AttemptFailed, StepFacts
 
+Call: TypeAlias = Callable[[Attempt, Wait], Awaitable[Outcome]]
 
-@dataclass(slots=True)
-class Attempt:
-    """It is kept in the context, so that a thread which was left behind is not taken for the next attempt."""
-
-    step: Step
-    number: int
-    failed: bool = False
+_compiled: WeakKeyDictionary[Plan, dict[PlannedNode, Call]] = WeakKeyDictionary()
 
 
-trying: ContextVar[Attempt | None] = ContextVar("wavetrail_attempt", default=None)
+def calls_of(plan: Plan) -> dict[PlannedNode, Call]:
+    """How to call each node of a graph. It is worked out once for all the graph's runs."""
+    if (calls := _compiled.get(plan)) is None:
+        calls = _compiled[plan] = {planned: _wrapped(planned.node) for planned in plan.nodes.values()}
+    return calls
 
 
-async def keep_trying(step: Step, resolve: Resolve) -> None:
-    node, entry, slots = step.task.planned.node, step.record.entry, list(step.held)
-    while True:
-        trying.set(attempt := Attempt(step, step.attempt))
+def _wrapped(node: Node) -> Call:
+    call: Call = call_node
+    if node.timeout:
+        call = _with_time_limit(call, node.timeout)
+    if node.retry:
+        call = _with_retries(call, node.retry, node.limit)
+    return _with_fallback(call) if node.fallback else call
+
+
+def begin_attempt(step: Step, number: int = 1, stands_in_for: Exception | None = None) -> Attempt:
+    """Make a new attempt the step's latest, and the one that the code in this context finds."""
+    facts: StepFacts = {"attempts": number} if number > 1 else {}
+    running.set(attempt := Attempt(step, facts, number, stands_in_for))
+    step.attempt = attempt
+    return attempt
+
+
+def _with_time_limit(call: Call, seconds: float) -> Call:
+    async def timed(attempt: Attempt, wait: Wait) -> Outcome:
+        """A sync node that is late is left behind on its thread, with a view that nothing will look at again."""
+        deadline = time.monotonic() + seconds
         try:
-            return await (_timed(step, node.timeout, resolve) if node.timeout else step.call(node.fn, resolve))
+            async with asyncio.timeout(seconds) as limit:
+                outcome = await call(attempt, wait)
+        except TimeoutError:
+            if not limit.expired():
+                raise
+        else:
+            if time.monotonic() < deadline:  # An async node can block, or swallow its cancellation.
+                return outcome
+        attempt.has_failed = True
+        attempt.step.cancel_nested()
+        raise TimeoutError(f"it did not finish within its timeout of {seconds:g} s")
+
+    return timed
+
+
+def _with_retries(call: Call, retry: Retry, limit: Limit | None) -> Call:
+    async def retrying(attempt: Attempt, wait: Wait) -> Outcome:
+        step, slots = attempt.step, list(attempt.step.slots)
+        while True:
+            try:
+                return await call(attempt, wait)
+            except Exception as error:
+                attempt.has_failed = True
+                # A cancelled step may raise while it cleans up.
+                if step.is_cancelled or (backoff := retry.wait_after(attempt.number, error)) is None:
+                    raise
+                _note_failure(attempt, error)
+            if backoff:
+                await wait(asyncio.sleep(backoff))
+            if slots and not step.slots:
+                await wait(_take_again(step, slots))
+            while limit and (pause := limit.admit()):
+                await wait(asyncio.sleep(pause))
+            if step.is_cancelled:
+                raise asyncio.CancelledError
+            attempt = begin_attempt(step, attempt.number + 1)
+
+    return retrying
+
+
+def _with_fallback(call: Call) -> Call:
+    async def falling_back(first: Attempt, wait: Wait) -> Outcome:
+        step = first.step
+        try:
+            return await call(first, wait)
         except Exception as error:
-            attempt.failed = True
-            if step.abandoned:  # Its cleaning up may have raised.
+            last = step.attempt or first
+            last.has_failed = True
+            if step.is_cancelled:
                 raise
-            wait = node.retry.wait_after(step.attempt, error) if node.retry else None
-            if wait is None and node.fallback is None:
-                raise
-            step.record.attempt_failed(error)
-            if step.is_still_calling:  # The next attempt needs a slot of its own.
-                step.release()
-            if wait is None:
-                return await _fall_back(step, error, resolve)
-        if wait:
-            await resolve(asyncio.sleep(wait))
-        if slots and not step.held:
-            await resolve(_take_again(step, slots))
-        while node.limit and (wait := node.limit.admit()):
-            await resolve(asyncio.sleep(wait))
-        if step.abandoned:
-            raise asyncio.CancelledError
-        step.attempt = entry["attempts"] = step.attempt + 1
+            _note_failure(last, error)
+            outcome = await call_node(begin_attempt(step, last.number, stands_in_for=error), wait)
+        outcome.facts["degraded"] = "fallback"
+        return outcome
+
+    return falling_back
 
 
-async def _fall_back(step: Step, error: Exception, resolve: Resolve) -> None:
-    fallback = step.task.planned.node.fallback
-    assert fallback is not None
-    trying.set(Attempt(step, step.attempt))
-    step.fell_back = True
-    await step.call(fallback, resolve, error)
-    step.record.entry["degraded"] = "fallback"
+def _note_failure(attempt: Attempt, error: Exception) -> None:
+    """Record an error that something will follow. If its thread is still running, that keeps the `Limit`'s slot."""
+    step = attempt.step
+    step.graph.run.recorder.record(AttemptFailed(step.record.id, error))
+    if attempt.returned and not attempt.returned.done():
+        step.release()
 
 
 async def _take_again(step: Step, wanted: list[Slots]) -> None:
@@ -76,35 +129,22 @@ async def _take_again(step: Step, wanted: list[Slots]) -> None:
     try:
         while True:
             news.clear()
+            taken = []
             for slots in wanted:
                 if not slots.take(wake):
                     break
-                step.held.append(slots)
+                taken.append(slots)
             else:
+                step.slots += taken
                 return
-            step.release()
             for other in wanted:
+                if other in taken:
+                    other.give()
                 if other is not slots:
                     other.leave(wake)
             await news.wait()
     finally:
         for slots in wanted:
             slots.leave(wake)
-        if step.abandoned:
+        if step.is_cancelled:
             step.release()
-
-
-async def _timed(step: Step, seconds: float, resolve: Resolve) -> None:
-    """A sync node is left behind on its thread, with a view that nothing will look at again."""
-    deadline = time.monotonic() + seconds
-    try:
-        async with asyncio.timeout(seconds) as limit:
-            await step.call(step.task.planned.node.fn, resolve)
-    except TimeoutError:
-        if not limit.expired():
-            raise
-    else:
-        if time.monotonic() < deadline:  # An async node can block, or swallow its cancellation.
-            return
-    step.cancel_nested()
-    raise TimeoutError(f"it did not finish within its timeout of {seconds:g} s")

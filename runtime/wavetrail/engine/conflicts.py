@@ -7,16 +7,21 @@ outside its lineage is parallel to it.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 from wavetrail.errors import ConflictError, RuleError
 from wavetrail.state.values import MISSING, same
 from wavetrail.state.writes import Reducer, Write
 
+_Steps: TypeAlias = "tuple[str, _Steps] | None"
+"""The latest step's node, and the steps before it. A copy of the scheduler can share these."""
+
 
 @dataclass(slots=True)
 class _Writers:
+    """The steps that have written one field."""
+
     value: Any = MISSING
     agreed: int = 0
     """The steps that set the field to `value`."""
@@ -28,14 +33,31 @@ class _Writers:
 class Conflicts:
     def __init__(self, reducers: Mapping[str, Reducer]) -> None:
         self._reducers = reducers
-        self._nodes: list[str] = []
+        self._steps: _Steps = None
+        self.everyone = 0
+        """All the steps that have been noted."""
         self._writers: dict[str, _Writers] = {}
         self.found: dict[str, int] = {}
+        """The steps that are in conflict, by field."""
+
+    def copy(self) -> Conflicts:
+        twin = Conflicts(self._reducers)
+        twin._steps, twin.everyone, twin.found = self._steps, self.everyone, dict(self.found)
+        twin._writers = {field: replace(writers) for field, writers in self._writers.items()}
+        return twin
+
+    def _nodes(self) -> list[str]:
+        """The node of each step that has been noted, in order."""
+        nodes, steps = [], self._steps
+        while steps:
+            node, steps = steps
+            nodes.append(node)
+        return nodes[::-1]
 
     def note(self, node: str, ancestors: int, writes: Iterable[Write]) -> int:
         """Take in the next step's writes, and give its lineage."""
-        step = 1 << len(self._nodes)
-        self._nodes.append(node)
+        step, self._steps = self.everyone + 1, (node, self._steps)
+        self.everyone |= step
         for write in writes:
             if (writers := self._writers.get(write.field)) is None:
                 writers = self._writers[write.field] = _Writers()
@@ -66,11 +88,11 @@ class Conflicts:
             self.found.pop(field, None)
 
     def error(self) -> RuleError:
-        last = self._nodes[max(self.found.values()).bit_length() - 1]
+        last = self._nodes()[max(self.found.values()).bit_length() - 1]
         return ConflictError(" ".join(self._describe(field, steps) for field, steps in self.found.items()), last)
 
     def _describe(self, field: str, steps: int) -> str:
-        *others, last = dict.fromkeys(repr(node) for i, node in enumerate(self._nodes) if steps >> i & 1)
+        *others, last = dict.fromkeys(repr(node) for i, node in enumerate(self._nodes()) if steps >> i & 1)
         nodes = f"{', '.join(others)} and {last}" if others else last
         if not others and field not in self._reducers:
             return (

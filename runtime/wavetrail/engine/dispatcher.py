@@ -1,206 +1,182 @@
-"""Start one graph's steps as their limits allow, and collect them as they finish.
+"""Decide which of a graph's steps may start, as the run's `concurrency`, each `Limit` and the process's threads allow.
 
-No thread ever waits for a limit. A node that is refused stays in line while the others take turns, so a wide
-fan-out cannot keep a sibling from starting. While in line it holds nothing that a running step could be waiting for,
-except for as long as a rate makes it wait.
+No thread ever waits for a limit. A node that is refused stays in line while the others take turns, so a wide fan-out
+cannot keep a sibling from starting. While in line it holds nothing that a running step could be waiting for, except
+for as long as a rate makes it wait.
 """
 
 from __future__ import annotations
 
-import asyncio
 import time
 from collections import deque
-from typing import Any
 
-from wavetrail.engine.executors import Host, SyncHost
-from wavetrail.engine.frames import Frame
-from wavetrail.engine.node_run import Decision, Turn
-from wavetrail.engine.steps import Step
+from wavetrail.engine.executors import Executor
+from wavetrail.engine.node_run import NodeRun
+from wavetrail.engine.step import GraphContext, Step
+from wavetrail.engine.tasks import Outcome
 from wavetrail.graph.plan import PlannedNode
 from wavetrail.graph.policies import Limit, Slots
 
 
-class Launcher:
-    def __init__(self, frame: Frame, host: Host[Any], *, may_block: bool) -> None:
-        """`may_block` allows a lone step to run on the driver's own thread or task."""
-        self.running: dict[Step | Decision, Turn] = {}
-        self._frame, self._host, self._may_block = frame, host, may_block
-        self._waiting: deque[Turn] = deque()
+class Dispatcher:
+    def __init__(self, graph: GraphContext, executor: Executor[Step], *, may_inline: bool) -> None:
+        """`may_inline` allows a lone step to run on the runner's own thread or task."""
+        self.waiting: deque[NodeRun] = deque()
+        self.running: dict[Step, NodeRun] = {}
+        self.reused: list[tuple[Step, Outcome]] = []
+        """The running steps that had finished before the run was resumed. The runner takes these."""
+        self.alarm: float | None = None
+        """When to try again, on the monotonic clock, if a rate or a polling interval is holding a node back."""
+        self._graph, self._executor, self._may_inline = graph, executor, may_inline
         self._lines: set[Slots] = set()
-        self._holding: set[Turn] = set()
+        """The slots that it is in line for."""
+        self._holding: set[NodeRun] = set()
+        """The waiting nodes that hold some of their slots."""
         self._pools: dict[PlannedNode, Slots] = {}
-        self._alarm: float | None = None
-        self._interrupted = False
-        self._is_sync = isinstance(host, SyncHost)
-        if frame.caller and self._is_sync:
-            frame.caller.nested.add(self.interrupt)
-
-    def close(self) -> None:
-        if self._frame.caller:
-            self._frame.caller.nested.discard(self.interrupt)
-
-    def interrupt(self) -> None:
-        """The run, or the step that called it, has been given up. Called from any thread."""
-        self._interrupted = True
-        for job in list(self.running):
-            if isinstance(job, Step):
-                job.abandon()
-        self._host.wake()
 
     @property
-    def is_busy(self) -> bool:
-        return bool(self.running or self._waiting)
+    def can_inline(self) -> bool:
+        """Whether the one running step is all that there is to do, and so may run on the runner's thread or task."""
+        return self._may_inline and len(self.running) == 1 and not self.waiting
 
-    def add(self, turn: Turn) -> None:
-        self._waiting.append(turn)
-
-    async def next_finished(self, deadline: float | None) -> Turn | None:
-        """Start what can start, and wait. Gives the turn of a step that finished, or None on other news."""
-        if self._interrupted:
-            raise asyncio.CancelledError
-        self._launch()
-        if self._alarm is not None:
-            deadline = min(self._alarm, deadline or self._alarm)
-        if (job := await self._host.finished(deadline)) is None or self._interrupted:
-            return None
-        if isinstance(job.error, KeyboardInterrupt | SystemExit):
-            raise job.error
-        turn = self.running.pop(job)
-        if isinstance(job, Step):
-            job.finished = True
-        decision = turn.take(job)
-        if isinstance(job, Step):
-            job.finish(has_to_wait=decision is not None or self.is_busy)
-        if decision:
-            self.running[decision] = turn
-            self._host.start(decision, inline=self._may_block and len(self.running) == 1 and not self._waiting)
-        return turn
-
-    def _launch(self) -> None:
-        waiting, running, run = self._waiting, self.running, self._frame.run
-        lined_up, self._lines, self._alarm = self._lines, set(), None
+    def admit(self) -> list[Step]:
+        """Make the steps that may start now. The caller has to run them."""
+        waiting, running, run = self.waiting, self.running, self._graph.run
+        lined_up, self.alarm = self._lines, None
+        if lined_up:
+            self._lines = set()
         starting, refused = [], []
         while waiting and len(running) < run.options.concurrency:
-            turn = waiting.popleft()
-            if not turn.left:
-                self._give_back(turn)
-            elif run.kept and run.kept.finished and (step := turn.reused_step(run.kept)):
-                running[step] = turn
-                self._host.hand_back(step)
-                if turn.left:
-                    waiting.appendleft(turn)
-            elif self._admit(turn):
-                running[step := turn.next_step()] = turn
+            node_run = waiting.popleft()
+            if not node_run.unstarted:
+                self._give_back(node_run)
+            elif run.pending and run.pending.results and (reused := node_run.reuse_step(run.pending)):
+                running[reused[0]] = node_run
+                self.reused.append(reused)
+                if node_run.unstarted:
+                    waiting.appendleft(node_run)
+            elif self._take_slots(node_run):
+                running[step := node_run.start_step()] = node_run
                 starting.append(step)
-                if turn.left:
-                    waiting.append(turn)
+                if node_run.unstarted:
+                    waiting.append(node_run)
             else:
-                refused.append(turn)
+                refused.append(node_run)
         if waiting:
             self._note_queue()
         if refused:
             waiting.extendleft(reversed(refused))
-        for slots in lined_up and lined_up - self._lines:  # A place that will not be claimed would hold up others.
-            slots.leave(self._host.wake)
-
-        run.recorder.flush()  # Decide, write down, then act.
-        inline = self._may_block and len(running) == 1 and not waiting
-        for step in starting:
-            step.start(on_callers_thread=inline and self._is_sync)
-            self._host.start(step, inline=inline)
+        if lined_up is not self._lines:
+            for slots in lined_up - self._lines:  # A place in line that will not be claimed would hold up others.
+                slots.leave(self._executor.wake)
+        return starting
 
     def _note_queue(self) -> None:
-        """The run's concurrency is used up, perhaps by subgraphs that need what a waiting turn holds."""
+        """The run's concurrency is used up, perhaps by subgraphs that need the slots that a waiting node holds."""
         while self._holding:
             self._give_back(self._holding.pop())
-        for turn in reversed(self._waiting):
-            if turn.due_ns:
+        for node_run in reversed(self.waiting):
+            if node_run.queued_since_ns:
                 break
-            turn.due_ns = time.time_ns()
+            node_run.queued_since_ns = time.time_ns()
 
-    def _admit(self, turn: Turn) -> bool:
-        if turn.not_before and turn.not_before > time.monotonic():
-            self._set_alarm(turn.not_before)
+    def _take_slots(self, node_run: NodeRun) -> bool:
+        """Take all that the node's next step needs. False if it has to wait."""
+        if node_run.not_before and node_run.not_before > time.monotonic():
+            self._set_alarm(node_run.not_before)
             return False
-        planned = turn.task.planned
-        if limit := planned.node.limit:
-            admitted = self._admit_limited(turn, limit)
-        elif self._frame.parent is None and not (turn.steps or turn.left > 1 or self.running or self._waiting):
-            return True  # It is all that the run has to do, so it needs no slot.
+        is_alone = not (self.running or self.waiting or node_run.steps or node_run.unstarted > 1)
+        if limit := node_run.task.planned.node.limit:
+            is_admitted = self._take_limited(node_run, limit, is_alone)
         else:
-            admitted = planned.inside is not None or self._take(turn, self._frame.run.slots)
-        if not admitted:
-            turn.due_ns = turn.due_ns or time.time_ns()
-        return admitted
+            is_admitted = self._take_shared(node_run, is_alone)
+        if not is_admitted:
+            node_run.queued_since_ns = node_run.queued_since_ns or time.time_ns()
+        return is_admitted
 
-    def _admit_limited(self, turn: Turn, limit: Limit) -> bool:
-        planned, of_run = turn.task.planned, self._frame.run.slots
-        gate = limit.gate(self._host.blocked) if limit.per_second else None
-        self._holding.add(turn)
-        if not self._take(turn, self._pool(planned, limit)) or (gate and not self._take(turn, gate)):
+    def _take_shared(self, node_run: NodeRun, is_alone: bool) -> bool:
+        """Take one of the run's slots, and for a sync node one of the process's threads: both or neither."""
+        planned, run = node_run.task.planned, self._graph.run
+        if planned.inside:  # The steps inside it take their own.
+            return True
+        if not (is_alone and self._graph.parent is None) and not self._take(node_run, run.slots):
             return False
-        if planned.inside is None and not self._take(turn, of_run):
-            self._give_back(turn)
+        on_callers_thread = is_alone and self._may_inline and self._executor.blocks_caller and not planned.node.timeout
+        if on_callers_thread or planned.is_async or not run.thread_slots or self._take(node_run, run.thread_slots):
+            return True
+        self._give(node_run, run.slots)
+        return False
+
+    def _take_limited(self, node_run: NodeRun, limit: Limit, is_alone: bool) -> bool:
+        gate = limit.gate(self._executor.blocked) if limit.per_second else None
+        self._holding.add(node_run)
+        if not self._take(node_run, self._pool(node_run.task.planned, limit)):
+            return False
+        if gate and not self._take(node_run, gate):
+            return False
+        if not self._take_shared(node_run, is_alone):
+            self._give_back(node_run)
             return False
         if wait := limit.admit():
-            self._give(turn, of_run)
+            self._give(node_run, self._graph.run.slots)
+            self._give(node_run, self._graph.run.thread_slots)
             self._set_alarm(time.monotonic() + wait)
             return False
-        self._give(turn, gate)
-        self._holding.discard(turn)
+        self._give(node_run, gate)
+        self._holding.discard(node_run)
         return True
 
-    def _take(self, turn: Turn, slots: Slots) -> bool:
-        if slots in turn.held:
+    def _take(self, node_run: NodeRun, slots: Slots) -> bool:
+        if slots in node_run.slots:
             return True
-        if slots.take(self._host.wake):
-            turn.held.append(slots)
+        if slots.take(self._executor.wake):
+            node_run.slots.append(slots)
             return True
         self._lines.add(slots)
         return False
 
-    def _give(self, turn: Turn, slots: Slots | None) -> None:
-        if slots and slots in turn.held:
-            turn.held.remove(slots)
+    def _give(self, node_run: NodeRun, slots: Slots | None) -> None:
+        if slots and slots in node_run.slots:
+            node_run.slots.remove(slots)
             slots.give()
 
+    def _give_back(self, node_run: NodeRun) -> None:
+        self._holding.discard(node_run)
+        while node_run.slots:
+            node_run.slots.pop().give()
+
     def _pool(self, planned: PlannedNode, limit: Limit) -> Slots:
-        """Subgraphs count apart from the nodes that do the work, and a run apart from the event loop it blocks."""
+        """A node's slots of its `Limit`. Subgraphs have a pool of their own, as has a run that blocks an event loop."""
         if planned not in self._pools:
             around: list[Slots] = []
-            caller = self._frame.caller
+            caller = self._graph.caller
             while caller:
-                around += caller.held
-                caller = caller.frame.caller
-            self._pools[planned] = limit.slots((planned.inside is None, self._host.blocked), around)
+                around += (slots for slots in caller.slots if slots is not caller.graph.run.thread_slots)
+                caller = caller.graph.caller
+            self._pools[planned] = limit.slots((planned.inside is None, self._executor.blocked), around)
         return self._pools[planned]
 
     def _set_alarm(self, moment: float) -> None:
-        self._alarm = min(moment, self._alarm or moment)
-
-    def _give_back(self, turn: Turn) -> None:
-        self._holding.discard(turn)
-        while turn.held:
-            turn.held.pop().give()
+        self.alarm = min(moment, self.alarm or moment)
 
     def start_no_more(self, but_wave: int | None = None) -> None:
-        """A wave that fails still runs each of its nodes, so that its path is the same every time. Items are spared."""
-        for turn in list(self._waiting):
-            if turn.task.wave != but_wave or turn.steps:
-                turn.start_no_more()
-                self._give_back(turn)
-                self._waiting.remove(turn)
+        """Give up what is waiting. In `but_wave` each node still starts, so that a failing wave has one path."""
+        for node_run in list(self.waiting):
+            if node_run.task.wave != but_wave or node_run.steps:
+                node_run.start_no_more()
+                self._give_back(node_run)
+                self.waiting.remove(node_run)
 
     async def cancel(self) -> None:
+        """Cancel what is running, and give back every slot and every place in line."""
         self.start_no_more()
         while self._lines:
-            self._lines.pop().leave(self._host.wake)
-        steps = [job for job in self.running if isinstance(job, Step)]
-        self.running.clear()
+            self._lines.pop().leave(self._executor.wake)
+        steps, self.running = [*self.running], {}
         for step in steps:
-            step.abandon()
+            step.cancel()
         try:
-            await self._host.cancel()
+            await self._executor.cancel()
         finally:
             for step in steps:
                 step.release()

@@ -1,7 +1,7 @@
-"""Where steps run, and how a run waits for them: all that differs between `run` and `arun`.
+"""Where steps run, and how a run waits for them: all that differs between `run`, `arun` and Temporal.
 
-The rest of the engine is written once, as coroutines. Under `run()`, and for a sync node, nothing in those
-ever suspends, so `complete` can drive them with no event loop.
+The rest of the engine is written once, as coroutines. Under `run()`, and for a sync node, nothing in those ever
+suspends, so `complete` can drive them with no event loop.
 """
 
 from __future__ import annotations
@@ -14,19 +14,32 @@ from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextlib import suppress
 from contextvars import Context, ContextVar
 from queue import Empty, SimpleQueue
-from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, Final, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 from weakref import WeakSet
 
 from wavetrail.engine import threads
+from wavetrail.engine.tasks import Outcome
 
 T = TypeVar("T")
 
-Resolve: TypeAlias = Callable[[Awaitable[Any]], Awaitable[Any]]
-"""Gets an awaitable's result in the way that suits the thread."""
+GRACE_SECONDS: Final = 1.0
+"""How long a cancelled async node gets to clean up."""
 
-_GRACE_SECONDS = 1.0
-_callers_loops: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
-"""Those that `arun` has used."""
+Wait: TypeAlias = Callable[[Awaitable[Any]], Awaitable[Any]]
+"""Gets an awaitable's result in the way that suits the thread: by awaiting it, or by blocking while a loop runs it."""
+
+
+class Job(Protocol):
+    """What an executor needs to know of a step."""
+
+    on_loop: bool
+    """Whether it needs an event loop. Otherwise it needs a thread."""
+    context: Context
+
+
+J = TypeVar("J", bound=Job)
+Work: TypeAlias = Callable[[J, Wait], Coroutine[Any, Any, Outcome]]
+"""Runs a step, and never raises."""
 
 
 class Blocked(NamedTuple):
@@ -36,20 +49,39 @@ class Blocked(NamedTuple):
     callers: int = 0
 
 
-_NONE_BLOCKED = Blocked()
+_NONE_BLOCKED: Final = Blocked()
 _blocked: ContextVar[Blocked] = ContextVar("wavetrail_blocked", default=_NONE_BLOCKED)
+_callers_loops: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
+"""The event loops that `arun` has used."""
 
 
-class Job(Protocol):
-    is_async: bool
-    error: BaseException | None
-    context: Context
+class Executor(Protocol[J]):
+    """Runs the steps of one graph, and tells its runner as each finishes."""
 
-    async def run(self, resolve: Resolve) -> None:
-        """Never raises."""
+    blocked: Blocked
+    blocks_caller: bool
+    """Whether waiting blocks the thread that called `run`, which can therefore run a lone sync step itself."""
 
+    def submit(self, step: J, work: Work[J], *, inline: bool) -> None:
+        """Start a step. `inline` allows it to run on the runner's own thread or task, where that suits it."""
 
-J = TypeVar("J", bound=Job)
+    async def next_finished(self, deadline: float | None) -> tuple[J, Outcome] | None:
+        """The next step to finish, or None on a `wake` or at `deadline` on the monotonic clock."""
+
+    def wake(self) -> None:
+        """Make `next_finished` return. It may be called from any thread."""
+
+    async def cancel(self) -> None:
+        """Cancel the async steps, and give them a moment to clean up. A thread can only be left behind."""
+
+    async def drive(self, runner: Coroutine[Any, Any, None], interrupt: Callable[[], None]) -> None:
+        """Run a graph's runner to its end. `interrupt` tells it that it has been cancelled."""
+
+    async def wait(self, awaitable: Awaitable[Any]) -> Any:
+        """The `Wait` for the runner's own thread or task."""
+
+    async def wait_for_store(self, call: Callable[[], T]) -> T:
+        """Make a call that waits for a store's server, without blocking an event loop."""
 
 
 def complete(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -67,95 +99,75 @@ async def _awaited(awaitable: Awaitable[T]) -> T:
 
 
 @types.coroutine
-def _within(context: Context, coroutine: Coroutine[Any, Any, None]) -> Generator[Any, Any, None]:
+def _within(context: Context, coroutine: Coroutine[Any, Any, T]) -> Generator[Any, Any, T]:
     """Await a coroutine in a context of its own. A task would do the same, for two turns of the event loop."""
     resume: Callable[[Any], Any] = coroutine.send
     given = None
     while True:
         try:
             waited_for = context.run(resume, given)
-        except StopIteration:
-            return
+        except StopIteration as done:
+            result: T = done.value
+            return result
         try:
             resume, given = coroutine.send, (yield waited_for)
         except BaseException as error:
             resume, given = coroutine.throw, error
 
 
-class Host(ABC, Generic[J]):
-    """Runs the jobs of one run: sync ones on threads, and async ones on `loop`."""
+class _InProcess(ABC, Generic[J]):
+    """What the two local executors share: sync steps run on threads, and async ones on `loop`."""
 
     def __init__(self) -> None:
-        self._tasks: dict[J, asyncio.Task[None]] = {}
+        self.blocked = _blocked.get()
+        self._inline: tuple[J, Work[J]] | None = None
+        """The step that `next_finished` is to run itself."""
+        self._tasks: dict[J, asyncio.Task[Outcome]] = {}
         self._on_loop: set[J] = set()
         self._awaited: set[Any] = set()
         """The futures that threads are waiting for."""
         self._awaiting: set[object] = set()
-        """Their tasks, which outlast them while they clean up."""
+        """The tasks behind those futures, which outlast them while they clean up."""
         self._cancelled = False
-        self.blocked = _blocked.get()
 
     @property
     @abstractmethod
     def loop(self) -> asyncio.AbstractEventLoop: ...
 
     @abstractmethod
-    def start(self, job: J, *, inline: bool) -> None:
-        """`inline` allows the job to run on the caller's own thread or task, where that suits it."""
+    async def next_finished(self, deadline: float | None) -> tuple[J, Outcome] | None: ...
 
     @abstractmethod
-    async def resolve(self, awaitable: Awaitable[Any]) -> Any:
-        """The `Resolve` for the thread that drives the run."""
-
-    @abstractmethod
-    async def _take(self, seconds: float | None) -> J | None: ...
-
-    @abstractmethod
-    def _report(self, job: J | None) -> None:
-        """Called from any thread."""
-
-    async def drive(self, driver: Coroutine[Any, Any, None], interrupt: Callable[[], None]) -> None:
-        """Run a graph's driver. `interrupt` tells it that it has been cancelled."""
-        await driver
-
-    def hand_back(self, job: J) -> None:
-        """Report a job as finished without running it."""
-        self._report(job)
+    def _report(self, finished: tuple[J, Outcome] | None) -> None:
+        """Hand `next_finished` its answer. It may be called from any thread."""
 
     def wake(self) -> None:
-        """Make `finished` return, from any thread."""
         self._report(None)
 
-    async def finished(self, deadline: float | None) -> J | None:
-        """The next job to finish, or None on a `wake` or at `deadline` on the monotonic clock."""
-        job = await self._take(None if deadline is None else max(deadline - time.monotonic(), 0))
-        self._on_loop.discard(job)
-        return job
-
     async def cancel(self) -> None:
-        """Cancel the async jobs, and give them a moment to clean up. A thread can only be left behind."""
-        self._cancelled = True
+        self._cancelled, self._inline = True, None
         for future in list(self._awaited):
             future.cancel()
         if self._on_loop:
             self.loop.call_soon_threadsafe(lambda: [task.cancel() for task in self._tasks.values()])
-        deadline = time.monotonic() + _GRACE_SECONDS
+        deadline = time.monotonic() + GRACE_SECONDS
         while (self._on_loop or self._awaiting) and time.monotonic() < deadline:
-            await self.finished(deadline)
+            await self.next_finished(deadline)
 
-    def _start_task(self, job: J) -> None:
-        task = self._tasks[job] = self.loop.create_task(job.run(_awaited), context=job.context)
-        task.add_done_callback(lambda _: self._task_done(job))
+    def _start_task(self, step: J, work: Work[J]) -> None:
+        task = self._tasks[step] = self.loop.create_task(work(step, _awaited), context=step.context)
+        task.add_done_callback(lambda _: self._task_done(step))
 
-    def _task_done(self, job: J) -> None:
-        del self._tasks[job]
-        self._report(job)
+    def _task_done(self, step: J) -> None:
+        task = self._tasks.pop(step)
+        self._on_loop.discard(step)
+        self._report((step, Outcome(error=asyncio.CancelledError()) if task.cancelled() else task.result()))
 
-    def _run_here(self, job: J) -> None:
-        job.context.run(complete, job.run(self._blocking))
-        self._report(job)
+    def _start_thread(self, step: J, work: Work[J]) -> None:
+        threads.start(lambda: self._report((step, step.context.run(complete, work(step, self._block_on)))))
 
-    async def _blocking(self, awaitable: Awaitable[Any]) -> Any:
+    async def _block_on(self, awaitable: Awaitable[Any]) -> Any:
+        """The `Wait` for a thread: the event loop awaits, and the thread blocks until it has."""
         if self._cancelled:  # A thread that was left behind starts nothing more.
             if isinstance(awaitable, Coroutine):
                 awaitable.close()
@@ -180,10 +192,14 @@ class Host(ABC, Generic[J]):
                 self.wake()
 
 
-class SyncHost(Host[J]):
+class ThreadExecutor(_InProcess[J]):
+    """The executor of `run()`. The caller's thread waits, and async steps go to a background event loop."""
+
+    blocks_caller = True
+
     def __init__(self) -> None:
         super().__init__()
-        self._done: SimpleQueue[J | None] = SimpleQueue()
+        self._finished: SimpleQueue[tuple[J, Outcome] | None] = SimpleQueue()
         if loop := asyncio._get_running_loop():
             background, callers = self.blocked
             self.blocked = Blocked(max(background, threads.depth_beyond(loop)), callers + (loop in _callers_loops))
@@ -192,98 +208,133 @@ class SyncHost(Host[J]):
     def loop(self) -> asyncio.AbstractEventLoop:
         return threads.background_loop(self.blocked.background)
 
-    def start(self, job: J, *, inline: bool) -> None:
-        if any(self.blocked):
-            job.context.run(_blocked.set, self.blocked)
-        if job.is_async:
-            self._on_loop.add(job)
-            self.loop.call_soon_threadsafe(self._start_task, job)
+    def submit(self, step: J, work: Work[J], *, inline: bool) -> None:
+        if self.blocked is not _NONE_BLOCKED:
+            step.context.run(_blocked.set, self.blocked)
+        if step.on_loop:
+            self._on_loop.add(step)
+            self.loop.call_soon_threadsafe(self._start_task, step, work)
         elif inline:
-            self._run_here(job)
+            self._inline = step, work
         else:
-            threads.in_thread(lambda: self._run_here(job))
+            self._start_thread(step, work)
 
-    async def resolve(self, awaitable: Awaitable[Any]) -> Any:
-        return await self._blocking(awaitable)
-
-    async def _take(self, seconds: float | None) -> J | None:
+    async def next_finished(self, deadline: float | None) -> tuple[J, Outcome] | None:
+        if self._inline:
+            (step, work), self._inline = self._inline, None
+            return step, step.context.run(complete, work(step, self._block_on))
         try:
-            return self._done.get(timeout=seconds)
+            return self._finished.get(timeout=None if deadline is None else max(deadline - time.monotonic(), 0))
         except Empty:
             return None
 
-    def _report(self, job: J | None) -> None:
-        self._done.put(job)
+    def _report(self, finished: tuple[J, Outcome] | None) -> None:
+        self._finished.put(finished)
+
+    async def drive(self, runner: Coroutine[Any, Any, None], interrupt: Callable[[], None]) -> None:
+        await runner
+
+    async def wait(self, awaitable: Awaitable[Any]) -> Any:
+        return await self._block_on(awaitable)
+
+    async def wait_for_store(self, call: Callable[[], T]) -> T:
+        return call()
 
 
-class AsyncHost(Host[J]):
+class AsyncioExecutor(_InProcess[J]):
+    """The executor of `arun()` and of streams. It runs on the current event loop, and sync steps go to threads."""
+
+    blocks_caller = False
+
     def __init__(self) -> None:
         super().__init__()
         self._loop = asyncio.get_running_loop()
         if not threads.depth_beyond(self._loop):
             _callers_loops.add(self._loop)
-        self._done: asyncio.Queue[J | None] = asyncio.Queue()
-        self._inline: J | None = None
-        self._is_in_users_code = False
+        self._finished: list[tuple[J, Outcome] | None] = []
+        self._unread: list[tuple[J, Outcome] | None] = []
+        """What has been taken from `_finished`, in reverse, so that each is taken off the end."""
+        self._news: asyncio.Future[None] | None = None
+        self._is_suspended_elsewhere = False
+        """Whether the runner waits for users' code or for a store, where a `wake` would not reach it."""
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
         return self._loop
 
-    def start(self, job: J, *, inline: bool) -> None:
-        if job.is_async and inline:
-            self._inline = job
-        elif job.is_async:
-            self._on_loop.add(job)
-            self._start_task(job)
+    def submit(self, step: J, work: Work[J], *, inline: bool) -> None:
+        if not step.on_loop:
+            self._start_thread(step, work)
+        elif inline:
+            self._inline = step, work
         else:
-            threads.in_thread(lambda: self._run_here(job))
+            self._on_loop.add(step)
+            self._start_task(step, work)
 
-    async def resolve(self, awaitable: Awaitable[Any]) -> Any:
-        self._is_in_users_code = True
+    async def next_finished(self, deadline: float | None) -> tuple[J, Outcome] | None:
+        if self._inline:
+            (step, work), self._inline = self._inline, None
+            return step, await self.wait(_within(step.context, work(step, _awaited)))
+        if not (self._unread or self._finished):
+            await self._wait_for_news(deadline)
+        if not self._unread:
+            self._unread, self._finished = self._finished[::-1], []
+        return self._unread.pop()
+
+    async def _wait_for_news(self, deadline: float | None) -> None:
+        self._news = self._loop.create_future()
+        alarm = None if deadline is None else self._loop.call_later(deadline - time.monotonic(), self.wake)
+        try:
+            await self._news
+        finally:
+            self._news = None
+            if alarm:
+                alarm.cancel()
+
+    def _report(self, finished: tuple[J, Outcome] | None) -> None:
+        if asyncio._get_running_loop() is self._loop:
+            self._take_news(finished)
+        else:
+            with suppress(RuntimeError):  # A thread that was left behind may outlive the loop.
+                self._loop.call_soon_threadsafe(self._take_news, finished)
+
+    def _take_news(self, finished: tuple[J, Outcome] | None) -> None:
+        self._finished.append(finished)
+        if self._news and not self._news.done():
+            self._news.set_result(None)
+
+    async def drive(self, runner: Coroutine[Any, Any, None], interrupt: Callable[[], None]) -> None:
+        """Run it in a task of its own. Lone nodes share that task, and can swallow or fake its cancellation."""
+        ended: asyncio.Future[BaseException | None] = self._loop.create_future()
+
+        async def run() -> None:
+            try:
+                await runner
+                error = None
+            except BaseException as raised:  # Raised by a task, SystemExit would stop the loop.
+                error = raised
+            if not ended.done():
+                ended.set_result(error)
+
+        task = self._loop.create_task(run())
+        try:
+            error = await ended
+        except asyncio.CancelledError:
+            interrupt()
+            if self._is_suspended_elsewhere:  # Otherwise the interruption wakes it, and it cancels the steps itself.
+                task.cancel()
+            await asyncio.wait([task], timeout=2 * GRACE_SECONDS)
+            raise
+        if error is not None:
+            raise error
+
+    async def wait(self, awaitable: Awaitable[Any]) -> Any:
+        self._is_suspended_elsewhere = True
         try:
             return await awaitable
         finally:
-            self._is_in_users_code = False
+            self._is_suspended_elsewhere = False
 
-    async def drive(self, driver: Coroutine[Any, Any, None], interrupt: Callable[[], None]) -> None:
-        """In a task of its own, which lone nodes share. They can swallow its cancellation, or seem to cause one."""
-
-        async def outcome() -> BaseException | None:
-            try:
-                await driver
-            except BaseException as error:  # Raised by a task, SystemExit would stop the loop.
-                return error
-            return None
-
-        task = self._loop.create_task(outcome())
-        try:
-            await asyncio.wait([task])
-        except asyncio.CancelledError:
-            interrupt()
-            if self._is_in_users_code:  # Otherwise the interruption wakes it, and it cancels the nodes itself.
-                task.cancel()
-            await asyncio.wait([task], timeout=2 * _GRACE_SECONDS)
-            raise
-        if (error := task.result()) is not None:
-            raise error
-
-    async def _take(self, seconds: float | None) -> J | None:
-        if job := self._inline:
-            self._inline = None
-            await self.resolve(_within(job.context, job.run(_awaited)))
-            return job
-        if seconds is None:
-            return await self._done.get()
-        try:
-            async with asyncio.timeout(seconds):
-                return await self._done.get()
-        except TimeoutError:
-            return None
-
-    def _report(self, job: J | None) -> None:
-        if asyncio._get_running_loop() is self._loop:
-            self._done.put_nowait(job)
-        else:
-            with suppress(RuntimeError):  # A thread that was left behind may outlive the loop.
-                self._loop.call_soon_threadsafe(self._done.put_nowait, job)
+    async def wait_for_store(self, call: Callable[[], T]) -> T:
+        result: T = await self.wait(threads.awaited(call, pool=threads.STORE_POOL))
+        return result

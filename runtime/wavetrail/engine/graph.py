@@ -7,14 +7,14 @@ from functools import partial
 from typing import Any, TypeAlias, Unpack
 
 from wavetrail.engine import streams
-from wavetrail.engine.elsewhere import Delegation, Request
-from wavetrail.engine.execution import Execution, checked_input, fresh
-from wavetrail.engine.executors import AsyncHost, SyncHost, complete
-from wavetrail.engine.options import RunOptions, as_options, as_state
-from wavetrail.engine.resume import start as resuming
-from wavetrail.engine.streams import Event
+from wavetrail.engine.execution import checked_input, execute
+from wavetrail.engine.executors import AsyncioExecutor, Executor, ThreadExecutor, complete
+from wavetrail.engine.options import Cluster, Options, Request, RunOptions, as_options, as_state
+from wavetrail.engine.resume.start import begin
+from wavetrail.engine.streams import Event, Feed, Start
 from wavetrail.errors import WavetrailError
 from wavetrail.graph.builder import Builder
+from wavetrail.graph.plan import Plan
 from wavetrail.run import Run
 
 Fields: TypeAlias = Mapping[str, Any] | None
@@ -29,43 +29,43 @@ class Graph(Builder):
 
     def run(self, state: Any = None, **options: Unpack[RunOptions]) -> Run:
         """Run the graph on `state`, which is left as it is. Raises `RunFailed`, or its subclass `RunStopped`."""
-        return complete(self._execution(state, options).run(SyncHost()))
+        return complete(self._run(state, options)(ThreadExecutor(), None))
 
     async def arun(self, state: Any = None, **options: Unpack[RunOptions]) -> Run:
         """`run` on the caller's event loop. Sync nodes run on threads, so that they do not block it."""
-        return await self._execution(state, options).run(AsyncHost())
+        return await self._run(state, options)(AsyncioExecutor(), None)
 
     def stream(self, state: Any = None, **options: Unpack[RunOptions]) -> Generator[Event | Run, None, None]:
         """`run`, yielding an `Event` as each step starts, emits and ends, and last the `Run`. To leave is to cancel."""
-        return streams.stream(self._execution(state, options).run)
+        return streams.stream(self._run(state, options))
 
     def astream(self, state: Any = None, **options: Unpack[RunOptions]) -> AsyncGenerator[Event | Run, None]:
         """`stream` on the caller's event loop."""
-        return streams.astream(self._execution(state, options).run)
+        return streams.astream(self._run(state, options))
 
     def resume(
         self, run: str | Run, /, *, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
     ) -> Run:
         """Go on with a paused, failed, cancelled or crashed run, or after `RunStopped`. `answers` are by id."""
-        return complete(self._resume(run, edit, answers, options).run(SyncHost()))
+        return complete(self._resume(run, edit, answers, options)(ThreadExecutor(), None))
 
     async def aresume(
         self, run: str | Run, /, *, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
     ) -> Run:
         """`resume` on the caller's event loop."""
-        return await self._resume(run, edit, answers, options).run(AsyncHost())
+        return await self._resume(run, edit, answers, options)(AsyncioExecutor(), None)
 
     def resume_stream(
         self, run: str | Run, /, *, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
     ) -> Generator[Event | Run, None, None]:
         """`resume` as a stream."""
-        return streams.stream(self._resume(run, edit, answers, options).run)
+        return streams.stream(self._resume(run, edit, answers, options))
 
     def aresume_stream(
         self, run: str | Run, /, *, edit: Fields = None, answers: Fields = None, **options: Unpack[RunOptions]
     ) -> AsyncGenerator[Event | Run, None]:
         """`resume` as a stream on the caller's event loop."""
-        return streams.astream(self._resume(run, edit, answers, options).run)
+        return streams.astream(self._resume(run, edit, answers, options))
 
     def fork(
         self,
@@ -78,7 +78,7 @@ class Graph(Builder):
         **options: Unpack[RunOptions],
     ) -> Run:
         """Begin a new run with a stored run's `step`, from the state before it plus `edit`."""
-        return complete(self._fork(run, step, edit, answers, options).run(SyncHost()))
+        return complete(self._fork(run, step, edit, answers, options)(ThreadExecutor(), None))
 
     async def afork(
         self,
@@ -91,7 +91,7 @@ class Graph(Builder):
         **options: Unpack[RunOptions],
     ) -> Run:
         """`fork` on the caller's event loop."""
-        return await self._fork(run, step, edit, answers, options).run(AsyncHost())
+        return await self._fork(run, step, edit, answers, options)(AsyncioExecutor(), None)
 
     def fork_stream(
         self,
@@ -104,7 +104,7 @@ class Graph(Builder):
         **options: Unpack[RunOptions],
     ) -> Generator[Event | Run, None, None]:
         """`fork` as a stream."""
-        return streams.stream(self._fork(run, step, edit, answers, options).run)
+        return streams.stream(self._fork(run, step, edit, answers, options))
 
     def afork_stream(
         self,
@@ -117,30 +117,19 @@ class Graph(Builder):
         **options: Unpack[RunOptions],
     ) -> AsyncGenerator[Event | Run, None]:
         """`fork` as a stream on the caller's event loop."""
-        return streams.astream(self._fork(run, step, edit, answers, options).run)
+        return streams.astream(self._fork(run, step, edit, answers, options))
 
-    def _execution(self, state: Any, given: RunOptions) -> Execution | Delegation:
-        plan, fields, options = self._plan(), as_state(state), as_options(given)
-        values = checked_input(plan, fields)
-        if options.executor:
-            return Delegation(options.executor, plan, options, Request("run", values, [*fields]))
-        if options.run_id is None:
-            return Execution(plan, options, lambda: fresh(plan, values, options))
-        return Execution(plan, options, partial(resuming.once, plan, values, [*fields], options))
+    def _run(self, state: Any, options: RunOptions) -> Start:
+        plan, fields = self._plan(), as_state(state)
+        return _starter(plan, as_options(options), Request("run", checked_input(plan, fields), [*fields]))
 
-    def _resume(self, run: str | Run, edit: Fields, answers: Fields, given: RunOptions) -> Execution | Delegation:
-        plan, options, (edit, answers) = self._plan(), as_options(given), _changes(edit, answers)
-        if options.executor:
-            return Delegation(options.executor, plan, options, Request("resume", edit, [], answers, _name(run)))
-        return Execution(plan, options, partial(resuming.resume, plan, _name(run), edit, answers, options))
+    def _resume(self, run: str | Run, edit: Fields, answers: Fields, options: RunOptions) -> Start:
+        edit, answers = _changes(edit, answers)
+        return _starter(self._plan(), as_options(options), Request("resume", edit, [], answers, _name(run)))
 
-    def _fork(
-        self, run: str | Run, step: int, edit: Fields, answers: Fields, given: RunOptions
-    ) -> Execution | Delegation:
-        plan, options, (edit, answers) = self._plan(), as_options(given), _changes(edit, answers)
-        if options.executor:
-            return Delegation(options.executor, plan, options, Request("fork", edit, [], answers, _name(run), step))
-        return Execution(plan, options, partial(resuming.fork, plan, _name(run), step, edit, answers, options))
+    def _fork(self, run: str | Run, step: int, edit: Fields, answers: Fields, options: RunOptions) -> Start:
+        edit, answers = _changes(edit, answers)
+        return _starter(self._plan(), as_options(options), Request("fork", edit, [], answers, _name(run), step))
 
     def to_mermaid(self) -> str:
         """The graph as a Mermaid flowchart."""
@@ -148,6 +137,30 @@ class Graph(Builder):
         from wavetrail.record.models import Shape
 
         return to_mermaid(Shape.model_validate(self._plan().shape))
+
+
+def _starter(plan: Plan, options: Options, request: Request) -> Start:
+    """What runs a request. Nothing is recorded until it is called, which for a stream may be never."""
+    if options.executor:
+        return partial(_hand_over, options.executor, plan, options, request)
+    return partial(execute, plan, options, partial(begin, plan, request, options))
+
+
+async def _hand_over(
+    cluster: Cluster, plan: Plan, options: Options, request: Request, executor: Executor[Any], feed: Feed | None
+) -> Run:
+    """Have a run done on other machines, and wait for it."""
+    if feed:
+        raise WavetrailError(
+            "A run with an executor= cannot be streamed, since its steps run in other processes. Call run, and "
+            "follow it in the dashboard or with wavetrail.load."
+        )
+    try:
+        run: Run = await executor.wait(cluster.execute(plan, options, request))
+    except KeyboardInterrupt:
+        await executor.cancel()  # Gives the cluster a moment to pass it on.
+        raise
+    return run
 
 
 def _name(run: str | Run) -> str:

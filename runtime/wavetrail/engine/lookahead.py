@@ -2,19 +2,18 @@
 
 A copy of the scheduler runs on with the outcomes that are known. A step whose outcome is not known becomes a
 blocker, and so does any node that a blocker could still trigger or hold. Nothing is guessed, so no work is ever
-thrown away, and the real scheduler still commits every step in its own order. Like that, this is pure.
+thrown away, and the real scheduler still commits every step in its own order. Like the scheduler, this is pure.
 """
 
 from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from copy import copy
+from collections.abc import Collection, Mapping, Sequence
 from typing import Final, Protocol
 
-from wavetrail.engine.conflicts import Conflicts
-from wavetrail.engine.scheduler import Outcome, Scheduler, Task, Trigger
+from wavetrail.engine.scheduler import Scheduler
+from wavetrail.engine.tasks import Outcome, Task
 from wavetrail.errors import RuleError
 from wavetrail.graph.plan import PlannedNode
 from wavetrail.state.writes import Write
@@ -39,7 +38,7 @@ class Lookahead:
     def failed_in(self, wave: int) -> None:
         self._last_wave = min(wave, self._last_wave)
 
-    def due(self, tasks: list[Task], begun: Mapping[tuple[PlannedNode, int], Begun], news_in: int) -> list[Task]:
+    def due(self, tasks: Sequence[Task], begun: Mapping[tuple[PlannedNode, int], Begun], news_in: int) -> list[Task]:
         """`tasks` are those of the wave in hand. `begun` has all that has started and is not committed."""
         now = tasks[0].wave
         self._marks = {wave: mark for wave, mark in self._marks.items() if now < wave <= news_in}
@@ -60,23 +59,19 @@ class Lookahead:
         return found
 
 
-class _NoConflicts(Conflicts):
-    def note(self, node: str, ancestors: int, writes: Iterable[Write]) -> int:
-        return 0
-
-
 class _Shadow(Scheduler):
+    """A copy of the scheduler that goes on past the steps whose outcomes are not known."""
+
     def __init__(self, source: Scheduler) -> None:
-        self.__dict__.update(vars(source))
+        self._blockers: dict[str, int] = {}
+        """The nodes whose outcome is not known, with the earliest wave of each."""
+        self.restore(source)
         self.news, self.stops, self.preset = [], [], []
         self.free: set[PlannedNode] = set()
         """The nodes of its latest wave that may start now."""
-        self._blockers: dict[str, int] = dict(getattr(source, "_blockers", {}))
-        """The nodes whose outcome is not known, with the earliest wave of each."""
-        self._conflicts, self._lineage_by_node = _NoConflicts({}), {}
-        self._triggered = {name: Trigger(set(trigger.fired)) for name, trigger in source._triggered.items()}
-        self._going = {loop: copy(stay) for loop, stay in source._going.items()}
-        self._cut_off, self._last_waves = set(source._cut_off), dict(source._last_waves)
+
+    def _note_writes(self, task: Task, writes: Sequence[Write], last: bool) -> int:
+        return 0  # Conflicts are for the real scheduler to find.
 
     def go_on(self, known: list[tuple[Task, Sequence[Outcome] | None]]) -> list[Task]:
         """Take in a wave as far as it is known, and give the next."""
@@ -95,14 +90,15 @@ class _Shadow(Scheduler):
         return self.next_wave()
 
     def _end_finished_loops(self) -> None:
+        """Also turn each triggered node that a blocker could still hold or stop into a blocker itself."""
         nodes = self._plan.nodes
         while doubtful := [n for n in self._triggered if self._is_in_doubt(nodes[n]) or self._awaits_verdict(nodes[n])]:
             for name in doubtful:
-                del self._triggered[name]
+                self._untrigger(name)
                 self._blockers.setdefault(name, self._wave + 1)
-        for stay in list(self._going.values()):
-            if stay.loop.members.isdisjoint(self._triggered) and stay.loop.members.isdisjoint(self._blockers):
-                self._end(stay, "exited")
+        for run in list(self._going.values()):
+            if run.loop.members.isdisjoint(self._triggered) and run.loop.members.isdisjoint(self._blockers):
+                self._end(run, "exited")
 
     def _laps_around(self, planned: PlannedNode) -> tuple[str, ...]:
         """The heads that cannot run again before the node has."""
@@ -114,9 +110,9 @@ class _Shadow(Scheduler):
         return any(name in ancestors and name not in heads for name in self._blockers)
 
     def _awaits_verdict(self, planned: PlannedNode) -> bool:
-        stay = self._going.get(planned.heads) if planned.heads else None
-        detectors = stay.loop.rules.detectors if stay else ()
-        return any(self._may_change(planned, each.looks_at(stay.fields), self._wave + 1) for each in detectors if stay)
+        run = self._going.get(planned.heads) if planned.heads else None
+        detectors = run.loop.rules.detectors if run else ()
+        return any(self._may_change(planned, each.looks_at(run.fields), self._wave + 1) for each in detectors if run)
 
     def _start(self, planned: PlannedNode) -> Task:
         if planned.needs is not None and not self._may_change(planned, planned.needs, self._wave):
@@ -146,7 +142,7 @@ class _Shadow(Scheduler):
 
     def _held_by(self, planned: PlannedNode) -> Collection[str]:
         """The joins that have been waiting for the node, as they have unless it has already run in this lap."""
-        stay = self._going.get(planned.loops[-1]) if planned.loops else None
-        if planned.heads or self._last_waves.get(planned, 0) >= (stay.lap_wave if stay else 1):
+        run = self._going.get(planned.loops[-1]) if planned.loops else None
+        if planned.heads or self._last_waves.get(planned, 0) >= (run.lap_wave if run else 1):
             return ()
         return self._plan.waiting_for(planned)

@@ -1,193 +1,159 @@
-"""A node's turn in one wave: one step, or a step for each item and then the node's conditions."""
+"""A node's run in one wave: one step, or for a fan-out, a step for each item and then the node's conditions."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Mapping, Set
-from contextvars import Context, copy_context
+from collections.abc import Sequence
+from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wavetrail.engine.addresses import ItemId
-from wavetrail.engine.frames import Paused, running
-from wavetrail.engine.pending import Kept, address
-from wavetrail.engine.routing import decide
-from wavetrail.engine.scheduler import Outcome, Task
-from wavetrail.engine.steps import Step
+from wavetrail.engine.calling import items_of
+from wavetrail.engine.pending import Pending
+from wavetrail.engine.run_step import failed
+from wavetrail.engine.step import GraphContext, Item, Step
+from wavetrail.engine.tasks import Outcome, Paused, Task
 from wavetrail.errors import RuleError
-from wavetrail.state.values import MISSING
-
-if TYPE_CHECKING:
-    from wavetrail.engine.executors import Resolve
-    from wavetrail.engine.frames import Frame
-    from wavetrail.graph.policies import Slots
+from wavetrail.graph.policies import Slots
+from wavetrail.record.events import StepFacts, StepStarted
+from wavetrail.state.writes import Write
 
 
-class Turn:
-    __slots__ = (
-        *("_ahead", "_frame", "_ids", "_items", "_refusal", "done", "due_ns", "failed"),
-        *("held", "left", "not_before", "paused", "running", "steps", "task"),
-    )
+class NodeRun:
+    """Makes a task's steps as the dispatcher admits them, and takes their outcomes in."""
 
-    def __init__(self, task: Task, frame: Frame, ahead: bool) -> None:
-        self.task, self._frame, self._ahead = task, frame, ahead
+    # Most nodes have one step and no limit, so these keep the values that they have here.
+    is_done = has_failed = has_paused = False
+    running = 0
+    unstarted = 1
+    queued_since_ns = 0
+    """Since when a limit has kept its next step waiting."""
+    not_before = 0.0
+    """For a loop that polls, the time on the monotonic clock before which it must not start."""
+    _items: Sequence[Any] = ()
+    _ids: Sequence[ItemId] | None = None
+    """The items' ids, if an edit has moved them from their positions."""
+
+    def __init__(self, task: Task, graph: GraphContext, is_ahead: bool = False) -> None:
+        """`is_ahead` says that it starts before its wave."""
+        self.task, self.is_ahead, self._graph = task, is_ahead, graph
         self.steps: list[Step] = []
-        self.running = 0
-        self.done = self.failed = self.paused = False
-        self.held: list[Slots] = []
-        """What has been taken so far for its next step."""
-        self.due_ns = 0
-        """Since when a limit has kept its next step waiting."""
-        self.not_before = 0.0
-        self._items: list[Any] = []
-        self._ids: list[ItemId] | None = None
-        """The items' ids, if an edit has moved them from their positions."""
-        self._refusal: RuleError | None = None
+        self.slots: list[Slots] = []
+        """The slots that have been taken so far for its next step."""
         planned = task.planned
-        if planned.heads and task.lap > 1 and planned.heads.rules.poll_interval:
+        if planned.heads and planned.heads.rules.poll_interval and task.lap > 1:
             self.not_before = time.monotonic() + planned.heads.rules.poll_interval
         if planned.node.each is not None:
-            self._take_items(planned.node.each)
-        self._items = self._items if len(self._items) > task.first_item else []
-        self.left = len(self._items) - task.first_item if self._items else 1
-        """How many steps have yet to start."""
+            self._find_items(planned.node.each)
 
-    def _take_items(self, field: str) -> None:
-        items = self.task.state.values.get(field, MISSING)
-        if isinstance(items, Collection) and not isinstance(items, str | bytes | Mapping | Set):  # No order.
-            self._items = list(items)
-            if edited := self._frame.edits_in(self.task.wave):
-                self._ids = edited.item_ids(field)
-        else:
-            found = "the state lacks" if items is MISSING else f"holds a {type(items).__name__}"
-            self._refusal = RuleError(f"each= names {field!r}, which {found}. It must be a list of the items.")
+    def _find_items(self, each: str) -> None:
+        with suppress(RuleError):  # Then it has one step with no item, which fails with that error.
+            if (left := len(items := items_of(self.task)) - self.task.first_item) > 0:
+                edited = self._graph.edits_in(self.task.wave)
+                self._items, self._ids, self.unstarted = items, edited.item_ids(each) if edited else None, left
 
     @property
     def outcomes(self) -> list[Outcome] | None:
-        """None until it has succeeded."""
-        return [step.outcome for step in self.steps] if self.done and not (self.failed or self.paused) else None
+        """Its steps' outcomes, once they have all succeeded."""
+        if not self.is_done or self.has_failed or self.has_paused:
+            return None
+        return [step.outcome for step in self.steps if step.outcome]
 
-    @property
-    def _index(self) -> int | None:
-        """Of its next step's item."""
-        return self.task.first_item + len(self.steps) if self._items else None
+    def _next_item(self) -> Item:
+        at = self.task.first_item + len(self.steps)
+        return Item(at, at if self._ids is None else self._ids[at], self._items[at])
 
-    @property
-    def _item_id(self) -> ItemId:
-        index = self._index
-        return index if index is None or self._ids is None else self._ids[index]
-
-    def next_step(self, **parts: Any) -> Step:
-        task, index, item_id, frame = self.task, self._index, self._item_id, self._frame
-        if index is not None:
-            parts |= {"item": index} if item_id == index else {"item": index, "item_id": item_id}
-        if self.due_ns:
-            parts.setdefault("queued_ns", time.time_ns() - self.due_ns)
-        if self._ahead:
-            parts["ahead"] = True
-        kept = None if frame.parent else frame.run.kept
-        if kept and (errors := kept.errors.pop((task.wave, task.planned.node.name, item_id), None)):
-            parts.setdefault("errors", errors)
-        begin = workers.recorder_of(frame, task, item_id) if (workers := frame.run.workers) else frame.level.begin
-        record = begin(task.planned.node.name, task.wave, task.lap, after=() if self._ahead else task.after, **parts)
-        step = Step(task, frame, record, self.held, self._refusal, copy_context(), Outcome(), set())
-        if index is not None:
-            step.index, step.item, step.item_id = index, self._items[index], item_id
+    def start_step(self, carried: StepFacts | None = None, span_id: str | None = None) -> Step:
+        """Make its next step, and record that it has started. One that ran before has its `carried` facts."""
+        task, graph, item = self.task, self._graph, self._next_item() if self._items else None
+        facts: StepFacts = {}
+        if item:
+            facts = {"item": item.position}
+            if item.id != item.position:
+                facts["item_id"] = item.id
+        if self.queued_since_ns:
+            facts["queued_ns"] = time.time_ns() - self.queued_since_ns
+        if self.is_ahead:
+            facts["ahead"] = True
+        name, pending = task.planned.node.name, graph.run.pending
+        if pending and not graph.parent and (errors := pending.errors.pop((task.wave, name, item and item.id), None)):
+            facts["errors"] = errors
+        if carried:
+            facts |= carried
+        after = () if self.is_ahead else task.after
+        started = StepStarted(graph.scope, name, task.wave, task.lap, after, facts, span_id, span_id is not None)
+        step = Step(task, graph, item, graph.run.recorder.start_step(started), self.slots, copy_context())
         self.steps.append(step)
-        self.held, self.left, self.running = [], self.left - 1, self.running + 1
+        self.slots, self.unstarted, self.running = [], self.unstarted - 1, self.running + 1
         return step
 
-    def reused_step(self, kept: Kept) -> Step | None:
-        """Its next step, if that had finished before the run was resumed."""
-        found = kept.finished.pop(address(self._frame.parent, self.task, self._item_id, attempts=True), None)
-        if found is None:
+    def reuse_step(self, pending: Pending) -> tuple[Step, Outcome] | None:
+        """Its next step with its outcome, if that step had finished before the run was resumed."""
+        address = self._graph.address_of(self.task, self._next_item().id if self._items else None, attempts=True)
+        if (found := pending.results.pop(address, None)) is None:
             return None
-        step = self.next_step(**found.parts())
-        step.end_ns, step.is_reused = found.result["end_ns"], True
+        step = self.start_step(found.facts(), found.result.get("span_id"))
+        step.is_written_down = True
         try:
-            step.outcome = found.outcome(self.task, self._frame.reducers)
+            return step, found.outcome(self.task, self._graph.reducers)
         except RuleError as error:
-            step.fail(error)
-        step.before_edit = found.result.get("before_edit")
-        return step
+            return step, failed(step, error)
 
-    def take(self, job: Step | Decision) -> Decision | None:
-        """Take in a job that has finished. What it gives has to be run next."""
+    def take(self, step: Step, outcome: Outcome) -> Sequence[Write] | None:
+        """Take in a step's outcome. If a fan-out's conditions are now due, gives the writes to test them on."""
+        was_deciding, step.outcome = step.outcome is not None, outcome
         self.running -= 1
-        if isinstance(job.error, Paused):  # The other items go on, so that all the questions are asked at once.
-            self.paused = True
-        elif job.error is not None:
-            self.failed, self.left = True, 0
-        if self.running or self.left:
+        if outcome.error is not None:
+            if isinstance(outcome.error, Paused):  # The other items go on, so that all their questions come at once.
+                self.has_paused = True
+            else:
+                self.has_failed, self.unstarted = True, 0
+        if self.running or self.unstarted:
             return None
-        to_decide = self._items and isinstance(job, Step) and not (self.failed or self.paused)
-        if to_decide and not any(step.outcome.stop for step in self.steps):
-            self.running += 1
-            return self._decision()
-        self._settle_writes()
-        self.done = True
+        if self._items and not (was_deciding or self.has_failed or self.has_paused):
+            outcomes = [step.outcome for step in self.steps if step.outcome]
+            if not any(outcome.stop for outcome in outcomes):
+                self.running += 1
+                return self._writes_to_decide_on(outcomes)
+        self.is_done = True
+        if self._graph.edited or self.task.planned.node.into is not None:
+            self.settle_writes()
         return None
 
-    def _decision(self) -> Decision:
+    def _writes_to_decide_on(self, outcomes: list[Outcome]) -> list[Write]:
         """A fan-out that had finished before an edit decides as it did then. Any other decides on the edited state."""
-        numbers = [step.before_edit for step in self.steps if step.before_edit is not None]
-        edited, last = self._frame.edits_in(self.task.wave), self.steps[-1]
-        if edited and len(numbers) == len(self.steps) and self._ids is None:
+        numbers = [outcome.before_edit for outcome in outcomes if outcome.before_edit is not None]
+        edited, last = self._graph.edits_in(self.task.wave), self.steps[-1]
+        if edited and len(numbers) == len(outcomes) and self._ids is None:
             last.task = replace(self.task, state=edited.state_before(max(numbers)))
             self._start_into_afresh()
         else:
             last.task = self.task
-            self._settle_writes()
-        return Decision(self.steps)
+            self.settle_writes()
+        return [write for outcome in outcomes for write in outcome.writes]
 
-    def prepare_items(self) -> None:
-        """Get the items' steps ready to be committed, also if the turn was cut short."""
-        if self._items and self.outcomes is not None:
-            self.steps[-1].record.entry["last"] = True
-        self._settle_writes()
-
-    def _settle_writes(self) -> None:
+    def settle_writes(self) -> None:
         """Drop the writes that an edit overrules. Results then add to an edited `into`, and replace any other."""
         node, dropped = self.task.planned.node, set[str]()
-        if edited := self._frame.edits_in(self.task.wave):
-            for step in self.steps:
+        if edited := self._graph.edits_in(self.task.wave):
+            for outcome in (step.outcome for step in self.steps if step.outcome):
                 # With `into` the same as `each`, the edit was of the items and not of their results.
-                fields = edited.overruled_from(step.before_edit) - {node.each if node.each == node.into else None}
-                step.outcome.writes = [write for write in step.outcome.writes if write.field not in fields]
-                step.outcome.applied = None
+                fields = edited.overruled_from(outcome.before_edit) - {node.each if node.each == node.into else None}
+                outcome.writes, outcome.applied = [write for write in outcome.writes if write.field not in fields], None
                 dropped |= fields
-        if node.into is not None and node.into not in dropped:
+        if node.into not in dropped:
             self._start_into_afresh()
 
     def _start_into_afresh(self) -> None:
         """Let the first result replace what `into` held, unless that has a reducer or a forked run's results."""
         into = self.task.planned.node.into
-        if into is not None and into not in self._frame.reducers and not self.task.first_item:
-            first = next((step.outcome for step in self.steps if step.status == "ok"), Outcome())
+        if into is not None and into not in self._graph.reducers and not self.task.first_item:
+            first = next((step.outcome for step in self.steps if step.outcome and not step.outcome.error), Outcome())
             first.writes = [replace(write, fed=False) if write.field == into else write for write in first.writes]
 
     def start_no_more(self) -> None:
-        if self.left:
-            self.failed, self.left, self.done = True, 0, not self.running
-
-
-class Decision:
-    """The job that tests a fan-out's conditions, once. They are recorded with its last item."""
-
-    is_async = False
-
-    def __init__(self, steps: list[Step]) -> None:
-        self._steps, self._last = steps, steps[-1]
-        self.context: Context = self._last.context.copy()
-        self.error: BaseException | None = None
-
-    async def run(self, resolve: Resolve) -> None:
-        running.set(last := self._last)
-        together = Outcome(writes=[write for step in self._steps for write in step.outcome.writes])
-        try:
-            await decide(last, together, resolve)
-            last.outcome.taken, last.outcome.condition_reads = together.taken, together.condition_reads
-            last.outcome.decided = True
-        except BaseException as error:
-            last.fail(error)
-            self.error = last.error
+        """Give up the steps that have yet to start."""
+        if self.unstarted:
+            self.has_failed, self.unstarted, self.is_done = True, 0, not self.running

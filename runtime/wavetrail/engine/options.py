@@ -3,17 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict, runtime_checkable
 
-from wavetrail.engine.elsewhere import Executor
 from wavetrail.errors import WavetrailError
 from wavetrail.graph.checks import takes
+from wavetrail.graph.plan import Plan
+from wavetrail.run import Run
 from wavetrail.state.values import Kind, attributes, kind_of
 from wavetrail.stores.base import is_run_id
 
 OnNode: TypeAlias = Callable[[int, str, dict[str, Any], dict[str, Any]], object]
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A call of `run`, `resume` or `fork`, as data."""
+
+    kind: Literal["run", "resume", "fork"]
+    values: Mapping[str, Any]
+    """The checked input, or the edit."""
+    given: list[str] = field(default_factory=list)
+    """The fields of the input that the caller passed."""
+    answers: Mapping[str, Any] = field(default_factory=dict)
+    source: str = ""
+    """The run that is resumed or forked."""
+    step: int = 0
+
+
+@runtime_checkable
+class Cluster(Protocol):
+    """What `executor=` takes: something that has a whole run done on other machines."""
+
+    async def execute(self, plan: Plan, options: Options, request: Request) -> Run:
+        """Have the run done, and give or raise what a local run would."""
 
 
 class RunOptions(TypedDict, total=False):
@@ -27,7 +51,7 @@ class RunOptions(TypedDict, total=False):
     context: Any
     store: str | Path | None
     run_id: str | None
-    executor: Executor | None
+    executor: Cluster | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +72,7 @@ class Options:
     """A folder, a `postgresql://` or `redis://` address, `memory` or `off`."""
     run_id: str | None = None
     """The run's id. A request that repeats one gets the run that the first began."""
-    executor: Executor | None = None
+    executor: Cluster | None = None
     """A `wavetrail.temporal.Temporal`, to run on its workers rather than in this process."""
 
     def __post_init__(self) -> None:
@@ -61,7 +85,7 @@ class Options:
             raise WavetrailError("on_node must be a function fn(wave, name, before, after).")
         if self.run_id is not None and not (isinstance(self.run_id, str) and is_run_id(self.run_id)):
             raise WavetrailError(f"run_id takes up to 128 letters, digits, '_', '-' and '.', not {self.run_id!r:.200}.")
-        if self.executor is not None and (isinstance(self.executor, type) or not isinstance(self.executor, Executor)):
+        if self.executor is not None and (isinstance(self.executor, type) or not isinstance(self.executor, Cluster)):
             raise WavetrailError("executor must be a wavetrail.temporal.Temporal, such as Temporal('localhost:7233').")
         if self.tags is not None and not isinstance(self.tags, Mapping):
             raise WavetrailError(f"tags must be a dict, such as {{'user': 'ada'}}, not {self.tags!r}.")
@@ -83,7 +107,7 @@ def as_state(given: Any) -> Mapping[str, Any]:
                 f"A run's input must be a dict of fields, such as {{'task': value}}, not a {type(given).__name__}."
             )
         return attributes(given)
-    for field in given:
-        if not isinstance(field, str):
-            raise WavetrailError(f"The input has a field named {field!r}. The names of fields must be text.")
+    for name in given:
+        if not isinstance(name, str):
+            raise WavetrailError(f"The input has a field named {name!r}. The names of fields must be text.")
     return given

@@ -7,23 +7,24 @@ person has answered.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from wavetrail.engine.frames import Failure
+from wavetrail.engine.tasks import Failure
 from wavetrail.errors import RecordError
-from wavetrail.otel.recorder import Recorder
+from wavetrail.graph.plan import Plan, code_of
 from wavetrail.record.links import containers
+from wavetrail.record.recorder import Recorder
 from wavetrail.record.restoring import Restorer, Unrestorable
+from wavetrail.state.state import State
+from wavetrail.state.values import MISSING
 
 
-def prepare_pause(recorder: Recorder, replaced: Mapping[str, Any], code: Iterable[Any]) -> None:
-    """Save the run's plain objects, and check the rest. Raises `Failure`.
-
-    `replaced` has what the paused wave began with and the state no longer holds. `code` is as for `Restorer`.
-    """
-    record, secrets = recorder.save_objects(replaced)
-    restorer = Restorer(secrets, code, record["objects"])
+def prepare_pause(recorder: Recorder, plan: Plan, began: State, now: State) -> None:
+    """Save the run's plain objects, and check the rest. Raises `Failure`. The paused wave began with `began`."""
+    replaced = {field: old for field, old in began.values.items() if now.values.get(field, MISSING) is not old}
+    record = recorder.save_objects(replaced)
+    restorer = Restorer(recorder.masker.secrets, code_of(plan), record["objects"])
     passed = {*_live_classes([record["input"], [edit["values"] for edit in record.get("edits", ())]])}
     handles: dict[str, Unrestorable] = {}
     lost: dict[str, Unrestorable] = {}

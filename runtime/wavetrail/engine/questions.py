@@ -14,9 +14,8 @@ from typing import Any
 
 import orjson
 
-from wavetrail.engine import pending as reuse
-from wavetrail.engine.attempts import trying
-from wavetrail.engine.frames import Paused, running
+from wavetrail.engine.step import running
+from wavetrail.engine.tasks import Paused
 from wavetrail.errors import WavetrailError
 from wavetrail.record.answers import Accepts
 from wavetrail.record.encoding import Encoder
@@ -30,33 +29,33 @@ def ask(question: Any, *, type: type | None = None, choices: Iterable[Any] | Non
     `type` is bool, int, float, str, list or dict, and `choices` lists the possible answers. Any other is refused.
     On resuming, the node runs again from its start, with the same `current().key`.
     """
-    if (step := running.get()) is None:
+    if (attempt := running.get()) is None:
         raise WavetrailError("ask() was called outside a node of a Wavetrail graph, where there is no run to pause.")
-    if (attempt := trying.get()) and attempt.step is step and attempt.failed:  # It was left behind, and has no say.
+    if attempt.has_failed:  # Its thread was left behind, and has no say.
         raise Paused({})
     accepts = Accepts.declared(type, choices)
     about = b"" if _is_called_by_engine(sys._getframe(1)) else orjson.dumps(Encoder(Masker()).encode(question))
-    step.asked = (*step.asked, about)
-    address = reuse.address(step.frame.parent, step.task, step.item_id)
-    place = f"{address}?{step.fell_back}:{step.asked.count(about)}:".encode() + about
+    attempt.asked = (*attempt.asked, about)
+    is_fallback = attempt.stands_in_for is not None
+    place = f"{attempt.step.address()}?{is_fallback}:{attempt.asked.count(about)}:".encode() + about
 
     def id_in(run_id: str) -> str:
         return hashlib.sha256(run_id.encode() + place).hexdigest()[:12]
 
-    run = step.frame.run
-    for run_id in (run.recorder.id, run.recorder.summary.get("parent_id")):
-        if run_id and run.kept and id_in(run_id) in run.kept.answers:
-            answer = run.kept.answers[id_in(run_id)]
-            if accepts.fits(answer):  # Otherwise the question has changed since the pause, and is asked again.
-                step.record.entry["answered"] = True
-                return float(answer) if type is float else copy(answer)
-    asked = {"question": copy(question), "accepts": accepts.as_json()}
-    step.unanswered = {**(step.unanswered or {}), id_in(run.recorder.id): asked}
-    raise Paused(step.unanswered)
+    run = attempt.step.graph.run
+    answers = run.pending.answers if run.pending else {}
+    for run_id in filter(None, (run.recorder.id, run.recorder.parent_id)):
+        # An answer that does not fit means that the question has changed since the pause, so it is asked again.
+        if id_in(run_id) in answers and accepts.fits(answer := answers[id_in(run_id)]):
+            attempt.facts["answered"] = True
+            return float(answer) if type is float else copy(answer)
+    asked = {"question": copy(question), **accepts.as_json()}
+    attempt.unanswered = {**(attempt.unanswered or {}), id_in(run.recorder.id): asked}
+    raise Paused(attempt.unanswered)
 
 
 def _is_called_by_engine(frame: FrameType | None) -> bool:
-    """As a node is, and a task or a thread that it started is not."""
+    """Whether `frame` is in the node's own code, rather than in a task or a thread that the node started."""
     while frame and (module := frame.f_globals.get("__name__", "")) != "asyncio.events":
         if module.startswith(f"{__package__}."):
             return True

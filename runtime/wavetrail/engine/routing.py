@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from inspect import isawaitable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wavetrail.engine import access
+from wavetrail.engine.executors import Wait
+from wavetrail.engine.step import Attempt
+from wavetrail.engine.tasks import Outcome
 from wavetrail.errors import RuleError
+from wavetrail.graph.parts import Edge, Routes
 from wavetrail.state.view import close, fields_read
 
-if TYPE_CHECKING:
-    from wavetrail.engine.executors import Resolve
-    from wavetrail.engine.scheduler import Outcome
-    from wavetrail.engine.steps import Step
-    from wavetrail.graph.parts import Edge, Routes
 
-
-def choose(step: Step, routes: Routes, answer: Any) -> list[Edge]:
+def choose_routes(attempt: Attempt, routes: Routes, answer: Any) -> list[Edge]:
+    """The edges that a router's answer names: one label, or several."""
     taken = {}
     for label in answer if isinstance(answer, list | tuple | set | frozenset) else [answer]:
         if (edge := routes.edges.get(label) if isinstance(label, Hashable) else None) is None:
@@ -26,31 +25,32 @@ def choose(step: Step, routes: Routes, answer: Any) -> list[Edge]:
                     f"it chose {label!r:.200}, which is not one of its routes: {', '.join(map(repr, routes.edges))}. "
                     "Return one of those, or give the router a default=."
                 )
-            step.record.entry["degraded"] = "default"
+            attempt.facts["degraded"] = "default"
         taken[edge.index] = edge
     return [taken[index] for index in sorted(taken)]
 
 
-async def decide(step: Step, outcome: Outcome, resolve: Resolve) -> None:
+async def test_conditions(attempt: Attempt, outcome: Outcome, wait: Wait) -> None:
     """Complete `outcome` with the edges that hold on the state that its node saw, plus its own writes."""
+    step = attempt.step
     planned, state = step.task.planned, step.task.so_far or step.task.state
-    taken, reads = [*outcome.taken], [*outcome.reads] if planned.node.routes else []
+    taken, reads = [*outcome.taken], dict.fromkeys(outcome.reads) if planned.node.routes else {}
     for edge in planned.edges:
-        if edge.route is not None:
-            continue
         if edge.cond is not None:
             if outcome.applied is None:
-                outcome.applied = state, *state.apply(outcome.writes, step.frame.reducers)
-            given, view = access.lend_to_condition(planned, outcome.applied[1])
-            step.failed_edge = edge
+                outcome.applied = state, *state.apply(outcome.writes, step.graph.reducers)
+            given, view = access.state_for_condition(planned, outcome.applied[1])
+            attempt.testing = edge
             holds = edge.cond(given)
             if type(holds) is not bool:
-                holds = bool(await resolve(holds) if isawaitable(holds) else holds)
-            step.failed_edge = None
-            reads += fields_read(view)
+                holds = bool(await wait(holds) if isawaitable(holds) else holds)
+            attempt.testing = None
+            for field in fields_read(view):
+                reads[field] = None
             del given
             close(view)
-            if not holds:
-                continue
-        taken.append(edge)
-    outcome.taken, outcome.condition_reads, outcome.decided = taken, list(dict.fromkeys(reads)), True
+            if holds:
+                taken.append(edge)
+        elif edge.route is None:
+            taken.append(edge)
+    outcome.taken, outcome.condition_reads, outcome.decided = taken, [*reads], True

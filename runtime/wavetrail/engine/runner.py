@@ -1,82 +1,95 @@
-"""Drive one graph to its end: ask the scheduler for a wave, have it run, and commit it in the scheduler's order."""
+"""The one loop that runs a graph: ask the scheduler for a wave, have the executor run it, commit it, and record it."""
 
 from __future__ import annotations
 
+import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from inspect import isawaitable
 from typing import Any
 
-from wavetrail.engine.dispatcher import Launcher
+from wavetrail.engine.attempts import calls_of
+from wavetrail.engine.commits import Commit, Committer
+from wavetrail.engine.dispatcher import Dispatcher
 from wavetrail.engine.edits import Edit, EditedWave
-from wavetrail.engine.executors import Host
-from wavetrail.engine.frames import Failure, Frame, Paused
+from wavetrail.engine.executors import Executor
 from wavetrail.engine.lookahead import Lookahead
-from wavetrail.engine.node_run import Turn
-from wavetrail.engine.scheduler import Outcome, Scheduler, Task
-from wavetrail.engine.steps import Step
+from wavetrail.engine.node_run import NodeRun
+from wavetrail.engine.run_step import decide_for_items, run_step
+from wavetrail.engine.scheduler import Scheduler
+from wavetrail.engine.step import GraphContext, Step
+from wavetrail.engine.tasks import Failure, Outcome, Paused, Task
 from wavetrail.errors import RuleError
 from wavetrail.graph.plan import PlannedNode
-from wavetrail.record.scalars import clean
-from wavetrail.state.state import State
+from wavetrail.state.values import copy
 from wavetrail.state.view import View
-from wavetrail.state.writes import Write
 
 
-class Driver:
+class Runner:
+    """Runs the run's own graph, or one subgraph, to its end."""
+
     def __init__(
-        self, frame: Frame, scheduler: Scheduler, host: Host[Any], edits: Sequence[tuple[int, Edit]] = ()
+        self,
+        graph: GraphContext,
+        scheduler: Scheduler,
+        executor: Executor[Step],
+        *,
+        deadline: float | None = None,
+        edits: Sequence[tuple[int, Edit]] = (),
+        between_waves: Callable[[], None] | None = None,
     ) -> None:
         """`edits` are those that came while a subgraph was under way, each with the wave that it had reached."""
-        self._edits = [*edits]
-        options, is_top = frame.run.options, frame.parent is None
-        self.outcomes: list[Outcome] = []
-        """A subgraph's committed outcomes, in order."""
-        self.replaced: dict[str, Any] = {}
-        """After a pause, the values that its wave began with and that finished steps have replaced."""
-        self._frame, self._host = frame, host
-        self._scheduler = scheduler
-        self.stops = self._scheduler.stops
-        self._deadline = time.monotonic() + options.timeout if is_top and options.timeout else None
-        if self._deadline is not None and frame.run.workers:
-            self._deadline -= frame.run.workers.spent
-        self._launcher = Launcher(frame, host, may_block=not is_top or not (options.timeout or frame.run.feed))
-        self._lookahead = Lookahead(self._scheduler) if frame.plan.has_declared_reads else None
-        self._turns: dict[tuple[PlannedNode, int], Turn] = {}
-        """Those that have yet to be committed, by node and wave."""
-        self._tasks: list[Task] = []
-        self._hook = options.on_node if is_top else None
-        self._hook_failed = False
-        self._objects = frame.level.out.encoder.objects if is_top else None
+        self.tasks: Sequence[Task] = ()
+        """The tasks of the latest wave."""
+        self._graph, self._scheduler, self._executor = graph, scheduler, executor
+        self._deadline, self._edits, self._between_waves = deadline, [*edits], between_waves
+        self._recorder, self._feed, self._calls = graph.run.recorder, graph.run.feed, calls_of(graph.plan)
+        self._hook = None if graph.parent else graph.run.options.on_node
+        self._committer = Committer(graph, scheduler, keeps_commits=self._hook is not None)
+        # A step on the runner's own thread or task would keep it from seeing a deadline, or a consumer's leaving.
+        may_inline = graph.parent is not None or (deadline is None and self._feed is None)
+        self._dispatcher = Dispatcher(graph, executor, may_inline=may_inline)
+        self._lookahead = Lookahead(scheduler) if graph.plan.has_declared_reads else None
+        self._wave: list[NodeRun] = []
+        """The nodes of the wave in hand, until it is committed."""
+        self._ahead: dict[tuple[PlannedNode, int], NodeRun] = {}
+        """The nodes that have started before their waves, by node and wave."""
+        self._is_interrupted = self._hook_has_failed = False
 
     @property
-    def state(self) -> State:
-        return self._scheduler.state
+    def outcomes(self) -> list[Outcome]:
+        """What a subgraph has committed, in order."""
+        return self._committer.outcomes
 
     async def run(self, due: Sequence[Task] = ()) -> None:
         """`due` is the rest of a wave that was begun before. Raises `Failure`, `Paused`, or whatever cancelled it."""
-        await self._host.drive(self._run(due), self._launcher.interrupt)
+        # A task's cancellation does not reach a `run()` that blocks a thread, so the step around it has to.
+        around = self._graph.caller.nested if self._graph.caller and self._executor.blocks_caller else set()
+        around.add(self._interrupt)
+        try:
+            await self._executor.drive(self._run(due), self._interrupt)
+        finally:
+            around.discard(self._interrupt)
 
     async def _run(self, due: Sequence[Task]) -> None:
         try:
             try:
-                if due:
-                    self._tell_loop_news()
-                    await self._run_wave(list(due))
-                while tasks := self._next_wave():
+                self._committer.record_loops()
+                tasks = due or self._next_wave()
+                while tasks:
                     await self._run_wave(tasks)
+                    tasks = self._next_wave()
             except (Failure, Paused):
                 self._lookahead = None
-                self._launcher.start_no_more()
-                while self._launcher.running:  # What ran ahead finishes, and is recorded.
-                    await self._wait()
+                self._dispatcher.start_no_more()
+                while self._dispatcher.running:  # What ran ahead finishes, and is recorded.
+                    await self._advance()
                 raise
         except BaseException:
             await self._abandon()
             raise
-        finally:
-            self._launcher.close()
 
     def _next_wave(self) -> list[Task]:
         try:
@@ -84,47 +97,111 @@ class Driver:
         except RuleError as error:
             raise Failure(str(error), error.__cause__ or error, error.node) from None
         finally:
-            self._tell_loop_news()
+            if self._scheduler.news:
+                self._committer.record_loops()
 
-    def _tell_loop_news(self) -> None:
-        level, news = self._frame.level, self._scheduler.news
-        for each in news:
-            stay, reason = each.stay, each.reason
-            if reason is None:
-                level.lap(stay.index, stay.loop.head, each.wave)
-            else:
-                stopped = reason not in ("exited", "fuse") and stay.loop.exit
-                level.end_loop(stay.index, reason, stay.last_wave, stopped.target if stopped else None)
-        news.clear()
-
-    async def _run_wave(self, tasks: list[Task]) -> None:
+    async def _run_wave(self, tasks: Sequence[Task]) -> None:
         if self._edits and self._edits[0][0] <= tasks[0].wave:
             tasks = self._take_edits(tasks)
-        self._tasks, feed = tasks, self._frame.run.feed
-        if self._objects and self._objects.by_number:
-            with self._frame.level.out.lock:
-                self._objects.release_unused()
-        while feed and not feed.is_wanted(self._host.wake):
-            await self._wait()
-        for turn in [*map(self._turn_of, tasks)]:
-            while not turn.done:
-                await self._wait()
-        committed = self._commit_wave()
-        if self._hook:
-            for step, before, after in committed:
-                await self._tell_hook(step, before, after)
-        questions: dict[str, Any] = {}
-        for step, _, _ in committed:
-            if isinstance(step.error, Paused):
-                questions |= step.error.questions
-            elif step.error is not None:
-                raise Failure(step.explain(), step.error, step.task.planned.node.name)
-        if questions:
-            now = self.state.values
-            self.replaced = {f: old for f, old in tasks[0].state.values.items() if f not in now or old is not now[f]}
-            raise Paused(questions)
+        self.tasks = tasks
+        if self._between_waves:
+            self._between_waves()
+        while self._feed and not self._feed.is_wanted(self._executor.wake):
+            await self._advance()
+        wave = self._wave = [*map(self._node_run_of, tasks)]
+        for node_run in wave:
+            while not node_run.is_done:
+                await self._advance()
+        self._commit_wave()
+        if commits := self._committer.commits:
+            self._committer.commits = []
+            for commit in commits:
+                await self._call_hook(commit)
+        if self._committer.unsuccessful:
+            raise _ending(self._committer.unsuccessful)
 
-    def _take_edits(self, tasks: list[Task]) -> list[Task]:
+    def _node_run_of(self, task: Task) -> NodeRun:
+        """A task's run. It joins the line here, unless it has started ahead."""
+        if self._ahead and (node_run := self._ahead.pop((task.planned, task.wave), None)):
+            node_run.task = task
+            return node_run
+        self._dispatcher.waiting.append(node_run := NodeRun(task, self._graph))
+        return node_run
+
+    async def _advance(self) -> None:
+        """Start the steps that can start, and take in the next that finishes."""
+        dispatcher, executor, deadline = self._dispatcher, self._executor, self._deadline
+        if deadline is not None and time.monotonic() >= deadline:
+            await self._time_out()
+        if self._is_interrupted:
+            raise asyncio.CancelledError
+        steps = dispatcher.admit()
+        # Decide, write down, then act: no step starts before the store has all that led to it.
+        if self._recorder.flush_would_wait:
+            await executor.wait_for_store(self._recorder.flush)
+        else:
+            self._recorder.flush()
+        for step in steps:
+            self._submit(step, dispatcher.can_inline)
+        if dispatcher.reused:
+            reused, dispatcher.reused = dispatcher.reused, []
+            for step, outcome in reused:
+                self._take(step, outcome, is_reused=True)
+            return
+        if dispatcher.alarm is not None:
+            deadline = min(dispatcher.alarm, deadline or dispatcher.alarm)
+        if (finished := await executor.next_finished(deadline)) and not self._is_interrupted:
+            self._take(*finished)
+
+    def _submit(self, step: Step, inline: bool) -> None:
+        step.choose_place(may_use_callers_thread=inline and self._executor.blocks_caller)
+        if self._feed:
+            step.tell(self._feed, "start", step.item.position if step.item else None)
+        self._executor.submit(step, partial(run_step, self._calls[step.task.planned]), inline=inline)
+
+    def _take(self, step: Step, outcome: Outcome, is_reused: bool = False) -> None:
+        """Take in the outcome of a step, or of a fan-out's conditions."""
+        if outcome.error is not None and isinstance(outcome.error, KeyboardInterrupt | SystemExit):
+            raise outcome.error
+        dispatcher, is_first_outcome = self._dispatcher, step.outcome is None
+        node_run = dispatcher.running.pop(step)
+        writes = node_run.take(step, outcome)
+        if is_first_outcome:
+            if step.slots:
+                step.release()
+            if len(self._wave) > 1 or step.item or self._ahead or self._graph.parent:  # It has others to wait for.
+                self._committer.write_down(step)
+            if self._feed and not is_reused:
+                step.tell(self._feed, "end", copy(outcome.updates()), outcome.status)
+        if writes is not None:
+            last = node_run.steps[-1]
+            dispatcher.running[last] = node_run
+            last.on_loop, last.context = False, last.context.copy()
+            self._executor.submit(last, partial(decide_for_items, writes), inline=dispatcher.can_inline)
+        if self._wave and (node_run.has_failed or self._lookahead):
+            self._look_around(node_run)
+
+    def _look_around(self, node_run: NodeRun) -> None:
+        """React to a step that has finished: start no more after a failure, or start what can now run ahead."""
+        wave, dispatcher = node_run.task.wave, self._dispatcher
+        if node_run.has_failed and wave == self.tasks[0].wave:
+            dispatcher.start_no_more(but_wave=wave)
+            self._lookahead = None
+        elif self._lookahead is None or self._edits:  # No step may run ahead on values that are yet to be edited.
+            return
+        elif node_run.has_failed or node_run.has_paused:
+            self._lookahead.failed_in(wave)
+        elif node_run.is_done and (dispatcher.running or dispatcher.waiting or self._ahead):
+            begun = {(each.task.planned, each.task.wave): each for each in self._wave} | self._ahead
+            for task in self._lookahead.due(self.tasks, begun, wave):
+                dispatcher.waiting.append(ahead := NodeRun(task, self._graph, is_ahead=True))
+                self._ahead[task.planned, task.wave] = ahead
+
+    def _commit_wave(self) -> None:
+        wave, self._wave = self._wave, []
+        self._committer.commit_wave(wave)
+
+    def _take_edits(self, tasks: Sequence[Task]) -> list[Task]:
         """Apply the edits that are due in this wave. The writes that they overrule do not pass out to the parent."""
         wave, before, taken = tasks[0].wave, self._scheduler.state, []
         while self._edits and self._edits[0][0] <= wave:
@@ -134,112 +211,62 @@ class Driver:
             self._scheduler.edit(edit.values)
             for outcome in self.outcomes:
                 outcome.writes = [write for write in outcome.writes if write.field not in edit.overrules]
-        self._frame.edited = EditedWave(wave, before, taken)
+        self._graph.edited = EditedWave(wave, before, taken)
         return [replace(task, state=self._scheduler.state) for task in tasks]
 
-    def _turn_of(self, task: Task, ahead: bool = False) -> Turn:
-        """It is begun here, unless it has run ahead."""
-        if (turn := self._turns.get(key := (task.planned, task.wave))) is None:
-            turn = self._turns[key] = Turn(task, self._frame, ahead)
-            self._launcher.add(turn)
-        return turn
-
-    async def _wait(self) -> None:
-        """Start what can start, and take in the next thing that happens."""
-        if self._deadline is not None and time.monotonic() >= self._deadline:
-            self._launcher.start_no_more()
-            failure = self._timed_out()
-            await self._abandon()
-            raise failure
-        if (turn := await self._launcher.next_finished(self._deadline)) is None or not self._tasks:
-            return
-        if turn.failed and turn.task.wave == self._tasks[0].wave:
-            self._launcher.start_no_more(but_wave=turn.task.wave)
-            self._lookahead = None
-        elif self._lookahead and (turn.failed or turn.paused):
-            self._lookahead.failed_in(turn.task.wave)
-        elif self._edits:  # No step may run ahead on values that are yet to be edited.
-            return
-        elif self._lookahead and turn.done and (self._launcher.is_busy or len(self._turns) > len(self._tasks)):
-            for task in self._lookahead.due(self._tasks, self._turns, turn.task.wave):
-                self._turn_of(task, ahead=True)
-
-    def _commit_wave(self) -> list[tuple[Step, State | None, State | None]]:
-        """Each step, with the states around it if a hook wants them."""
-        scheduler = self._scheduler
-        committed: list[tuple[Step, State | None, State | None]] = []
-        tasks, self._tasks, ends_well = self._tasks, [], True
-        for task in tasks:
-            if turn := self._turns.pop((task.planned, task.wave), None):
-                if task.planned.node.each is not None:
-                    turn.prepare_items()
-                for step in turn.steps:
-                    before = scheduler.state
-                    self._commit(task, step, last=step is turn.steps[-1])
-                    committed.append((step, before, scheduler.state) if self._hook else (step, None, None))
-                    ends_well &= step.finished and step.error is None
-                turn.steps.clear()  # They refer to each other, and would keep old states alive until a collection.
-            ends_well &= turn is not None and not turn.failed
-        # In each of these cases, resuming will commit the wave again.
-        if not ends_well or scheduler.has_conflict or scheduler.stalled_loop:
-            for step, _, _ in committed:
-                step.keep_result()
-        return committed
-
-    def _commit(self, task: Task, step: Step, *, last: bool) -> None:
-        scheduler, frame, entry = self._scheduler, self._frame, step.record.entry
-        outcome = step.outcome if step.finished else Outcome()
+    async def _call_hook(self, commit: Commit) -> None:
+        assert self._hook is not None
+        task = commit.step.task
         try:
-            changes = scheduler.commit(task, outcome, last=last)
-        except RuleError as error:
-            step.fail(error)
-            changes = scheduler.commit(task, outcome := step.outcome, last=last)
-        if scheduler.preset:
-            entry["preset"] = {clean(change.field): why for why, change in scheduler.preset}
-            changes = [*(change for _, change in scheduler.preset), *changes]
-            if frame.parent:  # Or the parent's reducers would be fed what has been reset.
-                resets = [Write(each.field, each.value) for why, each in scheduler.preset if why == "reset"]
-                self.outcomes.append(Outcome(writes=resets))
-            scheduler.preset.clear()
-        if entry.pop("ahead", False):
-            entry["after"] = task.after
-        if frame.parent:
-            self.outcomes.append(outcome)
-        elif scheduler.stalled_loop:
-            entry["after_stall"] = clean(scheduler.stalled_loop)
-        with frame.level.out.lock:  # A subgraph that is running ahead may be opening its record.
-            frame.recorded = scheduler.state.values
-            step.end_record(outcome, changes)
+            told = self._hook(task.wave, task.planned.node.name, View(commit.before), View(commit.after))
+            if isawaitable(told):
+                await self._executor.wait(told)
+        except Exception as error:
+            if not self._hook_has_failed:
+                self._hook_has_failed = True
+                self._recorder.warn("The run goes on, but on_node raised", error)
+
+    # Ending early
+
+    def _interrupt(self) -> None:
+        """The run, or the step that called it, has been given up. It may be called from any thread."""
+        self._is_interrupted = True
+        for step in list(self._dispatcher.running):
+            step.cancel()
+        self._executor.wake()
+
+    async def _time_out(self) -> None:
+        late = [each.task for each in (*self._wave, *self._ahead.values()) if not each.is_done] or self.tasks
+        names = [task.planned.node.name for task in late]
+        message = (
+            f"It reached its time limit of {self._graph.run.options.timeout:g} s before "
+            f"{', '.join(map(repr, names[:5]))} had finished, in wave {late[0].wave}. To allow longer, pass a larger "
+            "timeout= to run."
+        )
+        await self._abandon()
+        raise Failure(message, TimeoutError(message), names[0])
 
     async def _abandon(self) -> None:
         """Cancel what is running, and record all that had begun."""
         try:
-            await self._launcher.cancel()
+            await self._dispatcher.cancel()
         finally:
+            if not self._wave:  # A stream may have held back a wave, some of whose nodes ran ahead.
+                started = (self._ahead.pop((task.planned, task.wave), None) for task in self.tasks)
+                self._wave = [*filter(None, started)]
             self._commit_wave()
-            for _, turn in sorted(self._turns.items(), key=lambda pair: (pair[0][1], pair[0][0].order)):
-                for step in turn.steps:
-                    step.end_unapplied()
-            self._turns.clear()
+            for node_run in sorted(self._ahead.values(), key=lambda each: (each.task.wave, each.task.planned.order)):
+                for step in node_run.steps:
+                    self._committer.end_unapplied(step)
+            self._ahead.clear()
 
-    async def _tell_hook(self, step: Step, before: Any, after: Any) -> None:
-        if step.error is not None or self._hook is None:
-            return
-        try:
-            told = self._hook(step.task.wave, step.task.planned.node.name, View(before), View(after))
-            if isawaitable(told):
-                await self._host.resolve(told)
-        except Exception as error:
-            if not self._hook_failed:
-                self._hook_failed = True
-                self._frame.run.recorder.warn("The run goes on, but on_node raised", error)
 
-    def _timed_out(self) -> Failure:
-        late = [turn.task for turn in self._turns.values() if not turn.done] or self._tasks
-        names = [task.planned.node.name for task in late]
-        message = (
-            f"It reached its time limit of {self._frame.run.options.timeout:g} s before "
-            f"{', '.join(map(repr, names[:5]))} had finished, in wave {late[0].wave}. To allow longer, pass a larger "
-            "timeout= to run."
-        )
-        return Failure(message, TimeoutError(message), names[0])
+def _ending(unsuccessful: Sequence[tuple[str, Outcome]]) -> BaseException:
+    """What ends a graph whose wave had these outcomes: the first failure, or else a pause on all the questions."""
+    questions: dict[str, Any] = {}
+    for node, outcome in unsuccessful:
+        if isinstance(outcome.error, Paused):
+            questions |= outcome.error.questions
+        elif outcome.error is not None:
+            return Failure(outcome.explanation, outcome.error, node)
+    return Paused(questions)

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from wavetrail.otel.provider import process_ending, tracer_provider
 
 if TYPE_CHECKING:
-    from wavetrail.otel.recorder import Recorder
+    from wavetrail.record.recorder import Recorder
 
 _GRACE_SECONDS = 3.0
 """The most that a dead store or backend delays the end."""

@@ -1,30 +1,30 @@
 """A run as a stream of events.
 
-The run is a task on an event loop. A wave starts only once the consumer has asked for more, and a consumer that
-leaves cancels the run.
+The run is a task on an event loop. A wave starts only once the consumer has asked for more, and a consumer that leaves
+cancels the run.
 """
 
 from __future__ import annotations
 
 import asyncio
 import weakref
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from wavetrail.engine import sigterm
-from wavetrail.engine.executors import AsyncHost, Host, SyncHost, complete
+from wavetrail.engine.executors import AsyncioExecutor, Executor, ThreadExecutor, complete
+from wavetrail.graph.policies import Wake
+from wavetrail.run import Run
 
-if TYPE_CHECKING:
-    from wavetrail.engine.steps import Step
-    from wavetrail.graph.policies import Wake
-    from wavetrail.run import Run
-
-Start: TypeAlias = "Callable[[Host[Any], Feed], Awaitable[Run]]"
+Start: TypeAlias = "Callable[[Executor[Any], Feed | None], Coroutine[Any, Any, Run]]"
+"""Runs a run to its end, with an executor and, for a stream, a feed."""
 
 
 @dataclass(frozen=True, slots=True)
 class Event:
+    """What a stream yields as a step starts, emits a value, or ends."""
+
     kind: Literal["start", "emit", "end"]
     node: str
     wave: int
@@ -40,7 +40,7 @@ class Event:
 
 
 class Feed:
-    """Apart from `tell`, it is used only on its loop."""
+    """Carries a run's events to the consumer of its stream, and runs the run as a task on the current event loop."""
 
     def __init__(self, start: Start) -> None:
         self._start = start
@@ -49,14 +49,8 @@ class Feed:
         self._asked = False
         self._held_back: set[Wake] = set()
 
-    def tell(self, kind: Literal["start", "emit", "end"], step: Step, data: Any) -> None:
-        inside: tuple[str, ...] = ()
-        item, outer = step.index, step.frame.parent
-        while outer:
-            item = outer.index if item is None else item
-            inside, outer = (outer.task.planned.node.name, *inside), outer.frame.parent
-        status = step.status if kind == "end" else "running"
-        event = Event(kind, step.task.planned.node.name, step.task.wave, data, status, item, inside, step.attempt)
+    def put(self, event: Event) -> None:
+        """Queue an event for the consumer. Unlike the other methods, this may be called from any thread."""
         if asyncio._get_running_loop() is self._loop:
             self._events.put_nowait(event)
         elif not self._loop.is_closed():
@@ -82,7 +76,7 @@ class Feed:
             self._asked = False
 
     async def all_so_far(self) -> list[Any]:
-        """At least one, and no more than the run's end. To cross threads costs far more than an event does."""
+        """The next event and any others that are waiting, since crossing threads costs far more than an event does."""
         found = [await self.next()]
         while isinstance(found[-1], Event) and not self._events.empty():
             found.append(self._events.get_nowait())
@@ -90,7 +84,7 @@ class Feed:
 
     async def _run(self) -> None:
         try:
-            self._events.put_nowait(await self._start(AsyncHost(), self))
+            self._events.put_nowait(await self._start(AsyncioExecutor(), self))
         except BaseException as error:  # It is the consumer's. Raised here, SystemExit would stop the loop.
             self._events.put_nowait(error)
 
@@ -100,6 +94,7 @@ class Feed:
 
 
 async def astream(start: Start) -> AsyncGenerator[Event | Run, None]:
+    """Yield the events of the run that `start` runs, and last its `Run`."""
     feed = Feed(start)
     try:
         while isinstance(news := await feed.next(), Event):
@@ -110,18 +105,19 @@ async def astream(start: Start) -> AsyncGenerator[Event | Run, None]:
 
 
 def stream(start: Start) -> Generator[Event | Run, None, None]:
-    feed, host = Feed(start), SyncHost[Any]()
+    """Like `astream`, with the run on a background event loop."""
+    feed, executor = Feed(start), ThreadExecutor[Any]()
 
     def wait(awaitable: Awaitable[Any]) -> Any:
-        return complete(host.resolve(awaitable))
+        return complete(executor.wait(awaitable))
 
     def leave() -> None:
-        if asyncio._get_running_loop() is host.loop:  # The garbage collector came by on the loop's own thread.
-            asyncio.run_coroutine_threadsafe(feed.close(), host.loop)
+        if asyncio._get_running_loop() is executor.loop:  # The garbage collector came by on the loop's own thread.
+            asyncio.run_coroutine_threadsafe(feed.close(), executor.loop)
         else:
             wait(feed.close())
 
-    close = weakref.finalize(host, leave)  # Also at exit, while the loop's thread is still alive.
+    close = weakref.finalize(executor, leave)  # Also at exit, while the loop's thread is still alive.
     sigterm.watch()
     try:
         while True:

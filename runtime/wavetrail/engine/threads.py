@@ -1,12 +1,13 @@
 """The threads and event loops that all runs in a process share.
 
-They are daemons, unlike those of `concurrent.futures`: a node that hangs past its time limit must not keep
-the process from exiting.
+They are daemons, unlike those of `concurrent.futures`: a node that hangs past its time limit must not keep the process
+from exiting.
 """
 
 from __future__ import annotations
 
 import asyncio
+import math
 import os
 import threading
 from collections import deque
@@ -14,27 +15,70 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextvars import copy_context
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, Final, TypeAlias
 
-_IDLE_SECONDS = 30
+from wavetrail.graph.policies import Slots
 
-_idle: deque[SimpleQueue[Callable[[], None]]] = deque()
+MOST_NODE_THREADS: Final = 128
+"""How many sync steps run at once in a process, across all its runs. The others wait their turn, on no thread."""
+
+_IDLE_SECONDS: Final = 30
+
+Job: TypeAlias = Callable[[], None]
+
+
+class Pool:
+    """Threads that are made when they are needed, up to `most`, and that end once they have been idle for a while."""
+
+    def __init__(self, name: str, most: float) -> None:
+        self._name, self._most = name, most
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._count = 0
+        self._idle: deque[SimpleQueue[Job]] = deque()
+        self._backlog: deque[Job] = deque()
+
+    def start(self, job: Job) -> None:
+        with self._lock:
+            if self._idle:
+                return self._idle.pop().put(job)
+            if self._count >= self._most:
+                return self._backlog.append(job)
+            inbox: SimpleQueue[Job] = SimpleQueue()
+            threading.Thread(target=self._work, args=(inbox,), name=self._name, daemon=True).start()
+            self._count += 1
+        inbox.put(job)
+
+    def _work(self, inbox: SimpleQueue[Job]) -> None:
+        while True:
+            try:
+                inbox.get(timeout=_IDLE_SECONDS)()
+            except Empty:
+                with self._lock:
+                    if inbox in self._idle:  # Otherwise it was handed a job just now.
+                        self._idle.remove(inbox)
+                        self._count -= 1
+                        return
+                continue
+            with self._lock:
+                inbox.put(self._backlog.popleft()) if self._backlog else self._idle.append(inbox)
+
+
+NODE_POOL: Final = Pool("wavetrail-node", math.inf)
+"""Its threads are bounded by `node_slots`, so that a wait for one is recorded and counts towards no time limit."""
+STORE_POOL: Final = Pool("wavetrail-store", 16)
+
+node_slots = Slots(MOST_NODE_THREADS)
+start = NODE_POOL.start
+
 _loops: list[asyncio.AbstractEventLoop] = []
 _making_loop = threading.Lock()
 
 
-def in_thread(job: Callable[[], None]) -> None:
-    """Start `job` at once. Each run bounds its own threads, so one run can never starve another."""
-    try:
-        inbox = _idle.pop()
-    except IndexError:
-        inbox = SimpleQueue()
-        threading.Thread(target=_work, args=(inbox,), name="wavetrail-node", daemon=True).start()
-    inbox.put(job)
-
-
-async def awaited(fn: Callable[..., Any], *args: Any) -> Any:
-    """`asyncio.to_thread`, on a thread that can be left behind."""
+async def awaited(fn: Callable[..., Any], *args: Any, pool: Pool = NODE_POOL) -> Any:
+    """Like `asyncio.to_thread`, on a thread that can be left behind. Cancelling this does not stop the call."""
     future: Future[tuple[Any, BaseException | None]] = Future()
     future.set_running_or_notify_cancel()
     context = copy_context()
@@ -45,24 +89,11 @@ async def awaited(fn: Callable[..., Any], *args: Any) -> Any:
         except BaseException as error:  # Passed as a result, since a future cannot carry every exception.
             future.set_result((None, error))
 
-    in_thread(job)
+    pool.start(job)
     result, error = await asyncio.wrap_future(future)
     if error is not None:
         raise error
     return result
-
-
-def _work(inbox: SimpleQueue[Callable[[], None]]) -> None:
-    while True:
-        try:
-            inbox.get(timeout=_IDLE_SECONDS)()
-        except Empty:
-            try:
-                _idle.remove(inbox)
-                return
-            except ValueError:  # It was handed a job just now.
-                continue
-        _idle.append(inbox)
 
 
 def background_loop(depth: int) -> asyncio.AbstractEventLoop:
@@ -79,15 +110,17 @@ def background_loop(depth: int) -> asyncio.AbstractEventLoop:
 
 
 def depth_beyond(loop: asyncio.AbstractEventLoop | None) -> int:
-    """The first depth whose loop is still free while `loop` is blocked."""
+    """The first depth whose background loop is still free while `loop` is blocked."""
     return _loops.index(loop) + 1 if loop in _loops else 0
 
 
 def _forget() -> None:
-    global _making_loop
-    _idle.clear()
+    """Start afresh in a forked child, where none of the parent's threads exist."""
+    global _making_loop, node_slots
+    NODE_POOL.reset()
+    STORE_POOL.reset()
     _loops.clear()
-    _making_loop = threading.Lock()
+    _making_loop, node_slots = threading.Lock(), Slots(MOST_NODE_THREADS)
 
 
-os.register_at_fork(after_in_child=_forget)  # Threads do not survive a fork.
+os.register_at_fork(after_in_child=_forget)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -216,6 +217,14 @@ def _edge_shape(edge: Edge) -> dict[str, Any]:
     if edge.cond is not None:
         return ends | {"kind": "condition", "label": label(edge.cond)}
     return ends | {"kind": "exit_to" if edge.is_exit else "always"}
+
+
+def code_of(plan: Plan) -> Iterator[Any]:
+    """A graph's schemas and node functions, at any depth. The classes that a record names are sought near these."""
+    if plan.schema:
+        yield plan.schema.cls
+    for planned in plan.nodes.values():
+        yield from code_of(planned.inside) if planned.inside else [planned.node.fn]
 
 
 def is_async(fn: Any) -> bool:

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from wavetrail import settings
+from wavetrail.record.active import masker_below_step
 from wavetrail.record.encoding import Encoder
 from wavetrail.record.masking import MASK, Secrecy
-from wavetrail.record.masking.current import masker_below_step
 
 
 def without_secrets(fields: Mapping[str, Any]) -> Any:

@@ -1,6 +1,4 @@
-"""The Recorder, and the spans and log events that it sends.
+"""Runs as OpenTelemetry: the Recorder's sinks for `spans`, `logs` and `metrics`, and the ways in and out.
 
-Start at `recorder`: a run has `levels`, a level has `steps`, and they share one `outlets`, which leads to the store
-(`keeping`), the `spans`, the `logs` and the `metrics`. `provider` chooses the tracer provider. `exporting` takes spans
-to a backend, and `importing` rebuilds runs from them.
+`provider` chooses the tracer provider, `exporting` takes spans to a backend, and `importing` rebuilds runs from them.
 """

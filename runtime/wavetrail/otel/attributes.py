@@ -11,9 +11,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Final, TypeAlias
 
 import orjson
-from opentelemetry.trace import INVALID_SPAN, Span, StatusCode
+from opentelemetry.trace import Span, StatusCode
 
 from wavetrail.record import patches
+from wavetrail.record.sinks import RecordedStep
 
 Json: TypeAlias = Mapping[str, Any]
 
@@ -47,46 +48,33 @@ class SpanWriter:
         self._kept = len(steps)
         self._changed.update(_fields_changed(steps))
 
-    def close_step(
-        self,
-        span: Span,
-        step: Json,
-        diff: bytes,
-        changed: Sequence[str],
-        edges: Sequence[Json],
-        failed_ns: Sequence[int],
-        place: dict[str, Any],
-    ) -> None:
-        """`edges` are those that it took, and `failed_ns` has the times of its latest errors.
-
-        `place` has its position `at`, the positions of its `edges`, and where they apply, the name of the subgraph
-        that it is `in`, and what it ran `inside`.
-        """
-        self._changed.update(changed)
+    def close_step(self, span: Span, step: RecordedStep) -> None:
+        """Fill in a step's span, and end it."""
+        entry, failed_ns = step.entry, step.failed_ns
+        self._changed.update(step.changed)
         if span.is_recording():
-            span.set_attributes(self._step_attributes(step, diff, changed, edges, len(failed_ns), place))
+            span.set_attributes(self._step_attributes(step))
             if failed_ns:
-                errors = zip(step["errors"][-len(failed_ns) :], failed_ns, strict=True)
+                errors = zip(entry["errors"][-len(failed_ns) :], failed_ns, strict=True)
                 for attempt, (error, at) in enumerate(errors, 1):
                     # An error beyond the attempts is the fallback's, or a condition's.
-                    numbered = {"wavetrail.attempt": attempt} if attempt <= step["attempts"] else {}
-                    span.add_event("exception", {**self._exception(error), **numbered}, min(at, step["end_ns"]))
-                if step["status"] == "error":
-                    self._mark_failed(span, step["errors"][-1])
-        elif span is INVALID_SPAN:
-            self._carry(step, self._step_attributes(step, diff, changed, edges, 0, place))
-        span.end(step["end_ns"])
+                    numbered = {"wavetrail.attempt": attempt} if attempt <= entry["attempts"] else {}
+                    span.add_event("exception", {**self._exception(error), **numbered}, min(at, entry["end_ns"]))
+                if entry["status"] == "error":
+                    self._mark_failed(span, entry["errors"][-1])
+        span.end(entry["end_ns"])
 
-    def _carry(self, step: Json, attributes: Json) -> None:
-        """A step that a resumed run reuses has had its span, so the run's span tells where it stands now."""
-        told = orjson.dumps([step["span_id"], step["start_ns"], step["end_ns"], attributes])
+    def carry(self, step: RecordedStep) -> None:
+        """Note a step that a resumed run reuses. It has had its span, so the run's span tells where it stands now."""
+        entry, attributes = step.entry, self._step_attributes(step._replace(failed_ns=()))
+        self._changed.update(step.changed)
+        told = orjson.dumps([entry["span_id"], entry["start_ns"], entry["end_ns"], attributes])
         if len(told) <= self._room:
             self._room -= len(told)
             self._carried.append(orjson.Fragment(told))
 
-    def _step_attributes(
-        self, step: Json, diff: bytes, changed: Sequence[str], edges: Sequence[Json], events: int, rest: dict[str, Any]
-    ) -> dict[str, Any]:
+    def _step_attributes(self, recorded: RecordedStep) -> dict[str, Any]:
+        step, edges = recorded.entry, recorded.edges or ()
         targets: list[str] = []
         attributes = {
             **self._identity,
@@ -94,7 +82,7 @@ class SpanWriter:
             "wavetrail.wave": step["wave"],
             "wavetrail.lap": step["lap"],
             "wavetrail.attempts": step["attempts"],
-            "wavetrail.state.changed": changed,
+            "wavetrail.state.changed": recorded.changed,
             "wavetrail.next": targets,
         }
         is_particular = not _PARTICULAR_PARTS.isdisjoint(step)
@@ -104,18 +92,22 @@ class SpanWriter:
                 targets.append(edge["target"])
         if is_particular:
             attributes |= {f"wavetrail.{name}": fact for name, fact in particulars(step, edges).items()}
-        attributes["wavetrail.state.diff"], cut = self.outgoing(diff)
+        attributes["wavetrail.state.diff"], cut = outgoing(recorded.patch, with_values=self._with_values)
         if cut:
             attributes["wavetrail.state.cut"] = True
         if step["status"] != "ok":
             attributes["wavetrail.status"] = step["status"]
+        rest: dict[str, Any] = {"at": recorded.position, "edges": step.get("edges", ())}
+        if recorded.scope:
+            rest["in"] = recorded.scope
+        if inside := recorded.inside:
+            opening = outgoing(orjson.dumps(inside["opening"]), with_values=self._with_values)[0]
+            rest["inside"] = inside | {"opening": orjson.Fragment(opening)}
         for name in _PLAIN_PARTS:
             if part := step[name]:
                 rest[name] = part
-        if inside := rest.get("inside"):
-            inside["opening"] = self._patch(inside["opening"])
         if not _RARE_PARTS.isdisjoint(step):
-            rest |= self._rare_parts(step, events)
+            rest |= self._rare_parts(step, len(recorded.failed_ns))
         attributes["wavetrail.step"] = orjson.dumps(rest).decode()
         return attributes
 
@@ -148,7 +140,7 @@ class SpanWriter:
                     "wavetrail.status": summary["status"],
                     "wavetrail.graph": orjson.dumps(body["graph"]).decode(),
                     "wavetrail.loops": orjson.dumps(loops).decode(),
-                    "wavetrail.input": self._fitted(_as_patch(body["input"]), MAX_INPUT_BYTES)[0],
+                    "wavetrail.input": _fitted(_as_patch(body["input"]), self._with_values, MAX_INPUT_BYTES)[0],
                     "wavetrail.run": orjson.dumps(self._rest_of_run(summary, body)).decode(),
                 }
             )
@@ -181,23 +173,8 @@ class SpanWriter:
         }
         return always | {name: part for name, part in sometimes.items() if part}
 
-    def outgoing(self, diff: bytes) -> tuple[str, bool]:
-        """A patch as it may leave the process, and whether it was cut to fit."""
-        if self._with_values and len(diff) <= MAX_DIFF_BYTES:
-            return diff.decode(), False
-        return self._fitted(orjson.loads(diff))
-
-    def _fitted(self, patch: list[Any], limit: int = MAX_DIFF_BYTES) -> tuple[str, bool]:
-        if not self._with_values:
-            patch = [{"op": op["op"], "path": op["path"]} for op in patch]
-        text = orjson.dumps(patch)
-        return (text.decode(), False) if len(text) <= limit else (_cut([*patch], len(text), limit), True)
-
-    def _patch(self, patch: Any) -> orjson.Fragment:
-        return orjson.Fragment(self._fitted(patch)[0])
-
     def _fields(self, fields: Json) -> orjson.Fragment:
-        return self._patch(_as_patch(fields))
+        return orjson.Fragment(_fitted(_as_patch(fields), self._with_values)[0])
 
     def _text(self, problem: str) -> str:
         """An error's text may quote the state, so it counts as a value."""
@@ -212,6 +189,20 @@ class SpanWriter:
     def _mark_failed(self, span: Span, error: Json) -> None:
         span.set_attribute("error.type", error["type"])
         span.set_status(StatusCode.ERROR, self._exception(error).get("exception.message") or error["type"])
+
+
+def outgoing(patch: bytes, *, with_values: bool) -> tuple[str, bool]:
+    """A patch as it may leave the process, and whether it was cut to fit."""
+    if with_values and len(patch) <= MAX_DIFF_BYTES:
+        return patch.decode(), False
+    return _fitted(orjson.loads(patch), with_values)
+
+
+def _fitted(patch: list[Any], with_values: bool, limit: int = MAX_DIFF_BYTES) -> tuple[str, bool]:
+    if not with_values:
+        patch = [{"op": op["op"], "path": op["path"]} for op in patch]
+    text = orjson.dumps(patch)
+    return (text.decode(), False) if len(text) <= limit else (_cut([*patch], len(text), limit), True)
 
 
 def particulars(step: Json, edges: Sequence[Json]) -> dict[str, Any]:

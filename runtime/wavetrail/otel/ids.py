@@ -12,6 +12,11 @@ _own = random.Random()  # Seeded by the system, and several times quicker than a
 os.register_at_fork(after_in_child=_own.seed)
 
 
+def new_span_id() -> str:
+    """A span id, in hex."""
+    return _own.randbytes(8).hex()
+
+
 class Ids:
     """Ids that no seed repeats. It follows the SDK's `IdGenerator`, which is slow to import."""
 

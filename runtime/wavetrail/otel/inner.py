@@ -11,7 +11,8 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
 from opentelemetry.trace import StatusCode
 
-from wavetrail.otel.scope import SpanOwner, is_own, owner_in
+from wavetrail.otel.scope import is_own
+from wavetrail.record.active import ActiveStep, active_step
 
 # The names that the GenAI conventions use, and then OpenInference's.
 _MODEL = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
@@ -41,11 +42,11 @@ def listen_to(provider: object) -> None:
 
 class InnerSpans(SpanProcessor):
     def __init__(self) -> None:
-        self._steps: WeakValueDictionary[tuple[int, int | None], SpanOwner] = WeakValueDictionary()
+        self._steps: WeakValueDictionary[tuple[int, int | None], ActiveStep] = WeakValueDictionary()
         """The step of each open span, by the span's id and start time. Ids alone repeat if nodes seed `random`."""
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        if not is_own(span) and (step := owner_in(parent_context)) is not None:
+        if not is_own(span) and (step := active_step(parent_context)) is not None:
             self._steps[span.get_span_context().span_id, span.start_time] = step
 
     def on_end(self, span: ReadableSpan) -> None:
@@ -59,7 +60,7 @@ class InnerSpans(SpanProcessor):
             {
                 "name": span.name,
                 "span_id": f"{span.context.span_id:016x}",
-                "parent_id": f"{span.parent.span_id:016x}" if span.parent else step.span_id,
+                "parent_id": f"{span.parent.span_id:016x}" if span.parent else step.id,
                 "start_ns": span.start_time,
                 "end_ns": span.end_time,
                 **usage(attributes),

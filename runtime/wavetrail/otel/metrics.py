@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry import trace
 
 from wavetrail.otel.scope import SCOPE
 from wavetrail.record.calls import calls
+from wavetrail.record.events import EarlierRecord, Json
+from wavetrail.record.sinks import RecordedStep, Sink
 
 if TYPE_CHECKING:
     from opentelemetry.metrics import MeterProvider
@@ -25,7 +26,9 @@ _SECONDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 
 _LAPS = (1, 2, 3, 5, 8, 12, 25, 50, 100, 1000)
 
 
-def for_run(name: str, source: str) -> RunMetrics | None:
+def sink_for(
+    name: str, source: str, start_ns: int, span: trace.Span, earlier: EarlierRecord | None
+) -> MetricSink | None:
     """The metrics of a run that starts now, or None if they would go nowhere."""
     if "opentelemetry.metrics" not in sys.modules:  # Whoever set a provider has imported it.
         return None
@@ -34,7 +37,8 @@ def for_run(name: str, source: str) -> RunMetrics | None:
     provider = get_meter_provider()
     if type(provider).__module__.startswith("opentelemetry.metrics"):  # The API's own providers are placeholders.
         return None
-    return RunMetrics(_instruments(provider), {"gen_ai.workflow.name": name, "wavetrail.source": source})
+    about = {"gen_ai.workflow.name": name, "wavetrail.source": source}
+    return MetricSink(_instruments(provider), about, start_ns, span, earlier)
 
 
 class _Instruments:
@@ -65,30 +69,31 @@ def _instruments(provider: MeterProvider) -> _Instruments:
     return latest
 
 
-@dataclass(slots=True)
-class _Stay:
-    head: str
-    laps: int = 0
-    reason: str | None = None
-    last_wave: int | None = None
+class MetricSink(Sink):
+    """Measures one run. Like spans, metrics follow the work done: a resumed run does not count again what it had."""
 
-
-class RunMetrics:
-    """Like spans, these follow the work that is done: a resumed run does not count again what it had done."""
-
-    def __init__(self, instruments: _Instruments, about: dict[str, str]) -> None:
-        self._instruments = instruments
-        self._about = about
-        self._stays: dict[object, dict[int, _Stay]] = {}
+    def __init__(
+        self,
+        instruments: _Instruments,
+        about: dict[str, str],
+        start_ns: int,
+        span: trace.Span,
+        earlier: EarlierRecord | None,
+    ) -> None:
+        """`start_ns` is when this process took the run up, so that a pause is no part of the run's duration."""
+        self._instruments, self._about, self._start_ns, self._span = instruments, about, start_ns, span
         self._counted: Counter[tuple[str, str | None, int | None]] = Counter()
+        """The loops that had ended before the run was resumed. Resuming tells of them again."""
+        if earlier:
+            unsettled = earlier.record["steps"][len(earlier.steps) :]
+            self._counted.update(map(_identity, [*earlier.record.get("loops", ()), *_loops_in(unsettled)]))
 
-    def go_on_from(self, record: Mapping[str, Any], kept_steps: int) -> None:
-        """Resuming tells again of the loops that had ended, in the run and in its unfinished subgraphs."""
-        loops = [*record.get("loops", ()), *_loops_in(record["steps"][kept_steps:])]
-        self._counted.update((loop["head"], loop.get("reason"), loop.get("last_wave")) for loop in loops)
+    def step_ended(self, step: RecordedStep) -> None:
+        if not step.was_sent:
+            self._measure(step.entry, step.span)
 
-    def step(self, step: Mapping[str, Any], span: trace.Span) -> None:
-        """`step` is a `record.models.Step`, as JSON. Its span becomes the exemplar, if it is sampled."""
+    def _measure(self, step: Json, span: trace.Span) -> None:
+        """Record a step's duration and tokens. Its span becomes the exemplar, if it is sampled."""
         about, within = self._about | {"wavetrail.node": step["node"]}, trace.set_span_in_context(span)
         error = step["errors"][-1] if step["status"] == "error" else None
         seconds = _seconds(step["start_ns"], step["end_ns"])
@@ -102,30 +107,24 @@ class RunMetrics:
                     if tokens:
                         self._instruments.tokens.add(tokens, about | model | {"gen_ai.token.type": side}, within)
 
-    def lap(self, level: object, stay: int, head: str) -> None:
-        self._stays.setdefault(level, {}).setdefault(stay, _Stay(head)).laps += 1
-
-    def end_loop(self, level: object, stay: int, reason: str, last_wave: int) -> None:
-        if found := self._stays.get(level, {}).get(stay):
-            found.reason, found.last_wave = reason, last_wave
-
-    def end_level(self, level: object) -> None:
-        """Loops are counted only now, because an adapter may revise why one ended."""
-        for stay in self._stays.pop(level, {}).values():
-            if self._counted[key := (stay.head, stay.reason, stay.last_wave)]:
-                self._counted[key] -= 1
-            elif stay.reason:
-                about = self._about | {"wavetrail.loop.head": stay.head, "wavetrail.loop.reason": stay.reason}
+    def scope_ended(self, loops: Sequence[Json]) -> None:
+        """Count the loops only now, because an adapter may revise why one ended."""
+        for loop in loops:
+            if self._counted[_identity(loop)]:
+                self._counted[_identity(loop)] -= 1
+            elif loop.get("reason"):
+                about = self._about | {"wavetrail.loop.head": loop["head"], "wavetrail.loop.reason": loop["reason"]}
                 self._instruments.loop_outcomes.add(1, about)
-                self._instruments.loop_laps.record(stay.laps, about)
+                self._instruments.loop_laps.record(loop["laps"], about)
 
-    def end_run(
-        self, summary: Mapping[str, Any], error: Mapping[str, Any] | None, start_ns: int, span: trace.Span
-    ) -> None:
-        """`start_ns` is when this process took the run up, so that a pause is no part of the duration."""
-        about = self._about | _ending(summary["status"], error)
-        seconds = _seconds(start_ns, summary["end_ns"])
-        self._instruments.run_duration.record(seconds, about, trace.set_span_in_context(span))
+    def run_ended(self, summary: Json, body: Json) -> None:
+        about = self._about | _ending(summary["status"], body["error"])
+        seconds = _seconds(self._start_ns, summary["end_ns"])
+        self._instruments.run_duration.record(seconds, about, trace.set_span_in_context(self._span))
+
+
+def _identity(loop: Mapping[str, Any]) -> tuple[str, str | None, int | None]:
+    return loop["head"], loop.get("reason"), loop.get("last_wave")
 
 
 def _seconds(start_ns: int, end_ns: int) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 
-from wavetrail.otel.scope import owner_in
+from wavetrail.record.active import active_step
 
 
 class RecordInsideSteps(Sampler):
@@ -27,7 +27,7 @@ class RecordInsideSteps(Sampler):
         trace_state: Any = None,
     ) -> SamplingResult:
         result = self._chosen.should_sample(parent_context, trace_id, name, kind, attributes, links, trace_state)
-        if result.decision is Decision.DROP and owner_in(parent_context) is not None:
+        if result.decision is Decision.DROP and active_step(parent_context) is not None:
             return SamplingResult(Decision.RECORD_ONLY, attributes, result.trace_state)
         return result
 

@@ -1,23 +1,29 @@
-"""Open the spans of a live run and of its steps.
+"""The spans of a live run and of its steps.
 
-With no tracer provider, or a disabled one, spans record nothing but still have ids of their own, because the
-record and the logs go by those.
+With the application's tracer provider a step's span comes from its `Tracer`. With no provider, spans record nothing
+but still have ids of their own, because the record and the logs go by those.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
-from opentelemetry import context, trace
-from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, TraceFlags
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.trace import Link, NonRecordingSpan, Span, SpanContext, TraceFlags
 
 from wavetrail.otel.attributes import SpanWriter
-from wavetrail.otel.ids import Ids
+from wavetrail.otel.ids import Ids, new_span_id
 from wavetrail.otel.provider import run_ended, tracer_provider
 from wavetrail.otel.scope import SCOPE
+from wavetrail.otel.traces import secrets_of
+from wavetrail.record.events import EarlierRecord, Json, StepStarted
+from wavetrail.record.masking import Masker
+from wavetrail.record.sinks import RecordedStep, Sink
 
-_IDS = Ids()
 _latest: tuple[trace.TracerProvider, trace.Tracer] | None = None
 
 
@@ -32,52 +38,124 @@ def tracer_of(provider: trace.TracerProvider) -> trace.Tracer:
     return latest[1]
 
 
-class RunSpans(SpanWriter):
-    """The span of a run, which opens below whatever span is current, and the means to open its steps'."""
+def collect_inner_spans() -> None:
+    """Have the spans that nodes open reach their steps' records, also in a process that has begun no run."""
+    if provider := tracer_provider():
+        tracer_of(provider)
 
-    def __init__(self, name: str, run_id: str, start_ns: int, *, with_values: bool) -> None:
+
+class SpanStandIn(NonRecordingSpan):
+    """A parent for other spans, which is not itself sent. Its `SpanContext` is made only if something asks for it."""
+
+    def __init__(self, beside: SpanContext, span_id: str) -> None:
+        """`beside` is the context of any span in the same trace."""
+        self._beside, self._span_id = beside, span_id
+
+    def get_span_context(self) -> SpanContext:
+        beside = self._beside
+        return SpanContext(beside.trace_id, int(self._span_id, 16), False, beside.trace_flags, beside.trace_state)
+
+    def __repr__(self) -> str:
+        return f"SpanStandIn({self._span_id})"
+
+
+class SpanSink(Sink):
+    """Opens a run's span below whatever span is current, and each step's below that. It is the run's `Tracing` too."""
+
+    def __init__(
+        self, name: str, run_id: str, start_ns: int, masker: Masker, earlier: EarlierRecord | None, *, with_values: bool
+    ) -> None:
+        around = _in_trace_of(earlier.record) if earlier else None
+        outer = trace.get_current_span(around).get_span_context()
         provider = tracer_provider()
         self._tracer = None if provider is None else tracer_of(provider)
-        outer = trace.get_current_span().get_span_context()
         self.span: Span = trace.INVALID_SPAN
         if self._tracer is not None:
-            self.span = self._tracer.start_span(f"invoke_workflow {name}", start_time=start_ns)
-        if self.span.get_span_context().span_id in (0, outer.span_id):
-            self._tracer = None
-            self.span = _silent_span(outer)
-        ids = self.span.get_span_context()
+            self.span = self._tracer.start_span(f"invoke_workflow {name}", around, start_time=start_ns)
+        if self.span.get_span_context().span_id in (0, outer.span_id):  # There is no provider, or it is disabled.
+            self._tracer, self.span = None, _silent_root(outer)
+        ids = self._ids = self.span.get_span_context()
         self.trace_id, self.span_id = f"{ids.trace_id:032x}", f"{ids.span_id:016x}"
         self.parent_span_id = f"{outer.span_id:016x}" if outer.is_valid else None
+        self.is_sampled = ids.trace_flags.sampled
         self.context = trace.set_span_in_context(self.span)
         self.are_sent = self._tracer is not None
-        self._ids_in_use = {self.span_id: object()}
-        super().__init__(run_id, self.trace_id, with_values=with_values)
+        self._ids_in_use = {self.span_id}
+        if self.are_sent:
+            self._writer = SpanWriter(run_id, self.trace_id, with_values=with_values)
+            self._writer.go_on_after(earlier.steps if earlier else ())
+        if self.span.is_recording():
+            self._secrets = secrets_of(ids.trace_id)  # While this is held, they are masked in other code's spans too.
+            self._secrets.add(masker)
 
     def unique_id(self, span_id: str) -> str:
-        """The id under which the record keeps a span: its own, or a new one if the run has already used that.
-
-        An application's provider repeats ids once a node seeds `random`, and the record tells steps apart by them.
-        """
-        claim = object()  # `setdefault` tests and claims in one go, so threads need no lock.
-        while self._ids_in_use.setdefault(span_id, claim) is not claim:
-            span_id = f"{_IDS.generate_span_id():016x}"
+        """Claim an id for the record. An application's provider repeats its ids once a node seeds `random`."""
+        while span_id in self._ids_in_use:
+            span_id = new_span_id()
+        self._ids_in_use.add(span_id)
         return span_id
 
-    def open_step(self, node: str, parent: context.Context, start_ns: int) -> Span:
-        if self._tracer is None:
-            return _silent_span(self.span.get_span_context())
-        return self._tracer.start_span(node, parent, start_time=start_ns)
+    def start_step(self, event: StepStarted, parent: Context, start_ns: int) -> tuple[Span, str]:
+        if self._tracer is None or event.id:
+            step_id = event.id or new_span_id()
+            return SpanStandIn(self._ids, step_id), step_id
+        span = self._tracer.start_span(event.node, parent, start_time=start_ns)
+        return span, self.unique_id(f"{span.get_span_context().span_id:016x}")
 
-    def close(self, summary: Mapping[str, Any], body: Mapping[str, Any]) -> None:
-        self.close_run(self.span, summary, body, summary["end_ns"])
+    def start_span(self, name: str, parent: Context, start_ns: int) -> Span:
+        """Open a span inside a step, for a call that an adapter reports."""
+        if self._tracer is None:
+            return SpanStandIn(self._ids, new_span_id())
+        return self._tracer.start_span(name, parent, start_time=start_ns)
+
+    def step_ended(self, step: RecordedStep) -> None:
+        if step.edges is not None:
+            self.edges_taken(step)
+
+    def edges_taken(self, step: RecordedStep) -> None:
+        if step.was_sent:
+            self._writer.carry(step)
+        else:
+            self._writer.close_step(self._with_its_id(step) if type(step.span) is SpanStandIn else step.span, step)
+
+    def _with_its_id(self, step: RecordedStep) -> Span:
+        """Open the span of a step that ran elsewhere, where other spans have already named its id as their parent."""
+        from opentelemetry.sdk.trace import Tracer
+
+        tracer: Any = self._tracer
+        ids, links = step.span.get_span_context(), []
+        if type(tracer) is Tracer:  # A private copy takes the id, so the provider's own tracer stays as it is.
+            tracer = copy.copy(tracer)
+            tracer.id_generator = SimpleNamespace(generate_span_id=lambda: ids.span_id)
+        else:  # Other tracers choose their own ids, so the span links to the one that its children name.
+            links.append(Link(ids))
+        span: Span = tracer.start_span(step.entry["node"], step.parent, links=links, start_time=step.entry["start_ns"])
+        return span
+
+    def abandon(self) -> None:
+        self.span.end()
+
+    def edges_revised(self, step_id: str, edges: Sequence[int]) -> None:
+        self._writer.late_edges[step_id] = edges
+
+    def run_ended(self, summary: Json, body: Json) -> None:
+        self._writer.close_run(self.span, summary, body, summary["end_ns"])
         run_ended()
 
 
-def _silent_span(parent: SpanContext) -> Span:
-    if not parent.is_valid:
+def _in_trace_of(record: Mapping[str, Any]) -> Context:
+    """The context below the span with which a stored run began, so that a sampler makes the same choice as then."""
+    flags = TraceFlags(TraceFlags.SAMPLED if record.get("sampled", True) else TraceFlags.DEFAULT)
+    began = SpanContext(int(record["trace_id"], 16), int(record["span_id"], 16), True, flags)
+    return trace.set_span_in_context(NonRecordingSpan(began))
+
+
+def _silent_root(outer: SpanContext) -> Span:
+    """The span of a run whose spans go nowhere. It joins the trace around it, if there is one."""
+    ids = Ids()
+    if outer.is_valid:
         return NonRecordingSpan(
-            SpanContext(_IDS.generate_trace_id(), _IDS.generate_span_id(), False, TraceFlags(TraceFlags.SAMPLED))
+            SpanContext(outer.trace_id, ids.generate_span_id(), False, outer.trace_flags, outer.trace_state)
         )
-    return NonRecordingSpan(
-        SpanContext(parent.trace_id, _IDS.generate_span_id(), False, parent.trace_flags, parent.trace_state)
-    )
+    sampled = TraceFlags(TraceFlags.SAMPLED)
+    return NonRecordingSpan(SpanContext(ids.generate_trace_id(), ids.generate_span_id(), False, sampled))

@@ -7,9 +7,13 @@ report one call. So a span counts only for what it reports beyond the spans insi
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from wavetrail.record.encoding import Encoder
+from wavetrail.record.masking import Masker
+from wavetrail.record.scalars import clean
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Span
@@ -53,6 +57,19 @@ def calls(spans: Iterable[Span]) -> list[Call]:
         totals[span.span_id] = Tokens.sum([own, below])
         found.append(Call(span, depth, own))
     return found[::-1]
+
+
+def masked_span(span: Mapping[str, Any], masker: Masker) -> dict[str, Any]:
+    """A `record.models.Span` with its attributes encoded and shortened, and its secrets masked."""
+    encoder = Encoder(masker)
+    if span["error"]:
+        masker.learn_environment()
+    attributes = {
+        masker.key(clean(name)): shortened(encoder.encode(list(value) if type(value) is tuple else value, name))
+        for name, value in span["attributes"].items()
+    }
+    texts = {part: span[part] and clean(masker.text(span[part])) for part in ("name", "model", "error")}
+    return {**span, **texts, "attributes": attributes}
 
 
 def shortened(value: Any) -> Any:

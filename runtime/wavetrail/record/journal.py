@@ -4,13 +4,13 @@ Each line is one JSON object. Its first key says what it is:
 
     run      first: the summary, the graph and the input
     began    a step has started
-    result   a step has finished, in a wave or a subgraph that has not
+    result   a step has finished, in a wave or a subgraph that has not; or with `retracted`, that did not count
     step     a step with its patch; these come in the snapshot's order
     more     parts of the step whose span id is `of`, which became known only after it had ended
     open     a step has begun a subgraph, or has begun it afresh
     graph    the graph, which has grown
-    loop     news of a stay in a loop
-    loops    all the stays so far, where a loop was recognised only after it had begun
+    loop     a lap has started, or a loop has ended; `stay` numbers the times that a loop was entered
+    loops    all the loops so far, where one was recognised only after it had begun
 
 A line about the inside of a subgraph has `in`, the span id of the step that runs it. A snapshot is put
 together from the same bytes as the lines, so a step is serialised once.
@@ -59,6 +59,11 @@ def entry_body(body: Any) -> bytes:
     return b"".join((orjson.dumps(body), b""))
 
 
+def step_body(step: Mapping[str, Any], patch: bytes) -> bytes:
+    """The JSON of a step that has ended, with its patch."""
+    return b'%b,"patch":%b}' % (orjson.dumps(step)[:-1], patch)
+
+
 def entries_in(journal: bytes) -> list[Entry]:
     """A last line that was only partly written is left out. Any other that is no entry raises `ValueError`."""
     entries: list[Entry] = []
@@ -95,6 +100,30 @@ def own_steps(lines: bytes) -> list[bytes]:
     return _OWN_STEP.findall(lines)
 
 
+class Loops:
+    """What the `loop` lines of a run, or of a subgraph in it, add up to."""
+
+    def __init__(self) -> None:
+        self._by_number: dict[int, dict[str, Any]] = {}
+
+    def take(self, news: Mapping[str, Any]) -> None:
+        """Take in a line that says that a lap has started or that a loop has ended."""
+        if (loop := self._by_number.get(news["stay"])) is None:
+            loop = self._by_number[news["stay"]] = {"head": "", "laps": 0, "reason": None, "waves": []}
+        if "wave" in news:
+            loop["waves"].append(news["wave"])
+            loop["head"], loop["laps"] = news["head"], loop["laps"] + 1
+        else:
+            loop |= {part: news[part] for part in ("reason", "last_wave", "exit_to")}
+
+    def replace(self, loops: list[dict[str, Any]]) -> None:
+        self._by_number = dict(enumerate(loops))
+
+    def as_json(self) -> list[dict[str, Any]]:
+        """Each a `record.models.Loop`."""
+        return [*self._by_number.values()]
+
+
 class _Level:
     """The run, or a subgraph in it."""
 
@@ -103,20 +132,14 @@ class _Level:
         self.graph: bytes | None = None
         self.ended: dict[bytes, bytes] = {}
         self.unsettled: dict[bytes, bytes] = {}
-        self.loops: dict[int, dict[str, Any]] = {}
-
-    def take_loop(self, news: dict[str, Any]) -> None:
-        loop = self.loops.setdefault(news.pop("stay"), {"head": "", "laps": 0, "reason": None, "waves": []})
-        if "wave" in news:
-            loop["waves"].append(news.pop("wave"))
-            loop["laps"] += 1
-        loop.update(news)
+        self.loops = Loops()
 
 
 class Contents:
     """What a journal's entries add up to."""
 
-    def __init__(self, entries: Iterable[Entry]) -> None:
+    def __init__(self, entries: Iterable[Entry], loops: Loops | None = None) -> None:
+        """`loops` are the run's own, if the caller has added them up already."""
         self._levels: dict[bytes, _Level] = defaultdict(_Level)
         self._more: dict[bytes, bytes] = {}
         self._results: list[bytes] = []
@@ -129,7 +152,8 @@ class Contents:
                 level.unsettled.pop(of, None)
                 level.ended[of] = body
             elif kind == b"loop":
-                level.take_loop(orjson.loads(body))
+                if within or loops is None:
+                    level.loops.take(orjson.loads(body))
             elif kind == b"result":
                 self._results.append(body)
                 if of not in level.ended:
@@ -141,10 +165,10 @@ class Contents:
             elif kind == b"graph":
                 level.graph = body
             elif kind == b"loops":
-                level.loops = dict(enumerate(orjson.loads(body)))
+                level.loops.replace(orjson.loads(body))
         top = self._top = self._levels.pop(b"", _Level())
         self.steps = self._steps(top)
-        self.loops = list(top.loops.values())
+        self.loops = (loops or top.loops).as_json()
         self.graph = top.graph
 
     def results(self) -> list[dict[str, Any]]:
@@ -154,7 +178,8 @@ class Contents:
         ended = map(orjson.loads, reversed(self._top.ended.values()))
         wave = next((step["wave"] for step in ended if not (step.get("ahead") or step.get("after_stall"))), 0)
         latest = {result["address"]: result for result in map(orjson.loads, self._results)}
-        return [result for address, result in latest.items() if int(address[1:].partition(":")[0]) >= wave]
+        valid = (result for result in latest.values() if "retracted" not in result)
+        return [result for result in valid if int(result["address"][1:].partition(":")[0]) >= wave]
 
     def _steps(self, level: _Level) -> list[bytes]:
         steps = level.ended | level.unsettled
@@ -162,7 +187,7 @@ class Contents:
             steps[of] = _merged(steps[of], self._more[of])
         for of in steps.keys() & self._levels.keys():
             inner = self._levels.pop(of)  # Each is used once, even if damaged lines say that it is inside itself.
-            inside = {"loops": list(inner.loops.values()), "steps": list(map(orjson.Fragment, self._steps(inner)))}
+            inside = {"loops": inner.loops.as_json(), "steps": list(map(orjson.Fragment, self._steps(inner)))}
             if inner.graph:
                 inside["graph"] = orjson.Fragment(inner.graph)
             steps[of] = _merged(_merged(steps[of], inner.opening), orjson.dumps(inside))

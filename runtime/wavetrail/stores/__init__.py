@@ -13,7 +13,7 @@ from wavetrail.stores.base import Journal, Store, Taken, Unreadable, no_such_run
 from wavetrail.stores.folder import FolderStore
 from wavetrail.stores.memory import MemoryStore
 
-__all__ = ["Journal", "Store", "Taken", "Unreadable", "absolute", "find", "open_store", "shown"]
+__all__ = ["Journal", "Store", "Taken", "Unreadable", "absolute", "find", "is_remote", "open_store", "shown"]
 
 DEFAULT_FOLDER: Final = ".wavetrail"
 
@@ -32,6 +32,12 @@ def open_store(spec: str | Path | None = None) -> Store:
         if "://" in spec:
             return _on_server(spec)
     return FolderStore(spec)
+
+
+def is_remote(spec: str | Path | None) -> bool:
+    """Whether using the store that `spec` names means waiting for a server."""
+    spec = _or_configured(spec)
+    return isinstance(spec, str) and "://" in spec
 
 
 def _or_configured(spec: str | Path | None) -> str | Path:

@@ -3,7 +3,7 @@
 executor    leaves a request in the store, starts the workflow, and reads the run when that has ended
 workflow    knows no graph: it asks the run's owner for steps, and makes each an activity
 owning      the worker that has the workflow drives the run, or takes it over from its record
-handing     the owner's side of a step; `performing` is the worker's, and `tape` what it notes for the record
+remote_steps  the owner's side of a step, with its `Executor`; `activity` is the worker's side
 shipping    values go through the store, as `packing` writes them, and never through Temporal's history
 """
 

@@ -19,11 +19,10 @@ from temporalio.exceptions import TemporalError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from wavetrail.engine import threads
-from wavetrail.engine.elsewhere import Request
 from wavetrail.engine.execution import checked_input
-from wavetrail.engine.executors import SyncHost, complete
-from wavetrail.engine.options import Options, RunOptions, as_options, as_state
-from wavetrail.engine.resume import start as resuming
+from wavetrail.engine.executors import ThreadExecutor, complete
+from wavetrail.engine.options import Options, Request, RunOptions, as_options, as_state
+from wavetrail.engine.resume.start import check_same_id, repeated
 from wavetrail.errors import RecordError, RuleError, WavetrailError
 from wavetrail.graph.builder import Builder
 from wavetrail.graph.plan import Plan
@@ -133,7 +132,7 @@ class Temporal:
         if request.kind != "run":
             request = replace(request, source=await threads.awaited(find, store, request.source))
         if request.kind == "resume":
-            resuming.check_same_id(options, request.source)
+            check_same_id(options, request.source)
             shelf.run_id = request.source
         asked = _packed(request, options, awaited=awaited)
         with self._errors_named():
@@ -191,7 +190,7 @@ class Temporal:
         """The run has a workflow. True if this request only repeats that one's, and False once that has ended."""
         handle = await self._handle(shelf.run_id)
         if request.kind == "run" and await self._is_accepted(handle):
-            await threads.awaited(resuming.repeated, plan, request.values, request.given, options)
+            await threads.awaited(repeated, plan, request.values, request.given, options)
             return True
         if request.kind != "run" and not await threads.awaited(has_ended, shelf.store, shelf.run_id):
             raise has_owner(shelf.store, shelf.run_id)
@@ -291,5 +290,5 @@ def _packed(request: Request, options: Options, *, awaited: bool) -> bytes:
 
 
 def _blocking(awaitable: Awaitable[T]) -> T:
-    result: T = complete(SyncHost[Any]().resolve(awaitable))
+    result: T = complete(ThreadExecutor[Any]().wait(awaitable))
     return result

@@ -15,9 +15,8 @@ from typing import Any, TypeAlias
 
 import orjson
 
-from wavetrail.engine.resume.restore import code_of
 from wavetrail.errors import RuleError
-from wavetrail.graph.plan import Plan
+from wavetrail.graph.plan import Plan, code_of
 from wavetrail.record.classes import Classes
 from wavetrail.record.encoding import Encoder, class_name
 from wavetrail.record.exceptions import message_of, without_own_frames

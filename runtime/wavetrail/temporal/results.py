@@ -1,62 +1,58 @@
-"""How a step ended, written by the worker that ran it and read into the owner's own `Step`."""
+"""A step's outcome and events, as the worker that ran it writes them and as the run's owner reads them."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from wavetrail.engine.frames import Failure, Paused
-from wavetrail.engine.scheduler import Outcome
-from wavetrail.engine.steps import Step
+from wavetrail.engine.run_step import failed
+from wavetrail.engine.step import Step
+from wavetrail.engine.tasks import Outcome, Paused
 from wavetrail.errors import RuleError
+from wavetrail.record.events import AttemptFailed, Event, StepStarted, SubgraphStarted
 from wavetrail.state.values import MISSING
 from wavetrail.state.writes import Write
+from wavetrail.temporal.buffer import EventBuffer
 from wavetrail.temporal.packing import Json, Unpacker, check_fields, pack, pack_error, secrets_in
-from wavetrail.temporal.tape import Tape
+
+_AS_THEY_ARE = ("condition_reads", "decided", "explanation", "end_ns", "facts", "subgraph", "before_edit")
 
 
-def write(step: Step, tape: Tape) -> bytes:
+def write(step: Step, outcome: Outcome, buffer: EventBuffer) -> bytes:
     """Two lines: the result, and the secrets in it that this worker knows of. What cannot be sent fails the step."""
+    events = [*buffer.events]
     try:
         try:
-            data = pack(_described(step, tape), "what it gave")
+            data = pack(_described(step, outcome, events), "what it gave")
         except RuleError:
-            check_fields(step.updates())
+            check_fields(outcome.updates())
             raise
     except RuleError as error:
-        step.fail(error)
-        tape.notes = [note for note in tape.notes if note[:2] == ["failed", step.record.span_id]]
-        data = pack(_described(step, tape), "its error")
-    return b"%b\n%b" % (data, json.dumps(secrets_in(data, tape.masker)).encode())
+        own_errors = [event for event in events if isinstance(event, AttemptFailed) and event.step == step.record.id]
+        data = pack(_described(step, failed(step, error, outcome), [*own_errors]), "its error")
+    buffer.masker.learn_environment()
+    return b"%b\n%b" % (data, json.dumps(secrets_in(data, buffer.masker)).encode())
 
 
-def _described(step: Step, tape: Tape) -> Json:
-    outcome, error, entry = step.outcome, step.error, step.record.entry
-    result = {
-        "entry": {part: entry[part] for part in ("start_ns", "attempts", "degraded", "answered") if part in entry},
-        "step": {part: getattr(step, part) for part in ("end_ns", "attempt", "fell_back", "ran_graph")},
+def _described(step: Step, outcome: Outcome, events: list[Event | StepStarted]) -> Json:
+    seen, error = step.task.state.values, outcome.error
+    result = {part: getattr(outcome, part) for part in _AS_THEY_ARE} | {
         "reads": [*outcome.reads],
-        "writes": [_written(each, step.task.state.values.get(each.field, MISSING)) for each in outcome.writes],
-        "condition_reads": [*outcome.condition_reads],
+        "writes": [_described_write(each, seen.get(each.field, MISSING)) for each in outcome.writes],
         "taken": [edge.index for edge in outcome.taken],
-        "decided": outcome.decided,
-        "stop": outcome.stop,
-        "stalled_loop": outcome.stalled_loop,
-        "notes": [*tape.notes],
+        "events": [_described_event(event, seen) for event in events],
     }
     if isinstance(error, Paused):
         result["questions"] = error.questions
     elif error is not None:
-        tape.masker.learn_environment()
-        inner = step.inner_failure
         result["error"] = pack_error(error)
-        result["failed_edge"] = step.failed_edge and step.failed_edge.index
-        result["inner_failure"] = inner.message if inner and inner.cause is error else None
     return result
 
 
-def _written(write: Write, old: Any) -> list[Any]:
-    """What the owner already has is not sent back."""
+def _described_write(write: Write, old: Any) -> list[Any]:
+    """A write, without what the owner has already."""
     if write.fed:
         return [write.field, "fed", write.value]
     if write.value is old:
@@ -66,37 +62,47 @@ def _written(write: Write, old: Any) -> list[Any]:
     return [write.field, "set", write.value]
 
 
+def _described_event(event: Event | StepStarted, seen: Mapping[str, Any]) -> Any:
+    """An event that can be packed. `MISSING` stands for a value that the step was given, and so the owner has."""
+    if isinstance(event, AttemptFailed):
+        return {"step": event.step, "error": pack_error(event.error)}
+    if isinstance(event, SubgraphStarted):
+        return event._replace(state={f: MISSING if v is seen.get(f, MISSING) else v for f, v in event.state.items()})
+    return event
+
+
+def read(data: bytes, step: Step, unpacker: Unpacker) -> Outcome:
+    """A step's outcome, once its events have been sent on to the run's recorder."""
+    packed, _, secrets = data.rpartition(b"\n")
+    recorder, seen = step.graph.run.recorder, step.task.state.values
+    recorder.masker.seek(json.loads(secrets), always=True)
+    result = unpacker.value(packed)
+    for event in result["events"]:
+        if isinstance(event, StepStarted):
+            recorder.start_step(event)
+        elif isinstance(event, dict):
+            recorder.record(AttemptFailed(event["step"], unpacker.error(event["error"]), event["error"]["told"]))
+        elif isinstance(event, SubgraphStarted):
+            recorder.record(event._replace(state={f: seen[f] if v is MISSING else v for f, v in event.state.items()}))
+        else:
+            recorder.record(event)
+    outcome = Outcome(
+        result["reads"],
+        [_write(field, how, value, seen.get(field, MISSING)) for field, how, value in result["writes"]],
+        taken=[step.graph.plan.edges[index] for index in result["taken"]],
+        **{part: result[part] for part in _AS_THEY_ARE},
+    )
+    if "questions" in result:
+        return replace(outcome, error=Paused(result["questions"]))
+    if "error" not in result:
+        return outcome
+    error = unpacker.error(result["error"])
+    if isinstance(error, KeyboardInterrupt | SystemExit):  # It must not end the owner, and its other runs.
+        return failed(step, RuleError(f"it raised {type(error).__name__}, which on a worker ends only its own run."))
+    return replace(outcome, error=error)
+
+
 def _write(field: str, how: str, value: Any, old: Any) -> Write:
     if how == "added":
         return Write(field, old + value if type(old) is list else old | value, False, old, value)
     return Write(field, old if how == "same" else value, how == "fed")
-
-
-def read(data: bytes, step: Step, unpacker: Unpacker) -> list[list[Any]]:
-    """Gives the notes of its tape."""
-    packed, _, secrets = data.rpartition(b"\n")
-    step.record.masker.seek(json.loads(secrets), always=True)
-    result, edges, seen = unpacker.value(packed), step.frame.plan.edges, step.task.state.values
-    step.record.entry |= result["entry"]
-    for part, value in result["step"].items():
-        setattr(step, part, value)
-    step.outcome = Outcome(
-        result["reads"],
-        [_write(field, how, value, seen.get(field, MISSING)) for field, how, value in result["writes"]],
-        result["condition_reads"],
-        [edges[index] for index in result["taken"]],
-        decided=result["decided"],
-        stop=result["stop"],
-        stalled_loop=result["stalled_loop"],
-    )
-    if "questions" in result:
-        step.error = Paused(result["questions"])
-    elif "error" in result:
-        error = unpacker.error(result["error"])
-        if isinstance(error, KeyboardInterrupt | SystemExit):  # It must not end the owner, and its other runs.
-            error = RuleError(f"it raised {type(error).__name__}, which on a worker ends only its own run.")
-        step.error = error
-        step.failed_edge = None if result["failed_edge"] is None else edges[result["failed_edge"]]
-        step.inner_failure = result["inner_failure"] and Failure(result["inner_failure"], error)
-    notes: list[list[Any]] = result["notes"]
-    return notes

@@ -17,9 +17,9 @@ from temporalio.worker import Worker
 
 from wavetrail.engine import threads
 from wavetrail.errors import WavetrailError
+from wavetrail.temporal.activity import StepActivity
 from wavetrail.temporal.executor import Temporal
 from wavetrail.temporal.owning import Owner
-from wavetrail.temporal.performing import Performance
 from wavetrail.temporal.serving import Offer
 from wavetrail.temporal.workflow import ADVANCE, SILENCE, STEP, RunWorkflow
 
@@ -75,7 +75,7 @@ def _beside_nodes(coroutine: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
 async def _perform(offer: Offer, owner: Owner, job: Any, ticket: str, may_have_run: bool, is_alone: bool) -> Any:
     """Gives the owner's next answer, if that can be had on the spot."""
     may_have_run = may_have_run or activity.info().attempt > 1
-    performance = Performance(offer.graph(job), offer.shelf(job["run_id"], job["token"]), ticket, offer.context)
+    step = StepActivity(offer.graph(job), offer.shelf(job["run_id"], job["token"]), ticket, offer.context)
     loop = asyncio.get_running_loop()
     timer: asyncio.TimerHandle
 
@@ -87,12 +87,12 @@ async def _perform(offer: Offer, owner: Owner, job: Any, ticket: str, may_have_r
     timer = loop.call_later(_BEAT.total_seconds(), beat)
     try:
         if not (is_alone and owner.owns(job)):
-            return await threads.awaited(partial(performance.run_and_store, may_have_run=may_have_run))
-        if result := await threads.awaited(partial(performance.run, may_have_run=may_have_run)):
+            return await threads.awaited(partial(step.run_and_store, may_have_run=may_have_run))
+        if result := await threads.awaited(partial(step.run, may_have_run=may_have_run)):
             reply = await asyncio.shield(_beside_nodes(owner.go_on(job, ticket, result)))
-            return reply or await threads.awaited(performance.store, result)
+            return reply or await threads.awaited(step.store, result)
     except asyncio.CancelledError:
-        performance.cancel()
+        step.cancel()
         raise
     finally:
         timer.cancel()

@@ -32,7 +32,7 @@ from wavetrail.adapters.autogen.messages import task_messages
 from wavetrail.adapters.autogen.turns import Turn
 from wavetrail.adapters.guard import Guard
 from wavetrail.adapters.options import Options
-from wavetrail.otel.scope import OWNER_KEY
+from wavetrail.record.active import STEP_KEY
 
 guard = Guard("AutoGen")
 
@@ -99,7 +99,7 @@ async def _watch_stream(stream: Any, flow: Any, options: Options, task: Any) -> 
             with ExitStack() as stack:
                 with guard:
                     if conversation:  # The runtime starts here. Each of its own spans would else begin a trace.
-                        stack.enter_context(_unrecorded(conversation.watch.recorder.top.out.spans.context))
+                        stack.enter_context(_unrecorded(conversation.watch.recorder.tracing.context))
                 item = await anext(stream, None)
             while item is not None:
                 if isinstance(item, TaskResult):
@@ -121,7 +121,7 @@ async def _thread_so_far(flow: Any) -> Sequence[Any]:
 @contextmanager
 def _unrecorded(context: otel_context.Context | None = None) -> Iterator[None]:
     """AutoGen opens several spans for each message that it passes. They stay in the trace but out of the record."""
-    token = otel_context.attach(otel_context.set_value(OWNER_KEY, None, context))
+    token = otel_context.attach(otel_context.set_value(STEP_KEY, None, context))
     try:
         yield
     finally:

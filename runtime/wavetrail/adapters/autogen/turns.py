@@ -42,7 +42,7 @@ class Turn:
     def add_calls(self) -> None:
         """Calls that have real spans, from AutoGen or an instrumented model client, must not count twice."""
         record, calls, self._calls = self.step.record, self._calls, []
-        traced = {span["kind"] for span in record.entry.get("spans", ())}
+        traced = self.step.graph.recorder.kinds_of_spans(record.id)
         for call in calls:
             if call["kind"] not in traced:
                 record.add_span(call)
@@ -52,7 +52,7 @@ class Turn:
             {
                 "name": name,
                 "span_id": os.urandom(8).hex(),
-                "parent_id": self.step.record.span_id,
+                "parent_id": self.step.record.id,
                 "start_ns": self._since_ns,
                 "end_ns": end_ns,
                 "kind": kind,

@@ -20,12 +20,11 @@ from opentelemetry.trace import StatusCode
 
 from wavetrail import settings
 from wavetrail.adapters.guard import Guard
-from wavetrail.otel.outlets import Outlets
-from wavetrail.otel.scope import owner_in
-from wavetrail.otel.steps import StepRecord
 from wavetrail.record import exceptions
+from wavetrail.record.active import ActiveStep, active_step
 from wavetrail.record.calls import shortened
 from wavetrail.record.encoding import Encoder
+from wavetrail.record.sinks import Tracing
 
 if TYPE_CHECKING:
     from wavetrail.adapters.langgraph.runs import GraphRun
@@ -42,18 +41,18 @@ _AROUND_MODEL: Final = otel_context.create_key("wavetrail-around-model")
 class Call:
     """A span inside a step. It is current until it ends, so that the HTTP spans of a model or a tool are below it."""
 
-    def __init__(self, out: Outlets, step: StepRecord, kind: str, name: str, attributes: Mapping[str, Any]) -> None:
+    def __init__(self, tracing: Tracing, step: ActiveStep, kind: str, name: str, attributes: Mapping[str, Any]) -> None:
         self.attributes = dict(attributes)
         self.values: dict[str, Any] = {}
         """Attributes that hold the user's data, which `capture="keys"` keeps out of spans."""
-        self._out, self._step, self._kind = out, step, kind
-        self._name = exceptions.safe_text(name, out.masker)
+        self._step, self._kind = step, kind
+        self._name = exceptions.safe_text(name, step.target.masker)
         self._before = otel_context.get_current()
-        parent: Any = self._before if owner_in(self._before) is step else step.otel_context()
+        parent: Any = self._before if active_step(self._before) is step else step.context()
         parent = otel_context.get_value(_AROUND_MODEL, parent) or parent  # What starts as a model streams is beside it.
         self._parent_id = f"{trace.get_current_span(parent).get_span_context().span_id:016x}"
         self._start_ns = time.time_ns()
-        self._span = out.spans.open_step(self._name, parent, self._start_ns)
+        self._span = tracing.start_span(self._name, parent, self._start_ns)
         self._context = trace.set_span_in_context(self._span, parent)
         if kind == "model":
             self._context = otel_context.set_value(_AROUND_MODEL, parent, self._context)
@@ -61,7 +60,7 @@ class Call:
 
     def end(self, error: BaseException | None = None, *, refusal: str | None = None) -> None:
         """`refusal` is the text of a failure that a tool returned instead of raising."""
-        end_ns, masker, span = time.time_ns(), self._out.masker, self._span
+        end_ns, masker, span = time.time_ns(), self._step.target.masker, self._span
         # An async call is reported to end in a copy of the context that it began in, where `detach` would do
         # nothing. So the context that was attached is turned back into the one that it replaced.
         dict.clear(self._context)
@@ -83,7 +82,7 @@ class Call:
             span.set_attribute("error.type", cause)
             span.set_status(StatusCode.ERROR, problem if with_values else cause)
         span.end(end_ns)
-        self._step.add_masked_span(
+        self._step.add_span(
             {
                 "name": self._name,
                 "span_id": f"{span.get_span_context().span_id:016x}",
@@ -96,7 +95,8 @@ class Call:
                 "output_tokens": attributes.get("gen_ai.usage.output_tokens"),
                 "error": problem,
                 "attributes": attributes | values,
-            }
+            },
+            is_masked=True,
         )
 
 
@@ -206,7 +206,7 @@ class Calls(BaseCallbackHandler):
         task = self.task_of(metadata)
         if task is None or task.step is None:
             return None
-        return Call(task.step.graph.out, task.step.record, kind, name, attributes)
+        return Call(task.step.graph.recorder.tracing, task.step.record, kind, name, attributes)
 
     def _end(self, run_id: UUID, error: BaseException | None = None) -> None:
         with guard:

@@ -99,7 +99,7 @@ class GraphRun:
     def finished(self, task: Task) -> None:
         """A step that must wait for its siblings is shown as finished meanwhile."""
         if len(self._tasks) > 1 and task.step and task.end_ns and task.error is None:
-            task.step.record.hold(self._update_of(task), {"end_ns": task.end_ns})
+            task.step.finished(self._update_of(task), task.end_ns)
 
     def apply_wave(self, apply: Callable[..., Any], *args: Any) -> Any:
         """Call `apply`, LangGraph's function that applies the wave's writes, and end the wave's steps."""
@@ -155,7 +155,7 @@ class GraphRun:
         configurable = self._loop.config["configurable"]
         tags = {"thread_id": str(configurable["thread_id"])} if configurable.get("thread_id") else {}
         if parent and parent.step:
-            tags["parent_run"] = parent.step.graph.out.run_id
+            tags["parent_run"] = parent.step.graph.recorder.id
         # Keys usually reach nodes by these two ways, and an error or a tool's result may quote them.
         given = {key: value for key, value in configurable.items() if not key.startswith("__")}
         context = getattr(configurable.get("__pregel_runtime"), "context", None)
@@ -172,7 +172,7 @@ class GraphRun:
         state = self._state()
         for node, first in {task.task.name: task for task in reversed(self._tasks.values())}.items():
             if reason := graph.verdict(node, first.after, state, self.detectors, wave=self._wave):
-                graph.out.warn(
+                graph.recorder.warn(
                     f"converge= stopped the loop at {node!r} in {self._name!r} ({reason}), so the call returns the "
                     "state as it is. To allow more laps, raise the detector's patience."
                 )
@@ -195,7 +195,7 @@ class GraphRun:
             if step is None:
                 continue
             update, targets = self._update_of(task), self._follow(task)
-            if task.end_ns is None and step.record.entry["attempts"]:
+            if task.end_ns is None and step.record.started.facts.get("attempts", 1):
                 task.error = GeneratorExit()  # It was left running.
             elif task.error:
                 self._questions |= task.questions()

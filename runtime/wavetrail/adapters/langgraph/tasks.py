@@ -56,10 +56,11 @@ class Task:
         error, retried = self.error, self._failures
         if retried and retried[-1] is error:
             retried.pop()
-        step.record.entry["attempts"] += len(retried)
+        if retried:
+            step.facts["attempts"] = 1 + len(retried)
         for failure in retried:
             with UserFrames(failure):
-                step.record.attempt_failed(failure)
+                step.attempt_failed(failure)
         if error is None:
             step.end(state, leads_to=targets or [None], end_ns=self.end_ns, **parts)
         elif isinstance(error, GraphBubbleUp):

@@ -83,7 +83,7 @@ class WatchedRun:
             self._last_wave = max(self._last_wave, wave)
         self._calls[state.invocation_id] = state
         work.waiting = None
-        work.step.record.entry["attempts"] = retry.retry_number + 1
+        work.step.facts["attempts"] = retry.retry_number + 1
         work.step.record.make_current()
         current_work.set(work)
         return None
@@ -135,7 +135,7 @@ class WatchedRun:
             if isinstance(result, StepWorkerFailed):
                 error = result.exception
                 if result.retry_decision and result.retry_decision.delay is not None:
-                    work.step.record.attempt_failed(error)
+                    work.step.attempt_failed(error)
                     return
             elif isinstance(result, AddWaiter):
                 asked = result.waiter_event
@@ -180,7 +180,7 @@ class WatchedRun:
         carried = self._events.fields()
         step.graph.merges([*carried, *self._store.merged])  # Events are queued, so none overwrites another.
         if (origin := self._mail.origins.get(id(work.trigger))) and origin.item is not None:
-            step.record.entry["item"] = origin.item
+            step.facts["item"] = origin.item
         if any(issubclass(cls, StopEvent) for cls in work.counts):
             step.take(step.graph.edge(step.node, None))
         work.record_streams()

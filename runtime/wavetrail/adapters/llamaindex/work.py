@@ -81,6 +81,6 @@ class Work:
     def record_streams(self) -> None:
         record = self.step.record
         for cls, span in self._streamed.items():
-            ids = {"span_id": os.urandom(8).hex(), "parent_id": record.span_id, "traced": False}
+            ids = {"span_id": os.urandom(8).hex(), "parent_id": record.id, "traced": False}
             record.add_span({"name": f"stream {cls.__name__}", "model": None, "error": None, **ids, **span})
         self._streamed = {}

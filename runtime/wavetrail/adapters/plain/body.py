@@ -36,7 +36,7 @@ class Entry:
         self.update: dict[str, Any] = {}
         """The fields of its result."""
         self.changes: list[Change] = []
-        self.end_ns = 0
+        self.start_ns, self.end_ns = time.time_ns(), 0
 
     def wrote(self, field: str, state: Any) -> bool:
         """Whether its result has a new value for `field`, or has become the `state` and lacks it."""
@@ -244,9 +244,9 @@ def _record_call(entry: Entry) -> None:
     record.add_span(
         {
             "name": f"{entry.step.node}()",
-            "span_id": f"{int(record.span_id, 16) ^ 1:016x}",
-            "parent_id": record.span_id,
-            "start_ns": record.entry["start_ns"],
+            "span_id": f"{int(record.id, 16) ^ 1:016x}",
+            "parent_id": record.id,
+            "start_ns": entry.start_ns,
             "end_ns": entry.end_ns,
             "model": None,
             "error": None,

@@ -14,7 +14,6 @@ from types import coroutine
 from typing import Any
 
 from opentelemetry import context as otel_context
-from opentelemetry import trace
 
 from wavetrail.adapters.guard import Guard
 from wavetrail.adapters.plain import strands
@@ -22,8 +21,7 @@ from wavetrail.adapters.plain.body import Body
 from wavetrail.adapters.plain.strands import Place, Strand
 from wavetrail.adapters.plain.subjects import Subject, fields_now
 from wavetrail.adapters.watch import Watch
-from wavetrail.otel import logs
-from wavetrail.otel.scope import OWNER_KEY
+from wavetrail.record.active import ActiveStep, BoundLogIds
 from wavetrail.record.journal import MAX_NESTING
 
 guard = Guard("plain Python")
@@ -36,7 +34,7 @@ class Call(ABC):
     """`with call:` goes around each stretch of the function's code."""
 
     _spans: otel_context.Context
-    _log_ids: Mapping[str, Any] | None = None
+    _step: ActiveStep | None = None
     _tokens: tuple[Token[Place | None], Any, AbstractContextManager[None] | None]
     _items: list[Any] | None = None
 
@@ -44,7 +42,7 @@ class Call(ABC):
     def strand(self) -> Strand | None: ...
 
     def __enter__(self) -> None:
-        if ids := logs.bound(self._log_ids) if self._log_ids else None:
+        if ids := BoundLogIds(self._step) if self._step else None:
             ids.__enter__()
         self._tokens = strands.place.set(self), otel_context.attach(self._spans), ids
 
@@ -122,7 +120,7 @@ class WorkflowCall(Call):
         watch = self._watch = Watch(subject.name, "python", recorded, tags=tags, context=others or None)
         self._body = Body(watch.top.lock, None if fields is None else state, arguments, None, lambda _: watch.top)
         self._body.open()
-        self._spans = watch.recorder.top.out.spans.context
+        self._spans = watch.recorder.tracing.context
 
     def strand(self) -> Strand | None:
         return self._body.root.strand()
@@ -148,9 +146,9 @@ class NodeCall(Call):
             self._state = strand.state if entry.takes_state else None
         record = entry.step.record
         if entry.arguments:  # They are recorded only after its error and its spans, which may quote them.
-            record.masker.learn_from(entry.arguments)
-        self._spans = otel_context.set_value(OWNER_KEY, record, trace.set_span_in_context(record.span))
-        self._log_ids = record.log_ids()
+            record.target.masker.learn_from(entry.arguments)
+        self._spans = record.context(otel_context.get_current())
+        self._step = record
 
     def strand(self) -> Strand | None:
         """The nodes that a node calls are its subgraph."""

@@ -11,9 +11,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.engine.loop_run import Stay
+from wavetrail.engine.loop_run import LoopRun
 from wavetrail.engine.resume.history import Json, Segment, Version, is_after_stop
-from wavetrail.engine.scheduler import Outcome, Scheduler, Task
+from wavetrail.engine.scheduler import Scheduler
+from wavetrail.engine.tasks import Outcome, SubgraphOutcome, Task
 from wavetrail.errors import RecordError
 from wavetrail.graph.parts import Edge
 from wavetrail.graph.plan import Plan, PlannedNode
@@ -71,7 +72,7 @@ class Replay(Scheduler):
 
     def _leave_ended_loops_behind(self) -> None:
         """A fork's record has only the loops that were going when it began."""
-        self.news[:] = [news for news in self.news if self._going.get(news.stay.loop) is news.stay]
+        self.news[:] = [news for news in self.news if self._going.get(news.run.loop) is news.run]
 
     def _begin_from(self, segment: Segment) -> None:
         """A fork's input takes the place of its parent's values, which may have lost their secrets since."""
@@ -123,12 +124,12 @@ class Replay(Scheduler):
             [Write(f, marks.get(f, MISSING), f in self._reducers and f not in sets) for f in step["writes"]],
             step["condition_reads"],
             [edges[index] for index in step["edges"]],
-            (self.state, State(values), []),
-            last,
-            f"the subgraph of {node!r} was stopped." if step.get("stopped") else None,
-            stalled_loop=step.get("after_stall"),
-            answered=step.get("answered", False),
+            decided=last,
+            applied=(self.state, State(values), []),
+            facts={"answered": True} if step.get("answered") else {},
         )
+        if step.get("stopped"):
+            outcome.subgraph = SubgraphOutcome(f"the subgraph of {node!r} was stopped.", step.get("after_stall"))
         self._conflicts.overrule(field for field, why in step.get("preset", {}).items() if why == "edit")
         self.commit(task, outcome, last=last)
         self.preset.clear()
@@ -148,13 +149,13 @@ class Replay(Scheduler):
     def misfit(self, why: str) -> RecordError:
         return RecordError(
             f"Run {self._own.record['id']} does not fit graph {self._plan.name!r} as it is now: {why}. Nodes' code may "
-            "change, but the nodes and edges on the recorded path must stay."
+            "change, but the nodes and edges on the recorded path must run."
         )
 
-    def _verdict(self, stay: Stay) -> str | None:
+    def _verdict(self, run: LoopRun) -> str | None:
         if not self._replaying:
-            return super()._verdict(stay)
-        return self._stopped.get((clean(stay.loop.head), stay.lap_wave))
+            return super()._verdict(run)
+        return self._stopped.get((clean(run.loop.head), run.lap_wave))
 
     def _check_fuse(self, ready: list[PlannedNode]) -> None:
         if not self._replaying:
@@ -162,7 +163,7 @@ class Replay(Scheduler):
 
     @property
     def next_to_run(self) -> int:
-        """The wave."""
+        """The number of the unfinished wave."""
         return self._wave if self.due else self._wave + 1
 
     @property
@@ -174,12 +175,12 @@ class Replay(Scheduler):
         """The values that a node may yet be given. Those of the committed state come first."""
         yield from self.state.values.values()
         yield from self.wave_began_with.values()
-        for stay in self._going.values():
-            yield from (write.value for write in stay.resets if write.value is not MISSING)
+        for run in self._going.values():
+            yield from (write.value for write in run.resets if write.value is not MISSING)
 
     def compared(self) -> Iterator[Version]:
         """The values that only detectors will see."""
-        return (version for stay in self._going.values() for state in stay.history for version in state.values())
+        return (version for run in self._going.values() for state in run.monitor.history for version in state.values())
 
     def fill(self, real: Callable[[Any], Any], edit: Mapping[str, Any], earlier: Mapping[str, Any]) -> None:
         """Put values in the place of versions. `earlier` is what was edited in this wave and is already recorded."""
@@ -194,10 +195,10 @@ class Replay(Scheduler):
         self.state = State(values)
         self.preset = [(why, change._replace(value=real(change.value))) for why, change in self.preset]
         self.edit(edit)
-        for stay in self._going.values():
-            stay.resets = [replace(write, value=real(write.value)) for write in stay.resets]
-            for at in range(len(stay.history)):
-                stay.history[at] = filled(stay.history[at])
+        for run in self._going.values():
+            run.resets = [replace(write, value=real(write.value)) for write in run.resets]
+            for at in range(len(run.monitor.history)):
+                run.monitor.history[at] = filled(run.monitor.history[at])
         self.due = {
             name: replace(task, state=seen, so_far=self.state if task.first_item else None)
             for name, task in self.due.items()

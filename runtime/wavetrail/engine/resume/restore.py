@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Mapping
 from operator import is_
 from typing import Any
+
+import orjson
 
 from wavetrail.engine.resume import repeats
 from wavetrail.engine.resume.history import Segment, Version
 from wavetrail.engine.resume.replay import Replay
 from wavetrail.errors import RecordError
-from wavetrail.graph.plan import Plan
+from wavetrail.graph.plan import Plan, code_of
 from wavetrail.record.decoding import decode
 from wavetrail.record.masking import MASK
 from wavetrail.record.restoring import Restorer, Unrestorable
 from wavetrail.state.values import MISSING, copy
-
-
-def code_of(plan: Plan) -> Iterator[Any]:
-    if plan.schema:
-        yield plan.schema.cls
-    for planned in plan.nodes.values():
-        yield from code_of(planned.inside) if planned.inside else [planned.node.fn]
 
 
 class Values:
@@ -98,9 +94,8 @@ class Values:
         self._missing = None
         for field, version in replay.wave_began_with.items():
             # An edit stands in for a value that cannot be restored. It is the old value too only if it looks the same.
-            is_other = real[version] is (earlier | self.edit).get(field) and not repeats.looks_like(
-                recorded(version), field, real[version]
-            )
+            old, is_stand_in = recorded(version), real[version] is (earlier | self.edit).get(field)
+            is_other = is_stand_in and (_has_lookalikes(old) or not repeats.looks_like(old, field, real[version]))
             self.unedited[field] = decode(recorded(version)) if is_other else real[version]
         for version in compared - real.keys():
             value, latest = recorded(version), replay.state.values.get(version.field)
@@ -118,6 +113,15 @@ class Values:
             checked = schema.prepare({**{f: real[v] for f, v in replay.state.values.items()}, **edit, **self.edit})
             self.edit = {field: checked[field] for field in (*self.edit, *gained) if field in checked}
         replay.fill(lambda version: real.get(version, MISSING), edit | self.edit, earlier)
+
+
+def _has_lookalikes(recorded: Any) -> bool:
+    """Whether a list has live objects that its record cannot tell apart, so that an edit may have swapped them."""
+    if type(recorded) is not list:
+        return False
+    items = [re.sub(rb',"\$number":\d+', b"", orjson.dumps(item)) for item in recorded]
+    live = [item for item in items if b'"$type":"live"' in item]
+    return len(set(live)) < len(live)
 
 
 def _starts(whole: Any, part: Any) -> bool:

@@ -10,22 +10,23 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from wavetrail.engine.edits import Edit, EditedWave
-from wavetrail.engine.execution import Beginning, fresh
-from wavetrail.engine.options import Options
-from wavetrail.engine.pending import Finished, Kept
+from wavetrail.engine.execution import Beginning, begin_new_run
+from wavetrail.engine.options import Options, Request
+from wavetrail.engine.pending import Pending, PendingResult
 from wavetrail.engine.resume import history, repeats, selection
 from wavetrail.engine.resume.history import Json, Segment
 from wavetrail.engine.resume.real_values import refuse_masks, with_real_state
 from wavetrail.engine.resume.replay import Replay, matching_edges
-from wavetrail.engine.resume.restore import Values, code_of
+from wavetrail.engine.resume.restore import Values
 from wavetrail.errors import RecordError, RunFailed, WavetrailError
-from wavetrail.graph.plan import Plan
-from wavetrail.otel.recorder import Earlier, Recorder
+from wavetrail.graph.plan import Plan, code_of
 from wavetrail.record.answers import check_answers
 from wavetrail.record.decoding import decode_state
+from wavetrail.record.events import EarlierRecord, RunStarted
 from wavetrail.record.journal import DAMAGE, fault_of, is_resumable
 from wavetrail.record.restoring import Unrestorable
 from wavetrail.record.scalars import clean
+from wavetrail.recording import start_recording
 from wavetrail.run import Run, from_json
 from wavetrail.state.state import State
 from wavetrail.state.values import copy, same
@@ -33,13 +34,24 @@ from wavetrail.stores import Store, Taken, find, open_store
 from wavetrail.stores.base import has_owner
 
 
-def once(plan: Plan, values: dict[str, Any], given: Sequence[str], options: Options) -> Beginning | Run:
+def begin(plan: Plan, request: Request, options: Options) -> Beginning | Run:
+    """Begin what `request` asks for. A request that repeats an earlier one may get that one's `Run`."""
+    if request.kind == "resume":
+        return resume(plan, request.source, request.values, request.answers, options)
+    if request.kind == "fork":
+        return fork(plan, request.source, request.step, request.values, request.answers, options)
+    if options.run_id is None:
+        return begin_new_run(plan, dict(request.values), options)
+    return _once(plan, dict(request.values), request.given, options)
+
+
+def _once(plan: Plan, values: dict[str, Any], given: Sequence[str], options: Options) -> Beginning | Run:
     """Begin the run that `run_id=` names, unless it has been begun. `given` are the fields that the caller passed."""
     assert options.run_id is not None
     try:
-        return fresh(plan, values, options, open_store(options.store).begin(options.run_id))
+        return begin_new_run(plan, values, options, open_store(options.store).begin(options.run_id))
     except OSError:  # The Recorder knows what that means for this store.
-        return fresh(plan, values, options)
+        return begin_new_run(plan, values, options)
     except Taken:
         run = repeated(plan, values, given, options)
     return _again(plan, run, values, options)
@@ -112,25 +124,29 @@ def resume(
                 )
             values.fill(replay)
             _check_items_stay(replay, values)
-            kept = _kept(own, wave, values, answers)
-            earlier = Earlier(
+            pending = _pending(own, wave, values, answers)
+            earlier = EarlierRecord(
                 record,
                 _refitted(own, plan),
                 own.states([own.length])[own.length],
-                [*selection.results_after_stall(own), *(each.result for each in kept.finished.values())],
+                [*selection.results_after_stall(own), *(each.result for each in pending.results.values())],
                 own.secrets,
-                (wave, values.edit, kept.edited.edits[-1].subgraphs if kept.edited else {}),
-                answers,
                 objects,
+                wave,
+                values.edit,
+                pending.edited.edits[-1].subgraphs if pending.edited else {},
             )
-            recorder = Recorder(
-                plan.name, plan.shape, {}, tags=options.tags, store=options.store, context=options.context,
-                run_id=run_id, owned=owned, earlier=earlier,
+            preset = {change.field for _, change in replay.preset}  # These are not in the record yet.
+            as_recorded = {field: value for field, value in replay.state.values.items() if field not in preset}
+            started = RunStarted(
+                plan.name, plan.shape, as_recorded, id=run_id, tags=options.tags, context=options.context,
+                answers=answers, earlier=earlier,
             )  # fmt: skip
+            recorder = start_recording(started, options.store, owned)
         except BaseException:
             owned.abandon()
             raise
-    return Beginning(recorder, replay, [*replay.due.values()], kept, owned)
+    return Beginning(recorder, replay, [*replay.due.values()], pending, owned)
 
 
 def check_same_id(options: Options, run_id: str) -> None:
@@ -169,13 +185,13 @@ def fork(
         repeats.check_values(run.id, parent.edit, values.edit, None)
         repeats.check_values(run.id, run.snapshot.answers, answers, answers)
         return _again(plan, run, values.edit, options)
-    recorder = Recorder(
-        plan.name, plan.shape, replay.state.values, tags={**tags, **(options.tags or {})},
-        store=options.store, context=options.context, run_id=options.run_id, owned=owned,
-        parent={"id": run_id, "step": own.length, "edit": values.edit}, answers=answers,
+    started = RunStarted(
+        plan.name, plan.shape, replay.state.values, id=options.run_id, tags={**tags, **(options.tags or {})},
+        context=options.context, answers=answers, parent={"id": run_id, "step": own.length, "edit": values.edit},
         secrets=[secret for segment in lineage for secret in segment.secrets.values()],
     )  # fmt: skip
-    return Beginning(recorder, replay, [*replay.due.values()], Kept(answers=copy(dict(answers))), owned)
+    recorder = start_recording(started, options.store, owned)
+    return Beginning(recorder, replay, [*replay.due.values()], Pending(answers=copy(dict(answers))), owned)
 
 
 @contextmanager
@@ -267,8 +283,8 @@ def _check_parents_items_stayed(record: Json, wave: int, fields: Collection[str]
             )
 
 
-def _kept(own: Segment, wave: int, values: Values, answers: Mapping[str, Any]) -> Kept:
-    record, kept = own.record, Kept(unsettled=own.record["steps"][own.length :])
+def _pending(own: Segment, wave: int, values: Values, answers: Mapping[str, Any]) -> Pending:
+    record, pending = own.record, Pending(unsettled=own.record["steps"][own.length :])
     results = selection.results_of(own, wave)
     recorded = [each for each in record.get("edits", ()) if each["wave"] == wave]
     edits = [
@@ -277,26 +293,26 @@ def _kept(own: Segment, wave: int, values: Values, answers: Mapping[str, Any]) -
     ]
     if values.edit:
         reached = selection.subgraphs_reached(
-            kept.unsettled, results, wave, stops_undone=bool(record.get("stalled_loop"))
+            pending.unsettled, results, wave, stops_undone=bool(record.get("stalled_loop"))
         )
         results = selection.before_edit(results, len(edits), values.edit, reached | {"": wave})
         edits.append(Edit(len(edits), values.edit, frozenset(values.edit), reached))
     if edits:
-        kept.edited = EditedWave(wave, State(values.unedited), edits)
+        pending.edited = EditedWave(wave, State(values.unedited), edits)
     for result in results:
         if record["status"] in ("running", "crashed"):  # Its span died with the process.
             result.pop("span_id", None)
         edited = {field for each in values.earlier_edits[result.get("before_edit", len(edits)) :] for field in each}
         update = {f: values.of(value, f, overruled=f in edited) for f, value in result["update"].items()}
-        kept.finished[result["address"]] = Finished(result, update)
-    for step in kept.unsettled:
+        pending.results[result["address"]] = PendingResult(result, update)
+    for step in pending.unsettled:
         if step.get("errors") and step["status"] != "ok":
-            kept.errors[step["wave"], step["node"], selection.item_id(step)] = step["errors"]
+            pending.errors[step["wave"], step["node"], selection.item_id(step)] = step["errors"]
     for key, answer in record.get("answers", {}).items():
         with suppress(Unrestorable):  # Then it is asked again.
-            kept.answers[key] = values.restorer(own).restore(answer)
-    kept.answers |= copy(dict(answers))
-    return kept
+            pending.answers[key] = values.restorer(own).restore(answer)
+    pending.answers |= copy(dict(answers))
+    return pending
 
 
 def _refitted(own: Segment, plan: Plan) -> list[Json]:

@@ -19,6 +19,8 @@ from wavetrail.otel.inner import USAGE_NAMES
 from wavetrail.otel.provider import resource
 from wavetrail.otel.scope import SCOPE
 from wavetrail.record import models, patches
+from wavetrail.record.events import TOP
+from wavetrail.record.sinks import RecordedStep
 
 
 def spans_of(run: models.Snapshot) -> list[ReadableSpan]:
@@ -44,7 +46,7 @@ class _Export(IdGenerator):
         provider = TracerProvider(ALWAYS_ON, resource(options.service), shutdown_on_exit=False, id_generator=self)
         self._tracer = provider.get_tracer(SCOPE)
         root = self._open(f"invoke_workflow {run.name}", run.span_id, run.parent_span_id, run.start_ns)
-        self._steps(run.steps, run.graph, run.span_id, {})
+        self._steps(run.steps, run.graph, run.span_id, TOP)
         record = run.model_dump(exclude={"steps", "results"}, exclude_unset=True)
         record = {"tags": {}, "loops": [], "error": None} | record | {"source": run.source, "end_ns": run.end_ns}
         last_ns = max([run.start_ns, *(step.end_ns or step.start_ns for step in run.steps)])
@@ -64,23 +66,27 @@ class _Export(IdGenerator):
         self.spans.append(span := self._tracer.start_span(name, context, start_time=start_ns))
         return span
 
-    def _steps(self, steps: Sequence[models.Step], graph: models.Shape, parent_id: str, within: dict[str, str]) -> None:
+    def _steps(self, steps: Sequence[models.Step], graph: models.Shape, parent_id: str, scope: str) -> None:
         for position, step in enumerate(steps):
             span = self._open(step.node, step.span_id, parent_id, step.start_ns)
-            place: dict[str, Any] = {"at": position, "edges": step.edges, **within}
+            inside = None
             if "steps" in step.model_fields_set:
                 name = f"{step.span_id}.1"
-                self._steps(step.steps, graph.inside(step), step.span_id, {"in": name})
+                self._steps(step.steps, graph.inside(step), step.span_id, name)
                 parts = step.model_dump(include={"base", "opening", "graph", "loops"}, exclude_unset=True)
                 empty: dict[str, Any] = {"base": None, "opening": [], "loops": []}
-                place["inside"] = {"name": name, "step_count": len(step.steps)} | empty | parts
+                inside = {"name": name, "step_count": len(step.steps)} | empty | parts
             for call in (call for call in step.spans if call.traced):
                 self._call(call)
             end_ns = step.end_ns or step.start_ns
             entry = step.model_dump(exclude={"steps", "patch", "opening"}) | {"end_ns": end_ns}
             edges = [graph.edges[at].model_dump() for at in step.edges]
             diff, changed = orjson.dumps(step.patch), patches.fields(step.patch)
-            self._writer.close_step(span, entry, diff, changed, edges, [end_ns] * len(step.errors), place)
+            failed_ns = [end_ns] * len(step.errors)
+            self._writer.close_step(
+                span,
+                RecordedStep(entry, diff, changed, edges, failed_ns, position, scope, inside, span, Context(), False),
+            )
 
     def _call(self, call: models.Span) -> None:
         span = self._open(call.name, call.span_id, call.parent_id, call.start_ns)

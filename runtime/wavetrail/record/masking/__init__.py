@@ -8,7 +8,6 @@ rules        the user's own rules, from `mask=`
 index        the search for secrets that are already known
 environment  the secrets in the process's environment
 masker       one run's secrets and their numbered masks
-current      the masker of the step that is running
 """
 
 from wavetrail.record.masking.masker import MASK, Masker, Unnumbered, mask_numbers

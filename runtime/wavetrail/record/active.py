@@ -1,0 +1,122 @@
+"""A step while it runs, as the code inside it meets it: in the current OpenTelemetry context."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Final, Protocol, cast
+
+from opentelemetry import context
+from opentelemetry.context import Context
+from opentelemetry.trace import Span, set_span_in_context
+
+from wavetrail.record.events import Event, Json, SpanEnded, StepStarted
+from wavetrail.record.masking import Masker
+
+STEP_KEY: Final = context.create_key("wavetrail-step")
+
+
+class EventTarget(Protocol):
+    """What a running workflow sends its events to: the run's `Recorder`, or a buffer on one of Temporal's workers."""
+
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def trace_id(self) -> str: ...
+
+    @property
+    def parent_id(self) -> str | None:
+        """The id of the run that this one was forked from, if it was."""
+
+    @property
+    def masker(self) -> Masker: ...
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether the run is reaching a store."""
+
+    @property
+    def flush_would_wait(self) -> bool:
+        """Whether `flush` would have to wait for a server, and so must not be called on an event loop."""
+
+    def start_step(self, event: StepStarted) -> ActiveStep: ...
+
+    def record(self, event: Event) -> None: ...
+
+    def flush(self) -> None:
+        """Hand the store all that has happened. Raises `RecordError` if a store that is relied on fails."""
+
+    def warn(self, message: str, error: BaseException | None = None) -> None: ...
+
+
+class ActiveStep:
+    """A step that has started. While it is current, spans and log lines go below it."""
+
+    __slots__ = ("__weakref__", "id", "parent", "span", "started", "target")
+
+    def __init__(self, target: EventTarget, started: StepStarted, step_id: str, span: Span, parent: Context) -> None:
+        self.target, self.started, self.id, self.span = target, started, step_id, span
+        self.parent = parent
+        """The context in which the step's own span was opened."""
+
+    def context(self, base: Context | None = None) -> Context:
+        """The context in which spans are below the step, and are recorded with it."""
+        return set_span_in_context(self.span, Context({**(self.parent if base is None else base), STEP_KEY: self}))
+
+    def log_ids(self) -> dict[str, Any]:
+        """The ids that log lines carry inside the step."""
+        started = self.started
+        return {"trace_id": self.target.trace_id, "span_id": self.id, "node": started.node, "wave": started.wave}
+
+    def make_current(self) -> None:
+        """Make the step current for good. The caller must be running in a `contextvars` context of the step's own."""
+        context.attach(self.context())
+        # An application that has not imported structlog has no lines of its own to add the ids to.
+        if structlog := sys.modules.get("structlog.contextvars"):
+            structlog.bind_contextvars(**self.log_ids())
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Make the step current for a `with` block, where it shares its context with the code that follows it."""
+        token = context.attach(self.context(context.get_current()))
+        try:
+            with BoundLogIds(self):
+                yield
+        finally:
+            context.detach(token)
+
+    def add_span(self, span: Json, *, is_masked: bool = False) -> None:
+        """Record a `record.models.Span` that ended inside the step."""
+        if span["parent_id"] == f"{self.span.get_span_context().span_id:016x}":
+            span = span | {"parent_id": self.id}  # The record has another id for the step if the provider repeated one.
+        self.target.record(SpanEnded(self.id, span, is_masked))
+
+
+class BoundLogIds:
+    """Binds a step's ids as structlog context variables for a `with` block, if the application uses structlog."""
+
+    def __init__(self, step: ActiveStep) -> None:
+        self._step = step
+
+    def __enter__(self) -> None:
+        self._structlog = sys.modules.get("structlog.contextvars")
+        self._tokens = self._structlog.bind_contextvars(**self._step.log_ids()) if self._structlog else {}
+
+    def __exit__(self, *_: object) -> None:
+        if self._structlog:
+            self._structlog.reset_contextvars(**self._tokens)
+
+
+def active_step(within: Context | None = None) -> ActiveStep | None:
+    """The step that is running in an OpenTelemetry context, by default the current one."""
+    return cast(ActiveStep | None, context.get_value(STEP_KEY, within))
+
+
+def masker_below_step(rules: tuple[Any, ...]) -> Masker:
+    """A new masker, with numbers of its own, that also seeks the secrets of the running step's run, if there is one."""
+    masker = Masker(rules)
+    if step := active_step():
+        masker.share(step.target.masker)
+    return masker

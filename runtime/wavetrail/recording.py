@@ -1,0 +1,35 @@
+"""Start recording a run: make its `Recorder`, with the store and the sinks that the settings ask for."""
+
+from __future__ import annotations
+
+import os
+import time
+from pathlib import Path
+
+from wavetrail import settings
+from wavetrail.otel import logs, metrics
+from wavetrail.otel.spans import SpanSink
+from wavetrail.record.active import masker_below_step
+from wavetrail.record.events import RunStarted
+from wavetrail.record.recorder import Recorder
+from wavetrail.record.scalars import clean
+from wavetrail.stores import Journal
+from wavetrail.stores.writer import StoreWriter
+
+
+def start_recording(run: RunStarted, store: str | Path | None = None, owned: Journal | None = None) -> Recorder:
+    """Begin a run's record. `owned` is its journal, if the caller has claimed that in the store already."""
+    options, run_id, start_ns = settings.current(), run.id or os.urandom(6).hex(), time.time_ns()
+    store, name, with_values = store or options.store, clean(run.name), options.capture != "keys"
+    masker = masker_below_step(options.mask)  # A node may hand its secrets to a run that it starts, under any name.
+    # Only the record can tell a repeated request from a new one, so a run with an id of its own relies on it too.
+    is_relied_on = run.source == "wavetrail" and (store is not None or run.id is not None)
+    writer = StoreWriter(run_id, store, owned, is_relied_on=is_relied_on)
+    log = logs.event_log(options.log)
+    spans = SpanSink(name, run_id, start_ns, masker, run.earlier, with_values=with_values)
+    sinks = [
+        spans if spans.are_sent else None,
+        metrics.sink_for(name, run.source, start_ns, spans.span, run.earlier),
+        None if log is None else logs.LogSink(log, options.log, run_id, spans.trace_id, with_values=with_values),
+    ]
+    return Recorder(run, run_id, start_ns, masker, spans, writer, [*filter(None, sinks)], logs_values=with_values)

@@ -1,0 +1,107 @@
+"""A worker's side of a step: build the engine's own `Step` from its order, run it, and store its result."""
+
+from __future__ import annotations
+
+import json
+import time
+from contextvars import Context
+from functools import partial
+from typing import Any
+
+from wavetrail import settings
+from wavetrail.engine.attempts import calls_of
+from wavetrail.engine.edits import EditedWave
+from wavetrail.engine.executors import ThreadExecutor, complete
+from wavetrail.engine.options import Options
+from wavetrail.engine.pending import Pending, PendingResult
+from wavetrail.engine.run_step import run_step
+from wavetrail.engine.step import Attempt, GraphContext, Item, RunContext, Step
+from wavetrail.engine.subgraphs import run_subgraph
+from wavetrail.engine.tasks import Task
+from wavetrail.graph.policies import Slots
+from wavetrail.otel.spans import collect_inner_spans
+from wavetrail.otel.traces import secrets_of
+from wavetrail.record.events import StepStarted
+from wavetrail.record.masking import Masker
+from wavetrail.state.state import State
+from wavetrail.temporal import results
+from wavetrail.temporal.buffer import EventBuffer
+from wavetrail.temporal.packing import Json
+from wavetrail.temporal.serving import Served
+from wavetrail.temporal.shipping import Shelf
+
+
+class StepActivity:
+    """One attempt of Temporal's at running a step. The node's own retries all happen inside it."""
+
+    def __init__(self, served: Served, shelf: Shelf, ticket: str, context: Any) -> None:
+        self._served, self._shelf, self._ticket, self._context = served, shelf, ticket, context
+        self._executor: ThreadExecutor[Step] = ThreadExecutor()
+        self._step: Step | None = None
+        self._is_cancelled = False
+
+    def run(self, *, may_have_run: bool) -> bytes | None:
+        """Run the step on this thread, and give its result. None if it was cancelled, or is stored already."""
+        shelf, order, result = self._shelf, f"order-{self._ticket}", f"result-{self._ticket}"
+        found = shelf.take([order, result] if may_have_run else [order])
+        if result in found:
+            return None
+        if order not in found:
+            raise shelf.missing()
+        step, buffer = self._prepare(json.loads(found[order]))
+        self._step, start_ns, finished = step, time.time_ns(), None
+        known = secrets_of(int(buffer.trace_id, 16))  # For as long as it is held, they are masked in the node's spans.
+        known.add(buffer.masker)
+        if not self._is_cancelled:
+            step.choose_place(may_use_callers_thread=True)
+            self._executor.submit(step, partial(run_step, calls_of(step.graph.plan)[step.task.planned]), inline=True)
+            finished = complete(self._executor.next_finished(None))
+        if self._is_cancelled or finished is None:
+            complete(self._executor.cancel())
+            return None
+        outcome = finished[1]
+        outcome.facts["start_ns"] = start_ns
+        return results.write(step, outcome, buffer)
+
+    def store(self, result: bytes) -> None:
+        self._shelf.put({f"result-{self._ticket}": result})
+        self._shelf.keep_at_hand(f"result-{self._ticket}", result)
+
+    def run_and_store(self, *, may_have_run: bool) -> None:
+        if result := self.run(may_have_run=may_have_run):
+            self.store(result)
+
+    def cancel(self) -> None:
+        """Give the step up, from any thread. An async node is cancelled, and a sync one is left behind."""
+        self._is_cancelled = True
+        if self._step:
+            self._step.cancel()
+        self._executor.wake()
+
+    def _prepare(self, order: Json) -> tuple[Step, EventBuffer]:
+        """The step that an order describes, inside stand-ins for the subgraphs' steps around it."""
+        references = [*order["extras"], *order["state"].values()]
+        item, answers, inside, edits, *values = self._shelf.values(references, self._served.unpacker)
+        state = State(dict(zip(order["state"], values, strict=True)))
+        masker = Masker(settings.current().mask)
+        masker.seek(order["secrets"], always=True)
+        masker.learn_from(self._context)
+        collect_inner_spans()
+        trace_id, flags = order["trace"]
+        buffer = EventBuffer(self._shelf.run_id, order["parent_id"], trace_id, flags, masker)
+
+        options = Options(context=self._context, **order["options"])
+        pending = Pending({address: PendingResult(*each) for address, each in inside.items()}, answers=answers)
+        run = RunContext(buffer, options, Slots(options.concurrency), run_subgraph, pending)
+        plan, reducers, step = self._served.plan, dict[str, Any](), None
+        for depth, (node, wave, lap, position_and_id, attempt) in enumerate(order["path"]):  # Outermost first.
+            reducers, planned = reducers | plan.reducers, plan.nodes[node]
+            graph = GraphContext(run, plan, reducers, parent=step, caller=step, depth=depth)
+            record = buffer.started_elsewhere(StepStarted(graph.scope, node, wave, lap, ()), self._ticket)
+            own_item = position_and_id and Item(position_and_id[0], position_and_id[1], item)
+            step = Step(Task(planned, wave, lap, state, {}), graph, own_item, record, [], Context())
+            step.attempt, plan = Attempt(step, {}, attempt), planned.inside or plan
+        assert step is not None
+        if edits:
+            step.graph.edited = EditedWave(step.task.wave, State(edits[0]), edits[1])
+        return step, buffer

@@ -1,0 +1,232 @@
+"""The owner's side of a step: the `Executor` that hands it to a worker as an activity, and takes in its result.
+
+A step's ticket follows from its place in the run, so every owner of a run gives it the same one. The ticket names the
+step's order and its result, and is its span's id. That is how a result finds its step after the run has changed hands.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from opentelemetry.trace import get_current_span
+
+from wavetrail.engine.execution import Beginning
+from wavetrail.engine.executors import AsyncioExecutor, Work
+from wavetrail.engine.pending import Pending
+from wavetrail.engine.run_step import failed
+from wavetrail.engine.step import Step
+from wavetrail.engine.tasks import Outcome
+from wavetrail.errors import WavetrailError
+from wavetrail.record.active import ActiveStep
+from wavetrail.record.events import Event, Json, StepStarted
+from wavetrail.temporal import results
+from wavetrail.temporal.packing import Unpacker
+from wavetrail.temporal.shipping import Shelf, Shipper
+
+
+class OwnersRecorder:
+    """An `EventTarget` before the run's Recorder. It gives steps their tickets, and stops once the run has moved."""
+
+    flush_would_wait = False  # The owner's loop is no user's, and waits for the store at every step anyway.
+
+    def __init__(self, beginning: Beginning, token: str) -> None:
+        recorder = self._recorder = beginning.recorder
+        self.id, self.trace_id, self.parent_id = recorder.id, recorder.trace_id, recorder.parent_id
+        self.masker, self.warn = recorder.masker, recorder.warn
+        self._token, self._owned, self._is_handed_over = token, beginning.owned, False
+        unsettled = beginning.pending.unsettled if beginning.pending else ()
+        self._earlier = {step.get("span_id"): step for step in _at_any_depth(unsettled)}
+        """The steps that an earlier owner had begun, by ticket."""
+
+    @property
+    def is_stored(self) -> bool:
+        return self._recorder.is_stored
+
+    def start_step(self, event: StepStarted) -> ActiveStep:
+        if event.id is None:
+            item = event.facts.get("item_id", event.facts.get("item"))
+            place = f"{self._token}{event.scope}/{event.wave}:{item}:{event.node!a}"
+            event = event._replace(id=hashlib.sha256(place.encode()).hexdigest()[:16])
+            if earlier := self._earlier.get(event.id):
+                facts = event.facts.copy()
+                facts.setdefault("start_ns", earlier["start_ns"])
+                event = event._replace(facts=facts, was_sent="patch" in earlier)
+        return self._recorder.start_step(event)
+
+    def record(self, event: Event) -> None:
+        if not self._is_handed_over:
+            self._recorder.record(event)
+
+    def flush(self) -> None:
+        if not self._is_handed_over:
+            self._recorder.flush()
+
+    def hand_over(self) -> None:
+        """Record nothing more, and let go of the run in its store."""
+        self._is_handed_over = True
+        self._recorder.tracing.abandon()
+        if self._owned:
+            self._owned.abandon()
+
+
+@dataclass(slots=True)
+class WaitingStep:
+    """A step whose result has yet to come from a worker."""
+
+    step: Step
+    executor: ActivityExecutor
+    order: bytes | None
+    """What a worker needs to run it, until that has been stored."""
+    may_have_run: bool
+
+    @property
+    def node(self) -> str:
+        return self.step.record.started.node
+
+
+class RemoteSteps:
+    """The steps of one run that are out with workers, at any depth. It is used on one event loop."""
+
+    def __init__(
+        self, beginning: Beginning, shelf: Shelf, unpacker: Unpacker, tell: Callable[[], None], *, taken_over: bool
+    ) -> None:
+        """`tell` is called when `waiting` or `given_up` has gained a step."""
+        self.recorder = OwnersRecorder(beginning, shelf.token)
+        self.waiting: dict[str, WaitingStep] = {}
+        """By ticket."""
+        self.given_up: set[str] = set()
+        self.at_rest = asyncio.Event()
+        """Set while the run can do nothing more until a worker sends a result."""
+        self._busy = 1
+        """How many runners and local steps can go on without a result. At first, the run's own runner can."""
+        self._shelf, self._unpacker, self._tell, self._taken_over = shelf, unpacker, tell, taken_over
+        self._pending = beginning.pending or Pending()
+        self._flags = int(get_current_span(beginning.recorder.tracing.context).get_span_context().trace_flags)
+        self._shipper = Shipper(self.recorder.masker)
+
+    def count_busy(self, change: int) -> None:
+        self._busy += change
+        self.at_rest.clear() if self._busy else self.at_rest.set()
+
+    def send(self, step: Step, executor: ActivityExecutor) -> None:
+        """Offer a step to the workers. Raises `RuleError` if its state cannot be sent to another process."""
+        self.waiting[step.record.id] = WaitingStep(step, executor, self._order(step), self._taken_over)
+        self._tell()
+
+    def deliver(self, ticket: str, result: bytes | WavetrailError) -> None:
+        """Hand a step's result, or why it has none, to the runner that waits for it."""
+        waiting = self.waiting.pop(ticket)
+        try:
+            if isinstance(result, WavetrailError):
+                raise result
+            outcome = results.read(result, waiting.step, self._unpacker)
+        except WavetrailError as error:
+            outcome = failed(waiting.step, error)
+        waiting.executor.finish(waiting.step, outcome)
+
+    def give_up(self, executor: ActivityExecutor) -> None:
+        """Have the workers cancel the steps of one graph."""
+        if tickets := [ticket for ticket, each in self.waiting.items() if each.executor is executor]:
+            for ticket in tickets:
+                del self.waiting[ticket]
+            self.given_up.update(tickets)
+            self._tell()
+
+    def _order(self, step: Step) -> bytes:
+        """All that `activity` needs to run a step. Values go by reference."""
+        ship, options, pending = self._shipper.reference, step.graph.run.options, self._pending
+        path, item = [], None
+        within: Step | None = step
+        while within:
+            task, attempt = within.task, within.attempt.number if within.attempt else 1
+            path.append([task.planned.node.name, task.wave, task.lap, within.item and within.item[:2], attempt])
+            if item is None and within.item:
+                item = ship("its item", within.item.value)
+            within = within.graph.parent
+        own = step.address(attempts=True) if pending.results else ""
+        inside = {at: [each.result, each.update] for at, each in pending.results.items() if at.startswith(own)}
+        edited = step.graph.edits_in(step.task.wave) if inside else None
+        edits = edited and [edited.before.values, [*edited.edits]]
+        extras = [
+            item or ["null"],
+            ship("an answer", pending.answers),
+            ship("a result", inside),
+            ship("an edit", edits),
+        ]
+        order = {
+            "path": path[::-1],
+            "state": {field: ship(f"field {field!r}", value) for field, value in step.task.state.values.items()},
+            "extras": extras,
+            "secrets": [*self._shipper.secrets],
+            "trace": [self.recorder.trace_id, self._flags],
+            "options": {"max_waves": options.max_waves, "concurrency": options.concurrency},
+            "parent_id": self.recorder.parent_id,
+        }
+        return json.dumps(order).encode()
+
+    def store_orders(self, also: dict[str, bytes]) -> None:
+        """Put the new orders, and the values that they refer to, where the workers will look for them."""
+        blobs, self._shipper.unsent = self._shipper.unsent | also, {}
+        for ticket, waiting in self.waiting.items():
+            if waiting.order:
+                self._shelf.keep_at_hand(f"order-{ticket}", waiting.order)
+                blobs[f"order-{ticket}"], waiting.order = waiting.order, None
+        if blobs:
+            self._shelf.put(blobs)
+
+
+class ActivityExecutor(AsyncioExecutor[Step]):
+    """Runs nodes as Temporal activities. Subgraphs, and the conditions of fan-outs, stay with the owner."""
+
+    def __init__(self, steps: RemoteSteps) -> None:
+        super().__init__()
+        self._steps = steps
+        self._local: set[Step] = set()
+        self._is_resting = False
+
+    def submit(self, step: Step, work: Work[Step], *, inline: bool) -> None:
+        planned = step.task.planned
+        if step.outcome or planned.inside or (planned.node.each is not None and step.item is None):
+            self._local.add(step)
+            self._steps.count_busy(+1)
+            return super().submit(step, work, inline=False)
+        try:
+            self._steps.send(step, self)
+        except WavetrailError as error:
+            self.finish(step, failed(step, error))
+
+    def finish(self, step: Step, outcome: Outcome) -> None:
+        self._report((step, outcome))
+
+    async def cancel(self) -> None:
+        self._steps.give_up(self)
+        await super().cancel()
+
+    async def _wait_for_news(self, deadline: float | None) -> None:
+        self._set_resting(True)
+        try:
+            await super()._wait_for_news(deadline)
+        finally:
+            self._set_resting(False)
+
+    def _take_news(self, finished: tuple[Step, Outcome] | None) -> None:
+        self._set_resting(False)
+        if finished and finished[0] in self._local:
+            self._local.remove(finished[0])
+            self._steps.count_busy(-1)
+        super()._take_news(finished)
+
+    def _set_resting(self, is_resting: bool) -> None:
+        if is_resting != self._is_resting:
+            self._is_resting = is_resting
+            self._steps.count_busy(-1 if is_resting else +1)
+
+
+def _at_any_depth(steps: Iterable[Json]) -> Iterator[Json]:
+    for step in steps:
+        yield step
+        yield from _at_any_depth(step.get("steps", ()))
