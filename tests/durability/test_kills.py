@@ -27,6 +27,6 @@ def test_generated_runs_survive_being_killed_at_seeded_points(store):
 def test_a_run_that_is_killed_again_and_again_still_gets_there():
     trial = Trial(0, "store")
 
-    deaths = survive(trial, [25] * 40)
+    deaths = survive(trial, [len(trial.points) // 15] * 40)
 
     assert 5 < len(deaths) < 40
