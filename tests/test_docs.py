@@ -163,7 +163,7 @@ def test_the_reference_has_every_attribute_that_spans_are_given():
     source = "".join(path.read_text("utf-8") for path in writers)
     unusual = dict.fromkeys(("queued_ns", "degraded", "ahead", "item"), 1) | {"preset": ["draft"]}
 
-    written = {*re.findall(r'"((?:wavetrail\.(?!telemetry)|gen_ai\.|error\.)[\w.]+)"', source)}
+    written = {*re.findall(r'"((?:wavetrail\.(?!otel|stores)|gen_ai\.|error\.)[\w.]+)"', source)}
     written |= {f"wavetrail.{name}" for name in particulars(unusual, [{"kind": "route"}])}
 
     assert listed("spans-and-logs.md", "Attribute") == written
