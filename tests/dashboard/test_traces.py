@@ -2,11 +2,11 @@
 
 from playwright.sync_api import expect
 
+from tests.otel.test_importing import otlp
 from tests.support.browser import dashboard
 from tests.support.graphs import sketch
 from tests.support.jaeger import jaeger  # noqa: F401
 from tests.support.spans import collected
-from tests.telemetry.test_importing import otlp
 from wavetrail.otel.exporting.sending import send
 from wavetrail.otel.provider import Destination
 
