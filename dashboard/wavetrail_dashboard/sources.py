@@ -14,7 +14,7 @@ from wavetrail import stores
 from wavetrail.errors import RecordError, WavetrailError
 from wavetrail.otel.importing import Imported, is_trace, runs_in
 from wavetrail.record.models import Snapshot
-from wavetrail.record.reading import as_utf8, parse
+from wavetrail.record.reader import as_utf8, parse
 from wavetrail.record.sizes import check_size
 from wavetrail.stores.base import stored_snapshot
 

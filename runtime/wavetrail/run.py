@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final, get_args
 
 from wavetrail.errors import WavetrailError
-from wavetrail.record.decoding import decode_state
+from wavetrail.record.decoder import decode_state
 from wavetrail.record.states import States
 from wavetrail.stores import find, open_store
 from wavetrail.stores.base import matching
@@ -115,7 +115,7 @@ class Run:
 
     @cached_property
     def snapshot(self) -> Snapshot:
-        from wavetrail.record.reading import parse
+        from wavetrail.record.reader import parse
 
         return parse(self.to_json(), f"Run {self.id}")
 
@@ -147,7 +147,7 @@ class Run:
 def from_json(data: bytes, source: str) -> Run:
     """The run whose snapshot is `data`. `source` names it in errors."""
     from wavetrail.record.models import Summary
-    from wavetrail.record.reading import as_utf8, parse
+    from wavetrail.record.reader import as_utf8, parse
 
     snapshot = parse(data, source)
     run = Run({name: snapshot[name] for name in Summary.model_fields}, as_utf8(data))
@@ -157,7 +157,7 @@ def from_json(data: bytes, source: str) -> Run:
 
 def load(run: str | Path, *, store: str | Path | None = None) -> Run:
     """A stored run, named by its id, its trace id, the start of either, a file, or `last`."""
-    from wavetrail.record.reading import read_file
+    from wavetrail.record.reader import read_file
 
     if isinstance(run, Path) or os.sep in run or run.endswith(".json") or (run != "last" and os.path.isfile(run)):
         return from_json(read_file(Path(run)), str(run))

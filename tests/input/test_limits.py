@@ -11,7 +11,7 @@ import pytest
 from tests.support.snapshots import document, keep, shape, snapshot, step
 from wavetrail import Graph, WavetrailError, load
 from wavetrail.insight.diagram import diagram
-from wavetrail.record.reading import MAX_LEVELS
+from wavetrail.record.reader import MAX_LEVELS
 from wavetrail.record.sizes import MAX_BYTES
 from wavetrail.stores import open_store
 

@@ -8,7 +8,7 @@ import pytest
 from tests.stores.written import BODY, STEP, begin, keep, snapshot, summary
 from wavetrail.errors import RecordError
 from wavetrail.record import journal
-from wavetrail.record.reading import parse
+from wavetrail.record.reader import parse
 from wavetrail.stores import Taken, find, open_store
 from wavetrail.stores.postgres import PostgresStore
 from wavetrail.stores.redis import RedisStore

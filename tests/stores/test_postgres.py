@@ -20,7 +20,7 @@ from tests.support.servers import ROOT, environment, eventually
 from wavetrail import Graph, WavetrailError
 from wavetrail.errors import RecordError
 from wavetrail.record import journal
-from wavetrail.record.reading import parse
+from wavetrail.record.reader import parse
 from wavetrail.stores import Taken, Unreadable, postgres_sessions
 from wavetrail.stores.postgres import PostgresStore
 

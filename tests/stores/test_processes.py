@@ -6,7 +6,7 @@ import pytest
 
 from tests.stores.written import STEP_LINE, begin, first_line, keep, snapshot, statuses
 from tests.support.servers import eventually
-from wavetrail.record.reading import parse
+from wavetrail.record.reader import parse
 from wavetrail.stores import Taken, Unreadable, open_store
 
 

@@ -10,7 +10,7 @@ from tests.support import redis
 from tests.support.servers import eventually
 from wavetrail import Graph, WavetrailError, load, runs
 from wavetrail.record import journal
-from wavetrail.record.reading import parse
+from wavetrail.record.reader import parse
 from wavetrail.stores import Taken, open_store
 from wavetrail.stores.redis import RedisStore
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from wavetrail.record import patches
-from wavetrail.record.reading import parse
+from wavetrail.record.reader import parse
 
 MS = 1_000_000
 START = 1_790_000_000_000 * MS

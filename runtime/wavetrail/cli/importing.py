@@ -55,7 +55,7 @@ def import_trace(source: str, jaeger: str | None, as_json: bool) -> None:
 
 def _read(source: str, given: str | None) -> tuple[bytes, str]:
     from wavetrail.otel.importing import jaeger
-    from wavetrail.record.reading import read_file
+    from wavetrail.record.reader import read_file
     from wavetrail.record.sizes import MAX_BYTES
 
     if not os.path.exists(source) and (named := jaeger.named_trace(source)):

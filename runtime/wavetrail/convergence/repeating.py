@@ -13,7 +13,7 @@ from typing import Any, Final
 from wavetrail.convergence.base import FieldDetector, State
 from wavetrail.convergence.entries import gist
 from wavetrail.record import patches
-from wavetrail.record.encoding import Encoder
+from wavetrail.record.encoder import Encoder
 from wavetrail.record.masking import Masker
 from wavetrail.state.values import Kind, kind_of, same
 

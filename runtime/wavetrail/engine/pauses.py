@@ -15,7 +15,7 @@ from wavetrail.errors import RecordError
 from wavetrail.graph.plan import Plan, code_of
 from wavetrail.record.links import containers
 from wavetrail.record.recorder import Recorder
-from wavetrail.record.restoring import Restorer, Unrestorable
+from wavetrail.record.restorer import Restorer, Unrestorable
 from wavetrail.state.state import State
 from wavetrail.state.values import MISSING
 

@@ -18,7 +18,7 @@ from wavetrail.engine.step import running
 from wavetrail.engine.tasks import Paused
 from wavetrail.errors import WavetrailError
 from wavetrail.record.answers import Accepts
-from wavetrail.record.encoding import Encoder
+from wavetrail.record.encoder import Encoder
 from wavetrail.record.masking import Masker
 from wavetrail.state.values import copy
 

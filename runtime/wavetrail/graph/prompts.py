@@ -7,7 +7,7 @@ from typing import Any
 
 from wavetrail import settings
 from wavetrail.record.active import masker_below_step
-from wavetrail.record.encoding import Encoder
+from wavetrail.record.encoder import Encoder
 from wavetrail.record.masking import MASK, Secrecy
 
 

@@ -14,7 +14,7 @@ from pathlib import PurePath
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, Final, get_args, get_origin
 
-from wavetrail.record.encoding import SEEN_CLASSES
+from wavetrail.record.encoder import SEEN_CLASSES
 
 Namespace = Mapping[str, Any]
 

@@ -12,9 +12,9 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.record import patches
-from wavetrail.record.encoding import Encoder
+from wavetrail.record.encoder import Encoder
 from wavetrail.record.masking.names import VALUE_KEYS, secrecy
-from wavetrail.record.remasking import remask_patch
+from wavetrail.record.remask import remask_patch
 from wavetrail.record.scalars import clean
 from wavetrail.state.values import MISSING, SCALARS
 from wavetrail.state.writes import Change

@@ -10,9 +10,9 @@ import orjson
 from wavetrail.record import exceptions
 from wavetrail.record.answers import accepted_in
 from wavetrail.record.differ import StateDiffer
-from wavetrail.record.encoding import Encoder
+from wavetrail.record.encoder import Encoder
 from wavetrail.record.events import EarlierRecord, Json, RunEnded, RunStarted
-from wavetrail.record.remasking import relabelled
+from wavetrail.record.remask import relabelled
 from wavetrail.record.scalars import clean
 from wavetrail.record.sinks import Tracing
 

@@ -12,7 +12,7 @@ import orjson
 from wavetrail.record import journal
 from wavetrail.record.journal import Entry
 from wavetrail.record.masking import MASK, Masker
-from wavetrail.record.remasking import remask, secrets_in_json
+from wavetrail.record.remask import remask, secrets_in_json
 from wavetrail.record.sinks import Writer
 
 # How many bytes of the journal may be searched for newly known secrets: at first, and for each byte written.

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from wavetrail.record.encoding import Encoder
+from wavetrail.record.encoder import Encoder
 from wavetrail.record.masking import Masker
 from wavetrail.state.values import MISSING, SCALARS
 

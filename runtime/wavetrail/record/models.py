@@ -1,6 +1,6 @@
 """The snapshot format. These models define it, and its JSON Schema is published from them.
 
-Applying the steps' patches in order to `input` gives `state`. Values are JSON as `record.encoding` writes
+Applying the steps' patches in order to `input` gives `state`. Values are JSON as `record.encoder` writes
 it, with secrets already masked. Times are nanoseconds since the Unix epoch.
 
 Runs are written without these models (see `record.journal`), so only readers pay to import pydantic.

@@ -20,15 +20,15 @@ from wavetrail.record import events, exceptions, journal
 from wavetrail.record.active import ActiveStep
 from wavetrail.record.calls import masked_span
 from wavetrail.record.differ import StateDiffer
-from wavetrail.record.encoding import Encoder
+from wavetrail.record.encoder import Encoder
 from wavetrail.record.events import TOP, Event, Json
 from wavetrail.record.header import Header, encode_fields
 from wavetrail.record.journal import entry_body
 from wavetrail.record.journal_sink import JournalSink
 from wavetrail.record.links import PlainObjects, first_free_number
 from wavetrail.record.masking import Masker, mask_numbers
-from wavetrail.record.remasking import relabelled, rename
-from wavetrail.record.saving import saved_objects
+from wavetrail.record.remask import relabelled, rename
+from wavetrail.record.saved_objects import saved_objects
 from wavetrail.record.scalars import clean
 from wavetrail.record.scopes import OpenStep, Scope
 from wavetrail.record.sinks import RecordedStep, Sink, Tracing, Writer

@@ -89,7 +89,7 @@ def is_run_id(text: str) -> bool:
 
 def stored_snapshot(store: Store, run_id: str) -> Snapshot:
     """Raises `RecordError` if there is none, or if it cannot be read."""
-    from wavetrail.record.reading import parse
+    from wavetrail.record.reader import parse
 
     return parse(store.read(run_id), f"Run {run_id} in {store.location}")
 

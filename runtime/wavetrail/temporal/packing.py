@@ -18,11 +18,11 @@ import orjson
 from wavetrail.errors import RuleError
 from wavetrail.graph.plan import Plan, code_of
 from wavetrail.record.classes import Classes
-from wavetrail.record.encoding import Encoder, class_name
+from wavetrail.record.encoder import Encoder, class_name
 from wavetrail.record.exceptions import message_of, without_own_frames
 from wavetrail.record.masking import Masker, Secrecy
-from wavetrail.record.remasking import secrets_in_json
-from wavetrail.record.restoring import Restorer, Unrestorable
+from wavetrail.record.remask import secrets_in_json
+from wavetrail.record.restorer import Restorer, Unrestorable
 
 Json: TypeAlias = dict[str, Any]
 

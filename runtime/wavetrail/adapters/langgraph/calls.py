@@ -23,7 +23,7 @@ from wavetrail.adapters.guard import Guard
 from wavetrail.record import exceptions
 from wavetrail.record.active import ActiveStep, active_step
 from wavetrail.record.calls import shortened
-from wavetrail.record.encoding import Encoder
+from wavetrail.record.encoder import Encoder
 from wavetrail.record.sinks import Tracing
 
 if TYPE_CHECKING:

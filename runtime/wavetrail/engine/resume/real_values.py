@@ -8,10 +8,10 @@ from typing import Any
 import orjson
 
 from wavetrail.errors import RecordError
-from wavetrail.record.decoding import decode
-from wavetrail.record.encoding import Encoder
+from wavetrail.record.decoder import decode
+from wavetrail.record.encoder import Encoder
 from wavetrail.record.masking import MASK, Masker
-from wavetrail.record.restoring import Restorer, Unrestorable
+from wavetrail.record.restorer import Restorer, Unrestorable
 from wavetrail.run import Run
 
 

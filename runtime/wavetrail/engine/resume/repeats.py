@@ -10,7 +10,7 @@ from typing import Any
 from wavetrail import settings
 from wavetrail.errors import RecordError
 from wavetrail.record.differ import StateDiffer
-from wavetrail.record.encoding import Encoder
+from wavetrail.record.encoder import Encoder
 from wavetrail.record.links import without_notes
 from wavetrail.record.masking import MASK, Masker
 

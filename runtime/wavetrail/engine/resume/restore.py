@@ -14,9 +14,9 @@ from wavetrail.engine.resume.history import Segment, Version
 from wavetrail.engine.resume.replay import Replay
 from wavetrail.errors import RecordError
 from wavetrail.graph.plan import Plan, code_of
-from wavetrail.record.decoding import decode
+from wavetrail.record.decoder import decode
 from wavetrail.record.masking import MASK
-from wavetrail.record.restoring import Restorer, Unrestorable
+from wavetrail.record.restorer import Restorer, Unrestorable
 from wavetrail.state.values import MISSING, copy
 
 

@@ -21,10 +21,10 @@ from wavetrail.engine.resume.restore import Values
 from wavetrail.errors import RecordError, RunFailed, WavetrailError
 from wavetrail.graph.plan import Plan, code_of
 from wavetrail.record.answers import check_answers
-from wavetrail.record.decoding import decode_state
+from wavetrail.record.decoder import decode_state
 from wavetrail.record.events import EarlierRecord, RunStarted
 from wavetrail.record.journal import DAMAGE, fault_of, is_resumable
-from wavetrail.record.restoring import Unrestorable
+from wavetrail.record.restorer import Unrestorable
 from wavetrail.record.scalars import clean
 from wavetrail.recording import start_recording
 from wavetrail.run import Run, from_json

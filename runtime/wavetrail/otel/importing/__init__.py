@@ -14,7 +14,7 @@ from wavetrail.otel.importing.formats import is_trace
 from wavetrail.otel.importing.parts import Damaged
 from wavetrail.otel.importing.runs import rebuild
 from wavetrail.otel.importing.sittings import traced_runs
-from wavetrail.record import reading
+from wavetrail.record import reader
 from wavetrail.record.models import Snapshot
 from wavetrail.record.sizes import check_size, memory_named
 
@@ -40,5 +40,5 @@ def runs_in(data: bytes, source: str) -> list[Imported]:
             f"{source} has no run: none of its {len(spans):,} spans has the attributes that Wavetrail gives "
             "a run or a step. Check that it is the right trace, and that nothing on its way drops `wavetrail.*`."
         )
-    found = [Imported(reading.parse(json, f"The run in {source}"), json) for json in rebuilt]
+    found = [Imported(reader.parse(json, f"The run in {source}"), json) for json in rebuilt]
     return sorted(found, key=lambda run: run.snapshot.start_ns)

@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, TypeAdapter, ValidationErr
 from typing_extensions import TypedDict
 
 from wavetrail.errors import RecordError
-from wavetrail.record import reading
+from wavetrail.record import reader
 from wavetrail.record.models import Time
 
 _WHERE_FROM: Final = "Give the JSON that Jaeger's trace page downloads, or OTLP JSON."
@@ -61,7 +61,7 @@ def _documents(data: bytes, source: str) -> list[tuple[str, Any]]:
     """One document, or one on each line, as the Collector's file exporter writes them."""
     where = source
     try:
-        text = reading.as_utf8(data)
+        text = reader.as_utf8(data)
         lines = [(at, line) for at, line in enumerate(text.splitlines(), 1) if line.strip()]
         if not lines:
             raise RecordError(f"{source} is empty. {_WHERE_FROM}")

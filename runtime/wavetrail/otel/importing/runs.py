@@ -13,7 +13,7 @@ from wavetrail.otel.importing.sittings import TracedRun
 from wavetrail.otel.importing.steps import Json, Steps, shape_of
 from wavetrail.otel.importing.values import State, Values
 from wavetrail.record import journal, patches
-from wavetrail.record.encoding import Encoder
+from wavetrail.record.encoder import Encoder
 from wavetrail.record.masking import Masker, mask_numbers
 
 

@@ -14,7 +14,7 @@ from wavetrail.otel.importing.values import State, Values
 from wavetrail.otel.inner import usage
 from wavetrail.record import patches
 from wavetrail.record.calls import shortened
-from wavetrail.record.encoding import Encoder
+from wavetrail.record.encoder import Encoder
 from wavetrail.record.journal import MAX_NESTING
 from wavetrail.record.models import Edge, Node, Shape
 

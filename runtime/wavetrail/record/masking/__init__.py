@@ -1,7 +1,7 @@
 """Keep secrets out of everything that is recorded, logged or exported.
 
 names        what a name says about the value under it
-looks        what a value's own characters say
+entropy      what a value's own characters say
 assignments  the value that follows a name in text
 text         where the secrets are inside a text
 rules        the user's own rules, from `mask=`

@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus, unquote
 from ahocorasick_rs import AhoCorasick, Implementation
 
 from wavetrail.record.masking.assignments import Span
-from wavetrail.record.masking.looks import is_random, is_unguessable
+from wavetrail.record.masking.entropy import is_random, is_unguessable
 
 _SHORTEST_SOUGHT = 6
 _MOST_LOOSE = 8

@@ -14,8 +14,8 @@ from typing import Any, Final
 
 from wavetrail.record.masking import environment, names
 from wavetrail.record.masking.assignments import Span
+from wavetrail.record.masking.entropy import is_unguessable
 from wavetrail.record.masking.index import Index
-from wavetrail.record.masking.looks import is_unguessable
 from wavetrail.record.masking.names import Judge, Secrecy
 from wavetrail.record.masking.rules import compiled
 from wavetrail.record.masking.text import SHORTEST_SHAPE, secrets_in

@@ -8,7 +8,7 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import Any, Final, TypeAlias
 
-from wavetrail.record.masking.looks import is_credential, is_path, is_random
+from wavetrail.record.masking.entropy import is_credential, is_path, is_random
 
 
 class Secrecy(IntEnum):

@@ -15,7 +15,7 @@ from typing import Final, TypeAlias
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 from wavetrail.record.masking.assignments import PLACEHOLDER, Span, after_name
-from wavetrail.record.masking.looks import is_credential, is_random
+from wavetrail.record.masking.entropy import is_credential, is_random
 from wavetrail.record.masking.names import STEMS
 
 Finder: TypeAlias = Callable[[str, int], Span | None]

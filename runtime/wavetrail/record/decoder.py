@@ -17,7 +17,7 @@ from enum import Enum
 from typing import Any, Final
 
 from wavetrail.record.classes import loaded_class
-from wavetrail.record.encoding import OBJECT_TAGS, SEEN_CLASSES
+from wavetrail.record.encoder import OBJECT_TAGS, SEEN_CLASSES
 from wavetrail.record.links import without_notes
 from wavetrail.record.scalars import SCALAR_TYPES, as_class, read_pandas_scalar, with_zone_notes
 from wavetrail.state import arrays, parts

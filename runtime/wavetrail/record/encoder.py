@@ -1,4 +1,4 @@
-"""Write any Python value as JSON, with its secrets masked. `record.decoding` is the way back.
+"""Write any Python value as JSON, with its secrets masked. `record.decoder` is the way back.
 
 What JSON cannot say is an object with a `$type`. Encoding never raises and never consumes a value, and its
 result shares no container with the value.

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from wavetrail.record.encoding import Encoder
+from wavetrail.record.encoder import Encoder
 from wavetrail.record.links import PlainObjects, containers
 from wavetrail.record.masking import Masker
 from wavetrail.state.parts import members

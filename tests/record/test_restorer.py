@@ -14,11 +14,11 @@ import numpy as np
 import orjson
 import pydantic
 import pytest
-
 from tests.record.test_encoding import VALUES, encode
-from wavetrail.record.encoding import Encoder
+
+from wavetrail.record.encoder import Encoder
 from wavetrail.record.masking import Masker
-from wavetrail.record.restoring import Restorer, Unrestorable
+from wavetrail.record.restorer import Restorer, Unrestorable
 
 T = TypeVar("T")
 

@@ -1,6 +1,6 @@
 """Turn recorded JSON back into the very values that it was made from, or say why that cannot be done.
 
-Unlike `record.decoding`, which shows what it can, this is for values that a node will be given. So it never gives
+Unlike `record.decoder`, which shows what it can, this is for values that a node will be given. So it never gives
 a mask, or the description of a value in the value's place. What it gives shares no container with the JSON.
 """
 
@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from wavetrail.record.classes import SCRIPT_NAMES, Classes
-from wavetrail.record.decoding import COLLECTIONS, Unfit, rebuild
+from wavetrail.record.decoder import COLLECTIONS, Unfit, rebuild
 from wavetrail.record.links import read_links
 from wavetrail.record.masking import MASK
 from wavetrail.record.scalars import SCALAR_TYPES

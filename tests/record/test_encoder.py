@@ -20,8 +20,8 @@ import pydantic
 import pytest
 
 from wavetrail import Graph, load
-from wavetrail.record.decoding import decode
-from wavetrail.record.encoding import Encoder
+from wavetrail.record.decoder import decode
+from wavetrail.record.encoder import Encoder
 from wavetrail.record.masking import Masker
 
 
