@@ -44,15 +44,15 @@ def worker(
     from wavetrail.insight.text import listed, safe
     from wavetrail.stores import shown
     from wavetrail.temporal import Temporal
-    from wavetrail.temporal.serving import Offer
+    from wavetrail.temporal.catalog import Catalog
     from wavetrail.temporal.worker import serve
 
-    offer = Offer(load_graphs(graphs).values(), chosen_store(), context and load_object(context))
+    catalog = Catalog(load_graphs(graphs).values(), chosen_store(), context and load_object(context))
     temporal = Temporal(address, task_queue=task_queue, namespace=namespace)
 
     def ready() -> None:
-        where = f"task queue {task_queue!r} at {temporal.address}, with the store {shown(offer.store)}"
-        click.echo(safe(f"Working on {listed([*offer.graphs])}, from {where}."), err=True)
+        where = f"task queue {task_queue!r} at {temporal.address}, with the store {shown(catalog.store)}"
+        click.echo(safe(f"Working on {listed([*catalog.graphs])}, from {where}."), err=True)
 
     async def work() -> None:
         stop, loop, signals = asyncio.Event(), asyncio.get_running_loop(), (signal.SIGINT, signal.SIGTERM)
@@ -64,6 +64,6 @@ def worker(
 
         for number in signals:
             loop.add_signal_handler(number, stopping)
-        await serve(temporal, offer, stop, steps=concurrency, grace=grace, ready=ready)
+        await serve(temporal, catalog, stop, steps=concurrency, grace=grace, ready=ready)
 
     asyncio.run(work())

@@ -24,30 +24,30 @@ from wavetrail.otel.traces import secrets_of
 from wavetrail.record.events import StepStarted
 from wavetrail.record.masking import Masker
 from wavetrail.state.state import State
-from wavetrail.temporal import results
+from wavetrail.temporal import step_result
+from wavetrail.temporal.blobs import BlobCache
 from wavetrail.temporal.buffer import EventBuffer
-from wavetrail.temporal.packing import Json
-from wavetrail.temporal.serving import Served
-from wavetrail.temporal.shipping import Shelf
+from wavetrail.temporal.catalog import ServedGraph
+from wavetrail.temporal.codec import Json
 
 
 class StepActivity:
     """One attempt of Temporal's at running a step. The node's own retries all happen inside it."""
 
-    def __init__(self, served: Served, shelf: Shelf, ticket: str, context: Any) -> None:
-        self._served, self._shelf, self._ticket, self._context = served, shelf, ticket, context
+    def __init__(self, served: ServedGraph, blobs: BlobCache, ticket: str, context: Any) -> None:
+        self._served, self._blobs, self._ticket, self._context = served, blobs, ticket, context
         self._executor: ThreadExecutor[Step] = ThreadExecutor()
         self._step: Step | None = None
         self._is_cancelled = False
 
     def run(self, *, may_have_run: bool) -> bytes | None:
         """Run the step on this thread, and give its result. None if it was cancelled, or is stored already."""
-        shelf, order, result = self._shelf, f"order-{self._ticket}", f"result-{self._ticket}"
-        found = shelf.take([order, result] if may_have_run else [order])
+        blobs, order, result = self._blobs, f"order-{self._ticket}", f"result-{self._ticket}"
+        found = blobs.take([order, result] if may_have_run else [order])
         if result in found:
             return None
         if order not in found:
-            raise shelf.missing()
+            raise blobs.missing()
         step, buffer = self._prepare(json.loads(found[order]))
         self._step, start_ns, finished = step, time.time_ns(), None
         known = secrets_of(int(buffer.trace_id, 16))  # For as long as it is held, they are masked in the node's spans.
@@ -61,11 +61,11 @@ class StepActivity:
             return None
         outcome = finished[1]
         outcome.facts["start_ns"] = start_ns
-        return results.write(step, outcome, buffer)
+        return step_result.write(step, outcome, buffer)
 
     def store(self, result: bytes) -> None:
-        self._shelf.put({f"result-{self._ticket}": result})
-        self._shelf.keep_at_hand(f"result-{self._ticket}", result)
+        self._blobs.put({f"result-{self._ticket}": result})
+        self._blobs.cache(f"result-{self._ticket}", result)
 
     def run_and_store(self, *, may_have_run: bool) -> None:
         if result := self.run(may_have_run=may_have_run):
@@ -81,14 +81,14 @@ class StepActivity:
     def _prepare(self, order: Json) -> tuple[Step, EventBuffer]:
         """The step that an order describes, inside stand-ins for the subgraphs' steps around it."""
         references = [*order["extras"], *order["state"].values()]
-        item, answers, inside, edits, *values = self._shelf.values(references, self._served.unpacker)
+        item, answers, inside, edits, *values = self._blobs.values(references, self._served.unpacker)
         state = State(dict(zip(order["state"], values, strict=True)))
         masker = Masker(settings.current().mask)
         masker.seek(order["secrets"], always=True)
         masker.learn_from(self._context)
         collect_inner_spans()
         trace_id, flags = order["trace"]
-        buffer = EventBuffer(self._shelf.run_id, order["parent_id"], trace_id, flags, masker)
+        buffer = EventBuffer(self._blobs.run_id, order["parent_id"], trace_id, flags, masker)
 
         options = Options(context=self._context, **order["options"])
         pending = Pending({address: PendingResult(*each) for address, each in inside.items()}, answers=answers)

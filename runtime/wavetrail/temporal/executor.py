@@ -31,10 +31,10 @@ from wavetrail.otel.logs import logger
 from wavetrail.run import Run
 from wavetrail.stores import find, open_store
 from wavetrail.stores.base import has_owner
-from wavetrail.temporal import endings
-from wavetrail.temporal.packing import Json, check_fields, pack, version_of
-from wavetrail.temporal.shipping import Shelf
-from wavetrail.temporal.sitting import has_ended
+from wavetrail.temporal import run_result
+from wavetrail.temporal.blobs import BlobCache
+from wavetrail.temporal.codec import Json, check_fields, pack, version_of
+from wavetrail.temporal.run_attempt import has_ended
 from wavetrail.temporal.workflow import RunWorkflow, workflow_id
 
 T = TypeVar("T")
@@ -91,7 +91,9 @@ class Temporal:
     async def aresult(self, graph: Builder, run_id: str, *, store: str | Path | None = None) -> Run:
         """`result` on the caller's event loop."""
         opened = open_store(store)
-        return await self._outcome(graph._plan(), Shelf(opened, await threads.awaited(find, opened, run_id), ""), {})
+        return await self._outcome(
+            graph._plan(), BlobCache(opened, await threads.awaited(find, opened, run_id), ""), {}
+        )
 
     def cancel(self, run_id: str) -> None:
         """Ask for a run to be cancelled. It can be resumed later."""
@@ -117,48 +119,48 @@ class Temporal:
 
     async def execute(self, plan: Plan, options: Options, request: Request) -> Run:
         """What `Graph` calls. As with a local run, to cancel the call is to cancel the run."""
-        shelf = await self._hand_over(plan, options, request, awaited=True)
+        blobs = await self._hand_over(plan, options, request, awaited=True)
         try:
-            return await self._outcome(plan, shelf, {} if request.kind == "resume" else {**request.values})
+            return await self._outcome(plan, blobs, {} if request.kind == "resume" else {**request.values})
         except asyncio.CancelledError:
             with suppress(WavetrailError, TimeoutError):
-                await asyncio.wait_for(self.acancel(shelf.run_id), 1)
+                await asyncio.wait_for(self.acancel(blobs.run_id), 1)
             raise
 
-    async def _hand_over(self, plan: Plan, options: Options, request: Request, *, awaited: bool) -> Shelf:
+    async def _hand_over(self, plan: Plan, options: Options, request: Request, *, awaited: bool) -> BlobCache:
         """Returns once a worker has begun the run."""
         store = open_store(options.store)
-        shelf = Shelf(store, options.run_id or os.urandom(6).hex(), os.urandom(8).hex())
+        blobs = BlobCache(store, options.run_id or os.urandom(6).hex(), os.urandom(8).hex())
         if request.kind != "run":
             request = replace(request, source=await threads.awaited(find, store, request.source))
         if request.kind == "resume":
             check_same_id(options, request.source)
-            shelf.run_id = request.source
+            blobs.run_id = request.source
         asked = _packed(request, options, awaited=awaited)
         with self._errors_named():
             for _ in range(_MOST_WORKERS_ASKED):
                 try:
-                    last = await self._offer(plan, shelf, asked)
+                    last = await self._start_workflow(plan, blobs, asked)
                 except WorkflowAlreadyStartedError:
-                    if await self._joins(plan, options, request, shelf):
-                        return shelf
-                    last = {"trouble": str(has_owner(store, shelf.run_id))}
+                    if await self._joins(plan, options, request, blobs):
+                        return blobs
+                    last = {"trouble": str(has_owner(store, blobs.run_id))}
                     continue
                 if "trouble" not in last:
-                    await threads.awaited(endings.raise_refusal, plan, shelf)
-                    return shelf
+                    await threads.awaited(run_result.raise_refusal, plan, blobs)
+                    return blobs
                 if not last["elsewhere"]:
                     break
-        raise WavetrailError(f"Run {shelf.run_id} of {plan.name!r} did not start. {last['trouble']}")
+        raise WavetrailError(f"Run {blobs.run_id} of {plan.name!r} did not start. {last['trouble']}")
 
-    async def _offer(self, plan: Plan, shelf: Shelf, asked: bytes) -> Json:
+    async def _start_workflow(self, plan: Plan, blobs: BlobCache, asked: bytes) -> Json:
         """Start the workflow. Gives the worker's last answer if it has one already. Unless begun, nothing is left."""
-        job = {"run_id": shelf.run_id, "token": shelf.token, "graph": plan.name, "version": version_of(plan)}
+        job = {"run_id": blobs.run_id, "token": blobs.token, "graph": plan.name, "version": version_of(plan)}
         client, is_begun = await self.client(), False
-        await threads.awaited(lambda: shelf.put({shelf.request: asked}, alone=True))
+        await threads.awaited(lambda: blobs.put({blobs.request: asked}, alone=True))
         try:
             handle = await client.start_workflow(
-                RunWorkflow.run, args=[job, {}], id=workflow_id(shelf.run_id), task_queue=self.task_queue
+                RunWorkflow.run, args=[job, {}], id=workflow_id(blobs.run_id), task_queue=self.task_queue
             )
             try:
                 is_begun = await self._is_accepted(handle)
@@ -171,7 +173,7 @@ class Temporal:
         finally:
             if not is_begun:
                 with suppress(RecordError):
-                    await threads.awaited(shelf.drop, shelf.request)
+                    await threads.awaited(blobs.drop, blobs.request)
 
     async def _is_accepted(self, handle: WorkflowHandle[Any, Any]) -> bool:
         """False if the workflow is over. Raises `TimeoutError` if no worker has come."""
@@ -186,28 +188,28 @@ class Temporal:
                 raise
             return False
 
-    async def _joins(self, plan: Plan, options: Options, request: Request, shelf: Shelf) -> bool:
+    async def _joins(self, plan: Plan, options: Options, request: Request, blobs: BlobCache) -> bool:
         """The run has a workflow. True if this request only repeats that one's, and False once that has ended."""
-        handle = await self._handle(shelf.run_id)
+        handle = await self._handle(blobs.run_id)
         if request.kind == "run" and await self._is_accepted(handle):
             await threads.awaited(repeated, plan, request.values, request.given, options)
             return True
-        if request.kind != "run" and not await threads.awaited(has_ended, shelf.store, shelf.run_id):
-            raise has_owner(shelf.store, shelf.run_id)
+        if request.kind != "run" and not await threads.awaited(has_ended, blobs.store, blobs.run_id):
+            raise has_owner(blobs.store, blobs.run_id)
         with suppress(WorkflowFailureError):
             await asyncio.wait_for(handle.result(), self.wait)
         return False
 
-    async def _outcome(self, plan: Plan, shelf: Shelf, given: Json) -> Run:
-        handle = await self._handle(shelf.run_id)
-        watching = asyncio.create_task(self._warn_while_stuck(handle, shelf.run_id))
+    async def _outcome(self, plan: Plan, blobs: BlobCache, given: Json) -> Run:
+        handle = await self._handle(blobs.run_id)
+        watching = asyncio.create_task(self._warn_while_stuck(handle, blobs.run_id))
         try:
             with self._errors_named():
                 last = await _last_answer(handle)
         finally:
             watching.cancel()
         run: Run = await threads.awaited(
-            endings.run_of, plan, Shelf(shelf.store, shelf.run_id, last["token"]), last, given
+            run_result.run_of, plan, BlobCache(blobs.store, blobs.run_id, last["token"]), last, given
         )
         return run
 

@@ -23,9 +23,9 @@ from wavetrail.engine.tasks import Outcome
 from wavetrail.errors import WavetrailError
 from wavetrail.record.active import ActiveStep
 from wavetrail.record.events import Event, Json, StepStarted
-from wavetrail.temporal import results
-from wavetrail.temporal.packing import Unpacker
-from wavetrail.temporal.shipping import Shelf, Shipper
+from wavetrail.temporal import step_result
+from wavetrail.temporal.blobs import BlobCache, ReferenceWriter
+from wavetrail.temporal.codec import Unpacker
 
 
 class OwnersRecorder:
@@ -92,10 +92,10 @@ class RemoteSteps:
     """The steps of one run that are out with workers, at any depth. It is used on one event loop."""
 
     def __init__(
-        self, beginning: Beginning, shelf: Shelf, unpacker: Unpacker, tell: Callable[[], None], *, taken_over: bool
+        self, beginning: Beginning, blobs: BlobCache, unpacker: Unpacker, tell: Callable[[], None], *, taken_over: bool
     ) -> None:
         """`tell` is called when `waiting` or `given_up` has gained a step."""
-        self.recorder = OwnersRecorder(beginning, shelf.token)
+        self.recorder = OwnersRecorder(beginning, blobs.token)
         self.waiting: dict[str, WaitingStep] = {}
         """By ticket."""
         self.given_up: set[str] = set()
@@ -103,10 +103,10 @@ class RemoteSteps:
         """Set while the run can do nothing more until a worker sends a result."""
         self._busy = 1
         """How many runners and local steps can go on without a result. At first, the run's own runner can."""
-        self._shelf, self._unpacker, self._tell, self._taken_over = shelf, unpacker, tell, taken_over
+        self._blobs, self._unpacker, self._tell, self._taken_over = blobs, unpacker, tell, taken_over
         self._pending = beginning.pending or Pending()
         self._flags = int(get_current_span(beginning.recorder.tracing.context).get_span_context().trace_flags)
-        self._shipper = Shipper(self.recorder.masker)
+        self._references = ReferenceWriter(self.recorder.masker)
 
     def count_busy(self, change: int) -> None:
         self._busy += change
@@ -123,7 +123,7 @@ class RemoteSteps:
         try:
             if isinstance(result, WavetrailError):
                 raise result
-            outcome = results.read(result, waiting.step, self._unpacker)
+            outcome = step_result.read(result, waiting.step, self._unpacker)
         except WavetrailError as error:
             outcome = failed(waiting.step, error)
         waiting.executor.finish(waiting.step, outcome)
@@ -138,14 +138,14 @@ class RemoteSteps:
 
     def _order(self, step: Step) -> bytes:
         """All that `activity` needs to run a step. Values go by reference."""
-        ship, options, pending = self._shipper.reference, step.graph.run.options, self._pending
+        refer, options, pending = self._references.reference, step.graph.run.options, self._pending
         path, item = [], None
         within: Step | None = step
         while within:
             task, attempt = within.task, within.attempt.number if within.attempt else 1
             path.append([task.planned.node.name, task.wave, task.lap, within.item and within.item[:2], attempt])
             if item is None and within.item:
-                item = ship("its item", within.item.value)
+                item = refer("its item", within.item.value)
             within = within.graph.parent
         own = step.address(attempts=True) if pending.results else ""
         inside = {at: [each.result, each.update] for at, each in pending.results.items() if at.startswith(own)}
@@ -153,15 +153,15 @@ class RemoteSteps:
         edits = edited and [edited.before.values, [*edited.edits]]
         extras = [
             item or ["null"],
-            ship("an answer", pending.answers),
-            ship("a result", inside),
-            ship("an edit", edits),
+            refer("an answer", pending.answers),
+            refer("a result", inside),
+            refer("an edit", edits),
         ]
         order = {
             "path": path[::-1],
-            "state": {field: ship(f"field {field!r}", value) for field, value in step.task.state.values.items()},
+            "state": {field: refer(f"field {field!r}", value) for field, value in step.task.state.values.items()},
             "extras": extras,
-            "secrets": [*self._shipper.secrets],
+            "secrets": [*self._references.secrets],
             "trace": [self.recorder.trace_id, self._flags],
             "options": {"max_waves": options.max_waves, "concurrency": options.concurrency},
             "parent_id": self.recorder.parent_id,
@@ -170,13 +170,13 @@ class RemoteSteps:
 
     def store_orders(self, also: dict[str, bytes]) -> None:
         """Put the new orders, and the values that they refer to, where the workers will look for them."""
-        blobs, self._shipper.unsent = self._shipper.unsent | also, {}
+        blobs, self._references.unsent = self._references.unsent | also, {}
         for ticket, waiting in self.waiting.items():
             if waiting.order:
-                self._shelf.keep_at_hand(f"order-{ticket}", waiting.order)
+                self._blobs.cache(f"order-{ticket}", waiting.order)
                 blobs[f"order-{ticket}"], waiting.order = waiting.order, None
         if blobs:
-            self._shelf.put(blobs)
+            self._blobs.put(blobs)
 
 
 class ActivityExecutor(AsyncioExecutor[Step]):

@@ -18,9 +18,9 @@ from temporalio.worker import Worker
 from wavetrail.engine import threads
 from wavetrail.errors import WavetrailError
 from wavetrail.temporal.activity import StepActivity
+from wavetrail.temporal.catalog import Catalog
 from wavetrail.temporal.executor import Temporal
-from wavetrail.temporal.owning import Owner
-from wavetrail.temporal.serving import Offer
+from wavetrail.temporal.owner import Owner
 from wavetrail.temporal.workflow import ADVANCE, SILENCE, STEP, RunWorkflow
 
 T = TypeVar("T")
@@ -29,21 +29,21 @@ _BEAT = SILENCE / 5
 
 
 async def serve(
-    temporal: Temporal, offer: Offer, stop: asyncio.Event, *, steps: int, grace: float, ready: Callable[[], None]
+    temporal: Temporal, catalog: Catalog, stop: asyncio.Event, *, steps: int, grace: float, ready: Callable[[], None]
 ) -> None:
     """Run up to `steps` at once until `stop` is set. Those that are running then get `grace` seconds to finish."""
-    offer.shelf(".check").get(["store"])
+    catalog.blobs(".check").get(["store"])
     client = await temporal.client()
-    owner = Owner(offer, client)
+    owner = Owner(catalog, client)
 
     @activity.defn(name=ADVANCE)
     async def advance(call: Any) -> Any:
-        return await asyncio.shield(_beside_nodes(owner.advance(call)))
+        return await asyncio.shield(_on_nodes_loop(owner.advance(call)))
 
     @activity.defn(name=STEP)
     async def step(given: Any) -> Any:
         try:
-            return await _perform(offer, owner, *given)
+            return await _run_step(catalog, owner, *given)
         except WavetrailError as error:
             raise ApplicationError(str(error), type=type(error).__name__) from None
 
@@ -57,25 +57,25 @@ async def serve(
         sticky_queue_schedule_to_start_timeout=_BEAT,
         max_heartbeat_throttle_interval=_BEAT,
     )
-    watching = _beside_nodes(owner.watch())
+    watching = _on_nodes_loop(owner.watch())
     try:
         async with worker:
             ready()
             await stop.wait()
     finally:
         watching.cancel()
-        await _beside_nodes(owner.close())
+        await _on_nodes_loop(owner.close())
 
 
-def _beside_nodes(coroutine: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
+def _on_nodes_loop(coroutine: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
     """On the loop of async nodes. An owner runs some of a graph's code too, which may share their clients."""
     return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, threads.background_loop(0)))
 
 
-async def _perform(offer: Offer, owner: Owner, job: Any, ticket: str, may_have_run: bool, is_alone: bool) -> Any:
+async def _run_step(catalog: Catalog, owner: Owner, job: Any, ticket: str, may_have_run: bool, is_alone: bool) -> Any:
     """Gives the owner's next answer, if that can be had on the spot."""
     may_have_run = may_have_run or activity.info().attempt > 1
-    step = StepActivity(offer.graph(job), offer.shelf(job["run_id"], job["token"]), ticket, offer.context)
+    step = StepActivity(catalog.graph(job), catalog.blobs(job["run_id"], job["token"]), ticket, catalog.context)
     loop = asyncio.get_running_loop()
     timer: asyncio.TimerHandle
 
@@ -89,7 +89,7 @@ async def _perform(offer: Offer, owner: Owner, job: Any, ticket: str, may_have_r
         if not (is_alone and owner.owns(job)):
             return await threads.awaited(partial(step.run_and_store, may_have_run=may_have_run))
         if result := await threads.awaited(partial(step.run, may_have_run=may_have_run)):
-            reply = await asyncio.shield(_beside_nodes(owner.go_on(job, ticket, result)))
+            reply = await asyncio.shield(_on_nodes_loop(owner.go_on(job, ticket, result)))
             return reply or await threads.awaited(step.store, result)
     except asyncio.CancelledError:
         step.cancel()

@@ -63,7 +63,7 @@ class RunWorkflow:
             self._start(*step)
         while True:
             try:
-                if (last := await self._go_round()) is not None:
+                if (last := await self._run_round()) is not None:
                     self._has_ended = True
                     await workflow.wait_condition(workflow.all_handlers_finished)
                     return last | {"token": job["token"]}
@@ -86,13 +86,13 @@ class RunWorkflow:
     def trouble(self) -> str | None:
         return self._trouble
 
-    async def _go_round(self) -> dict[str, Any] | None:
+    async def _run_round(self) -> dict[str, Any] | None:
         finished = dict(self._finished)
         reply = await self._next_reply(finished)
         if "ended" in reply:
             return reply
         if "trouble" in reply:
-            return await self._bear(reply)
+            return await self._handle_trouble(reply)
         self._owner, self._troubles, self._trouble = reply["owner"], 0, None
         self._finished = {ticket: why for ticket, why in self._finished.items() if ticket not in finished}
         for ticket in reply["cancel"]:
@@ -120,7 +120,7 @@ class RunWorkflow:
         )
         return reply
 
-    async def _bear(self, reply: dict[str, Any]) -> dict[str, Any] | None:
+    async def _handle_trouble(self, reply: dict[str, Any]) -> dict[str, Any] | None:
         """Before the run has begun, its caller is there to be told. After, a worker or a store may yet come back."""
         self._trouble, self._troubles = reply["trouble"], self._troubles + 1
         if self._owner is None or self._troubles > _MOST_TROUBLES:

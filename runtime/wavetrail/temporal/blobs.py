@@ -17,7 +17,7 @@ from typing import Any, Final, NamedTuple, TypeAlias
 from wavetrail.errors import RecordError
 from wavetrail.record.masking import Masker
 from wavetrail.stores import Store
-from wavetrail.temporal.packing import Unpacker, pack, secrets_in
+from wavetrail.temporal.codec import Unpacker, pack, secrets_in
 
 Reference: TypeAlias = list[str]
 """A value's parts. Each is a parcel's name, which begins with `part-`, or else is itself the JSON."""
@@ -28,7 +28,7 @@ _ENTRY_BYTES: Final = 4096
 """What an entry counts for at least, which bounds their number."""
 
 
-class Cache:
+class LruCache:
     """The parcels that a worker has used last. Nothing edits what they hold."""
 
     def __init__(self) -> None:
@@ -55,10 +55,10 @@ class Cache:
                 self._size -= self._entries.popitem(last=False)[1][1]
 
 
-class Shelf:
+class BlobCache:
     """The parcels of one request. They last as long as the parcel that holds the request itself."""
 
-    def __init__(self, store: Store, run_id: str, token: str, cache: Cache | None = None) -> None:
+    def __init__(self, store: Store, run_id: str, token: str, cache: LruCache | None = None) -> None:
         if store.parcels is None:
             raise RecordError(
                 f"Temporal's workers cannot share {store.location}. Give the run and its workers the same "
@@ -66,7 +66,7 @@ class Shelf:
             )
         self.store, self.run_id, self.token = store, run_id, token
         self.request, self.begun, self.ending = f"request-{token}", f"begun-{token}", f"ending-{token}"
-        self._parcels, self._cache = store.parcels, cache or Cache()
+        self._parcels, self._cache = store.parcels, cache or LruCache()
 
     def _use(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         try:
@@ -85,7 +85,7 @@ class Shelf:
     def drop(self, name: str | None = None) -> None:
         self._use(self._parcels.drop, name)
 
-    def keep_at_hand(self, name: str, data: bytes) -> None:
+    def cache(self, name: str, data: bytes) -> None:
         """Its one reader is often this very process."""
         self._cache.put(name, data, len(data))
 
@@ -118,14 +118,14 @@ def _joined(parts: list[Any]) -> Any:
     return {key: item for part in parts for key, item in part.items()}
 
 
-class _Shipped(NamedTuple):
+class _Written(NamedTuple):
     value: Any
     reference: Reference
     starts: list[int]
     """Where each part begins."""
 
 
-class Shipper:
+class ReferenceWriter:
     """Gives references to the values of a run's states, which never change."""
 
     def __init__(self, masker: Masker) -> None:
@@ -135,7 +135,7 @@ class Shipper:
         """Those in what has been shipped."""
         self._masker = masker
         self._sent: set[str] = set()
-        self._latest: dict[str, _Shipped] = {}
+        self._latest: dict[str, _Written] = {}
 
     def reference(self, what: str, value: Any) -> Reference:
         old = self._latest.get(what)
@@ -148,7 +148,7 @@ class Shipper:
                 starts.pop()
             kept = old.reference[: len(starts) - 1]
             rest = value[starts[-1] :] if type(value) is list else dict(islice(value.items(), starts[-1], None))
-        new = self._latest[what] = _Shipped(value, [*kept, self._part(pack(rest, what))], starts)
+        new = self._latest[what] = _Written(value, [*kept, self._part(pack(rest, what))], starts)
         return new.reference
 
     def _part(self, data: bytes) -> str:

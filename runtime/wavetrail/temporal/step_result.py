@@ -15,7 +15,7 @@ from wavetrail.record.events import AttemptFailed, Event, StepStarted, SubgraphS
 from wavetrail.state.values import MISSING
 from wavetrail.state.writes import Write
 from wavetrail.temporal.buffer import EventBuffer
-from wavetrail.temporal.packing import Json, Unpacker, check_fields, pack, pack_error, secrets_in
+from wavetrail.temporal.codec import Json, Unpacker, check_fields, pack, pack_error, secrets_in
 
 _AS_THEY_ARE = ("condition_reads", "decided", "explanation", "end_ns", "facts", "subgraph", "before_edit")
 

@@ -26,10 +26,10 @@ from wavetrail.graph.policies import Slots
 from wavetrail.record.masking import MASK
 from wavetrail.run import Run
 from wavetrail.stores import Store
-from wavetrail.temporal.packing import Json, pack_error
+from wavetrail.temporal.blobs import BlobCache
+from wavetrail.temporal.catalog import ServedGraph
+from wavetrail.temporal.codec import Json, pack_error
 from wavetrail.temporal.remote_steps import ActivityExecutor, RemoteSteps
-from wavetrail.temporal.serving import Served
-from wavetrail.temporal.shipping import Shelf
 
 _WAIT_FOR_STEPS, _WAIT_FOR_MORE = 0.25, 0.05
 """How long a call waits for a runner that is busy, without and with steps to give. Later ones wake the workflow."""
@@ -49,11 +49,11 @@ def has_ended(store: Store, run_id: str) -> bool:
     return orjson.loads(store.read(run_id))["status"] not in ("running", "crashed")
 
 
-class Sitting:
+class RunAttempt:
     def __init__(
         self,
-        served: Served,
-        shelf: Shelf,
+        served: ServedGraph,
+        blobs: BlobCache,
         asked: Json,
         options: Options,
         beginning: Beginning,
@@ -62,12 +62,12 @@ class Sitting:
         taken_over: bool,
     ) -> None:
         """`wake` asks the workflow to call."""
-        self.name, self.shelf = os.urandom(6).hex(), shelf
+        self.name, self.blobs = os.urandom(6).hex(), blobs
         self.last_called = time.monotonic()
         self._is_awaited, self._recorder, self._wake = asked["awaited"], beginning.recorder, wake
         self._is_expected = True
         """Whether the workflow is here, or has been asked to come."""
-        steps = self._steps = RemoteSteps(beginning, shelf, served.unpacker, self._tell, taken_over=taken_over)
+        steps = self._steps = RemoteSteps(beginning, blobs, served.unpacker, self._tell, taken_over=taken_over)
         slots, new_executor = Slots(options.concurrency), partial(ActivityExecutor, steps)
         run = RunContext(steps.recorder, options, slots, run_subgraph, beginning.pending, new_executor=new_executor)
         spent = max(time.time() - asked["began"], 0)
@@ -117,9 +117,9 @@ class Sitting:
         """A result that nothing waits for yet stays in the store, where the step's next activity finds it."""
         waiting = self._steps.waiting
         mine = {ticket: why for ticket, why in finished.items() if ticket in waiting}
-        found = unstored or self.shelf.take(f"result-{ticket}" for ticket in mine)
+        found = unstored or self.blobs.take(f"result-{ticket}" for ticket in mine)
         for ticket, why in mine.items():
-            missing = WavetrailError(f"no worker could run it. {why or self.shelf.missing()}")
+            missing = WavetrailError(f"no worker could run it. {why or self.blobs.missing()}")
             self._steps.deliver(ticket, found.get(f"result-{ticket}") or missing)
 
     async def _settle(self) -> None:
@@ -147,8 +147,8 @@ class Sitting:
         Raises `RecordError` if it was only this sitting that ended, because the store was lost or the run taken over.
         """
         error, recorder = self._task.result(), self._recorder
-        if error is not None and not has_ended(self.shelf.store, recorder.id):
-            raise RecordError(f"Run {recorder.id} could not be written to {self.shelf.store.location}.")
+        if error is not None and not has_ended(self.blobs.store, recorder.id):
+            raise RecordError(f"Run {recorder.id} could not be written to {self.blobs.store.location}.")
         ending: dict[str, Any] = {}
         if known := recorder.masker.secrets:
             masks = MASK.findall(orjson.dumps(recorder.recorded_state()).decode())

@@ -10,26 +10,26 @@ from wavetrail.errors import WavetrailError
 from wavetrail.graph.builder import Builder
 from wavetrail.graph.plan import Plan
 from wavetrail.stores import absolute, open_store
-from wavetrail.temporal.packing import Json, Unpacker, version_of
-from wavetrail.temporal.shipping import Cache, Shelf
+from wavetrail.temporal.blobs import BlobCache, LruCache
+from wavetrail.temporal.codec import Json, Unpacker, version_of
 
 
 class NotServed(WavetrailError):
     """This worker cannot take part in a run, though another might."""
 
 
-class Served:
+class ServedGraph:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.version, self.unpacker = plan, version_of(plan), Unpacker(plan)
 
 
-class Offer:
+class Catalog:
     def __init__(self, graphs: Iterable[Builder], store: str | Path | None, context: Any) -> None:
-        self.graphs = {graph.name: Served(graph._plan()) for graph in graphs}
+        self.graphs = {graph.name: ServedGraph(graph._plan()) for graph in graphs}
         self.store, self.context = absolute(store), context
-        self._cache = Cache()
+        self._cache = LruCache()
 
-    def graph(self, job: Json) -> Served:
+    def graph(self, job: Json) -> ServedGraph:
         name, version = job["graph"], job["version"]
         if (served := self.graphs.get(name)) is None:
             raise NotServed(
@@ -43,5 +43,5 @@ class Offer:
             )
         return served
 
-    def shelf(self, run_id: str, token: str = "") -> Shelf:
-        return Shelf(open_store(self.store), run_id, token, self._cache)
+    def blobs(self, run_id: str, token: str = "") -> BlobCache:
+        return BlobCache(open_store(self.store), run_id, token, self._cache)

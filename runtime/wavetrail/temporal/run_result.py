@@ -13,34 +13,34 @@ from wavetrail.errors import RunFailed, WavetrailError
 from wavetrail.graph.plan import Plan, code_of
 from wavetrail.record.scalars import clean
 from wavetrail.run import Run, from_json
-from wavetrail.temporal.packing import Json, Unpacker
-from wavetrail.temporal.shipping import Shelf
+from wavetrail.temporal.blobs import BlobCache
+from wavetrail.temporal.codec import Json, Unpacker
 
 
-def _ending(plan: Plan, shelf: Shelf) -> Json:
-    data = shelf.get([shelf.ending]).get(shelf.ending)
+def _ending(plan: Plan, blobs: BlobCache) -> Json:
+    data = blobs.get([blobs.ending]).get(blobs.ending)
     return Unpacker(plan).value(data) if data else {}
 
 
-def raise_refusal(plan: Plan, shelf: Shelf) -> None:
+def raise_refusal(plan: Plan, blobs: BlobCache) -> None:
     """Raise what the same request would have raised in this process, if the worker refused it."""
-    if refusal := _ending(plan, shelf).get("refusal"):
-        shelf.drop(shelf.ending)
+    if refusal := _ending(plan, blobs).get("refusal"):
+        blobs.drop(blobs.ending)
         raise Unpacker(plan).error(refusal) from None
 
 
-def run_of(plan: Plan, shelf: Shelf, last: Json, given: Mapping[str, Any]) -> Run:
+def run_of(plan: Plan, blobs: BlobCache, last: Json, given: Mapping[str, Any]) -> Run:
     """`last` is the workflow's result. `given` is the request's values, with the secrets of a run that it repeats."""
-    store = shelf.store
-    run = from_json(store.read(shelf.run_id), f"Run {shelf.run_id} in {store.location}")
+    store = blobs.store
+    run = from_json(store.read(blobs.run_id), f"Run {blobs.run_id} in {store.location}")
     if run.name != clean(plan.name):
         raise WavetrailError(f"Run {run.id} is a run of {run.name!r}, not of {plan.name!r}. Pass its own graph.")
     if run.status in ("running", "crashed") and "trouble" in last:
         if run.status == "crashed":
-            shelf.drop()
+            blobs.drop()
         raise WavetrailError(f"Run {run.id} of {plan.name!r} has not ended. {last['trouble']} To go on, resume it.")
-    if ending := _ending(plan, shelf):
-        shelf.drop(shelf.ending)
+    if ending := _ending(plan, blobs):
+        blobs.drop(blobs.ending)
     secrets = secrets_given(run.snapshot.input, given) | kept_secrets(store, run.id) | ending.get("secrets", {})
     with_real_state(run, secrets, code_of(plan))
     if run.status == "failed" and run.error:

@@ -26,7 +26,7 @@ from wavetrail.record.restorer import Restorer, Unrestorable
 
 Json: TypeAlias = dict[str, Any]
 
-_STAYS = re.compile(rb'"\$type":"(?:cut"|live","\$class":"([^"]*))|"\$lost":"([^"]*)')
+_UNSENDABLE = re.compile(rb'"\$type":"(?:cut"|live","\$class":"([^"]*))|"\$lost":"([^"]*)')
 
 
 class _NoMasker(Masker):
@@ -60,9 +60,9 @@ _NO_MASKER = _NoMasker()
 def pack(value: Any, what: str) -> bytes:
     """Raises `RuleError` for a value that could not be rebuilt. `what` names it."""
     data = orjson.dumps(Encoder(_NO_MASKER, exact=True).encode(value))
-    if stays := _STAYS.search(data):
-        held = f"a live object, {stays[1].decode()}" if stays[1] else "a value that is too deep or refers to itself"
-        held = f"a value whose {stays[2].decode()} cannot be recorded" if stays[2] else held
+    if found := _UNSENDABLE.search(data):
+        held = f"a live object, {found[1].decode()}" if found[1] else "a value that is too deep or refers to itself"
+        held = f"a value whose {found[2].decode()} cannot be recorded" if found[2] else held
         raise RuleError(
             f"{what} holds {held}, which cannot be sent to another process. Keep plain data in the state, and give "
             "clients to the workers with `wavetrail worker --context`."

@@ -21,9 +21,9 @@ holding.run(state, run_id=run_id, executor=Temporal(address, task_queue=queue), 
 """
 IMPATIENT = """
 from wavetrail.cli import main
-from wavetrail.temporal import owning
+from wavetrail.temporal import owner
 
-owning._COLLECT_SECONDS = 2
+owner._COLLECT_SECONDS = 2
 main()
 """
 

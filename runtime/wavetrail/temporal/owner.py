@@ -23,11 +23,11 @@ from wavetrail.engine.options import Options
 from wavetrail.errors import RecordError, RunFailed, WavetrailError
 from wavetrail.run import Run
 from wavetrail.stores import Taken
-from wavetrail.temporal import sitting
-from wavetrail.temporal.packing import Json, pack, pack_error
-from wavetrail.temporal.serving import NotServed, Offer
-from wavetrail.temporal.shipping import Shelf
-from wavetrail.temporal.sitting import Sitting
+from wavetrail.temporal import run_attempt
+from wavetrail.temporal.blobs import BlobCache
+from wavetrail.temporal.catalog import Catalog, NotServed
+from wavetrail.temporal.codec import Json, pack, pack_error
+from wavetrail.temporal.run_attempt import RunAttempt
 from wavetrail.temporal.workflow import RunWorkflow, workflow_id
 
 _WANTED: Final = ".wanted"
@@ -41,11 +41,11 @@ _COLLECT_SECONDS: Final = 60.0
 class Owner:
     """It is used on one event loop."""
 
-    def __init__(self, offer: Offer, client: Client) -> None:
-        self._offer, self._client, self._wanted = offer, client, offer.shelf(_WANTED)
-        self._sittings: dict[str, Sitting] = {}
+    def __init__(self, catalog: Catalog, client: Client) -> None:
+        self._catalog, self._client, self._wanted = catalog, client, catalog.blobs(_WANTED)
+        self._attempts: dict[str, RunAttempt] = {}
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._errands: set[asyncio.Task[None]] = set()
+        self._background: set[asyncio.Task[None]] = set()
 
     def _lock(self, run_id: str) -> asyncio.Lock:
         return self._locks.setdefault(run_id, asyncio.Lock())
@@ -56,12 +56,12 @@ class Owner:
             try:
                 return await self._advance(call)
             except WavetrailError as error:
-                self._let_go(run_id)
+                self._release(run_id)
                 return {"trouble": str(error), "elsewhere": isinstance(error, NotServed)}
 
     def owns(self, job: Json) -> bool:
-        own = self._sittings.get(job["run_id"])
-        return own is not None and own.shelf.token == job["token"]
+        own = self._attempts.get(job["run_id"])
+        return own is not None and own.blobs.token == job["token"]
 
     async def go_on(self, job: Json, ticket: str, result: bytes) -> Json | None:
         """The answer that the workflow would get for a run's only step, which spares it the question.
@@ -73,16 +73,16 @@ class Owner:
                 return None
             try:
                 call = {"finished": {ticket: None}, "out": []}
-                return await self._sittings[run_id].advance(call, {f"result-{ticket}": result})
+                return await self._attempts[run_id].advance(call, {f"result-{ticket}": result})
             except WavetrailError:
-                self._let_go(run_id)
+                self._release(run_id)
                 return None
 
     async def _advance(self, call: Json) -> Json:
         job = call["job"]
-        own = self._sittings.get(run_id := job["run_id"])
-        if own and (own.shelf.token != job["token"] or call["owner"] not in (None, own.name)):
-            self._let_go(run_id)  # Another worker has had the run meanwhile.
+        own = self._attempts.get(run_id := job["run_id"])
+        if own and (own.blobs.token != job["token"] or call["owner"] not in (None, own.name)):
+            self._release(run_id)  # Another worker has had the run meanwhile.
             own = None
         if own is None and (own := await self._take(job, is_accepted=call["owner"] is not None)) is None:
             return {"ended": True}
@@ -93,27 +93,29 @@ class Owner:
         await self._end(own)
         return {"ended": True}
 
-    async def _end(self, own: Sitting) -> None:
-        del self._sittings[own.shelf.run_id]
+    async def _end(self, own: RunAttempt) -> None:
+        del self._attempts[own.blobs.run_id]
         if ending := await threads.awaited(own.ending):
-            self._errand(_drop_uncollected(own.shelf))
-        await threads.awaited(_clear, own.shelf, ending)
+            self._in_background(_drop_uncollected(own.blobs))
+        await threads.awaited(_clear, own.blobs, ending)
 
-    async def _take(self, job: Json, *, is_accepted: bool) -> Sitting | None:
+    async def _take(self, job: Json, *, is_accepted: bool) -> RunAttempt | None:
         """None if there is nothing left to do."""
-        served, shelf = self._offer.graph(job), self._offer.shelf(run_id := job["run_id"], job["token"])
-        found = await threads.awaited(shelf.get, [shelf.request, shelf.begun])
-        taken_over = is_accepted or shelf.begun in found
-        if taken_over and await threads.awaited(sitting.has_ended, shelf.store, run_id):
+        served, blobs = self._catalog.graph(job), self._catalog.blobs(run_id := job["run_id"], job["token"])
+        found = await threads.awaited(blobs.get, [blobs.request, blobs.begun])
+        taken_over = is_accepted or blobs.begun in found
+        if taken_over and await threads.awaited(run_attempt.has_ended, blobs.store, run_id):
             if found:  # Otherwise its last owner has tidied up, and may have left an ending.
-                shelf.drop()
+                blobs.drop()
             return None
-        if shelf.request not in found:
-            raise shelf.missing()
+        if blobs.request not in found:
+            raise blobs.missing()
         try:
-            asked = served.unpacker.value(found[shelf.request])
-            options = Options(**asked["options"], store=self._offer.store, context=self._offer.context, run_id=run_id)
-            begin = partial(sitting.begin, served.plan, asked, options, taken_over=taken_over)
+            asked = served.unpacker.value(found[blobs.request])
+            options = Options(
+                **asked["options"], store=self._catalog.store, context=self._catalog.context, run_id=run_id
+            )
+            begin = partial(run_attempt.begin, served.plan, asked, options, taken_over=taken_over)
             beginning = await self._once_free(run_id, begin)
         except RunFailed as failed:
             beginning = failed.run
@@ -121,21 +123,21 @@ class Owner:
             if taken_over:
                 raise
             # It may quote a value, so it does not go through Temporal.
-            shelf.put({shelf.ending: pack({"refusal": pack_error(error)}, "the refusal")})
-            shelf.drop(shelf.request)
+            blobs.put({blobs.ending: pack({"refusal": pack_error(error)}, "the refusal")})
+            blobs.drop(blobs.request)
             return None
         if isinstance(beginning, Run):  # The request repeats one that has been answered.
-            shelf.drop(shelf.request)
+            blobs.drop(blobs.request)
             return None
         try:
             beginning.recorder.flush()
-            shelf.put({shelf.begun: b"1"})
+            blobs.put({blobs.begun: b"1"})
         except RecordError:
             if beginning.owned:
                 beginning.owned.abandon()
             raise
         wake = partial(self._wake, run_id)
-        own = self._sittings[run_id] = Sitting(served, shelf, asked, options, beginning, wake, taken_over=taken_over)
+        own = self._attempts[run_id] = RunAttempt(served, blobs, asked, options, beginning, wake, taken_over=taken_over)
         return own
 
     async def _once_free(self, run_id: str, begin: partial[Any]) -> Any:
@@ -154,20 +156,20 @@ class Owner:
             if has_asked:
                 self._wanted.drop(run_id)
 
-    def _let_go(self, run_id: str) -> None:
-        if own := self._sittings.pop(run_id, None):
+    def _release(self, run_id: str) -> None:
+        if own := self._attempts.pop(run_id, None):
             own.leave()
 
     def _wake(self, run_id: str) -> None:
-        self._errand(self._client.get_workflow_handle(workflow_id(run_id)).signal(RunWorkflow.wake))
+        self._in_background(self._client.get_workflow_handle(workflow_id(run_id)).signal(RunWorkflow.wake))
 
-    def _errand(self, errand: Coroutine[Any, Any, None]) -> None:
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
         async def attempt() -> None:
             with suppress(RPCError, RecordError):  # The workflow also calls by itself, and `watch` comes round again.
-                await errand
+                await work
 
-        self._errands.add(task := asyncio.create_task(attempt(), context=Context()))
-        task.add_done_callback(self._errands.discard)
+        self._background.add(task := asyncio.create_task(attempt(), context=Context()))
+        task.add_done_callback(self._background.discard)
 
     async def watch(self) -> None:
         """Let go of the runs that another worker wants, and end those whose workflow has been terminated."""
@@ -175,36 +177,36 @@ class Owner:
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
             now = time.monotonic()
-            idle = {run_id: own for run_id, own in self._sittings.items() if now - own.last_called > _LOOK_SECONDS / 5}
+            idle = {run_id: own for run_id, own in self._attempts.items() if now - own.last_called > _LOOK_SECONDS / 5}
             with suppress(RecordError):
                 for run_id in await threads.awaited(self._wanted.get, idle) if idle else ():
-                    if self._sittings.get(run_id) is idle[run_id] and not self._lock(run_id).locked():
-                        self._let_go(run_id)
+                    if self._attempts.get(run_id) is idle[run_id] and not self._lock(run_id).locked():
+                        self._release(run_id)
             if now - asked_at > _ASK_SERVER_SECONDS:
                 for own in (own for own in idle.values() if own.last_called < asked_at):
-                    self._errand(self._end_if_orphaned(own))
+                    self._in_background(self._end_if_orphaned(own))
                 asked_at = now
 
-    async def _end_if_orphaned(self, own: Sitting) -> None:
-        status = (await self._client.get_workflow_handle(workflow_id(run_id := own.shelf.run_id)).describe()).status
+    async def _end_if_orphaned(self, own: RunAttempt) -> None:
+        status = (await self._client.get_workflow_handle(workflow_id(run_id := own.blobs.run_id)).describe()).status
         if status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
             async with self._lock(run_id):
-                if self._sittings.get(run_id) is own:
+                if self._attempts.get(run_id) is own:
                     await own.cancel()
                     await self._end(own)
 
     async def close(self) -> None:
-        for run_id in [*self._sittings]:
-            self._let_go(run_id)
+        for run_id in [*self._attempts]:
+            self._release(run_id)
 
 
-def _clear(shelf: Shelf, ending: Json | None) -> None:
-    shelf.drop()
+def _clear(blobs: BlobCache, ending: Json | None) -> None:
+    blobs.drop()
     if ending:
-        shelf.put({shelf.ending: pack(ending, "the run's ending")}, alone=True)
+        blobs.put({blobs.ending: pack(ending, "the run's ending")}, alone=True)
 
 
-async def _drop_uncollected(shelf: Shelf) -> None:
+async def _drop_uncollected(blobs: BlobCache) -> None:
     """An ending holds secrets, and the caller that it is for may have died."""
     await asyncio.sleep(_COLLECT_SECONDS)
-    await threads.awaited(shelf.drop, shelf.ending)
+    await threads.awaited(blobs.drop, blobs.ending)
