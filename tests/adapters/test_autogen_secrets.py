@@ -3,9 +3,9 @@
 import asyncio
 import json
 
-from tests.support import planted
+from tests.support import planted_secrets
 from tests.support.autogen_flows import Says, flow, searcher
-from tests.support.planted import call_model, quoted, secret
+from tests.support.planted_secrets import call_model, quoted, secret
 from wavetrail import instrument, load
 
 
@@ -19,10 +19,10 @@ def program(word):
         ("draft", "search", {"condition": secret("named")}),
         ("search", "send"),
     )
-    asyncio.run(instrument(team, tags=planted.state()).run(task=json.dumps([word, planted.state()])))
+    asyncio.run(instrument(team, tags=planted_secrets.state()).run(task=json.dumps([word, planted_secrets.state()])))
 
 
 def test_no_secret_leaves_a_flow():
-    planted.check(planted.ways_out(__file__, program))
+    planted_secrets.check(planted_secrets.ways_out(__file__, program))
 
     assert load("last").error.node == "send"

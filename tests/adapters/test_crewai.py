@@ -7,7 +7,7 @@ import pytest
 from crewai.flow import Flow, and_, listen, or_, router, start
 from crewai.flow.persistence import SQLiteFlowPersistence
 
-from tests.support.flows import Approval, Broken, Diamond, Essay, Stuck
+from tests.support.crewai_flows import Approval, Broken, Diamond, Essay, Stuck
 from tests.support.graphs import kinds
 from wavetrail import Unchanged, instrument, load
 

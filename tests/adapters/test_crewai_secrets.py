@@ -2,8 +2,8 @@
 
 from crewai.flow import Flow, listen, router, start
 
-from tests.support import planted
-from tests.support.planted import call_model, quoted, secret
+from tests.support import planted_secrets
+from tests.support.planted_secrets import call_model, quoted, secret
 from wavetrail import instrument, load
 
 
@@ -22,10 +22,10 @@ def program(word):
         def send(self):
             raise ValueError(quoted(word))
 
-    instrument(Post(), tags={"by": quoted(word)}).kickoff(planted.state())
+    instrument(Post(), tags={"by": quoted(word)}).kickoff(planted_secrets.state())
 
 
 def test_no_secret_leaves_a_flow():
-    planted.check(planted.ways_out(__file__, program))
+    planted_secrets.check(planted_secrets.ways_out(__file__, program))
 
     assert load("last").error.node == "send"

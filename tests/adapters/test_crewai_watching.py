@@ -10,7 +10,7 @@ import pytest
 from crewai.flow import Flow, listen, start
 from opentelemetry import baggage, trace
 
-from tests.support.flows import Broken, Diamond, Essay, Stuck
+from tests.support.crewai_flows import Broken, Diamond, Essay, Stuck
 from tests.support.servers import ROOT, environment
 from tests.support.spans import collected
 from wavetrail import Unchanged, instrument, load, runs

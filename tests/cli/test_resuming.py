@@ -8,10 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import desk
+from tests.support import command_graphs
 from wavetrail import load, runs
 
-REFUND, ESSAY, SIGNATURES = (["--graph", f"tests.support.desk:{name}"] for name in ("refund", "essay", "signatures"))
+REFUND, ESSAY, SIGNATURES = (
+    ["--graph", f"tests.support.command_graphs:{name}"] for name in ("refund", "essay", "signatures")
+)
 
 
 @pytest.fixture(autouse=True)
@@ -20,7 +22,7 @@ def own_path(monkeypatch):
 
 
 def paused(account="open", **options):
-    run = desk.refund.run({"price": 20, "account": account}, **options)
+    run = command_graphs.refund.run({"price": 20, "account": account}, **options)
     return run, run.questions[0].id
 
 
@@ -35,9 +37,9 @@ def test_show_gives_the_question_and_the_command_that_answers_it(wavetrail):
 
 
 def test_questions_are_answered_one_at_a_time_and_stay_text(wavetrail):
-    first, second = desk.signatures.run().questions
+    first, second = command_graphs.signatures.run().questions
     shown = wavetrail("resume", "last", *SIGNATURES, "--answer", f"{first.id}=a=b").stdout
-    assert f"\n    {desk.MARKUP}\n" in shown
+    assert f"\n    {command_graphs.MARKUP}\n" in shown
     assert shlex.split(shown.splitlines()[-1])[-4:] == [*SIGNATURES, "--answer", f"{second.id}=VALUE"]
     wavetrail("resume", "last", *SIGNATURES, "--answer", f"{second.id}=[1]")
     assert load("last").state == {"legal": "a=b", "finance": [1]}
@@ -48,13 +50,15 @@ def test_a_run_that_fails_exits_with_4_and_an_edit_mends_it(wavetrail):
     assert (
         "The account is closed." in wavetrail("resume", run.id, *REFUND, "--answer", f"{question}=True", code=4).stdout
     )
-    shown = wavetrail("resume", run.id, *REFUND, "--edit", "account=new", "--context", "tests.support.desk:clients")
+    shown = wavetrail(
+        "resume", run.id, *REFUND, "--edit", "account=new", "--context", "tests.support.command_graphs:clients"
+    )
     assert 'Edited before wave 3\n  account  "new"' in shown.stdout
     assert (load(run.id)["paid"], load(run.id)["by"]) == (40, "the bank")
 
 
 def test_a_fork_names_its_parent_and_leaves_it_alone(wavetrail):
-    parent = desk.essay.run({"word": "a", "length": 4})
+    parent = command_graphs.essay.run({"word": "a", "length": 4})
     shown = wavetrail("fork", parent.id, "--step", 3, *ESSAY, "--edit", "word=bbb").stdout
     fork = load("last")
     assert fork["published"] == "abbb"
@@ -128,7 +132,7 @@ def test_an_answer_that_does_not_fit_is_refused_with_what_would(wavetrail, text)
 
 
 def test_the_placeholder_is_refused_for_a_question_that_takes_anything(wavetrail):
-    question = desk.signatures.run().questions[0].id
+    question = command_graphs.signatures.run().questions[0].id
     assert (
         "only marks the place"
         in wavetrail("resume", "last", *SIGNATURES, "--answer", f"{question}=VALUE", code=2).stderr
@@ -136,7 +140,7 @@ def test_the_placeholder_is_refused_for_a_question_that_takes_anything(wavetrail
 
 
 def test_a_stop_that_nobody_asked_for_exits_with_4_and_can_be_resumed(wavetrail):
-    run, graph = desk.stalling.run(), ["--graph", "tests.support.desk:stalling"]
+    run, graph = command_graphs.stalling.run(), ["--graph", "tests.support.command_graphs:stalling"]
     told = wavetrail("resume", run.id, *graph, "--answer", f"{run.questions[0].id}=go", code=4)
     assert "set_loop('try', converge=None" in told.stderr
     assert f"To go on: wavetrail resume {run.id}" in told.stdout

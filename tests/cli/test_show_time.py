@@ -1,5 +1,5 @@
+from tests.support.faulty_runs import span, two_branches
 from tests.support.snapshots import document, keep, shape, step
-from tests.support.troubled import span, two_branches
 
 
 def shown(wavetrail, folder, graph, steps, *options):

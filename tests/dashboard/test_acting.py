@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import desk, postgres, redis
+from tests.support import command_graphs, postgres, redis
 from tests.support.browser import dashboard
 from wavetrail import RunFailed, load, runs
 from wavetrail.viewer.export import to_html
@@ -19,8 +19,8 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def printed(folder):
     """The address of a dashboard that has every graph but `signatures`."""
-    code = ["--graph=tests.support.desk:refund", "--graph=tests.support.desk:essay"]
-    with dashboard(folder, options=[*code, "--context=tests.support.desk:clients"]) as running:
+    code = ["--graph=tests.support.command_graphs:refund", "--graph=tests.support.command_graphs:essay"]
+    with dashboard(folder, options=[*code, "--context=tests.support.command_graphs:clients"]) as running:
         yield running.url
 
 
@@ -36,7 +36,7 @@ def show(page, printed):
 
 @pytest.fixture
 def paused(folder):
-    return lambda **state: desk.refund.run({"price": 20, "account": "open", **state}, store=folder)
+    return lambda **state: command_graphs.refund.run({"price": 20, "account": "open", **state}, store=folder)
 
 
 def answer(page, text):
@@ -70,8 +70,8 @@ def test_an_answer_resumes_the_run_which_is_followed_to_its_end(page, show, paus
 
 
 def test_stopping_the_dashboard_leaves_its_run_to_be_resumed(page, tmp_path):
-    run = desk.refund.run({"price": 20, "account": "open", "gate": str(tmp_path / "gate")}, store=tmp_path)
-    with dashboard(tmp_path, options=["--graph=tests.support.desk:refund"]) as (url, process):
+    run = command_graphs.refund.run({"price": 20, "account": "open", "gate": str(tmp_path / "gate")}, store=tmp_path)
+    with dashboard(tmp_path, options=["--graph=tests.support.command_graphs:refund"]) as (url, process):
         page.goto(url)
         answer(page, "true")
         status(page).to_have_text("running")
@@ -79,14 +79,14 @@ def test_stopping_the_dashboard_leaves_its_run_to_be_resumed(page, tmp_path):
         assert process.wait(timeout=20) == 0
     assert load(run.id, store=tmp_path).status == "cancelled"
     (tmp_path / "gate").touch()
-    assert desk.refund.resume(run.id, store=tmp_path)["paid"] == 40
+    assert command_graphs.refund.resume(run.id, store=tmp_path)["paid"] == 40
 
 
 @pytest.mark.parametrize("server", [postgres, redis], ids=["postgres", "redis"])
 def test_runs_on_a_server_are_answered_and_forked(page, server):
     address = server.shared().database()
-    run = desk.refund.run({"price": 20, "account": "open"}, store=address)
-    with dashboard(address, options=["--graph=tests.support.desk:refund"]) as (url, _):
+    run = command_graphs.refund.run({"price": 20, "account": "open"}, store=address)
+    with dashboard(address, options=["--graph=tests.support.command_graphs:refund"]) as (url, _):
         page.goto(url)
         answer(page, "true")
         status(page).to_have_text("completed")
@@ -107,7 +107,7 @@ def test_a_refused_answer_is_explained_and_kept(page, show, paused):
 def test_a_failed_run_is_resumed_with_an_edit(page, show, paused, folder):
     run = paused(account="closed")
     with pytest.raises(RunFailed):
-        desk.refund.resume(run.id, answers={run.questions[0].id: True}, store=folder)
+        command_graphs.refund.resume(run.id, answers={run.questions[0].id: True}, store=folder)
     show(run)
     page.get_by_role("button", name="Resume").click()
     page.locator(".rerun .chip", has_text="account").click()
@@ -121,7 +121,7 @@ def test_a_failed_run_is_resumed_with_an_edit(page, show, paused, folder):
 
 
 def test_a_fork_opens_beside_its_parent_where_they_part(page, show, folder):
-    parent = show(desk.essay.run({"word": "a", "length": 4}, store=folder), "&step=3")
+    parent = show(command_graphs.essay.run({"word": "a", "length": 4}, store=folder), "&step=3")
     page.get_by_role("button", name="Re-run from here").click()
     page.locator(".rerun .chip", has_text="draft").click()
     expect(page.get_by_label("Value")).to_have_value("a")
@@ -147,8 +147,8 @@ def test_without_the_printed_key_nothing_runs(page, printed, paused, folder):
 
 
 def test_a_request_cannot_name_code(page, printed, folder):
-    run, (address, key) = desk.signatures.run(store=folder), printed.split("#key=")
-    known, graph = len(runs(store=folder)), "tests.support.desk:signatures"
+    run, (address, key) = command_graphs.signatures.run(store=folder), printed.split("#key=")
+    known, graph = len(runs(store=folder)), "tests.support.command_graphs:signatures"
     sent = {"key": key, "step": 0, "graph": graph}
     response = page.request.post(f"{address}wavetrail/fork?run={run.id}&graph={graph}", data=sent)
     assert "no graph called 'signatures'" in response.json()
@@ -156,10 +156,10 @@ def test_a_request_cannot_name_code(page, printed, folder):
 
 
 def test_without_its_graph_a_run_gets_commands_in_which_text_stays_text(page, show, folder):
-    run = show(desk.signatures.run(store=folder))
-    expect(page.locator(".question-text").last).to_have_text(desk.MARKUP)
+    run = show(command_graphs.signatures.run(store=folder))
+    expect(page.locator(".question-text").last).to_have_text(command_graphs.MARKUP)
     assert page.locator(".viewer img, .primary").count() == 0
-    typed, rest = f"{desk.MARKUP}\n`a` \\ \x1b!é", ["--store", str(folder)]
+    typed, rest = f"{command_graphs.MARKUP}\n`a` \\ \x1b!é", ["--store", str(folder)]
     page.get_by_label("Answer").last.fill(typed)
     resume = ["wavetrail", "resume", run.id, "--graph", "MODULE:NAME"]
     assert words_of(page, ".questions") == [*resume, "--answer", f"{run.questions[1].id}={typed}", *rest]

@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import dashboard
+from tests.support.faulty_runs import span, three_faults, two_branches
 from tests.support.snapshots import document, keep, shape, step
-from tests.support.troubled import span, three_faults, two_branches
 
 MARKUP = "<img src=x onerror=alert(1)>"
 

@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 import pytest
 
-from tests.support.deaths import check_patches, check_same_end, die, exit_code, fork, noting, recorded_keys, trials
+from tests.support.crashes import check_patches, check_same_end, die, exit_code, fork, noting, recorded_keys, trials
 from tests.support.graphs import sketch
 from wavetrail import RunFailed, WavetrailError, current, load, runs
 from wavetrail.errors import RecordError

@@ -2,7 +2,7 @@
 
 import os
 
-from tests.support.deaths import check_same_states, noting, trials
+from tests.support.crashes import check_same_states, noting, trials
 from wavetrail import load
 
 SEEDS = range(*map(int, os.environ.get("SEEDS", "1:20").split(":")))

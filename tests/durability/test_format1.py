@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.deaths import check_patches
+from tests.support.crashes import check_patches
 from tests.support.graphs import loops, waves
 from tests.support.kept import INPUT, workflow
 from wavetrail import load, runs

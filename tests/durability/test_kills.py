@@ -6,7 +6,7 @@ To hunt further, set SEEDS to a range, such as SEEDS=1000:5000.
 import os
 from collections import Counter
 
-from tests.support.deaths import Trial, noting, seeded_deaths, survive, trials
+from tests.support.crashes import Trial, noting, seeded_crashes, survive, trials
 
 SEEDS = range(*map(int, os.environ.get("SEEDS", "0:120").split(":")))
 
@@ -16,7 +16,7 @@ def test_generated_runs_survive_being_killed_at_seeded_points(store):
     deaths = Counter(survive(Trial(0, store), rare) + survive(Trial(0, store), ["after finish"]))
     for trial in trials(SEEDS, store):
         with noting(trial):
-            deaths.update(survive(trial, seeded_deaths(trial)))
+            deaths.update(survive(trial, seeded_crashes(trial)))
 
     assert deaths.total() >= 200
     points = [f"{side} {what}" for side in ("before", "after") for what in ("append", "finish", "node")]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.deaths import die, exit_code, fork, left_behind
+from tests.support.crashes import die, exit_code, fork, left_behind
 from tests.support.graphs import PATIENCE, sketch
 from wavetrail import WavetrailError, load
 

@@ -14,7 +14,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter
 
-from tests.support.deaths import every_step, exit_code, fork, left_behind, noting, seeded_deaths, survive, trials
+from tests.support.crashes import every_step, exit_code, fork, left_behind, noting, seeded_crashes, survive, trials
 from tests.support.graphs import PATIENCE, async_run, nothing, sketch, statuses, sync_run
 from wavetrail import load, runs
 from wavetrail.engine import sigterm as signals
@@ -113,7 +113,7 @@ def test_generated_runs_survive_it_at_seeded_points():
     deaths = []
     for trial in trials(SEEDS, "store"):
         with noting(trial):
-            deaths += survive(trial, seeded_deaths(trial), terminate)
+            deaths += survive(trial, seeded_crashes(trial), terminate)
 
     assert len(deaths) > 20
 

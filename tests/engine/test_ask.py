@@ -10,7 +10,7 @@ import pytest
 from opentelemetry.trace import StatusCode
 
 from tests.support.graphs import both_ways, failure, loops, sketch, sync_run, waves
-from tests.support.resuming import Calls, answering, every_way
+from tests.support.resume_methods import Calls, answering, every_way
 from tests.support.spans import collected
 from wavetrail import END, Graph, Retry, WavetrailError, ask, current, load
 

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from tests.support.graphs import PATIENCE, failure, sketch, sync_run
-from tests.support.resuming import Calls, answering
+from tests.support.resume_methods import Calls, answering
 from wavetrail import END, Graph, Retry, WavetrailError, ask, current, load
 
 

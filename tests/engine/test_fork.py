@@ -8,7 +8,7 @@ import pydantic
 import pytest
 
 from tests.support.graphs import failure, loops, sketch, sync_run, waves
-from tests.support.resuming import Calls, answering, every_way
+from tests.support.resume_methods import Calls, answering, every_way
 from tests.support.servers import python
 from wavetrail import END, Graph, RunFailed, WavetrailError, ask, current, load, runs
 

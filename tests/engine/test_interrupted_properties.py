@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support.deaths import Trial
+from tests.support.crashes import Trial
 from tests.support.generated import workflow
 from tests.support.graphs import loops
-from tests.support.interrupted import (
+from tests.support.interruptions import (
     Edited,
     Interrupter,
     Outage,
@@ -20,7 +20,7 @@ from tests.support.interrupted import (
     reasons_in,
 )
 from tests.support.reference import Reference
-from tests.support.resuming import answering
+from tests.support.resume_methods import answering
 from wavetrail import ask, current, load
 
 BATCH = 50
@@ -66,7 +66,7 @@ def check_end(run, expected):
     assert run.status == expected.status, run.error
     assert run.path == [(step.wave, step.node) for step in expected.steps]
     assert run.state == expected.state
-    assert loops(run) == [(stay.head, len(stay.starts), stay.reason) for stay in expected.stays]
+    assert loops(run) == [(loop_run.head, len(loop_run.starts), loop_run.reason) for loop_run in expected.loop_runs]
     assert load(run.id, store="memory").state == expected.state
 
 

@@ -50,7 +50,7 @@ def check(expected, how, order):
     assert run.path == [(step.wave, step.node) for step in expected.steps], run.error
     assert run.status == expected.status, run.error
     assert run.state == expected.state
-    loops = [(stay.head, len(stay.starts), stay.reason) for stay in expected.stays]
+    loops = [(loop_run.head, len(loop_run.starts), loop_run.reason) for loop_run in expected.loop_runs]
     assert [(loop.head, loop.laps, loop.reason) for loop in run.loops] == loops
     if expected.status == "failed":
         assert order.calls >= expected.calls
@@ -103,7 +103,7 @@ def test_the_patch_of_a_step_that_adds_to_a_list_just_reset_adds_once():
 def features(result):
     yield result.status
     yield from result.seen
-    yield from (stay.reason for stay in result.stays)
+    yield from (loop_run.reason for loop_run in result.loop_runs)
     for step in result.steps:
         node = result.flow.nodes[step.node]
         if step.writes and not isinstance(node, Workflow):
@@ -114,11 +114,11 @@ def features(result):
     loops = result.shape.loops
     for step in Straggler(result, random.Random(0)).overtakers:
         yield "ahead_in_loop" if any(step.node in loop for loop in loops.values()) else "ahead"
-    for stay in result.stays:
-        loop = loops[stay.head]
-        if any(loop < loops[outer.head] for outer in result.stays if len(outer.starts) > 1):
+    for loop_run in result.loop_runs:
+        loop = loops[loop_run.head]
+        if any(loop < loops[outer.head] for outer in result.loop_runs if len(outer.starts) > 1):
             yield "nested"
-        if any(source not in loop and target in loop - {stay.head} for source, target in result.shape.links):
+        if any(source not in loop and target in loop - {loop_run.head} for source, target in result.shape.links):
             yield "irreducible"
 
 

@@ -11,7 +11,7 @@ import pydantic
 import pytest
 
 from tests.support.graphs import both_ways, failure, loops, sketch, sync_run, waves
-from tests.support.resuming import Calls, answering, every_way
+from tests.support.resume_methods import Calls, answering, every_way
 from tests.support.servers import environment, python
 from wavetrail import END, Graph, Retry, RunFailed, WavetrailError, ask, current, load, runs
 

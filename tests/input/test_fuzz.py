@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from tests.support import specimens
+from tests.support import sample_records
 from wavetrail import RunFailed, WavetrailError, load, runs
 from wavetrail.cli import main
 from wavetrail.insight.across import across, digest
@@ -29,7 +29,7 @@ JOURNAL = Path(".wavetrail/live/failed.jsonl")
 def recorded(tmp_path_factory):
     """A store, and beside it a journal. A process of its own has the tracer provider that records model calls."""
     with chdir(tmp_path_factory.mktemp("specimens")):
-        specimens.record_apart()
+        sample_records.record_apart()
         return Path.cwd()
 
 
@@ -49,7 +49,7 @@ def damaged(recorded, kind):
             document = [json.loads(line) for line in (recorded / "journal").read_bytes().splitlines()]
         else:
             document = json.loads(path.read_bytes())
-        print(seed, run_id, [specimens.mutate(document, rng) for _ in range(rng.choice([1, 1, 2, 4]))])
+        print(seed, run_id, [sample_records.mutate(document, rng) for _ in range(rng.choice([1, 1, 2, 4]))])
         if kind == "journal":
             path.unlink()
             JOURNAL.write_text("".join(json.dumps(line) + "\n" for line in document))
@@ -101,9 +101,9 @@ def test_a_damaged_record_goes_on_or_is_refused_and_left_as_it_was(recorded, kin
         try:
             with suppress(RunFailed):
                 if run_id == "completed":
-                    specimens.graph.fork(run_id, step=-1, edit={"api_key": "fig-tree-0815"})
+                    sample_records.graph.fork(run_id, step=-1, edit={"api_key": "fig-tree-0815"})
                 else:
-                    specimens.graph.resume(run_id)
+                    sample_records.graph.resume(run_id)
         except WavetrailError:
             refused += 1
             assert path.read_bytes() == before
@@ -117,9 +117,9 @@ def test_a_journals_damaged_line_is_named_and_what_comes_before_it_resumes(recor
     lines = (recorded / "journal").read_bytes().splitlines(keepends=True)
     JOURNAL.write_bytes(b"".join([*lines[:9], line + b"\n", *lines[9:]]))
     with pytest.raises(WavetrailError, match=r"failed\.jsonl is a damaged journal \(line 10: "):
-        specimens.graph.resume("failed")
+        sample_records.graph.resume("failed")
     JOURNAL.write_bytes(b"".join(lines[:9]))
-    assert specimens.graph.resume("failed")["signed"]
+    assert sample_records.graph.resume("failed")["signed"]
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,7 @@ def test_resuming_a_file_that_was_edited_says_what_is_wrong(recorded, edit, caus
     edit(record := json.loads(path.read_bytes()))
     path.write_text(json.dumps(record))
     with pytest.raises(WavetrailError, match=cause):
-        specimens.graph.resume("failed")
+        sample_records.graph.resume("failed")
 
 
 @pytest.mark.parametrize("content", ["{", "[]", '{"[masked:1]": 7}'])
@@ -144,4 +144,4 @@ def test_a_run_whose_kept_secrets_are_damaged_asks_for_them(recorded, content):
     restore(recorded)
     Path(".wavetrail/secrets/failed.json").write_text(content)
     with pytest.raises(WavetrailError, match="Pass edit="):
-        specimens.graph.resume("failed")
+        sample_records.graph.resume("failed")

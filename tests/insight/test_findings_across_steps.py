@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import pytest
 
 from tests.insight.test_findings import article, drafting, kinds, only, record
+from tests.support.faulty_runs import two_branches
 from tests.support.snapshots import shape, snapshot, step
-from tests.support.troubled import two_branches
 from wavetrail import END, Graph
 from wavetrail.insight.findings import findings
 from wavetrail.insight.walk import by_index, walk

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.desk import essay
+from tests.support.command_graphs import essay
 from wavetrail import Graph
 from wavetrail.insight.compare import compare, story
 from wavetrail.insight.compare.overlay import overlay

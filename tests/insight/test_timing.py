@@ -1,5 +1,5 @@
+from tests.support.faulty_runs import span, two_branches
 from tests.support.snapshots import MS, shape, snapshot, step
-from tests.support.troubled import span, two_branches
 from wavetrail.insight.timing import timing
 
 

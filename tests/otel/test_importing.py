@@ -11,12 +11,12 @@ from google.protobuf.json_format import MessageToDict
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import SpanLimits
 
+from tests.support.faulty_runs import three_faults
 from tests.support.generated import build, workflow
 from tests.support.graphs import sketch
 from tests.support.jaeger import jaeger  # noqa: F401
 from tests.support.orders import Order
 from tests.support.spans import collected
-from tests.support.troubled import three_faults
 from wavetrail import GraphError, RunFailed, WavetrailError, ask, configure, load, node
 from wavetrail import workflow as watched
 from wavetrail.cli import main

@@ -3,7 +3,7 @@
 import pytest
 
 import wavetrail
-from tests.support import desk
+from tests.support import command_graphs
 from tests.support.meters import measured
 from tests.support.servers import python
 from tests.support.spans import collected
@@ -92,9 +92,9 @@ def test_resuming_counts_nothing_twice(meter, nested):
 
 
 def test_a_fork_counts_only_what_it_runs():
-    parent = desk.essay.run({"word": "a", "length": 2})
+    parent = command_graphs.essay.run({"word": "a", "length": 2})
     with measured() as meter:
-        desk.essay.fork(parent.id, step=-1)
+        command_graphs.essay.fork(parent.id, step=-1)
 
     assert (meter.steps(), meter.loops()) == ({("publish", "ok"): 1}, {})
 

@@ -9,8 +9,8 @@ import pytest
 from click.testing import CliRunner
 
 import wavetrail
-from tests.support import planted
-from tests.support.planted import MARK, call_model, quoted, secret
+from tests.support import planted_secrets
+from tests.support.planted_secrets import MARK, call_model, quoted, secret
 from tests.support.receivers import over_http
 from wavetrail import END, Graph, Retry, RunFailed, ask, current
 from wavetrail.cli import main
@@ -45,12 +45,12 @@ def own_graph(word):
         .add_edge("inside", "send")
     )
     options = {"context": {"token": secret("context")}}
-    state = planted.state() | {"wrapped": pydantic.SecretStr(secret("type"))}
+    state = planted_secrets.state() | {"wrapped": pydantic.SecretStr(secret("type"))}
     with pytest.raises(RunFailed):
         graph.run(state, tags={"by": quoted(word), "secret": secret("tag")}, **options)
-    planted.copy_store()
+    planted_secrets.copy_store()
     paused = graph.resume(wavetrail.runs(name="own")[0].id, **options)
-    planted.copy_store()
+    planted_secrets.copy_store()
     answers = {paused.questions[0].id: {"api_key": secret("answer"), "text": quoted(word)}}
     edit = {"db_password": secret("edit"), "remark": f"{secret('edit')} {secret('answer')}"}
     forked = graph.fork(paused.id, step=1, answers=answers, edit=edit)
@@ -75,7 +75,7 @@ def plain_python(word):
         draft(state)
         send(state, secret("node"))
 
-    work(planted.state(), secret("argument"))
+    work(planted_secrets.state(), secret("argument"))
 
 
 def langgraph(word):
@@ -106,7 +106,7 @@ def langgraph(word):
     graph.add_conditional_edges("approve", lambda state: secret("named"), {secret("named"): "send"})
     app = wavetrail.instrument(graph.compile(InMemorySaver()), tags={"by": quoted(word)})
     config = {"configurable": {"thread_id": f"EMP-{MARK}", "api_key": secret("config")}}
-    app.invoke(planted.state(), config)
+    app.invoke(planted_secrets.state(), config)
     app.invoke(Command(resume={"password": secret("answer")}), config)
 
 
@@ -130,16 +130,16 @@ def llamaindex(word):
     async def run():
         post = Post()
         post.api_key = secret("attribute")
-        await wavetrail.instrument(post, tags={"by": quoted(word)}).run(**planted.state())
+        await wavetrail.instrument(post, tags={"by": quoted(word)}).run(**planted_secrets.state())
 
     asyncio.run(run())
 
 
 def test_no_secret_leaves_a_graph_that_fails_pauses_resumes_and_forks():
-    ways = planted.ways_out(__file__, own_graph)
+    ways = planted_secrets.ways_out(__file__, own_graph)
 
     assert len([*Path().glob("*.done")]) == 2
-    planted.check(ways)
+    planted_secrets.check(ways)
     assert {run.status for run in wavetrail.runs()} == {"completed"}
     assert [*Path(".wavetrail/secrets").glob("*.json")] == []
     run = wavetrail.runs(name="own")[-1]
@@ -154,7 +154,7 @@ def test_no_secret_leaves_a_graph_that_fails_pauses_resumes_and_forks():
 
 @pytest.mark.parametrize("program", [plain_python, langgraph, llamaindex])
 def test_no_secret_leaves_a_watched_workflow(program):
-    planted.check(planted.ways_out(__file__, program))
+    planted_secrets.check(planted_secrets.ways_out(__file__, program))
 
     assert (wavetrail.load("last").status, wavetrail.load("last").error.type) == ("failed", "ValueError")
     assert [*Path(".wavetrail/secrets").glob("*.json")] == []

@@ -35,7 +35,7 @@ class Step:
 
 
 @dataclass
-class Stay:
+class LoopRun:
     head: str
     starts: list = field(default_factory=list)  # the state as each lap began, before any reset
     steps: list = field(default_factory=list)
@@ -72,14 +72,17 @@ class Watched(UserDict):
 
 
 class Reference:
-    """Runs a workflow. `status`, `state`, `steps`, `stays` and `calls` are the result; `seen` names what happened."""
+    """Runs a workflow. `status`, `state`, `steps`, `loop_runs` and `calls` are the result.
+
+    `seen` names what happened.
+    """
 
     def __init__(self, flow):
         self.flow = flow
         self.shape = Shape(flow)
         self.state = deepcopy(flow.input)
         self.steps = []
-        self.stays = []
+        self.loop_runs = []
         self.seen = set()
         self.calls = Counter()
         self.triggered = {entry: Trigger() for entry in flow.entries}
@@ -135,8 +138,8 @@ class Reference:
             if self.status == "failed":
                 return []
         if ready and self.flow.max_waves is not None and wave > self.flow.max_waves:
-            for stay in self.going.values():
-                stay.reason = "fuse"
+            for loop_run in self.going.values():
+                loop_run.reason = "fuse"
             self.end("failed", "max_waves")
             return []
         return ready
@@ -144,29 +147,29 @@ class Reference:
     # When a loop stops
 
     def reason_to_stop(self, head):
-        stay, guard = self.going[head], self.flow.guards.get(head, Guard())
+        loop_run, guard = self.going[head], self.flow.guards.get(head, Guard())
         if guard.patience is not None:
-            fields = {name for step in stay.steps for name in step.touched} - set(guard.ignore)
-            states = [{name: state.get(name) for name in fields} for state in [*stay.starts, self.state]]
+            fields = {name for step in loop_run.steps for name in step.touched} - set(guard.ignore)
+            states = [{name: state.get(name) for name in fields} for state in [*loop_run.starts, self.state]]
             for period in range(1, LONGEST_CYCLE + 1):
                 last = states[-(period * guard.patience + 1) :]
                 if len(last) > period * guard.patience and last[period:] == last[:-period]:
                     return "converged" if period == 1 else "oscillating"
-        if len(stay.starts) == guard.max_laps:
+        if len(loop_run.starts) == guard.max_laps:
             return "max_laps"
-        if len(stay.starts) == FUSE_LAPS and guard.max_laps is None and self.flow.max_waves is None:
+        if len(loop_run.starts) == FUSE_LAPS and guard.max_laps is None and self.flow.max_waves is None:
             return "fuse"
         return None
 
     def stop(self, head, reason):
-        stay = self.going.pop(head)
-        stay.reason = reason
+        loop_run = self.going.pop(head)
+        loop_run.reason = reason
         trigger = self.triggered.pop(head)
         if reason == "fuse":
             self.end("failed", "fuse")
         elif head in self.shape.exits:
             self.seen.add("exit_to")
-            self.fire(self.shape.exits[head], trigger.earlier | self.up_to(stay.steps))
+            self.fire(self.shape.exits[head], trigger.earlier | self.up_to(loop_run.steps))
         else:
             self.give_up(head, "stopped_loop")
 
@@ -193,18 +196,18 @@ class Reference:
             if head in self.going:
                 self.reset(self.going[head])
             else:
-                self.going[head] = Stay(head)
-                self.stays.append(self.going[head])
+                self.going[head] = LoopRun(head)
+                self.loop_runs.append(self.going[head])
             self.going[head].starts.append(left)
         self.run_nodes([self.begin(node, wave) for node in nodes], deepcopy(self.state))
         if self.clashed or any(step.failed for step in self.steps):
             self.status = "failed"
 
-    def reset(self, stay):
-        for name in self.flow.guards.get(stay.head, Guard()).reset:
-            if self.state[name] != stay.starts[0][name]:
+    def reset(self, loop_run):
+        for name in self.flow.guards.get(loop_run.head, Guard()).reset:
+            if self.state[name] != loop_run.starts[0][name]:
                 self.seen.add("reset")
-            self.state = self.state | {name: stay.starts[0][name]}
+            self.state = self.state | {name: loop_run.starts[0][name]}
 
     def begin(self, node, wave):
         before = [step for step in self.steps if step.node == node]
@@ -265,9 +268,9 @@ class Reference:
         self.state = self.merged(self.state, step)
         step.state = deepcopy(self.state)
         self.steps.append(step)
-        for head, stay in self.going.items():
+        for head, loop_run in self.going.items():
             if step.node in self.shape.loops[head]:
-                stay.steps.append(step)
+                loop_run.steps.append(step)
 
     # What a step does
 

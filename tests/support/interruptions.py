@@ -25,7 +25,7 @@ def paths_of(reference, around=()):
 def reasons_in(reference):
     """Why its loops ended, at any depth."""
     inner = (reason for step in reference.steps if step.inside for reason in reasons_in(step.inside))
-    return {*(stay.reason for stay in reference.stays), *inner}
+    return {*(loop_run.reason for loop_run in reference.loop_runs), *inner}
 
 
 def in_step_with_waves(flow):
@@ -107,10 +107,10 @@ class Edited(Reference):
         for step in steps:
             self.run_edited_node(step, began)
 
-    def reset(self, stay):
+    def reset(self, loop_run):
         """A reset that undoes the edit passes out of a subgraph, as a write does."""
         before = self.state
-        super().reset(stay)
+        super().reset(loop_run)
         self.steps[-1].updates.append(
             {name: self.state[name] for name in self.edit if self.state[name] != before[name]}
         )

@@ -84,7 +84,7 @@ def record():
 
 
 def record_apart():
-    program = "from tests.support.specimens import record; record()"
+    program = "from tests.support.sample_records import record; record()"
     subprocess.run([sys.executable, "-c", program], env={"PYTHONPATH": str(Path(__file__).parents[2])}, check=True)
 
 

@@ -72,7 +72,9 @@ def play(program):
 def ways_out(file, program):
     """Run the function `program(word)` of a test file twice. Gives the bytes that left, by the way that they took."""
     Path("copies").mkdir()
-    code = f"import runpy, tests.support.planted as p; p.play(runpy.run_path({str(file)!r})[{program.__name__!r}])"
+    code = (
+        f"import runpy, tests.support.planted_secrets as p; p.play(runpy.run_path({str(file)!r})[{program.__name__!r}])"
+    )
     with over_http() as received:
         python(code, PYTHONPATH=ROOT, OTEL_EXPORTER_OTLP_ENDPOINT=received.url, WAVETRAIL_LOG="events.log")
     return {

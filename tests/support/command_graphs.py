@@ -1,4 +1,4 @@
-"""Graphs that wait for people, fail and loop, for commands to name as `tests.support.desk:refund`."""
+"""Graphs that wait for people, fail and loop, for commands to name as `tests.support.command_graphs:refund`."""
 
 import time
 from pathlib import Path

@@ -61,7 +61,7 @@ def left_behind(run_id, store):
     return run
 
 
-class Tripped:
+class JournalWithCrashPoints:
     """A journal with a point on each side of each write."""
 
     def __init__(self, journal, point):
@@ -82,10 +82,10 @@ class Tripped:
 def points_in(store, point):
     kind = type(open_store(store))
 
-    def tripped(own):
-        return lambda *args, **options: Tripped(own(*args, **options), point)
+    def with_crash_points(own):
+        return lambda *args, **options: JournalWithCrashPoints(own(*args, **options), point)
 
-    with patch.multiple(kind, begin=tripped(kind.begin), take_over=tripped(kind.take_over)):
+    with patch.multiple(kind, begin=with_crash_points(kind.begin), take_over=with_crash_points(kind.take_over)):
         yield
 
 
@@ -102,7 +102,7 @@ class Trial:
         self.flow, self.rng, self.store = workflow(seed), random.Random(f"trial {seed}"), store
         self.id = f"seed-{seed}-{os.urandom(4).hex()}"
         self.graph = build(self.flow, self)
-        self._ledger = Path(f"{self.id}.calls")
+        self._call_log = Path(f"{self.id}.calls")
         self.points = []
         self._point = self.points.append
         self.undisturbed = self.outcome(self.graph.run, deepcopy(self.flow.input))
@@ -114,8 +114,8 @@ class Trial:
 
         def called(*args):
             span_id = f"{trace.get_current_span().get_span_context().span_id:016x}"
-            with self._ledger.open("a") as ledger:
-                ledger.write(f"{node.name} {current().key} {span_id}\n")
+            with self._call_log.open("a") as call_log:
+                call_log.write(f"{node.name} {current().key} {span_id}\n")
             self._point("before node")
             result = node(*args)
             self._point("after node")
@@ -130,9 +130,9 @@ class Trial:
 
     def calls(self):
         """Those since it was last asked."""
-        self._ledger.touch()
-        lines = self._ledger.read_text().split("\n")[:-1]
-        self._ledger.unlink()
+        self._call_log.touch()
+        lines = self._call_log.read_text().split("\n")[:-1]
+        self._call_log.unlink()
         return [Call(*line.split()) for line in lines]
 
     def outcome(self, method, *args, **options):
@@ -155,21 +155,21 @@ class Trial:
 
     def live_until(self, last, stored, end=die):
         """Go on in a child, which dies at the point with the number or name `last`. Gives its name, if it did."""
-        numbers, epitaph = itertools.count(), Path(f"{self.id}.death")
+        numbers, crash_note = itertools.count(), Path(f"{self.id}.death")
 
         def point(what):
             if last in (next(numbers), what):
-                epitaph.write_text(what)
+                crash_note.write_text(what)
                 end()
 
         def work():
             self._point = point
             self.go_on(stored)
 
-        epitaph.unlink(missing_ok=True)
+        crash_note.unlink(missing_ok=True)
         code = exit_code(fork(work))
         assert code in (0, -signal.SIGKILL, -signal.SIGTERM), "the child failed"
-        return epitaph.read_text() if code else None
+        return crash_note.read_text() if code else None
 
 
 def trials(seeds, store):
@@ -229,7 +229,7 @@ def check_same_end(run, undisturbed):
     check_same_states(run, undisturbed)
 
 
-def survive(trial, deaths, end=die):
+def survive(trial, crashes, end=die):
     """Kill a run at each of `deaths` in turn, see it to its end, and check all of it. Gives where it died."""
     stored, died_at, calls, recorded, traces = None, [], [], set(), set()
 
@@ -239,7 +239,7 @@ def survive(trial, deaths, end=die):
         assert len({call.key for call in new}) == len(new), "a step ran twice in one process"
         return new
 
-    for last in deaths:
+    for last in crashes:
         if what := trial.live_until(last, stored, end):
             died_at.append((what, "resuming" if stored else "running"))
         began, stored = stored is not None, trial.stored()
@@ -263,7 +263,7 @@ def survive(trial, deaths, end=die):
     return died_at
 
 
-def seeded_deaths(trial):
+def seeded_crashes(trial):
     """One anywhere in the run, and up to two more in what is left of it."""
     first = trial.rng.randrange(len(trial.points))
     left = len(trial.points) - first
