@@ -157,7 +157,7 @@ def test_the_reference_has_every_attribute_that_spans_are_given():
     package = Path(wavetrail.__file__).parent
     writers = [
         package / "otel/attributes.py",
-        package / "otel/exporting/fitting.py",
+        package / "otel/exporter/truncation.py",
         *package.glob("adapters/**/*.py"),
     ]
     source = "".join(path.read_text("utf-8") for path in writers)

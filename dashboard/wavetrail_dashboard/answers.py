@@ -26,7 +26,7 @@ from wavetrail.insight.across import across
 from wavetrail.insight.replay import heading, replay
 from wavetrail.insight.replay.comparison import comparison
 from wavetrail.insight.text import safe
-from wavetrail.otel.importing.jaeger import fetch, named_trace
+from wavetrail.otel.importer.jaeger import fetch, named_trace
 from wavetrail.record.models import Snapshot
 from wavetrail.record.states import States
 from wavetrail.viewer.export import to_html

@@ -16,7 +16,7 @@ from urllib.parse import urlencode
 
 from wavetrail import stores
 from wavetrail.errors import WavetrailError
-from wavetrail.otel.importing.jaeger import address as jaeger_address
+from wavetrail.otel.importer.jaeger import address as jaeger_address
 from wavetrail_dashboard.runner import Runner
 from wavetrail_dashboard.sources import Source, Sources
 

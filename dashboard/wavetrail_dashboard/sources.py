@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from wavetrail import stores
 from wavetrail.errors import RecordError, WavetrailError
-from wavetrail.otel.importing import Imported, is_trace, runs_in
+from wavetrail.otel.importer import Imported, is_trace, runs_in
 from wavetrail.record.models import Snapshot
 from wavetrail.record.reader import as_utf8, parse
 from wavetrail.record.sizes import check_size

@@ -2,12 +2,12 @@
 
 from playwright.sync_api import expect
 
-from tests.otel.test_importing import otlp
+from tests.otel.test_importer import otlp
 from tests.support.browser import dashboard
 from tests.support.graphs import sketch
 from tests.support.jaeger import jaeger  # noqa: F401
 from tests.support.spans import collected
-from wavetrail.otel.exporting.sending import send
+from wavetrail.otel.exporter.sender import send
 from wavetrail.otel.provider import Destination
 
 

@@ -8,7 +8,7 @@ from opentelemetry.sdk.trace import TracerProvider
 
 from tests.support.graphs import recorded_state
 from wavetrail import END, Graph, RunFailed
-from wavetrail.otel.exporting.screening import masked
+from wavetrail.otel.exporter.masking import masked
 
 ORDINARY = [
     "Note: the token: a word, or part of one. The key: C major. Version: 2026-05-17T10:00:00",

@@ -37,7 +37,7 @@ def variables(notes: str) -> dict[str, str]:
 def start() -> None:
     for module, (adapter, proof) in _ADAPTERS.items():
         register_post_import_hook(partial(_instrument, adapter, proof), module)
-    register_post_import_hook("wavetrail.otel.stand_in:install", "opentelemetry.trace")
+    register_post_import_hook("wavetrail.otel.proxy_tracer:install", "opentelemetry.trace")
     register_post_import_hook(lambda provider: provider.stand_in(), "wavetrail.otel.provider")
     register_post_import_hook(lambda writer: writer.listeners.append(_note), "wavetrail.stores.writer")
     atexit.register(_report)  # The first to be registered runs last, after the program's own exit handlers.

@@ -65,9 +65,9 @@ def export(ref: str, kind: str | None, output: Path, otlp: bool) -> None:
 def _send(run: Run) -> None:
     from wavetrail import settings
     from wavetrail.insight.text import count, safe
-    from wavetrail.otel.exporting.retracing import spans_of
-    from wavetrail.otel.exporting.sending import send
+    from wavetrail.otel.exporter.sender import send
     from wavetrail.otel.provider import destination
+    from wavetrail.otel.stored_spans import spans_of
     from wavetrail.stores import shown
 
     settings.update(otlp=settings.current().otlp or True)

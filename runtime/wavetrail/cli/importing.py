@@ -12,7 +12,7 @@ from wavetrail.cli.options import chosen_store, command_line, store_option
 from wavetrail.errors import RecordError
 
 if TYPE_CHECKING:
-    from wavetrail.otel.importing import Imported
+    from wavetrail.otel.importer import Imported
     from wavetrail.stores import Store
 
 
@@ -31,7 +31,7 @@ def import_trace(source: str, jaeger: str | None, as_json: bool) -> None:
     from wavetrail.cli.views.run import print_gaps
     from wavetrail.cli.views.terminal import Terminal, status, styled
     from wavetrail.insight.text import count
-    from wavetrail.otel.importing import runs_in
+    from wavetrail.otel.importer import runs_in
     from wavetrail.record.models import Summary
     from wavetrail.stores import open_store
 
@@ -54,7 +54,7 @@ def import_trace(source: str, jaeger: str | None, as_json: bool) -> None:
 
 
 def _read(source: str, given: str | None) -> tuple[bytes, str]:
-    from wavetrail.otel.importing import jaeger
+    from wavetrail.otel.importer import jaeger
     from wavetrail.record.reader import read_file
     from wavetrail.record.sizes import MAX_BYTES
 

@@ -1,7 +1,7 @@
 """What a run's spans say. A live run and a later export both write their spans here, so the two are the same.
 
 The plain attributes are for people and queries. `wavetrail.step` and `wavetrail.run` hold, as JSON, whatever else
-`otel.importing` needs. Users' values travel only as patches, so that one rule cuts them or leaves them out.
+`otel.importer` needs. Users' values travel only as patches, so that one rule cuts them or leaves them out.
 """
 
 from __future__ import annotations

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from opentelemetry.sdk.resources import Resource
     from opentelemetry.sdk.trace.export import SpanExporter
 
-    from wavetrail.otel.exporting.processor import Exporting
+    from wavetrail.otel.exporter.processor import ExportProcessor
 
 _ENDPOINT = "OTEL_EXPORTER_OTLP_ENDPOINT"
 _TRACES_ENDPOINT = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"
@@ -53,14 +53,14 @@ def stand_in() -> None:
 
 def run_ended() -> None:
     """A pool's worker is killed without notice, so its spans cannot wait for its exit."""
-    if _own.exporting:
-        _own.exporting.rest()
+    if _own.processor:
+        _own.processor.rest()
 
 
 def process_ending() -> None:
     """Send what is left, or say what was not sent, in a process that will run no exit handlers."""
-    if _own.exporting:
-        _own.exporting.shutdown()
+    if _own.processor:
+        _own.processor.shutdown()
 
 
 def install() -> None:
@@ -167,7 +167,7 @@ class _Own:
         self.destination: Destination | None = None
         self.variables: tuple[str | None, str | None] | None = None
         self.stands_in = False
-        self.exporting: Exporting | None = None
+        self.processor: ExportProcessor | None = None
         self._service: str | None = None
         self._lock = threading.Lock()
 
@@ -177,11 +177,11 @@ class _Own:
                 wanted, service = destination(), settings.current().service
                 if self.provider is None and (wanted or always or self.stands_in):
                     self._start(service)
-                if self.exporting and wanted != self.destination:
-                    self.exporting.switch(wanted)
+                if self.processor and wanted != self.destination:
+                    self.processor.switch(wanted)
                     self.destination = wanted
-                if self.exporting and service != self._service:
-                    self.exporting.renamed, self._service = resource(service), service
+                if self.processor and service != self._service:
+                    self.processor.renamed, self._service = resource(service), service
             finally:
                 # Set last, so that a run on another thread waits here instead of finding no provider.
                 self.variables = _endpoint_variables()
@@ -190,13 +190,13 @@ class _Own:
     def _start(self, service: str | None) -> None:
         from opentelemetry.sdk.trace import TracerProvider
 
-        from wavetrail.otel.exporting.processor import Exporting
-        from wavetrail.otel.sampling import RecordInsideSteps
+        from wavetrail.otel.exporter.processor import ExportProcessor
+        from wavetrail.otel.sampler import RecordInsideSteps
 
         provider = TracerProvider(resource=resource(service), id_generator=cast("Any", Ids()))
         provider.sampler = RecordInsideSteps(provider.sampler)
-        provider.add_span_processor(exporting := Exporting())
-        self.provider, self.exporting, self._service = provider, exporting, service
+        provider.add_span_processor(processor := ExportProcessor())
+        self.provider, self.processor, self._service = provider, processor, service
 
 
 _own = _Own()

@@ -19,7 +19,7 @@ from wavetrail.otel.attributes import SpanWriter
 from wavetrail.otel.ids import Ids, new_span_id
 from wavetrail.otel.provider import run_ended, tracer_provider
 from wavetrail.otel.scope import SCOPE
-from wavetrail.otel.traces import secrets_of
+from wavetrail.otel.trace_secrets import secrets_of
 from wavetrail.record.events import EarlierRecord, Json, StepStarted
 from wavetrail.record.masking import Masker
 from wavetrail.record.sinks import RecordedStep, Sink

@@ -20,7 +20,7 @@ from wavetrail.engine.subgraphs import run_subgraph
 from wavetrail.engine.tasks import Task
 from wavetrail.graph.policies import Slots
 from wavetrail.otel.spans import collect_inner_spans
-from wavetrail.otel.traces import secrets_of
+from wavetrail.otel.trace_secrets import secrets_of
 from wavetrail.record.events import StepStarted
 from wavetrail.record.masking import Masker
 from wavetrail.state.state import State

@@ -16,7 +16,7 @@ from wavetrail.cli.checks import Check, Section
 from wavetrail.cli.checks.diagnosis import diagnose, port_mistake
 from wavetrail.cli.checks.variables import otlp_variable
 from wavetrail.errors import WavetrailError
-from wavetrail.otel.exporting.sending import Sender
+from wavetrail.otel.exporter.sender import Sender
 from wavetrail.otel.ids import Ids
 from wavetrail.otel.provider import Destination, destination, resource
 from wavetrail.otel.scope import SCOPE

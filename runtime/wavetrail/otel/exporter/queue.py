@@ -16,8 +16,8 @@ from itertools import chain
 from time import monotonic, thread_time
 from typing import Final
 
-from wavetrail.otel.exporting.fitting import Fitted
-from wavetrail.otel.exporting.sending import Sender
+from wavetrail.otel.exporter.sender import Sender
+from wavetrail.otel.exporter.truncation import Fitted
 
 EXIT_SECONDS: Final = 2.3  # Leaves room for the interpreter's own exit within three seconds.
 
@@ -64,7 +64,7 @@ class Unsent:
         _log.warning("%s not sent: %s. `wavetrail doctor` checks the endpoint.%s", spans, cause, fix)
 
 
-class Backlog:
+class SpanQueue:
     def __init__(self, sender: Sender) -> None:
         self._sender = sender
         self._changed = threading.Condition()

@@ -9,11 +9,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from wavetrail.errors import RecordError
-from wavetrail.otel.importing import formats
-from wavetrail.otel.importing.formats import is_trace
-from wavetrail.otel.importing.parts import Damaged
-from wavetrail.otel.importing.runs import rebuild
-from wavetrail.otel.importing.sittings import traced_runs
+from wavetrail.otel.importer import formats
+from wavetrail.otel.importer.attempts import traced_runs
+from wavetrail.otel.importer.formats import is_trace
+from wavetrail.otel.importer.parts import Damaged
+from wavetrail.otel.importer.runs import rebuild
 from wavetrail.record import reader
 from wavetrail.record.models import Snapshot
 from wavetrail.record.sizes import check_size, memory_named

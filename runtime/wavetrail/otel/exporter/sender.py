@@ -20,7 +20,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExportResult
 
 from wavetrail.errors import WavetrailError
-from wavetrail.otel.exporting.fitting import Fitted, fit
+from wavetrail.otel.exporter.truncation import Fitted, fit
 
 if TYPE_CHECKING:
     from wavetrail.otel.provider import Destination

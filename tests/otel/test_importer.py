@@ -21,8 +21,8 @@ from wavetrail import GraphError, RunFailed, WavetrailError, ask, configure, loa
 from wavetrail import workflow as watched
 from wavetrail.cli import main
 from wavetrail.insight.replay import replay
-from wavetrail.otel.exporting.retracing import spans_of
-from wavetrail.otel.importing import runs_in
+from wavetrail.otel.importer import runs_in
+from wavetrail.otel.stored_spans import spans_of
 from wavetrail.run import from_json
 
 

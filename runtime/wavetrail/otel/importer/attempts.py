@@ -10,8 +10,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from wavetrail.otel.importing.formats import Span
-from wavetrail.otel.importing.parts import Damaged, RestOfStep, RunParts, StepParts, read
+from wavetrail.otel.importer.formats import Span
+from wavetrail.otel.importer.parts import Damaged, RestOfStep, RunParts, StepParts, read
 from wavetrail.stores.base import is_run_id
 
 
@@ -22,7 +22,7 @@ class TracedStep(NamedTuple):
 
 
 @dataclass(slots=True)
-class Sitting:
+class Attempt:
     span: Span | None = None
     parts: RunParts | None = None
     steps: dict[int, TracedStep] = field(default_factory=dict)
@@ -42,14 +42,14 @@ class TracedRun:
     id: str
     children: dict[str | None, list[Span]]
     """The trace's spans that are neither runs nor steps, by their parent's id."""
-    sittings: dict[str | None, Sitting] = field(default_factory=lambda: defaultdict(Sitting))
+    attempts: dict[str | None, Attempt] = field(default_factory=lambda: defaultdict(Attempt))
     subgraphs: dict[str, dict[int, TracedStep]] = field(default_factory=lambda: defaultdict(dict))
     unplaced: int = 0
     """How many steps' spans do not say where they stand."""
 
-    def add_sitting(self, span: Span) -> None:
-        sitting, parts = self.sittings[span.id], read(RunParts, span)
-        sitting.span, sitting.parts = span, parts
+    def add_attempt(self, span: Span) -> None:
+        attempt, parts = self.attempts[span.id], read(RunParts, span)
+        attempt.span, attempt.parts = span, parts
         for span_id, start_ns, end_ns, attributes in parts.rest.carried if parts.rest else ():
             self.add_step(Span(span.trace_id, span_id, span.id, "", start_ns, end_ns, attributes, []))
 
@@ -58,19 +58,19 @@ class TracedRun:
         if (rest := parts.rest) is None:
             self.unplaced += 1
         else:
-            level = self.subgraphs[rest.within] if rest.within else self.sittings[span.parent].steps
+            level = self.subgraphs[rest.within] if rest.within else self.attempts[span.parent].steps
             level[rest.at] = TracedStep(span, parts, rest)
 
-    def in_order(self) -> list[Sitting]:
-        return sorted(self.sittings.values(), key=lambda sitting: (sitting.end_ns, sitting.kept))
+    def in_order(self) -> list[Attempt]:
+        return sorted(self.attempts.values(), key=lambda attempt: (attempt.end_ns, attempt.kept))
 
     def steps(self) -> dict[int, TracedStep]:
         """The run's own, by position."""
         found: dict[int, TracedStep] = {}
-        for sitting in self.in_order():
+        for attempt in self.in_order():
             unsettled = (at for at, step in found.items() if step.parts.status != "ok" or step.parts.ahead)
-            kept = min([sitting.kept, *unsettled])
-            found = {at: step for at, step in found.items() if at < kept} | sitting.steps
+            kept = min([attempt.kept, *unsettled])
+            found = {at: step for at, step in found.items() if at < kept} | attempt.steps
         return found
 
     def calls_in(self, span_id: str) -> list[Span]:
@@ -99,5 +99,5 @@ def traced_runs(spans: list[Span]) -> list[TracedRun]:
             raise Damaged(f"in span {span.id}, wavetrail.run.id is {str(run_id)[:60]!r}, which cannot name a run")
         if (run := runs.get((trace_id, run_id))) is None:
             run = runs[trace_id, run_id] = TracedRun(trace_id, run_id, children[trace_id])
-        run.add_step(span) if is_step else run.add_sitting(span)
+        run.add_step(span) if is_step else run.add_attempt(span)
     return [*runs.values()]

@@ -11,8 +11,8 @@ from contextlib import suppress
 from itertools import count
 from typing import Any, TypeAlias
 
-from wavetrail.otel.importing.gaps import Gaps
-from wavetrail.otel.importing.parts import Patch, SentOp
+from wavetrail.otel.importer.gaps import Gaps
+from wavetrail.otel.importer.parts import Patch, SentOp
 from wavetrail.record import patches
 from wavetrail.record.models import Op
 

@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace import Event, ReadableSpan, Span
 from opentelemetry.trace import Link, Status
 
 from wavetrail import settings
-from wavetrail.otel.traces import TraceSecrets, secrets_of
+from wavetrail.otel.trace_secrets import TraceSecrets, secrets_of
 from wavetrail.record.masking import Masker, Secrecy, Unnumbered
 
 # All that `capture="keys"` lets out: what was called, how that went, and what it cost.

@@ -7,11 +7,11 @@ from typing import Any
 import orjson
 
 from wavetrail.otel.attributes import checksum
-from wavetrail.otel.importing.gaps import Gaps
-from wavetrail.otel.importing.parts import Damaged, RestOfRun, errors_in
-from wavetrail.otel.importing.sittings import TracedRun
-from wavetrail.otel.importing.steps import Json, Steps, shape_of
-from wavetrail.otel.importing.values import State, Values
+from wavetrail.otel.importer.attempts import TracedRun
+from wavetrail.otel.importer.gaps import Gaps
+from wavetrail.otel.importer.parts import Damaged, RestOfRun, errors_in
+from wavetrail.otel.importer.steps import Json, Steps, shape_of
+from wavetrail.otel.importer.values import State, Values
 from wavetrail.record import journal, patches
 from wavetrail.record.encoder import Encoder
 from wavetrail.record.masking import Masker, mask_numbers
@@ -25,15 +25,15 @@ def rebuild(run: TracedRun) -> bytes:
 
 
 def _rebuild(run: TracedRun) -> bytes:
-    sittings, traced = run.in_order(), run.steps()
-    if not sittings:
+    attempts, traced = run.in_order(), run.steps()
+    if not attempts:
         raise Damaged(
             f"run {run.id} has neither its own span, nor a step's with a whole `wavetrail.step`. "
             "A limit on attributes may have cut or dropped them"
         )
     # What a run began with is on each sitting's span. How it ended is only on the last.
-    last = sittings[-1]
-    told = next((sitting for sitting in reversed(sittings) if sitting.parts), last)
+    last = attempts[-1]
+    told = next((attempt for attempt in reversed(attempts) if attempt.parts), last)
     span, parts = told.span, told.parts
     began, ended = parts.rest if parts else None, last.parts.rest if last.parts else None
     gaps = Gaps(no_run_span=last.parts is None)
@@ -113,9 +113,9 @@ _MARKER = b'{"$type":"unknown"'
 
 def _encoder(run: TracedRun) -> Encoder:
     """One whose masks are numbered after the run's own, so that no two secrets look like one."""
-    sittings = run.sittings.values()
-    levels = [*(sitting.steps for sitting in sittings), *run.subgraphs.values()]
-    spans = [*(one.span for one in sittings if one.span), *(step.span for level in levels for step in level.values())]
+    attempts = run.attempts.values()
+    levels = [*(attempt.steps for attempt in attempts), *run.subgraphs.values()]
+    spans = [*(one.span for one in attempts if one.span), *(step.span for level in levels for step in level.values())]
     numbers = mask_numbers(orjson.dumps([[span.attributes, span.events] for span in spans]))
     masker = Masker()
     masker.recall({}, max(numbers, default=0))

@@ -6,11 +6,11 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from wavetrail.otel.importing.formats import Span
-from wavetrail.otel.importing.gaps import Gaps
-from wavetrail.otel.importing.parts import Damaged, Inside, RestOfRun, errors_in
-from wavetrail.otel.importing.sittings import TracedRun, TracedStep
-from wavetrail.otel.importing.values import State, Values
+from wavetrail.otel.importer.attempts import TracedRun, TracedStep
+from wavetrail.otel.importer.formats import Span
+from wavetrail.otel.importer.gaps import Gaps
+from wavetrail.otel.importer.parts import Damaged, Inside, RestOfRun, errors_in
+from wavetrail.otel.importer.values import State, Values
 from wavetrail.otel.inner import usage
 from wavetrail.record import patches
 from wavetrail.record.calls import shortened

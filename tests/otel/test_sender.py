@@ -12,8 +12,8 @@ from opentelemetry.trace import SpanContext, Status, StatusCode
 
 from tests.support.backends import backend
 from tests.support.servers import free_ports
-from wavetrail.otel.exporting.fitting import MAX_SPAN_BYTES, fit
-from wavetrail.otel.exporting.sending import send
+from wavetrail.otel.exporter.sender import send
+from wavetrail.otel.exporter.truncation import MAX_SPAN_BYTES, fit
 from wavetrail.otel.provider import Destination
 
 over_both_protocols = pytest.mark.parametrize("grpc", [True, False], ids=["grpc", "http"])

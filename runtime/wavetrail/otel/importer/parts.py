@@ -13,7 +13,7 @@ import orjson
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from typing_extensions import TypedDict
 
-from wavetrail.otel.importing.formats import Span, fault
+from wavetrail.otel.importer.formats import Span, fault
 from wavetrail.record import models
 from wavetrail.record.models import Loop, RunStatus, Shape, StepStatus, Time
 
