@@ -14,7 +14,7 @@ from tests.support.autogen_flows import Says, diamond, flow, review, searcher, s
 from wavetrail import Unchanged, instrument, load, runs
 from wavetrail.adapters.autogen import hooks, instrument_all
 from wavetrail.adapters.autogen.conversation import Conversation
-from wavetrail.adapters.autogen.turns import Turn
+from wavetrail.adapters.autogen.turns import AgentTurn
 from wavetrail.adapters.guard import Guard
 
 ROOT = Path(__file__).parents[2]
@@ -109,7 +109,10 @@ def test_a_store_that_cannot_be_written_is_logged_once(monkeypatch, caplog):
 
 @pytest.mark.parametrize(
     ("cls", "method"),
-    [*((Conversation, name) for name in ("__init__", "select", "ask", "append", "stall", "finish")), (Turn, "hear")],
+    [
+        *((Conversation, name) for name in ("__init__", "select", "ask", "append", "stall", "finish")),
+        (AgentTurn, "hear"),
+    ],
 )
 def test_a_fault_in_the_adapter_is_logged_once(cls, method, monkeypatch, caplog):
     monkeypatch.setattr(hooks, "guard", Guard("AutoGen"))

@@ -16,8 +16,8 @@ from tests.support import spans
 from tests.support.llamaindex_flows import Draft, drive
 from wavetrail import instrument, load, runs
 from wavetrail.adapters import llamaindex
-from wavetrail.adapters.llamaindex.runs import WatchedRun
-from wavetrail.adapters.llamaindex.work import Work
+from wavetrail.adapters.llamaindex.runs import WorkflowRun
+from wavetrail.adapters.llamaindex.work import WorkItem
 
 CASES = {
     "loop": (lambda: flows.Article(["a", "b", "good"]), flows.answer),
@@ -58,7 +58,11 @@ def test_a_store_that_cannot_be_written_does_not_break_the_run(monkeypatch):
 
 @pytest.mark.parametrize(
     ("cls", "method"),
-    [*((WatchedRun, name) for name in ("__init__", "call", "returned", "_end")), (Work, "emit"), (Work, "stream")],
+    [
+        *((WorkflowRun, name) for name in ("__init__", "call", "returned", "_end")),
+        (WorkItem, "emit"),
+        (WorkItem, "stream"),
+    ],
 )
 def test_a_fault_in_the_adapter_is_logged_once_and_breaks_nothing(cls, method, monkeypatch, capsys, caplog):
     monkeypatch.setattr(llamaindex._guard, "_logged", False)

@@ -10,7 +10,7 @@ from wavetrail.convergence import Detector
 
 
 @dataclass(frozen=True)
-class Options:
+class WatchOptions:
     name: str | None = None
     tags: Mapping[str, Any] | None = None
     detectors: tuple[Detector, ...] = ()

@@ -11,8 +11,8 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
-from wavetrail.adapters.tracking import Tracker
-from wavetrail.adapters.trail import Stay, Trail
+from wavetrail.adapters.change_tracker import ChangeTracker
+from wavetrail.adapters.inferred_graph import InferredGraph, InferredLoopRun
 from wavetrail.convergence import Detector, first_reason, widest_window
 from wavetrail.record import events
 from wavetrail.record.active import ActiveStep
@@ -40,9 +40,9 @@ class Watch:
         context: Any = None,
     ) -> None:
         """`context` is what the workflow has besides its state. Only its secrets are noted."""
-        trail = Trail(shape or {})
-        self.recorder = start_recording(RunStarted(name, trail.shape, state, source, tags=tags, context=context))
-        self.top = WatchedGraph(self.recorder, TOP, trail, state)
+        inferred = InferredGraph(shape or {})
+        self.recorder = start_recording(RunStarted(name, inferred.shape, state, source, tags=tags, context=context))
+        self.top = WatchedGraph(self.recorder, TOP, inferred, state)
         self.recorder.flush()
 
     def finish(
@@ -76,16 +76,16 @@ class Watch:
 class WatchedGraph:
     """The run's own graph, or a subgraph that one of its steps runs."""
 
-    def __init__(self, recorder: Recorder, scope: str, trail: Trail, state: Mapping[str, Any]) -> None:
+    def __init__(self, recorder: Recorder, scope: str, inferred: InferredGraph, state: Mapping[str, Any]) -> None:
         self.recorder, self.lock, self._scope = recorder, recorder.lock, scope
         self._ended = 0
-        self.tracker = Tracker(state)
+        self.tracker = ChangeTracker(state)
         self.stopped = self.closed = False
         self.failed: str | None = None
         """The node of the last step that failed."""
-        self._trail = trail
+        self._inferred = inferred
         self._unsettled: dict[WatchedStep, None] = {}
-        self._histories: dict[Stay | str, deque[Mapping[str, Any]]] = {}
+        self._histories: dict[InferredLoopRun | str, deque[Mapping[str, Any]]] = {}
 
     def begin(
         self,
@@ -99,11 +99,11 @@ class WatchedGraph:
         """With no `wave`, it is one past the latest of `after`. `facts` are `StepFacts`."""
         with self.lock:
             wave, causes = self._connect(node, after, wave)
-            counted, began = self._trail.add(node, wave, causes)
+            counted, began = self._inferred.add(node, wave, causes)
             if began:
                 self.recorder.record(events.LapStarted(self._scope, began.index, node, wave))
             for cause in after:
-                cause.take(self._trail.edge(cause.node, node))
+                cause.take(self._inferred.edge(cause.node, node))
             known = [cause.position for cause in after if cause.position is not None]
             started = events.StepStarted(self._scope, node, wave, lap or counted, known, cast(StepFacts, facts))
             step = WatchedStep(self, self.recorder.start_step(started), node, wave, after)
@@ -111,20 +111,22 @@ class WatchedGraph:
         return step
 
     def _connect(self, node: str, after: Sequence[WatchedStep], wave: int | None) -> tuple[int, list[str]]:
-        trail, causes = self._trail, list(dict.fromkeys(cause.node for cause in after))
-        trail.connect(node, causes)
-        if trail.grown:
+        inferred, causes = self._inferred, list(dict.fromkeys(cause.node for cause in after))
+        inferred.connect(node, causes)
+        if inferred.grown:
             self._record_shape()
-        if trail.recounted:
-            self.recorder.record(events.LoopsRecounted(self._scope, [stay.as_json() for stay in trail.stays]))
-        trail.grown = trail.recounted = False
+        if inferred.recounted:
+            self.recorder.record(
+                events.LoopsRecounted(self._scope, [loop_run.as_json() for loop_run in inferred.loop_runs])
+            )
+        inferred.grown = inferred.recounted = False
         return wave or max((cause.wave for cause in after), default=0) + 1, causes
 
     def _record_shape(self) -> None:
-        self.recorder.record(events.GraphGrew(self._scope, self._trail.shape))
+        self.recorder.record(events.GraphGrew(self._scope, self._inferred.shape))
 
-    def _end_loop(self, stay: Stay, reason: str, exit_to: str | None = None) -> None:
-        self.recorder.record(events.LoopEnded(self._scope, stay.index, reason, stay.last_wave, exit_to))
+    def _end_loop(self, loop_run: InferredLoopRun, reason: str, exit_to: str | None = None) -> None:
+        self.recorder.record(events.LoopEnded(self._scope, loop_run.index, reason, loop_run.last_wave, exit_to))
 
     def verdict(
         self,
@@ -138,8 +140,8 @@ class WatchedGraph:
         """Ask before each `begin`, if the user wants loops stopped. Given a reason, the adapter must stop the run."""
         with self.lock:
             wave, causes = self._connect(node, after, wave)
-            stay = self._trail.lap_due(node, wave, causes)
-            if stay is None:  # It may yet prove to be a loop's head.
+            loop_run = self._inferred.lap_due(node, wave, causes)
+            if loop_run is None:  # It may yet prove to be a loop's head.
                 self._histories[node] = deque([copy(dict(state))], widest_window(detectors))
                 return None
             history = self._histories[node]
@@ -147,54 +149,54 @@ class WatchedGraph:
             reason = first_reason(detectors, [*history], state.keys())
             if reason:
                 for cause in after:  # As in the engine, the edge has fired, and it is the lap that is refused.
-                    cause.take(self._trail.edge(cause.node, node))
-                self.stop(stay, reason)
+                    cause.take(self._inferred.edge(cause.node, node))
+                self.stop(loop_run, reason)
             return reason
 
     def edge(self, source: str, target: str | None) -> int | None:
-        return self._trail.edge(source, target)
+        return self._inferred.edge(source, target)
 
     def merges(self, fields: Iterable[str]) -> None:
         """These fields have turned out to lose no parallel write, as if they had a reducer."""
         with self.lock:
-            shape = self._trail.shape
+            shape = self._inferred.shape
             if new := {*map(clean, fields)}.difference(shape["reducers"]):
                 shape["reducers"] += sorted(new)
                 self._record_shape()
 
     @property
-    def trail(self) -> Trail:
-        return self._trail
+    def inferred(self) -> InferredGraph:
+        return self._inferred
 
     def would_change(self, changes: Sequence[Change]) -> bool:
         return self.recorder.would_change(self._scope, changes)
 
-    def begin_lap(self, stay: Stay, wave: int) -> None:
+    def begin_lap(self, loop_run: InferredLoopRun, wave: int) -> None:
         """For a stay that was claimed from the trail."""
-        stay.waves.append(wave)
-        self.recorder.record(events.LapStarted(self._scope, stay.index, stay.head, wave))
+        loop_run.waves.append(wave)
+        self.recorder.record(events.LapStarted(self._scope, loop_run.index, loop_run.head, wave))
 
-    def leave(self, stay: Stay, node: str) -> None:
+    def leave(self, loop_run: InferredLoopRun, node: str) -> None:
         """The run goes on with `node` after a claimed stay, so it is not stopped even if the stay was."""
-        stay.left = True
-        if stay.reason:
-            stay.exit_to, self.stopped = node, False
-            self._end_loop(stay, stay.reason, node)
+        loop_run.left = True
+        if loop_run.reason:
+            loop_run.exit_to, self.stopped = node, False
+            self._end_loop(loop_run, loop_run.reason, node)
 
-    def stop(self, stay: Stay, reason: str) -> None:
-        stay.reason, self.stopped = reason, True
-        self._end_loop(stay, reason)
+    def stop(self, loop_run: InferredLoopRun, reason: str) -> None:
+        loop_run.reason, self.stopped = reason, True
+        self._end_loop(loop_run, reason)
 
     def close(self, reason: str | None) -> None:
         """`reason` is for the loops that were still going: `exited` if the graph came to its end."""
         self.closed = True
         for step in list(self._unsettled):
             if reason == "exited" and not step.edges and not step.tells_route:
-                step.take(self._trail.edge(step.node, None))
+                step.take(self._inferred.edge(step.node, None))
             step.settle()
-        for stay in self._trail.stays:
-            if stay.reason is None and (why := "exited" if stay.left else reason):
-                self._end_loop(stay, why)
+        for loop_run in self._inferred.loop_runs:
+            if loop_run.reason is None and (why := "exited" if loop_run.left else reason):
+                self._end_loop(loop_run, why)
 
 
 class WatchedStep:
@@ -215,12 +217,12 @@ class WatchedStep:
 
     def open(self, state: Mapping[str, Any], shape: Mapping[str, Any] | None = None) -> WatchedGraph:
         """The step runs a graph of its own, which begins with `state`."""
-        graph, trail = self.graph, Trail(shape or {})
+        graph, inferred = self.graph, InferredGraph(shape or {})
         with graph.lock:
             self._subgraphs += 1
             scope = f"{self.record.id}.{self._subgraphs}"
-            graph.recorder.record(events.SubgraphStarted(self.record.id, scope, trail.shape, state))
-            self.inside = WatchedGraph(graph.recorder, scope, trail, state)
+            graph.recorder.record(events.SubgraphStarted(self.record.id, scope, inferred.shape, state))
+            self.inside = WatchedGraph(graph.recorder, scope, inferred, state)
         return self.inside
 
     def attempt_failed(self, error: BaseException) -> None:
@@ -290,12 +292,12 @@ class WatchedStep:
 
     def route(self, target: str | None, label: str) -> None:
         """It is a router that chose `label`. Report that once the step of `target` has begun, or None for the end."""
-        graph, trail = self.graph, self.graph._trail
+        graph, inferred = self.graph, self.graph._inferred
         with graph.lock:
-            self.take(trail.route(self.node, target, label))
-            if trail.grown:
+            self.take(inferred.route(self.node, target, label))
+            if inferred.grown:
                 graph._record_shape()
-                trail.grown = False
+                inferred.grown = False
 
     def follow(self, causes: Sequence[WatchedStep]) -> None:
         """More steps have turned out to lead to this one, which is still running."""

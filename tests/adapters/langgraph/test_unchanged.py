@@ -141,16 +141,16 @@ def test_a_store_that_cannot_be_written_costs_one_warning(tmp_path, monkeypatch,
 @pytest.mark.parametrize(
     ("owner", "name"),
     [
-        (shape.Layout, "__init__"),
-        (shape.Layout, "state"),
+        (shape.GraphLayout, "__init__"),
+        (shape.GraphLayout, "state"),
         (watch.Watch, "__init__"),
         (watch.Watch, "finish"),
         (watch.WatchedGraph, "begin"),
         (watch.WatchedStep, "end"),
         (runs.GraphRun, "finished"),
-        (writes.Shares, "release"),
-        (calls.Call, "__init__"),
-        (calls.Call, "end"),
+        (writes.ParallelWrites, "release"),
+        (calls.CallSpan, "__init__"),
+        (calls.CallSpan, "end"),
     ],
 )
 def test_a_fault_in_the_adapter_is_logged_once(owner, name, expects_fault, monkeypatch, caplog):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from wavetrail.adapters.autogen import hooks
-from wavetrail.adapters.options import Options
+from wavetrail.adapters.options import WatchOptions
 from wavetrail.convergence import Detector
 
 Flow = TypeVar("Flow")
@@ -16,7 +16,7 @@ def instrument(
     flow: Flow, *, name: str | None, tags: Mapping[str, Any] | None, detectors: tuple[Detector, ...]
 ) -> Flow:
     """Watch `flow` itself from its next run on. A second call replaces the options of the first."""
-    hooks.watch(flow, Options(name, tags, detectors))
+    hooks.watch(flow, WatchOptions(name, tags, detectors))
     return flow
 
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from wavetrail.adapters.autogen.messages import THREAD, entry, transcript
 from wavetrail.adapters.autogen.shape import shape_of
-from wavetrail.adapters.autogen.turns import Turn
-from wavetrail.adapters.options import Options
+from wavetrail.adapters.autogen.turns import AgentTurn
+from wavetrail.adapters.options import WatchOptions
 from wavetrail.adapters.watch import Watch, WatchedStep
 from wavetrail.convergence import Detector, State, first_reason, widest_window
 
@@ -22,14 +22,14 @@ _LIMITS = ("Maximum number of turns", "Maximum number of messages")
 
 
 class Conversation:
-    def __init__(self, flow: Any, options: Options, thread: Iterable[Any]) -> None:
+    def __init__(self, flow: Any, options: WatchOptions, thread: Iterable[Any]) -> None:
         shape = shape_of(flow._graph)
         self.stop_reason: str | None = None
         self.judge = _Judge(options.detectors, flow._graph.nodes) if options.detectors else None
         self._edges = {(edge["source"], edge["target"]): at for at, edge in enumerate(shape["edges"])}
         self._state = {THREAD: [entry(message) for message in thread]}
         self._said: dict[str, str] = {}
-        self._turns: list[Turn] = []
+        self._turns: list[AgentTurn] = []
         self._arrived: dict[tuple[str, str], list[WatchedStep]] = defaultdict(list)
         """The steps whose edges have fired, by the agent and the activation group that they wait at."""
         self._wave = 0
@@ -42,12 +42,12 @@ class Conversation:
         self._wave += 1
         for speaker in speakers:
             step = self.watch.top.begin(speaker, self._causes(speaker, groups), wave=self._wave)
-            self._turns.append(Turn(step))
+            self._turns.append(AgentTurn(step))
         for speaker in speakers:
             for group in groups.get(speaker, ()):
                 self._arrived.pop((speaker, group), None)
 
-    def ask(self, container: Any) -> Turn | None:
+    def ask(self, container: Any) -> AgentTurn | None:
         """The turn that an agent is about to take."""
         for turn in self._turns:
             if turn.speaker is None and turn.step.node == container._agent.name:
@@ -70,7 +70,7 @@ class Conversation:
             self._said[step.node] = transcript(messages)
         self.end(turn, error, self._state)
 
-    def end(self, turn: Turn, error: BaseException | None, state: dict[str, Any] | None = None) -> None:
+    def end(self, turn: AgentTurn, error: BaseException | None, state: dict[str, Any] | None = None) -> None:
         if isinstance(error, Exception):
             self._failure = self._failure or (turn.step.node, error)
         turn.end(state, error)

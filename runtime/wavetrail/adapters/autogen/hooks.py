@@ -29,21 +29,21 @@ from opentelemetry import context as otel_context
 
 from wavetrail.adapters.autogen.conversation import Conversation
 from wavetrail.adapters.autogen.messages import task_messages
-from wavetrail.adapters.autogen.turns import Turn
+from wavetrail.adapters.autogen.turns import AgentTurn
 from wavetrail.adapters.guard import Guard
-from wavetrail.adapters.options import Options
+from wavetrail.adapters.options import WatchOptions
 from wavetrail.record.active import STEP_KEY
 
 guard = Guard("AutoGen")
 
-_watched: WeakKeyDictionary[Any, Options] = WeakKeyDictionary()
-_for_all: Options | None = None
+_watched: WeakKeyDictionary[Any, WatchOptions] = WeakKeyDictionary()
+_for_all: WatchOptions | None = None
 _running: dict[str, Conversation] = {}
-_turn: ContextVar[Turn | None] = ContextVar("wavetrail_autogen_turn", default=None)
+_turn: ContextVar[AgentTurn | None] = ContextVar("wavetrail_autogen_turn", default=None)
 _fired: ContextVar[list[Any] | None] = ContextVar("wavetrail_autogen_edges", default=None)
 
 
-def watch(flow: Any, options: Options) -> None:
+def watch(flow: Any, options: WatchOptions) -> None:
     _install()
     _watched[flow] = options
 
@@ -51,7 +51,7 @@ def watch(flow: Any, options: Options) -> None:
 def watch_all() -> None:
     global _for_all
     _install()
-    _for_all = Options()
+    _for_all = WatchOptions()
 
 
 @cache
@@ -82,7 +82,7 @@ def _run_stream(original: Any, flow: Any, /, *args: Any, **kwargs: Any) -> Any:
     return stream if options is None else _watch_stream(stream, flow, options, kwargs.get("task"))
 
 
-async def _watch_stream(stream: Any, flow: Any, options: Options, task: Any) -> AsyncGenerator[Any, None]:
+async def _watch_stream(stream: Any, flow: Any, options: WatchOptions, task: Any) -> AsyncGenerator[Any, None]:
     conversation = None
     with guard:
         if not flow._is_running:  # Otherwise AutoGen is about to refuse the call, and the run under way goes on.

@@ -14,7 +14,7 @@ from autogen_agentchat.messages import ModelClientStreamingChunkEvent, ThoughtEv
 from wavetrail.adapters.watch import WatchedStep
 
 
-class Turn:
+class AgentTurn:
     def __init__(self, step: WatchedStep) -> None:
         self.step = step
         self.speaker: Any = None

@@ -16,26 +16,26 @@ from crewai.flow.runtime import Flow
 
 from wavetrail.adapters.crewai.runs import FlowRun
 from wavetrail.adapters.guard import Guard
-from wavetrail.adapters.options import Options
+from wavetrail.adapters.options import WatchOptions
 from wavetrail.convergence import Detector
 from wavetrail.errors import WavetrailError
 
 _OPTIONS: Final = "_wavetrail"
 _guard = Guard("CrewAI")
 _current: ContextVar[FlowRun | None] = ContextVar("wavetrail_crewai_run", default=None)
-_for_all: Options | None = None
+_for_all: WatchOptions | None = None
 
 
 def instrument(flow: Any, *, name: str | None, tags: Mapping[str, Any] | None, detectors: tuple[Detector, ...]) -> Any:
     _wrap_flow_class()
-    vars(flow)[_OPTIONS] = Options(name, tags and dict(tags), detectors)
+    vars(flow)[_OPTIONS] = WatchOptions(name, tags and dict(tags), detectors)
     return flow
 
 
 def instrument_all() -> None:
     global _for_all
     _wrap_flow_class()
-    _for_all = Options()
+    _for_all = WatchOptions()
 
 
 @cache

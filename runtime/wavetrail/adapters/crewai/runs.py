@@ -10,15 +10,15 @@ from typing import Any
 
 from crewai.flow.async_feedback.types import HumanFeedbackPending
 
+from wavetrail.adapters.change_tracker import fields_of
 from wavetrail.adapters.crewai.shape import events_of, satisfying, shape_of
-from wavetrail.adapters.options import Options
-from wavetrail.adapters.tracking import fields_of
+from wavetrail.adapters.options import WatchOptions
 from wavetrail.adapters.watch import Watch, WatchedStep
 from wavetrail.state.values import copy
 
 
 class FlowRun:
-    def __init__(self, flow: Any, options: Options) -> None:
+    def __init__(self, flow: Any, options: WatchOptions) -> None:
         self.flow, self.over = flow, False
         self._options = options
         self._senders: dict[str, WatchedStep] = {}

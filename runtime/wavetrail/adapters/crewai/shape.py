@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from wavetrail.adapters.trail import BETWEEN_LABELS
+from wavetrail.adapters.inferred_graph import BETWEEN_LABELS
 
 
 def shape_of(methods: Mapping[str, Any]) -> dict[str, Any]:

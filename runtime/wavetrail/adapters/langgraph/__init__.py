@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from wavetrail.adapters.langgraph import hooks
-from wavetrail.adapters.options import Options
+from wavetrail.adapters.options import WatchOptions
 from wavetrail.convergence import Detector
 
 T = TypeVar("T")
@@ -20,10 +20,10 @@ T = TypeVar("T")
 def instrument(obj: T, *, name: str | None, tags: Mapping[str, Any] | None, detectors: tuple[Detector, ...]) -> T:
     """A watched copy of a compiled graph. If it was watched already, options that are not given again are kept."""
     hooks.install()
-    before = hooks.options_of(obj) or Options()
+    before = hooks.options_of(obj) or WatchOptions()
     watched = copy.copy(obj)
     tags = {**(before.tags or {}), **(tags or {})}
-    hooks.mark(watched, Options(name or before.name, tags, detectors or before.detectors))
+    hooks.mark(watched, WatchOptions(name or before.name, tags, detectors or before.detectors))
     return watched
 
 

@@ -28,7 +28,7 @@ from wavetrail.record.sinks import Tracing
 
 if TYPE_CHECKING:
     from wavetrail.adapters.langgraph.runs import GraphRun
-    from wavetrail.adapters.langgraph.tasks import Task
+    from wavetrail.adapters.langgraph.tasks import WatchedTask
 
 guard: Final = Guard("LangGraph")
 
@@ -38,7 +38,7 @@ NAMESPACE: Final = "langgraph_checkpoint_ns"
 _AROUND_MODEL: Final = otel_context.create_key("wavetrail-around-model")
 
 
-class Call:
+class CallSpan:
     """A span inside a step. It is current until it ends, so that the HTTP spans of a model or a tool are below it."""
 
     def __init__(self, tracing: Tracing, step: ActiveStep, kind: str, name: str, attributes: Mapping[str, Any]) -> None:
@@ -100,7 +100,7 @@ class Call:
         )
 
 
-class Calls(BaseCallbackHandler):
+class CallHandler(BaseCallbackHandler):
     """The handler of one graph's run. All that its nodes call inherits it, which is also how a subgraph is known."""
 
     run_inline = True
@@ -108,25 +108,25 @@ class Calls(BaseCallbackHandler):
 
     def __init__(self, run: GraphRun) -> None:
         self.run = run
-        self.tasks: dict[str, Task] = {}
+        self.tasks: dict[str, WatchedTask] = {}
         """Those of the current wave, by namespace."""
-        self._open: dict[UUID, Call] = {}
+        self._open: dict[UUID, CallSpan] = {}
 
     @staticmethod
-    def among(manager: Any) -> Calls | None:
+    def among(manager: Any) -> CallHandler | None:
         for handler in getattr(manager, "handlers", ()):
-            if type(handler) is Calls:
+            if type(handler) is CallHandler:
                 return handler
         return None
 
-    def task_of(self, metadata: Mapping[str, Any] | None) -> Task | None:
+    def task_of(self, metadata: Mapping[str, Any] | None) -> WatchedTask | None:
         """The task in which something with this metadata is running, if its wave has not ended."""
         namespace = (metadata or {}).get(NAMESPACE, "")
         while namespace and namespace not in self.tasks:  # A `@task` has a namespace inside its caller's.
             namespace = namespace.rpartition("|")[0]
         return self.tasks.get(namespace)
 
-    def begin_function(self, name: str, metadata: Mapping[str, Any]) -> Call | None:
+    def begin_function(self, name: str, metadata: Mapping[str, Any]) -> CallSpan | None:
         return self._call(metadata, "other", f"task {name}", {})
 
     def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: UUID, metadata: Any = None, **kwargs: Any) -> None:
@@ -202,11 +202,11 @@ class Calls(BaseCallbackHandler):
             if call := self._call(metadata, "model", f"{operation} {model}", attributes):
                 self._open[run_id] = call
 
-    def _call(self, metadata: Any, kind: str, name: str, attributes: Mapping[str, Any]) -> Call | None:
+    def _call(self, metadata: Any, kind: str, name: str, attributes: Mapping[str, Any]) -> CallSpan | None:
         task = self.task_of(metadata)
         if task is None or task.step is None:
             return None
-        return Call(task.step.graph.recorder.tracing, task.step.record, kind, name, attributes)
+        return CallSpan(task.step.graph.recorder.tracing, task.step.record, kind, name, attributes)
 
     def _end(self, run_id: UUID, error: BaseException | None = None) -> None:
         with guard:

@@ -15,10 +15,10 @@ from langgraph.errors import GraphInterrupt
 from langgraph.pregel import Pregel, _runner
 from langgraph.pregel._loop import PregelLoop
 
-from wavetrail.adapters.langgraph.calls import Calls, guard
+from wavetrail.adapters.langgraph.calls import CallHandler, guard
 from wavetrail.adapters.langgraph.runs import GraphRun
-from wavetrail.adapters.langgraph.tasks import Running
-from wavetrail.adapters.options import Options
+from wavetrail.adapters.langgraph.tasks import TaskContext
+from wavetrail.adapters.options import WatchOptions
 from wavetrail.errors import WavetrailError
 
 Wrapped = Callable[..., Any]
@@ -31,12 +31,12 @@ _installed = False
 _installing = threading.Lock()
 
 
-def options_of(graph: Any) -> Options | None:
-    options: Options | None = vars(graph).get(_OPTIONS)
+def options_of(graph: Any) -> WatchOptions | None:
+    options: WatchOptions | None = vars(graph).get(_OPTIONS)
     return options
 
 
-def mark(graph: Any, options: Options) -> None:
+def mark(graph: Any, options: WatchOptions) -> None:
     setattr(graph, _OPTIONS, options)
 
 
@@ -73,10 +73,10 @@ def _init(original: Wrapped) -> Wrapped:
         original(loop, *args, **kwargs)
         with guard:
             graph = loop._migrate_checkpoint.__self__  # The loop has no other reference to its graph.
-            options, outer = options_of(graph), Calls.among(loop.manager)
+            options, outer = options_of(graph), CallHandler.among(loop.manager)
             if options or outer or watch_all:
                 parent = outer.task_of(loop.config.get("metadata")) if outer else None
-                setattr(loop, _RUN, GraphRun(graph, loop, options or Options(), parent))
+                setattr(loop, _RUN, GraphRun(graph, loop, options or WatchOptions(), parent))
 
     return init
 
@@ -118,7 +118,7 @@ def _suppress_interrupt(original: Wrapped) -> Wrapped:
 
 def _run_task(original: Wrapped) -> Wrapped:
     def run_task(task: Any, retry_policy: Any, *args: Any, **kwargs: Any) -> Any:
-        with Running(task, retry_policy) as task:
+        with TaskContext(task, retry_policy) as task:
             return original(task, retry_policy, *args, **kwargs)
 
     return run_task
@@ -126,7 +126,7 @@ def _run_task(original: Wrapped) -> Wrapped:
 
 def _arun_task(original: Wrapped) -> Wrapped:
     async def arun_task(task: Any, retry_policy: Any, *args: Any, **kwargs: Any) -> Any:
-        with Running(task, retry_policy) as task:
+        with TaskContext(task, retry_policy) as task:
             return await original(task, retry_policy, *args, **kwargs)
 
     return arun_task

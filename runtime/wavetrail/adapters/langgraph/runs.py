@@ -18,17 +18,17 @@ from langgraph.constants import START
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.pregel._algo import task_path_str
 
-from wavetrail.adapters.langgraph.calls import NAMESPACE, Calls, guard
+from wavetrail.adapters.langgraph.calls import NAMESPACE, CallHandler, guard
 from wavetrail.adapters.langgraph.shape import layout_of
-from wavetrail.adapters.langgraph.tasks import Task, UserFrames
-from wavetrail.adapters.langgraph.writes import Shares
-from wavetrail.adapters.options import Options
+from wavetrail.adapters.langgraph.tasks import UserFrames, WatchedTask
+from wavetrail.adapters.langgraph.writes import ParallelWrites
+from wavetrail.adapters.options import WatchOptions
 from wavetrail.adapters.watch import Watch, WatchedGraph, WatchedStep
 from wavetrail.convergence import Detector
 
 
 class GraphRun:
-    def __init__(self, graph: Any, loop: Any, options: Options, parent: Task | None) -> None:
+    def __init__(self, graph: Any, loop: Any, options: WatchOptions, parent: WatchedTask | None) -> None:
         self.interrupted = False
         self.detectors: tuple[Detector, ...] = options.detectors or (parent.run.detectors if parent else ())
         self._loop = weakref.proxy(loop)  # The loop holds this run, and should be freed as its call returns.
@@ -39,19 +39,19 @@ class GraphRun:
         self._watch: Watch | None = None
         self._graph: WatchedGraph | None = None
         self._wave = 0
-        self._tasks: dict[str, Task] = {}
-        self._triggered: dict[str, list[Task]] = defaultdict(list)
+        self._tasks: dict[str, WatchedTask] = {}
+        self._triggered: dict[str, list[WatchedTask]] = defaultdict(list)
         """The tasks that have written to each channel that some node is still to be triggered by."""
-        self._senders: list[Task] = []
+        self._senders: list[WatchedTask] = []
         """The task behind each `Send` of the last wave."""
         self._questions: dict[str, Any] = {}
         self._blocked = False
 
         # These lists may be shared with the caller's, so they are replaced rather than added to.
-        manager, self._calls = loop.manager, Calls(self)
-        inherited = [handler for handler in manager.inheritable_handlers if type(handler) is not Calls]
+        manager, self._calls = loop.manager, CallHandler(self)
+        inherited = [handler for handler in manager.inheritable_handlers if type(handler) is not CallHandler]
         manager.inheritable_handlers = [*inherited, self._calls]
-        manager.handlers = [*manager.handlers, _Ending(self)]
+        manager.handlers = [*manager.handlers, _EndHandler(self)]
 
     def begin_wave(self) -> None:
         """LangGraph has worked out the next superstep's tasks. Those that a detector stops are taken from it."""
@@ -77,38 +77,38 @@ class GraphRun:
             if self.detectors and any(cause.blocks_successors for cause in causes):
                 del loop.tasks[task.id]
             else:
-                self._tasks[task.id] = Task(self, task, [cause.step for cause in causes if cause.step], item)
+                self._tasks[task.id] = WatchedTask(self, task, [cause.step for cause in causes if cause.step], item)
         for key in taken:
             del self._triggered[key]
         if self.detectors:
             self._stop_stalled_loops(graph)
 
-    def start(self, given: Any) -> Task | None:
+    def start(self, given: Any) -> WatchedTask | None:
         """LangGraph is about to run a task, on whichever thread. None if it is not a step."""
         if self._graph is None or self._graph.closed or given.name == START:
             return None
         task = self._tasks.get(given.id)
         if _is_handler(given):
             failed = [each.step for each in list(self._tasks.values()) if each.task.path[:3] == given.path[:-2]]
-            task = self._tasks[given.id] = Task(self, given, [step for step in failed if step])
+            task = self._tasks[given.id] = WatchedTask(self, given, [step for step in failed if step])
         if task is not None:
             task.begin(self._graph, self._wave)
             self._calls.tasks[given.config["metadata"][NAMESPACE]] = task
         return task
 
-    def finished(self, task: Task) -> None:
+    def finished(self, task: WatchedTask) -> None:
         """A step that must wait for its siblings is shown as finished meanwhile."""
         if len(self._tasks) > 1 and task.step and task.end_ns and task.error is None:
             task.step.finished(self._update_of(task), task.end_ns)
 
     def apply_wave(self, apply: Callable[..., Any], *args: Any) -> Any:
         """Call `apply`, LangGraph's function that applies the wave's writes, and end the wave's steps."""
-        tasks: list[Task] = []
-        shares, applied = None, False
+        tasks: list[WatchedTask] = []
+        parallel, applied = None, False
         with guard:
             tasks = self._take_tasks()
             if len(tasks) > 1:
-                shares = Shares(self._loop.channels, self._layout.fields, [task.task for task in tasks])
+                parallel = ParallelWrites(self._loop.channels, self._layout.fields, [task.task for task in tasks])
         try:
             result = apply(*args)
             applied = True
@@ -118,9 +118,9 @@ class GraphRun:
             raise
         finally:
             with guard:
-                if shares:
-                    shares.release()
-                self._end_steps(tasks, shares, applied=applied)
+                if parallel:
+                    parallel.release()
+                self._end_steps(tasks, parallel, applied=applied)
 
     def end(self, error: BaseException | None) -> None:
         graph = self._graph or self._begin()
@@ -179,11 +179,11 @@ class GraphRun:
                 for key in [key for key, task in self._tasks.items() if task.task.name == node]:
                     del self._tasks[key], self._loop.tasks[key]
 
-    def _take_tasks(self) -> list[Task]:
+    def _take_tasks(self) -> list[WatchedTask]:
         tasks, self._tasks = list(self._tasks.values()), {}
         return sorted(tasks, key=lambda task: task_path_str(task.task.path)) if len(tasks) > 1 else tasks
 
-    def _end_steps(self, tasks: list[Task], shares: Shares | None, *, applied: bool) -> None:
+    def _end_steps(self, tasks: list[WatchedTask], parallel: ParallelWrites | None, *, applied: bool) -> None:
         graph = self._graph
         if graph is None or not tasks:
             return
@@ -202,23 +202,25 @@ class GraphRun:
             self._blocked |= bool(step.inside and step.inside.stopped)
             if not applied:
                 task.end(step, None, targets, writes=update, unapplied=update if task.error is None else None)
-            elif step is last or shares is None:  # It also answers for what no write explains, such as edits in place.
+            elif (
+                step is last or parallel is None
+            ):  # It also answers for what no write explains, such as edits in place.
                 task.end(step, final, targets, writes=update)
             else:
-                task.end(step, shares.after(position, final), targets, writes=update, whole=False)
+                task.end(step, parallel.after(position, final), targets, writes=update, whole=False)
 
-    def _step_of(self, task: Task, graph: WatchedGraph) -> WatchedStep | None:
+    def _step_of(self, task: WatchedTask, graph: WatchedGraph) -> WatchedStep | None:
         """A task that has writes and did not run got them from the cache, or from before the thread was resumed."""
         writes = task.task.writes
         if task.step is None and writes and all(key != ERROR for key, _ in writes):
             task.begin(graph, self._wave, attempts=0).record.span.set_attribute("wavetrail.cached", True)
         return task.step
 
-    def _update_of(self, task: Task) -> dict[str, Any]:
+    def _update_of(self, task: WatchedTask) -> dict[str, Any]:
         fields = self._layout.fields
         return {fields[key]: value for key, value in task.task.writes if key in fields}
 
-    def _follow(self, task: Task) -> list[str]:
+    def _follow(self, task: WatchedTask) -> list[str]:
         """Note the task as a cause of the nodes that it triggers, and give them."""
         subscribers, targets = self._loop.trigger_to_nodes, []
         for key, value in task.task.writes:
@@ -236,7 +238,7 @@ def _is_handler(task: Any) -> bool:
     return bool(task.path[-2:] == ("node_error_handler", False))
 
 
-class _Ending(BaseCallbackHandler):
+class _EndHandler(BaseCallbackHandler):
     """Hears how the graph's own call ends, and nothing of what is inside it."""
 
     run_inline = True

@@ -11,7 +11,7 @@ from langgraph.constants import END, START
 from langgraph.errors import EmptyChannelError
 from langgraph.pregel import Pregel
 
-from wavetrail.adapters.trail import BETWEEN_LABELS, Trail
+from wavetrail.adapters.inferred_graph import BETWEEN_LABELS, InferredGraph
 from wavetrail.record.scalars import clean
 
 _FIELD_NAMES: Final = {"__root__": "state", END: "output"}
@@ -19,16 +19,16 @@ _FIELD_NAMES: Final = {"__root__": "state", END: "output"}
 
 _OVERWRITTEN: Final = (AnyValue, EphemeralValue, LastValue, UntrackedValue)
 
-_layouts: WeakKeyDictionary[Any, Layout] = WeakKeyDictionary()
+_layouts: WeakKeyDictionary[Any, GraphLayout] = WeakKeyDictionary()
 
 
-def layout_of(graph: Any) -> Layout:
+def layout_of(graph: Any) -> GraphLayout:
     if (layout := _layouts.get(graph)) is None:
-        layout = _layouts[graph] = Layout(graph)
+        layout = _layouts[graph] = GraphLayout(graph)
     return layout
 
 
-class Layout:
+class GraphLayout:
     def __init__(self, graph: Any) -> None:
         self.fields: dict[str, str] = {
             key: _FIELD_NAMES.get(key, key) for key in graph.stream_channels_list if not key.startswith("__pregel")
@@ -66,7 +66,7 @@ def _is_drawn(name: str, node: Any) -> bool:
 
 def _node(name: str, node: Any) -> dict[str, Any]:
     if isinstance(node.bound, Pregel):
-        return {"name": name, "kind": "subgraph", "graph": Trail(layout_of(node.bound).shape).shape}
+        return {"name": name, "kind": "subgraph", "graph": InferredGraph(layout_of(node.bound).shape).shape}
     return {"name": name}
 
 

@@ -14,7 +14,7 @@ import langgraph.errors
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.types import RetryPolicy
 
-from wavetrail.adapters.langgraph.calls import Call, Calls, guard
+from wavetrail.adapters.langgraph.calls import CallHandler, CallSpan, guard
 from wavetrail.adapters.watch import WatchedGraph, WatchedStep
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _PLUMBING: Final = tuple(
 )
 
 
-class Task:
+class WatchedTask:
     def __init__(self, run: GraphRun, task: Any, after: Sequence[WatchedStep], item: int | None = None) -> None:
         self.run, self.task, self.after, self.item = run, task, after, item
         self.step: WatchedStep | None = None
@@ -75,7 +75,7 @@ class Task:
         return {interrupt.id: interrupt.value for interrupt in asked}
 
 
-class Running:
+class TaskContext:
     """Goes around LangGraph's running of a task, retries and all, and gives the task to run.
 
     Inside it the step's span is current. A `@task` is called by a node, so it is a span in that node's step.
@@ -85,13 +85,13 @@ class Running:
 
     def __init__(self, task: Any, policies: Sequence[RetryPolicy] | None) -> None:
         self._given, self._policies = task, policies
-        self._task: Task | None = None
-        self._call: Call | None = None
+        self._task: WatchedTask | None = None
+        self._call: CallSpan | None = None
 
     def __enter__(self) -> Any:
         given = self._given
         with guard:
-            if (calls := Calls.among(given.config.get("callbacks"))) is None:
+            if (calls := CallHandler.among(given.config.get("callbacks"))) is None:
                 return given
             if given.path[-1] is True:
                 self._call = calls.begin_function(given.name, given.config["metadata"])

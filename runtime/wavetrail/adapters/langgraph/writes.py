@@ -21,7 +21,7 @@ Writes = dict[int, list[Any]]
 """What was written to one channel, by the position of the task in its wave."""
 
 
-class Shares:
+class ParallelWrites:
     """Make it just before a wave's writes are applied, and `release` it just after."""
 
     def __init__(self, channels: Mapping[str, Any], fields: Mapping[str, str], tasks: Sequence[Any]) -> None:
@@ -33,18 +33,18 @@ class Shares:
                     written[key][position].append(value)
         self._last = {fields[key]: max(writes) for key, writes in written.items()}
         self._between: dict[str, dict[int, Any]] = {}
-        self._taps: dict[str, _Tap] = {}
+        self._spies: dict[str, _ReducerSpy] = {}
         for key, writes in written.items():
             if len(writes) > 1:
                 channel = channels[key]
                 if type(channel) is BinaryOperatorAggregate and getattr(channel, "_idx", None) is None:
-                    self._taps[fields[key]] = _Tap(channel, writes)
+                    self._spies[fields[key]] = _ReducerSpy(channel, writes)
                 else:
                     self._between[fields[key]] = dict(_rehearsed(channel, writes))
 
     def release(self) -> None:
-        for field, tap in self._taps.items():
-            self._between[field] = dict(tap.remove())
+        for field, spy in self._spies.items():
+            self._between[field] = dict(spy.remove())
 
     def after(self, position: int, final: Mapping[str, Any]) -> dict[str, Any]:
         """The fields that a task wrote, as they were once its writes were in. `final` is the state after the wave."""
@@ -68,7 +68,7 @@ def _rehearsed(channel: Any, writes: Writes) -> Iterator[tuple[int, Any]]:
             scratch.accumulate = True
 
 
-class _Tap:
+class _ReducerSpy:
     """Stands in for one channel's reducer, for one superstep of one run."""
 
     def __init__(self, channel: Any, writes: Writes) -> None:

@@ -22,17 +22,17 @@ from workflows.runtime.types.step_function import StepWorkerFunction
 from workflows.runtime.types.ticks import TickStepResult, WorkflowTick
 
 from wavetrail.adapters.guard import Guard
-from wavetrail.adapters.llamaindex.runs import WatchedRun
+from wavetrail.adapters.llamaindex.runs import WorkflowRun
 from wavetrail.adapters.llamaindex.work import current_work
-from wavetrail.adapters.options import Options
+from wavetrail.adapters.options import WatchOptions
 from wavetrail.convergence import Detector
 from wavetrail.errors import WavetrailError
 
 W = TypeVar("W", bound=Workflow)
 
 _guard = Guard("LlamaIndex")
-_watched: WeakIdentityKeyDictionary[Workflow, Options] = WeakIdentityKeyDictionary()
-_for_all: Options | None = None
+_watched: WeakIdentityKeyDictionary[Workflow, WatchOptions] = WeakIdentityKeyDictionary()
+_for_all: WatchOptions | None = None
 
 
 def instrument(obj: W, *, name: str | None, tags: Mapping[str, Any] | None, detectors: tuple[Detector, ...]) -> W:
@@ -42,14 +42,14 @@ def instrument(obj: W, *, name: str | None, tags: Mapping[str, Any] | None, dete
             "only its own steps can make. Leave converge= out to have stalls reported, or end with a plain StopEvent."
         )
     _hook()
-    _watched[obj] = Options(name, tags, detectors)
+    _watched[obj] = WatchOptions(name, tags, detectors)
     return obj
 
 
 def instrument_all() -> None:
     global _for_all
     _hook()
-    _for_all = Options()
+    _for_all = WatchOptions()
 
 
 @functools.cache
@@ -61,7 +61,7 @@ def _hook() -> None:
         watched = None
         if options := _watched.get(runner.workflow) or _for_all:
             with _guard:
-                watched = await WatchedRun.start(runner, start_event, options, _guard)
+                watched = await WorkflowRun.start(runner, start_event, options, _guard)
                 runner.step_workers = {name: _worker(watched, work) for name, work in runner.step_workers.items()}
                 runner.adapter = _Ticks(runner.adapter, watched)
         if watched is None:
@@ -90,7 +90,7 @@ def _hook() -> None:
         setattr(cls, hook.__name__, hook)
 
 
-def _worker(watched: WatchedRun, call: StepWorkerFunction) -> Any:
+def _worker(watched: WorkflowRun, call: StepWorkerFunction) -> Any:
     async def worker(**given: Any) -> Any:
         """It has a task, and so a context, of its own."""
         stop = None
@@ -106,7 +106,7 @@ def _worker(watched: WatchedRun, call: StepWorkerFunction) -> Any:
 class _Ticks(BaseInternalRunAdapterDecorator):
     """Only once the control loop has taken in a call's results is it known whether the step will be called again."""
 
-    def __init__(self, decorated: InternalRunAdapter, watched: WatchedRun) -> None:
+    def __init__(self, decorated: InternalRunAdapter, watched: WorkflowRun) -> None:
         super().__init__(decorated)
         self._watched = watched
 

@@ -21,38 +21,40 @@ from workflows.runtime.types.ticks import TickStepResult
 
 from wavetrail.adapters.guard import Guard
 from wavetrail.adapters.llamaindex.shape import shape_of
-from wavetrail.adapters.llamaindex.state import Events, Store, data_of, event_fields
-from wavetrail.adapters.llamaindex.work import Mail, Work, current_work
-from wavetrail.adapters.options import Options
+from wavetrail.adapters.llamaindex.state import LatestEvents, WatchedStore, data_of, event_fields
+from wavetrail.adapters.llamaindex.work import EventOrigins, WorkItem, current_work
+from wavetrail.adapters.options import WatchOptions
 from wavetrail.adapters.watch import CANCELLATIONS, Watch, WatchedStep
 from wavetrail.state.values import copy
 
 
-class WatchedRun:
+class WorkflowRun:
     @classmethod
-    async def start(cls, runner: _ControlLoopRunner, event: Event | None, options: Options, guard: Guard) -> WatchedRun:
+    async def start(
+        cls, runner: _ControlLoopRunner, event: Event | None, options: WatchOptions, guard: Guard
+    ) -> WorkflowRun:
         """There is no start `event` when a saved context is resumed."""
         own = runner.adapter.get_state_store()
         assert own is not None, "its runtime has no state store"
-        store = Store(own, guard)
+        store = WatchedStore(own, guard)
         return cls(runner, event, options, guard, store, await store.fields())
 
     def __init__(
         self,
         runner: _ControlLoopRunner,
         start: Event | None,
-        options: Options,
+        options: WatchOptions,
         guard: Guard,
-        store: Store,
+        store: WatchedStore,
         stored: dict[str, Any],
     ) -> None:
         self._runner, self._start, self._detectors, self._guard = runner, start, options.detectors, guard
         self._store, self._stored = store, stored
-        self._events, self._mail = Events(), Mail()
-        self._open: dict[tuple[str, str | None], Work] = {}
+        self._events, self._sent = LatestEvents(), EventOrigins()
+        self._open: dict[tuple[str, str | None], WorkItem] = {}
         self._calls: dict[str | None, StepWorkerState] = {}
         self._ended: list[WatchedStep] = []
-        self._failed: list[tuple[Work, BaseException]] = []
+        self._failed: list[tuple[WorkItem, BaseException]] = []
         self._empty_fan_out: list[WatchedStep] = []
         self._judged: set[tuple[str, int]] = set()
         self._last_wave = 0
@@ -78,7 +80,7 @@ class WatchedRun:
             wave = self._wave(state, event, after)
             if self._detectors and (last := await self._stalled(node, after, wave, given)) is not None:
                 return StopEvent(result=last)
-            work = Work(self._watch.top.begin(node, after, wave=wave), event, self._mail, outside)
+            work = WorkItem(self._watch.top.begin(node, after, wave=wave), event, self._sent, outside)
             self._open[node, state.work_item_id] = work
             self._last_wave = max(self._last_wave, wave)
         self._calls[state.invocation_id] = state
@@ -90,18 +92,18 @@ class WatchedRun:
 
     def _causes(self, given: Sequence[Event]) -> tuple[list[WatchedStep], list[Event]]:
         """The steps that led to these events, and those of the events that came from outside."""
-        mail = self._mail
+        sent = self._sent
         after, outside = self._emitters(given) if given else [*self._empty_fan_out], []
         for event in given:
             if isinstance(event, StepFailedEvent):
                 after += [work.step for work, error in self._failed if error is event.exception][-1:]
-            elif event is not self._start and id(event) not in mail.origins:
+            elif event is not self._start and id(event) not in sent.origins:
                 outside.append(event)
-                after += mail.askers(event)
+                after += sent.askers(event)
         return [*dict.fromkeys(after)], outside
 
     def _emitters(self, events: Iterable[Event]) -> list[WatchedStep]:
-        origins = self._mail.origins
+        origins = self._sent.origins
         return [*dict.fromkeys(origins[id(event)].work.step for event in events if id(event) in origins)]
 
     def _wave(self, state: StepWorkerState, event: Event, after: Sequence[WatchedStep]) -> int:
@@ -119,7 +121,7 @@ class WatchedRun:
         self._judged.add((node, wave))
         state = await self._store.fields() | self._events.fields()
         for event in given:  # It is not in the state yet if it came from outside, or its sender is still running.
-            origin = self._mail.origins.get(id(event))
+            origin = self._sent.origins.get(id(event))
             if not isinstance(event, StepFailedEvent) and (origin is None or origin.work in self._open.values()):
                 state |= event_fields(event)
         return copy(state) if self._watch.top.verdict(node, after, state, self._detectors, wave=wave) else None
@@ -154,11 +156,11 @@ class WatchedRun:
         if not work.counts:  # It leads nowhere, so its span need not wait for its edges.
             work.step.settle()
 
-    def _take_results(self, work: Work, state: StepWorkerState, results: Iterable[object]) -> None:
+    def _take_results(self, work: WorkItem, state: StepWorkerState, results: Iterable[object]) -> None:
         for waiter in state.collected_waiters:
             if waiter.work_item_id == state.work_item_id and (answer := waiter.resolved_event) is not None:
-                self._mail.questions = [each for each in self._mail.questions if each[0] is not work]
-                if id(answer) not in self._mail.origins:
+                self._sent.questions = [each for each in self._sent.questions if each[0] is not work]
+                if id(answer) not in self._sent.origins:
                     work.events.append(answer)
         for result in results:
             if isinstance(result, DeleteCollectedEvent):
@@ -168,18 +170,18 @@ class WatchedRun:
             elif isinstance(result, StepWorkerResult) and result.fanned_out:
                 self._empty_fan_out = [work.step]
 
-    async def _look_at_store(self, work: Work) -> None:
+    async def _look_at_store(self, work: WorkItem) -> None:
         """What only other steps have written is left for their own diffs."""
         theirs = {field for other in self._open.values() for field in other.written} - work.written
         now = {field: value for field, value in (await self._store.fields()).items() if field not in theirs}
         self._stored = now | {field: value for field, value in self._stored.items() if field in theirs}
 
-    def _end(self, work: Work, *, error: BaseException | None = None, paused: bool = False) -> None:
+    def _end(self, work: WorkItem, *, error: BaseException | None = None, paused: bool = False) -> None:
         step = work.step
         self._events.add(work.events, step.wave)
         carried = self._events.fields()
         step.graph.merges([*carried, *self._store.merged])  # Events are queued, so none overwrites another.
-        if (origin := self._mail.origins.get(id(work.trigger))) and origin.item is not None:
+        if (origin := self._sent.origins.get(id(work.trigger))) and origin.item is not None:
             step.facts["item"] = origin.item
         if any(issubclass(cls, StopEvent) for cls in work.counts):
             step.take(step.graph.edge(step.node, None))
@@ -210,6 +212,6 @@ class WatchedRun:
     def _questions(self) -> dict[str, Any] | None:
         if not all(work.waiting for work in self._open.values()):
             return None
-        asked = [(work, data_of(event)) for work, event in self._mail.questions if not work.waiting]
+        asked = [(work, data_of(event)) for work, event in self._sent.questions if not work.waiting]
         asked += [(work, work.waiting) for work in self._open.values() if work.waiting]
         return {f"{work.step.node}:{at}": question for at, (work, question) in enumerate(asked, 1)} or None

@@ -33,7 +33,7 @@ def event_fields(event: Event) -> dict[str, Any]:
     return {f"{type(event).__name__}.{key}": value for key, value in data_of(event).items()}
 
 
-class Events:
+class LatestEvents:
     def __init__(self) -> None:
         self._latest: dict[str, tuple[int, dict[str, list[Any]]]] = {}
 
@@ -53,7 +53,7 @@ class Events:
         }
 
 
-class Store:
+class WatchedStore:
     """A run's store. Parallel steps share it, so it notes who writes what, for each change to go to its own step."""
 
     def __init__(self, store: StateStore[Any], guard: Guard) -> None:

@@ -17,13 +17,13 @@ from workflows.events import Event, InputRequiredEvent
 
 from wavetrail.adapters.watch import WatchedStep
 
-current_work: ContextVar[Work | None] = ContextVar("wavetrail_llamaindex_work", default=None)
+current_work: ContextVar[WorkItem | None] = ContextVar("wavetrail_llamaindex_work", default=None)
 
 
 class Origin(NamedTuple):
     event: Event
     """Held so that its `id` stays its own."""
-    work: Work
+    work: WorkItem
     position: int
     """Among the events of its type that the step emitted."""
 
@@ -33,11 +33,11 @@ class Origin(NamedTuple):
 
 
 @dataclass
-class Mail:
+class EventOrigins:
     """Who emitted each event of a run, by the event's `id`, and the questions that no one has answered yet."""
 
     origins: dict[int, Origin] = field(default_factory=dict)
-    questions: list[tuple[Work, Event]] = field(default_factory=list)
+    questions: list[tuple[WorkItem, Event]] = field(default_factory=list)
     _answers: dict[int, tuple[Event, WatchedStep]] = field(default_factory=dict)
 
     def askers(self, answer: Event) -> list[WatchedStep]:
@@ -48,10 +48,10 @@ class Mail:
 
 
 @dataclass(eq=False)
-class Work:
+class WorkItem:
     step: WatchedStep
     trigger: Event
-    mail: Mail
+    sent: EventOrigins
     events: list[Event] = field(default_factory=list)
     """What it has emitted, and what it was given from outside the workflow."""
     counts: Counter[type] = field(default_factory=Counter)
@@ -63,11 +63,11 @@ class Work:
     _streamed: dict[type, dict[str, Any]] = field(default_factory=dict)
 
     def emit(self, event: Event) -> None:
-        self.mail.origins[id(event)] = Origin(event, self, self.counts[type(event)])
+        self.sent.origins[id(event)] = Origin(event, self, self.counts[type(event)])
         self.counts[type(event)] += 1
         self.events.append(event)
         if isinstance(event, InputRequiredEvent):
-            self.mail.questions.append((self, event))
+            self.sent.questions.append((self, event))
 
     def stream(self, event: Event) -> None:
         """A stream may be one event a token, so only the number and the times of each type are kept."""
@@ -76,7 +76,7 @@ class Work:
         span["end_ns"] = now
         span["attributes"]["events"] += 1
         if isinstance(event, InputRequiredEvent):
-            self.mail.questions.append((self, event))
+            self.sent.questions.append((self, event))
 
     def record_streams(self) -> None:
         record = self.step.record

@@ -11,20 +11,20 @@ from collections.abc import Callable, Collection
 from threading import RLock
 from typing import Any
 
-from wavetrail.adapters.plain.ledger import Ledger, is_whole
-from wavetrail.adapters.plain.strands import Strand
-from wavetrail.adapters.plain.subjects import fields_now
+from wavetrail.adapters.plain.branches import Branch
+from wavetrail.adapters.plain.functions import fields_now
+from wavetrail.adapters.plain.pending_changes import PendingChanges, is_whole
 from wavetrail.adapters.watch import WatchedGraph, WatchedStep
 from wavetrail.state.values import MISSING, same
 from wavetrail.state.writes import Change
 
 
-class Entry:
+class PlainStep:
     """A step, and what is known so far of what it changed."""
 
-    def __init__(self, step: WatchedStep, strand: Strand, mentions: Collection[str] = ()) -> None:
-        self.step, self.strand, self.mentions = step, strand, mentions
-        self.after, self.before = strand.front.steps, strand.seen
+    def __init__(self, step: WatchedStep, branch: Branch, mentions: Collection[str] = ()) -> None:
+        self.step, self.branch, self.mentions = step, branch, mentions
+        self.after, self.before = branch.frontier.steps, branch.seen
         self.takes_state = False
         self.arguments: dict[str, Any] = {}
         """Those other than the state."""
@@ -51,25 +51,25 @@ class Body:
         lock: RLock,
         state: Any,
         arguments: dict[str, Any],
-        outer: Strand | None,
+        outer: Branch | None,
         open_graph: Callable[[dict[str, Any]], WatchedGraph],
     ) -> None:
         """With a `state` of None, arguments and results stand in for one. The graph is opened at the first step."""
         self.lock, self.outer, self.closed = lock, outer, False
         self.depth: int = outer.body.depth + 1 if outer else 0
-        self.root = Strand(self, state, {})
+        self.root = Branch(self, state, {})
         self.forks = 0
-        self.running: list[Entry] = []
+        self.running: list[PlainStep] = []
         """The steps whose code is executing, on any thread."""
         self.graph: WatchedGraph
-        self.ledger: Ledger
+        self.pending: PendingChanges
         self.opened = False
         self.stateful = state is not None
         self.failure: BaseException | None = None
         """What the last step that failed raised."""
         self._state, self._arguments, self._open_graph = state, arguments, open_graph
-        self._unfinished: dict[Entry, None] = {}
-        self._waiting: dict[Entry, None] = {}
+        self._unfinished: dict[PlainStep, None] = {}
+        self._waiting: dict[PlainStep, None] = {}
         self._last_calls: dict[str, tuple[dict[str, Any], int]] = {}
         self._rebinds = False
 
@@ -78,121 +78,123 @@ class Body:
             fields = fields_now(self._state)
             self.root.seen = fields or {}
             self.graph = self._open_graph(start := self._arguments if fields is None else fields)
-            self.ledger = Ledger(self.graph.tracker, start, stateful=fields is not None)
+            self.pending = PendingChanges(self.graph.tracker, start, stateful=fields is not None)
             self.opened = True
 
-    def adopt(self, strand: Strand, candidate: Any) -> bool:
+    def adopt(self, branch: Branch, candidate: Any) -> bool:
         """Take `candidate` as the strand's state, if it is that or a new version of it, and not just some record."""
-        if candidate is strand.state:
+        if candidate is branch.state:
             return candidate is not None
         if (fields := fields_now(candidate)) is None:
             return False
-        if strand.state is not None and candidate is not self._state:
-            known = strand.seen or fields_now(strand.state) or {}
+        if branch.state is not None and candidate is not self._state:
+            known = branch.seen or fields_now(branch.state) or {}
             shared = len(fields.keys() & known.keys())
-            handed_on = shared and any(step.result is candidate for step in strand.front.steps)
+            handed_on = shared and any(step.result is candidate for step in branch.frontier.steps)
             if known and 2 * shared <= len(known) and not handed_on:
                 return False
             self._rebinds = True
-        strand.state = candidate
+        branch.state = candidate
         return True
 
-    def look(self, strand: Strand, by: Entry | None = None, fields: dict[str, Any] | None = None) -> list[str]:
+    def look(self, branch: Branch, by: PlainStep | None = None, fields: dict[str, Any] | None = None) -> list[str]:
         """`by` is the step that has just been executing. Steps on other threads may have been too."""
-        changed = self.ledger.look(strand, alone=strand is self.root and not self.forks, fields=fields)
+        changed = self.pending.look(branch, alone=branch is self.root and not self.forks, fields=fields)
         suspects = self.running[::-1] if by is None else [by, *self.running]
         for field in changed if suspects else ():
-            if by or not any(field in step.update for step in strand.front.steps):
+            if by or not any(field in step.update for step in branch.frontier.steps):
                 next((step for step in suspects if field in step.mentions), suspects[0]).edits[field] = None
         return changed
 
     def begin(
-        self, strand: Strand, node: str, mentions: Collection[str], call: tuple[str, Any, dict[str, Any]]
-    ) -> Entry:
+        self, branch: Branch, node: str, mentions: Collection[str], call: tuple[str, Any, dict[str, Any]]
+    ) -> PlainStep:
         self.open()
-        strand.join()
+        branch.join()
         first, candidate, arguments = call
-        if takes_state := self.adopt(strand, candidate):
+        if takes_state := self.adopt(branch, candidate):
             arguments.pop(first, None)
-        self.catch_up(strand, strand.front.steps, shown=takes_state)
-        self.record_own_changes(strand, f"(before {node})")
+        self.catch_up(branch, branch.frontier.steps, shown=takes_state)
+        self.record_own_changes(branch, f"(before {node})")
         if arguments and self.stateful:
-            self._tell_items_from_laps(strand, node, arguments)
-        entry = self._begin(strand, node, mentions)
+            self._tell_items_from_laps(branch, node, arguments)
+        entry = self._begin(branch, node, mentions)
         entry.takes_state, entry.arguments = takes_state, arguments
         self._unfinished[entry] = None
         return entry
 
-    def _tell_items_from_laps(self, strand: Strand, node: str, arguments: dict[str, Any]) -> None:
+    def _tell_items_from_laps(self, branch: Branch, node: str, arguments: dict[str, Any]) -> None:
         """Calling a node for one item after another is no loop that could stall, though the state stands still."""
         last, repeats = self._last_calls.get(node, (None, 0))
         repeats = repeats + 1 if same(last, arguments) else 0
         self._last_calls[node] = arguments, repeats
         if last is not None and repeats != 1:
-            self.graph.trail.excuse([(cause.step.node, node) for cause in strand.front.steps], excused=not repeats)
+            self.graph.inferred.excuse(
+                [(cause.step.node, node) for cause in branch.frontier.steps], excused=not repeats
+            )
 
-    def _begin(self, strand: Strand, node: str, mentions: Collection[str] = ()) -> Entry:
-        after = [cause.step for cause in strand.front.steps]
-        if not strand.loops:
-            return Entry(self.graph.begin(node, after), strand, mentions)
-        for loop in strand.loops:
+    def _begin(self, branch: Branch, node: str, mentions: Collection[str] = ()) -> PlainStep:
+        after = [cause.step for cause in branch.frontier.steps]
+        if not branch.loops:
+            return PlainStep(self.graph.begin(node, after), branch, mentions)
+        for loop in branch.loops:
             if loop.ended and not node.startswith("("):
                 loop.leave(node)
-        strand.loops = tuple(loop for loop in strand.loops if not loop.left)
-        loops = [loop for loop in strand.loops if not loop.ended]
+        branch.loops = tuple(loop for loop in branch.loops if not loop.left)
+        loops = [loop for loop in branch.loops if not loop.ended]
         for loop in loops:
             loop.claim(node, after)
         step = self.graph.begin(node, after, lap=loops[-1].lap if loops else None)
         for loop in loops:
             loop.count(step)
-        return Entry(step, strand, mentions)
+        return PlainStep(step, branch, mentions)
 
-    def end(self, entry: Entry, result: Any, error: BaseException | None) -> None:
-        strand = entry.strand
+    def end(self, entry: PlainStep, result: Any, error: BaseException | None) -> None:
+        branch = entry.branch
         entry.end_ns = time.time_ns()
         del self._unfinished[entry]
         call = f"{entry.step.node}()"
         if not self.stateful and not entry.takes_state:
-            self.ledger.note(call, {"arguments": entry.arguments, **({} if error else {"result": result})})
-        self.look(strand, entry)
-        entry.changes += self.ledger.take([call])  # At once, since a parallel call of the node notes the same field.
-        strand.advance(entry, entry.after)
-        if result is None or result is strand.state:
+            self.pending.note(call, {"arguments": entry.arguments, **({} if error else {"result": result})})
+        self.look(branch, entry)
+        entry.changes += self.pending.take([call])  # At once, since a parallel call of the node notes the same field.
+        branch.advance(entry, entry.after)
+        if result is None or result is branch.state:
             self._close(entry, error)
         else:
             entry.result = result
             entry.update |= fields_now(result) or {}
             self._waiting[entry] = None
 
-    def catch_up(self, strand: Strand, steps: Collection[Entry], *, shown: bool) -> None:
+    def catch_up(self, branch: Branch, steps: Collection[PlainStep], *, shown: bool) -> None:
         """End the `steps` that wait to see what became of their results. `shown`: the state is the caller's own."""
-        changed = self.look(strand)
+        changed = self.look(branch)
         if not (waiting := [step for step in steps if step in self._waiting]):
             return
-        if not shown and not changed and (guess := self.guess(strand, waiting, sure=True)):
-            strand.state = strand.seen | guess  # The caller has its state in another object by now.
-            self.look(strand)
+        if not shown and not changed and (guess := self.guess(branch, waiting, sure=True)):
+            branch.state = branch.seen | guess  # The caller has its state in another object by now.
+            self.look(branch)
         for step in waiting:
-            step.changes += self.ledger.take(step.edits)
-        self.ledger.share(waiting, strand.state)
+            step.changes += self.pending.take(step.edits)
+        self.pending.share(waiting, branch.state)
         for step in waiting:
             del self._waiting[step]
             self._close(step, flush=False)  # It is written with the next step, or the run's end.
 
-    def guess(self, strand: Strand, steps: Collection[Entry], *, sure: bool = False) -> dict[str, Any]:
+    def guess(self, branch: Branch, steps: Collection[PlainStep], *, sure: bool = False) -> dict[str, Any]:
         """The updates that the caller has probably put in a new state object, which it has yet to show."""
         found: dict[str, Any] = {}
         for step in steps:
-            likely = step.update.keys() >= strand.seen.keys() or self._rebinds or not sure
+            likely = step.update.keys() >= branch.seen.keys() or self._rebinds or not sure
             if step in self._waiting and step.takes_state and likely:
                 found |= {field: value for field, value in step.update.items() if step.wrote(field, MISSING)}
         return found
 
-    def _close(self, entry: Entry, error: BaseException | None = None, *, flush: bool = True) -> None:
-        changes = entry.changes + self.ledger.take(entry.edits)
+    def _close(self, entry: PlainStep, error: BaseException | None = None, *, flush: bool = True) -> None:
+        changes = entry.changes + self.pending.take(entry.edits)
         writes = None
         if entry.update:
-            named = [field for field in entry.update if field in self.ledger.view]
+            named = [field for field in entry.update if field in self.pending.view]
             copied = entry.update.keys() >= entry.before.keys()
             writes = [*dict.fromkeys([*(change.field for change in changes), *(() if copied else named)])]
         if entry.takes_state or self.stateful:
@@ -202,17 +204,17 @@ class Body:
         entry.step.end(error=error, changes=changes, writes=writes, end_ns=entry.end_ns, flush=flush)
         entry.after, entry.before, entry.changes, entry.update, entry.result = [], {}, [], {}, None
 
-    def record_own_changes(self, strand: Strand, name: str, *, always: bool = False) -> None:
+    def record_own_changes(self, branch: Branch, name: str, *, always: bool = False) -> None:
         """Give what has changed outside any node a step of its own."""
-        if not (self.ledger.due or always):
+        if not (self.pending.due or always):
             return
         spoken_for = {field for step in (*self._unfinished, *self._waiting) for field in (*step.edits, *step.update)}
-        changes = self.ledger.take([field for field in self.ledger.due if field not in spoken_for])
+        changes = self.pending.take([field for field in self.pending.due if field not in spoken_for])
         if always or (changes and self.graph.would_change(changes)):
-            entry = self._begin(strand, name)
+            entry = self._begin(branch, name)
             entry.step.end(changes=changes)
             entry.after = []
-            strand.front.steps = [entry]  # In place, since strands that forked from here come after it too.
+            branch.frontier.steps = [entry]  # In place, since strands that forked from here come after it too.
 
     def close(self, result: Any) -> None:
         """The function has ended. A state that it returned is the last one, and other fields are added to that."""
@@ -222,7 +224,7 @@ class Body:
         root, fields = self.root, fields_now(result)
         root.join()
         for step in self._unfinished:  # Left running, or a generator that was not read to its end.
-            step.step.end(error=GeneratorExit(), changes=self.ledger.take(step.edits))
+            step.step.end(error=GeneratorExit(), changes=self.pending.take(step.edits))
         self._unfinished, self.running, self.forks = {}, [], 0
         now = fields_now(root.state)
         if fields is not None and now is not None:
@@ -231,13 +233,13 @@ class Body:
             elif self.stateful:
                 root.state = now | fields
         if not self.stateful and result is not None and result is not root.state:
-            self.ledger.note("result", result)
-        waiting = sorted(self._waiting, key=lambda step: (step.step.wave, step.strand.number))
+            self.pending.note("result", result)
+        waiting = sorted(self._waiting, key=lambda step: (step.step.wave, step.branch.number))
         self.catch_up(root, waiting, shown=fields is not None)
         self.record_own_changes(root, "(end)")
 
 
-def _record_call(entry: Entry) -> None:
+def _record_call(entry: PlainStep) -> None:
     """Arguments and results that are no part of the state are kept as a span inside the step."""
     record = entry.step.record
     attributes = entry.arguments | ({} if entry.result is None else {"return": entry.result})

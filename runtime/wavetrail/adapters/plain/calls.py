@@ -16,10 +16,10 @@ from typing import Any
 from opentelemetry import context as otel_context
 
 from wavetrail.adapters.guard import Guard
-from wavetrail.adapters.plain import strands
+from wavetrail.adapters.plain import branches
 from wavetrail.adapters.plain.body import Body
-from wavetrail.adapters.plain.strands import Place, Strand
-from wavetrail.adapters.plain.subjects import Subject, fields_now
+from wavetrail.adapters.plain.branches import Branch, BranchSource
+from wavetrail.adapters.plain.functions import DecoratedFunction, fields_now
 from wavetrail.adapters.watch import Watch
 from wavetrail.record.active import ActiveStep, BoundLogIds
 from wavetrail.record.journal import MAX_NESTING
@@ -30,27 +30,27 @@ _MOST_ITEMS = 100
 """How many of a generator's items are kept as its result. It may never end."""
 
 
-class Call(ABC):
+class FunctionCall(ABC):
     """`with call:` goes around each stretch of the function's code."""
 
     _spans: otel_context.Context
     _step: ActiveStep | None = None
-    _tokens: tuple[Token[Place | None], Any, AbstractContextManager[None] | None]
+    _tokens: tuple[Token[BranchSource | None], Any, AbstractContextManager[None] | None]
     _items: list[Any] | None = None
 
     @abstractmethod
-    def strand(self) -> Strand | None: ...
+    def branch(self) -> Branch | None: ...
 
     def __enter__(self) -> None:
         if ids := BoundLogIds(self._step) if self._step else None:
             ids.__enter__()
-        self._tokens = strands.place.set(self), otel_context.attach(self._spans), ids
+        self._tokens = branches.branch_source.set(self), otel_context.attach(self._spans), ids
 
     def __exit__(self, *_: object) -> None:
-        place, spans, ids = self._tokens
+        branch_source, spans, ids = self._tokens
         self._spans = otel_context.get_current()  # The function may be inside a span of its own.
         otel_context.detach(spans)
-        strands.place.reset(place)
+        branches.branch_source.reset(branch_source)
         if ids:
             ids.__exit__(None, None, None)
 
@@ -110,20 +110,20 @@ class Call(ABC):
         return (yield from self.drive(awaitable))
 
 
-class WorkflowCall(Call):
-    def __init__(self, subject: Subject, tags: Mapping[str, Any] | None, args: Any, kwargs: Any) -> None:
-        strands.follow_forks()
-        _, state, arguments = subject.read(args, kwargs)
+class WorkflowCall(FunctionCall):
+    def __init__(self, function: DecoratedFunction, tags: Mapping[str, Any] | None, args: Any, kwargs: Any) -> None:
+        branches.follow_forks()
+        _, state, arguments = function.read(args, kwargs)
         fields = fields_now(state)
         others = None if fields is None else {name: value for name, value in arguments.items() if value is not state}
         recorded = arguments if fields is None else fields
-        watch = self._watch = Watch(subject.name, "python", recorded, tags=tags, context=others or None)
+        watch = self._watch = Watch(function.name, "python", recorded, tags=tags, context=others or None)
         self._body = Body(watch.top.lock, None if fields is None else state, arguments, None, lambda _: watch.top)
         self._body.open()
         self._spans = watch.recorder.tracing.context
 
-    def strand(self) -> Strand | None:
-        return self._body.root.strand()
+    def branch(self) -> Branch | None:
+        return self._body.root.branch()
 
     def _end(self, result: Any, error: BaseException | None) -> None:
         body = self._body
@@ -135,26 +135,28 @@ class WorkflowCall(Call):
         self._watch.finish(error)
 
 
-class NodeCall(Call):
-    def __init__(self, subject: Subject, strand: Strand, args: Any, kwargs: Any) -> None:
-        self._outer, self._body = strand, strand.body
+class NodeCall(FunctionCall):
+    def __init__(self, function: DecoratedFunction, branch: Branch, args: Any, kwargs: Any) -> None:
+        self._outer, self._body = branch, branch.body
         self._inside: Body | None = None
         self._ended = False
         with self._body.lock:
-            entry = self._entry = self._body.begin(strand, subject.name, subject.mentions, subject.read(args, kwargs))
+            entry = self._entry = self._body.begin(
+                branch, function.name, function.mentions, function.read(args, kwargs)
+            )
             self._body.running.append(entry)
-            self._state = strand.state if entry.takes_state else None
+            self._state = branch.state if entry.takes_state else None
         record = entry.step.record
         if entry.arguments:  # They are recorded only after its error and its spans, which may quote them.
             record.target.masker.learn_from(entry.arguments)
         self._spans = record.context(otel_context.get_current())
         self._step = record
 
-    def strand(self) -> Strand | None:
+    def branch(self) -> Branch | None:
         """The nodes that a node calls are its subgraph."""
         with self._body.lock:
             if self._ended or self._body.closed:
-                return self._outer.strand()
+                return self._outer.branch()
             if self._body.depth == MAX_NESTING:  # Deeper calls just run, inside this step.
                 return None
             if self._inside is None:
@@ -198,18 +200,20 @@ class NodeCall(Call):
             body.end(entry, result, error)
 
 
-def begin_node(subject: Subject, args: Any, kwargs: Any) -> Call | None:
+def begin_node(function: DecoratedFunction, args: Any, kwargs: Any) -> FunctionCall | None:
     """None if the call is not recorded."""
-    if strand := strands.here():
+    if branch := branches.current_branch():
         with guard:
-            return NodeCall(subject, strand, args, kwargs)
+            return NodeCall(function, branch, args, kwargs)
     return None
 
 
-def begin_workflow(subject: Subject, tags: Mapping[str, Any] | None, args: Any, kwargs: Any) -> Call | None:
+def begin_workflow(
+    function: DecoratedFunction, tags: Mapping[str, Any] | None, args: Any, kwargs: Any
+) -> FunctionCall | None:
     """A workflow that another calls is a step of that one."""
-    if strands.here():
-        return begin_node(subject, args, kwargs)
+    if branches.current_branch():
+        return begin_node(function, args, kwargs)
     with guard:
-        return WorkflowCall(subject, tags, args, kwargs)
+        return WorkflowCall(function, tags, args, kwargs)
     return None

@@ -11,12 +11,12 @@ from types import CoroutineType
 from typing import Any, TypeAlias, TypeVar, overload
 from weakref import WeakKeyDictionary
 
-from wavetrail.adapters.plain.calls import Call, begin_node, begin_workflow
-from wavetrail.adapters.plain.subjects import Subject
+from wavetrail.adapters.plain.calls import FunctionCall, begin_node, begin_workflow
+from wavetrail.adapters.plain.functions import DecoratedFunction
 
 F = TypeVar("F", bound=Callable[..., Any])
 Function: TypeAlias = Callable[..., Any]
-Begin: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], Call | None]
+Begin: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], FunctionCall | None]
 
 _wrappers: WeakKeyDictionary[Function, str] = WeakKeyDictionary()
 """The decorator that made each."""
@@ -34,7 +34,7 @@ def workflow(fn: Any = None, /, *, name: str | None = None, tags: Mapping[str, A
     """
     if fn is None:
         return partial(workflow, name=name, tags=tags)
-    return _decorate(fn, "workflow", name, lambda subject: partial(begin_workflow, subject, tags))
+    return _decorate(fn, "workflow", name, lambda function: partial(begin_workflow, function, tags))
 
 
 @overload
@@ -45,10 +45,10 @@ def node(fn: Any = None, /, *, name: str | None = None) -> Any:
     """Record each call as a step of the `@workflow` that makes it. Outside a workflow the function just runs."""
     if fn is None:
         return partial(node, name=name)
-    return _decorate(fn, "node", name, lambda subject: partial(begin_node, subject))
+    return _decorate(fn, "node", name, lambda function: partial(begin_node, function))
 
 
-def _decorate(fn: Any, decorator: str, name: str | None, beginning: Callable[[Subject], Begin]) -> Any:
+def _decorate(fn: Any, decorator: str, name: str | None, beginning: Callable[[DecoratedFunction], Begin]) -> Any:
     if isinstance(fn, staticmethod | classmethod):
         return type(fn)(_decorate(fn.__func__, decorator, name, beginning))
     if not callable(fn) or isinstance(fn, type):
@@ -61,7 +61,9 @@ def _decorate(fn: Any, decorator: str, name: str | None, beginning: Callable[[Su
         fn, name = inner.__get__(fn.__self__) if inspect.ismethod(fn) else inner, name or fn._wavetrail_name
     code = fn if inspect.isroutine(fn) or isinstance(fn, partial) else fn.__call__
     wrap = next((wrap for is_kind, wrap in _KINDS if is_kind(code)), _function)
-    wrapper: Any = wraps(fn, updated=("__dict__",) if code is fn else ())(wrap(fn, beginning(Subject(fn, name))))
+    wrapper: Any = wraps(fn, updated=("__dict__",) if code is fn else ())(
+        wrap(fn, beginning(DecoratedFunction(fn, name)))
+    )
     wrapper._wavetrail_name = name
     _wrappers[wrapper] = decorator
     return wrapper
@@ -86,7 +88,7 @@ def _function(fn: Function, begin: Begin) -> Function:
     return wrapper
 
 
-async def _finish(call: Call, work: Any, *, resumed: bool = False) -> Any:
+async def _finish(call: FunctionCall, work: Any, *, resumed: bool = False) -> Any:
     if resumed:
         call.resume()
     try:

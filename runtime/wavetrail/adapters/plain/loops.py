@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any, Final
 
-from wavetrail.adapters.plain import strands
+from wavetrail.adapters.inferred_graph import InferredLoopRun
+from wavetrail.adapters.plain import branches
+from wavetrail.adapters.plain.branches import Branch
 from wavetrail.adapters.plain.calls import guard
-from wavetrail.adapters.plain.strands import Strand
-from wavetrail.adapters.plain.subjects import fields_now
-from wavetrail.adapters.trail import Stay
+from wavetrail.adapters.plain.functions import fields_now
 from wavetrail.adapters.watch import WatchedStep
 from wavetrail.convergence import FUSE_LAPS, Converge, Detector, Unchanged, detectors, first_reason, widest_window
 from wavetrail.errors import WavetrailError
@@ -43,8 +43,8 @@ def laps(state: Any, *, max_laps: int | None = None, converge: Converge = _DEFAU
 def _laps(given: Any, max_laps: int | None, judges: Sequence[Detector]) -> Iterator[int]:
     is_function = callable(given) and fields_now(given) is None
     history: deque[dict[str, Any]] = deque(maxlen=widest_window(judges))
-    strand, reason = strands.here(), None
-    loop = strand and Lapping(strand)
+    branch, reason = branches.current_branch(), None
+    loop = branch and LapsRecord(branch)
     try:
         for lap in count(1):
             state = given() if is_function else given
@@ -81,59 +81,59 @@ def _may_be_stalled(judges: Sequence[Detector], history: Sequence[dict[str, Any]
     return any(isinstance(each, Unchanged) and each.visible_reason([*history], history[-1].keys()) for each in judges)
 
 
-class Lapping:
+class LapsRecord:
     """The record of one stay in a `laps` loop. Its head is the first step that runs in it."""
 
-    def __init__(self, strand: Strand) -> None:
+    def __init__(self, branch: Branch) -> None:
         self.lap = 0
         self.ended = self.left = False
-        self._strand, self._body = strand, strand.body
-        self._stay: Stay | None = None
+        self._branch, self._body = branch, branch.body
+        self._loop_run: InferredLoopRun | None = None
         self._counted = 0
         self._follows_state = False
 
     def between_laps(self, state: Any, *, shown: bool) -> dict[str, Any] | None:
         """Bring the record up to date. Gives the state's fields, which nodes may have moved to another object."""
-        strand, body = self._strand, self._body
+        branch, body = self._branch, self._body
         with body.lock:
             if body.closed:
                 return None
             body.open()
-            strand.join()
+            branch.join()
             if shown:
-                self._follows_state = body.adopt(strand, state)
+                self._follows_state = body.adopt(branch, state)
             if not self._follows_state:
-                body.ledger.note(_NOTE, state)
+                body.pending.note(_NOTE, state)
             if not self.lap:
-                body.catch_up(strand, strand.front.steps, shown=self._follows_state)
-                body.record_own_changes(strand, "(before laps)")
-                strand.loops += (self,)
+                body.catch_up(branch, branch.frontier.steps, shown=self._follows_state)
+                body.record_own_changes(branch, "(before laps)")
+                branch.loops += (self,)
                 guess = {}
             else:
                 guess = self._end_lap(shown=shown and self._follows_state)
-            return strand.seen | guess if self._follows_state else None
+            return branch.seen | guess if self._follows_state else None
 
     def _end_lap(self, *, shown: bool) -> dict[str, Any]:
-        strand, body = self._strand, self._body
-        if not (body.look(strand) or shown) and (guess := body.guess(strand, strand.front.steps)):
+        branch, body = self._branch, self._body
+        if not (body.look(branch) or shown) and (guess := body.guess(branch, branch.frontier.steps)):
             return guess  # The next node will show what became of these updates.
-        body.catch_up(strand, strand.front.steps, shown=True)
+        body.catch_up(branch, branch.frontier.steps, shown=True)
         empty = self._counted < self.lap
-        body.record_own_changes(strand, "(lap)" if empty else "(end of lap)", always=empty)
+        body.record_own_changes(branch, "(lap)" if empty else "(end of lap)", always=empty)
         return {}
 
     def claim(self, node: str, after: Sequence[WatchedStep]) -> None:
-        trail = self._body.graph.trail
+        inferred = self._body.graph.inferred
         if 0 < self._counted < self.lap:
-            trail.excuse([(cause.node, node) for cause in after])
-        self._stay = trail.claim(self._stay, node)
+            inferred.excuse([(cause.node, node) for cause in after])
+        self._loop_run = inferred.claim(self._loop_run, node)
 
     def count(self, step: WatchedStep) -> None:
-        assert self._stay
+        assert self._loop_run
         if self._counted < self.lap:
             self._counted = self.lap
-            self._body.graph.begin_lap(self._stay, step.wave)
-        self._stay.last_wave = max(self._stay.last_wave, step.wave)
+            self._body.graph.begin_lap(self._loop_run, step.wave)
+        self._loop_run.last_wave = max(self._loop_run.last_wave, step.wave)
 
     def end(self, reason: str | None) -> None:
         """With no `reason` it was left by `break`, `return` or an exception, and only what follows will tell."""
@@ -141,17 +141,17 @@ class Lapping:
         with body.lock:
             if not body.closed:
                 if reason is None and self.lap:
-                    self._strand.join()
+                    self._branch.join()
                     if self._counted < self.lap:
                         self._end_lap(shown=False)
-                if reason and self._stay:
-                    body.graph.stop(self._stay, reason)
+                if reason and self._loop_run:
+                    body.graph.stop(self._loop_run, reason)
                 if not self._follows_state and body.stateful:
-                    body.ledger.note(_NOTE, MISSING)
+                    body.pending.note(_NOTE, MISSING)
             self.ended = True
 
     def leave(self, node: str) -> None:
         """The workflow has gone on to `node`."""
-        if self._stay and not self.left:
-            self._body.graph.leave(self._stay, node)
+        if self._loop_run and not self.left:
+            self._body.graph.leave(self._loop_run, node)
         self.left = True

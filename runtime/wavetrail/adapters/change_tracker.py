@@ -17,7 +17,7 @@ def fields_of(state: Any) -> Mapping[str, Any] | None:
     return attributes(state) if kind_of(type(state)) is Kind.OBJECT else None
 
 
-class Tracker:
+class ChangeTracker:
     """It copies nothing, sees edits in place at any depth, and does not read again what has only been added to."""
 
     def __init__(self, state: Mapping[str, Any]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from wavetrail.adapters.tracking import fields_of
+from wavetrail.adapters.change_tracker import fields_of
 
 
 def fields_now(state: Any) -> dict[str, Any] | None:
@@ -16,7 +16,7 @@ def fields_now(state: Any) -> dict[str, Any] | None:
     return fields if fields is None or type(fields) is dict else dict(fields)
 
 
-class Subject:
+class DecoratedFunction:
     def __init__(self, fn: Callable[..., Any], name: str | None) -> None:
         inner = inspect.unwrap(fn.func if isinstance(fn, partial) else fn)
         self.name: str = name or getattr(inner, "__name__", type(inner).__name__)

@@ -21,53 +21,53 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
-    from wavetrail.adapters.plain.body import Body, Entry
-    from wavetrail.adapters.plain.loops import Lapping
+    from wavetrail.adapters.plain.body import Body, PlainStep
+    from wavetrail.adapters.plain.loops import LapsRecord
 
 
-class Place(Protocol):
-    def strand(self) -> Strand | None:
+class BranchSource(Protocol):
+    def branch(self) -> Branch | None:
         """The strand that a node called here belongs to. None once the run has ended."""
 
 
-place: ContextVar[Place | None] = ContextVar("wavetrail_place", default=None)
+branch_source: ContextVar[BranchSource | None] = ContextVar("wavetrail_place", default=None)
 _numbers = count()
 
 
 @dataclass(slots=True, eq=False)
-class Front:
+class Frontier:
     """The steps that nothing follows yet. Strands that fork from one point share it."""
 
-    steps: list[Entry]
+    steps: list[PlainStep]
 
 
-class Strand:
-    def __init__(self, body: Body, state: Any, seen: dict[str, Any], parent: Strand | None = None) -> None:
+class Branch:
+    def __init__(self, body: Body, state: Any, seen: dict[str, Any], parent: Branch | None = None) -> None:
         self.body, self.parent, self.number = body, parent, next(_numbers)
         self.state = state
         """The object that it last used as the state, if any."""
         self.seen = seen
         """That object's fields at the last look."""
-        self.front: Front = parent.front if parent else Front([])
-        self.loops: tuple[Lapping, ...] = parent.loops if parent else ()
-        self._origin = self.front
+        self.frontier: Frontier = parent.frontier if parent else Frontier([])
+        self.loops: tuple[LapsRecord, ...] = parent.loops if parent else ()
+        self._origin = self.frontier
         self._done = False
         self._pool: int | None = None
-        self._finished: dict[Strand, None] = {}
-        self._collected: list[Strand] = []
+        self._finished: dict[Branch, None] = {}
+        self._collected: list[Branch] = []
 
-    def strand(self) -> Strand | None:
+    def branch(self) -> Branch | None:
         if not self.body.closed:
             return self
-        return self.body.outer and self.body.outer.strand()  # A task may outlive the node that started it.
+        return self.body.outer and self.body.outer.branch()  # A task may outlive the node that started it.
 
-    def fork(self, pool: int | None = None) -> Strand:
+    def fork(self, pool: int | None = None) -> Branch:
         """A quick job may end before the next is submitted, and leads to it only if its result was taken."""
         with self.body.lock:
             self.join(collected_only=pool is not None and pool == self._pool)
             self._pool = pool
             self.body.forks += 1
-            return Strand(self.body, self.state, self.seen, self)
+            return Branch(self.body, self.state, self.seen, self)
 
     def finish(self) -> None:
         with self.body.lock:
@@ -78,7 +78,7 @@ class Strand:
             self.body.forks -= 1
             while self.parent and self.parent._done:
                 self.parent = self.parent.parent
-            if self.parent and self.front is not self._origin:
+            if self.parent and self.frontier is not self._origin:
                 self.parent._finished[self] = None
 
     def collect(self) -> None:
@@ -97,25 +97,25 @@ class Strand:
             self._finished = {}
         passed = {step for origin in {fork._origin for fork in forks} for step in origin.steps}
         forks.sort(key=lambda fork: fork.number)
-        steps = dict.fromkeys(step for each in (self, *forks) for step in each.front.steps)
-        self.front = Front([step for step in steps if step not in passed])
+        steps = dict.fromkeys(step for each in (self, *forks) for step in each.frontier.steps)
+        self.frontier = Frontier([step for step in steps if step not in passed])
 
-    def advance(self, step: Entry, after: list[Entry]) -> None:
+    def advance(self, step: PlainStep, after: list[PlainStep]) -> None:
         """Steps that overlap in one strand, as a generator and its consumer's do, both stay in front."""
-        steps = self.front.steps
-        self.front = Front([step] if steps is after else [*(each for each in steps if each not in after), step])
+        steps = self.frontier.steps
+        self.frontier = Frontier([step] if steps is after else [*(each for each in steps if each not in after), step])
 
 
-def here() -> Strand | None:
-    found = place.get()
-    return found.strand() if found else None
+def current_branch() -> Branch | None:
+    found = branch_source.get()
+    return found.branch() if found else None
 
 
 def _create_task(original: Callable[..., Any]) -> Callable[..., Any]:
     def create_task(loop: Any, *args: Any, **kwargs: Any) -> Any:
-        if (strand := here()) is None:
+        if (branch := current_branch()) is None:
             return original(loop, *args, **kwargs)
-        fork = strand.fork()
+        fork = branch.fork()
         task = _run_in(fork, original, loop, *args, **kwargs)
         task.add_done_callback(lambda _: fork.finish())
         return task
@@ -125,9 +125,9 @@ def _create_task(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _submit(original: Callable[..., Any]) -> Callable[..., Any]:
     def submit(pool: Any, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        if (strand := here()) is None:
+        if (branch := current_branch()) is None:
             return original(pool, fn, *args, **kwargs)
-        fork = strand.fork(id(pool))
+        fork = branch.fork(id(pool))
 
         @wraps(fn, updated=())
         def job(*args: Any, **kwargs: Any) -> Any:
@@ -138,7 +138,7 @@ def _submit(original: Callable[..., Any]) -> Callable[..., Any]:
 
         # Where threads inherit their creator's context, a new worker must not inherit this workflow.
         future = _run_in(None, original, pool, job, *args, **kwargs)
-        future._wavetrail_strand = fork
+        future._wavetrail_branch = fork
         future.add_done_callback(lambda _: fork.finish())  # It may be cancelled before it runs.
         return future
 
@@ -150,19 +150,19 @@ def _result(original: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return original(future, timeout)
         finally:
-            if fork := getattr(future, "_wavetrail_strand", None):
+            if fork := getattr(future, "_wavetrail_branch", None):
                 fork.collect()
             del future  # Or an exception would keep it alive, through this frame.
 
     return result
 
 
-def _run_in(where: Place | None, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    token = place.set(where)
+def _run_in(where: BranchSource | None, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    token = branch_source.set(where)
     try:
         return fn(*args, **kwargs)
     finally:
-        place.reset(token)
+        branch_source.reset(token)
 
 
 _wrapping = threading.Lock()

@@ -18,7 +18,7 @@ BETWEEN_LABELS: Final = " | "
 
 
 @dataclass(eq=False)
-class Stay:
+class InferredLoopRun:
     index: int
     head: str
     waves: list[int] = field(default_factory=list)
@@ -36,12 +36,12 @@ class Stay:
         )
 
 
-class Trail:
+class InferredGraph:
     def __init__(self, declared: Mapping[str, Any]) -> None:
         """`declared` is as much of a `record.models.Shape` as is known, as JSON."""
         self.shape: dict[str, Any] = {part: list(declared.get(part, ())) for part in ("nodes", "edges", "entries")}
         self.shape["reducers"] = list(declared.get("reducers", ()))
-        self.stays: list[Stay] = []
+        self.loop_runs: list[InferredLoopRun] = []
         self.grown = self.recounted = False
         """Whether the shape, or the stays as a whole, have changed. For the caller to clear."""
         self._successors: dict[str, list[str]] = {node["name"]: [] for node in self.shape["nodes"]}
@@ -51,11 +51,11 @@ class Trail:
             if edge["target"] is not None:
                 self._successors[edge["source"]].append(edge["target"])
         self._steps: list[tuple[str, int, Collection[str]]] = []
-        self._current: dict[str, Stay] = {}
+        self._current: dict[str, InferredLoopRun] = {}
         self._loops: dict[str, list[str]] = {}
         self._around: dict[str, list[str]] = {}
         self._excused: set[tuple[str, str]] = set()
-        self._claims: list[Stay] = []
+        self._claims: list[InferredLoopRun] = []
         self._claimed: dict[str, list[str]] = {}
         self.shape["loops"] = []
         self._find_loops()
@@ -100,37 +100,37 @@ class Trail:
             self._excused = self._excused.union(edges) if excused else self._excused.difference(edges)
             self._find_loops()
 
-    def claim(self, stay: Stay | None, node: str) -> Stay:
+    def claim(self, loop_run: InferredLoopRun | None, node: str) -> InferredLoopRun:
         """Put `node` in a loop whose laps the caller counts. With no `stay`, one begins, with `node` as its head."""
-        if stay is None:
-            stay = Stay(len(self.stays), node)
-            self.stays.append(stay)
-            self._claims.append(stay)
-        if node not in (nodes := self._claimed.setdefault(stay.head, [])):
+        if loop_run is None:
+            loop_run = InferredLoopRun(len(self.loop_runs), node)
+            self.loop_runs.append(loop_run)
+            self._claims.append(loop_run)
+        if node not in (nodes := self._claimed.setdefault(loop_run.head, [])):
             nodes.append(node)
             self._find_loops(again=True)
-        return stay
+        return loop_run
 
-    def lap_due(self, node: str, wave: int, causes: Collection[str]) -> Stay | None:
+    def lap_due(self, node: str, wave: int, causes: Collection[str]) -> InferredLoopRun | None:
         """The stay in which this step would start another lap, if it would."""
-        stay = self._current.get(node)
-        if stay and stay.reason is None and stay.waves[-1] < wave:
-            return stay if not causes or any(node in self._around.get(cause, ()) for cause in causes) else None
+        loop_run = self._current.get(node)
+        if loop_run and loop_run.reason is None and loop_run.waves[-1] < wave:
+            return loop_run if not causes or any(node in self._around.get(cause, ()) for cause in causes) else None
         return None
 
-    def add(self, node: str, wave: int, causes: Collection[str]) -> tuple[int, Stay | None]:
+    def add(self, node: str, wave: int, causes: Collection[str]) -> tuple[int, InferredLoopRun | None]:
         """Take in a step that has been connected. Gives its lap, and the stay in which it starts one, if it does."""
         self._steps.append((node, wave, causes))
         return self._count(node, wave, causes)
 
-    def _count(self, node: str, wave: int, causes: Collection[str]) -> tuple[int, Stay | None]:
+    def _count(self, node: str, wave: int, causes: Collection[str]) -> tuple[int, InferredLoopRun | None]:
         around, began, lap = self._around.get(node, ()), None, 1
         if node in self._loops:
             earlier = self._current.get(node)
             if not (earlier and earlier.waves[-1] >= wave):
                 if (began := self.lap_due(node, wave, causes)) is None:
-                    began = self._current[node] = Stay(len(self.stays), node)
-                    self.stays.append(began)
+                    began = self._current[node] = InferredLoopRun(len(self.loop_runs), node)
+                    self.loop_runs.append(began)
                     if earlier:
                         earlier.left = True
                 began.waves.append(wave)
@@ -139,8 +139,8 @@ class Trail:
                 if head not in around and head in self._current:
                     self._current[head].left = True
         for head in around:
-            if stay := self._current.get(head):
-                stay.last_wave, stay.left, lap = max(stay.last_wave, wave), False, len(stay.waves)
+            if loop_run := self._current.get(head):
+                loop_run.last_wave, loop_run.left, lap = max(loop_run.last_wave, wave), False, len(loop_run.waves)
         return lap, began
 
     def _find_loops(self, *, again: bool = False) -> None:
@@ -151,9 +151,9 @@ class Trail:
         loops = {head: nodes for head, nodes in find_loops(starts, successors).items() if head not in self._claimed}
         if loops == self._loops and not again:
             return
-        self._loops, self._around, self._current, self.stays = loops, {}, {}, [*self._claims]
-        for index, stay in enumerate(self.stays):
-            stay.index = index
+        self._loops, self._around, self._current, self.loop_runs = loops, {}, {}, [*self._claims]
+        for index, loop_run in enumerate(self.loop_runs):
+            loop_run.index = index
         every = sorted((loops | self._claimed).items(), key=lambda loop: -len(loop[1]) if self._claimed else 0)
         self.grown = True
         self.shape["loops"] = [{"head": clean(head), "nodes": [*map(clean, nodes)]} for head, nodes in every]

@@ -11,40 +11,40 @@ from collections.abc import Iterable, Mapping
 from operator import is_
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.adapters.plain.subjects import fields_now
-from wavetrail.adapters.tracking import Tracker
+from wavetrail.adapters.change_tracker import ChangeTracker
+from wavetrail.adapters.plain.functions import fields_now
 from wavetrail.state.values import MISSING, SCALARS
 from wavetrail.state.writes import Change
 
 if TYPE_CHECKING:
-    from wavetrail.adapters.plain.body import Entry
-    from wavetrail.adapters.plain.strands import Strand
+    from wavetrail.adapters.plain.body import PlainStep
+    from wavetrail.adapters.plain.branches import Branch
 
 
-class Ledger:
-    def __init__(self, tracker: Tracker, fields: Mapping[str, Any], *, stateful: bool) -> None:
+class PendingChanges:
+    def __init__(self, tracker: ChangeTracker, fields: Mapping[str, Any], *, stateful: bool) -> None:
         self.view = dict(fields)
         self.notes = {} if stateful else dict(fields)
         """The fields that belong to no state object: arguments and results."""
         self.due: dict[str, Change] = {}
         self._tracker = tracker
 
-    def look(self, strand: Strand, *, alone: bool, fields: dict[str, Any] | None = None) -> list[str]:
+    def look(self, branch: Branch, *, alone: bool, fields: dict[str, Any] | None = None) -> list[str]:
         """Look at a strand's state, and give the fields that have changed.
 
         Unless it is `alone`, it may hold a copy that is behind its siblings', so only what it changed there counts.
         """
         if fields is None:
-            fields = fields_now(strand.state) or {}
+            fields = fields_now(branch.state) or {}
         if alone:
             self.view = self.notes | fields
         else:
-            for field in strand.seen.keys() - fields.keys():
+            for field in branch.seen.keys() - fields.keys():
                 self.view.pop(field, None)
             self.view |= {
-                field: value for field, value in fields.items() if strand.seen.get(field, MISSING) is not value
+                field: value for field, value in fields.items() if branch.seen.get(field, MISSING) is not value
             }
-        strand.seen = fields
+        branch.seen = fields
         changes = self._tracker.changes(self.view)
         for change in changes:
             if (earlier := self.due.get(change.field)) and change.kept is not None:
@@ -62,7 +62,7 @@ class Ledger:
     def take(self, fields: Iterable[str]) -> list[Change]:
         return [self.due.pop(field) for field in fields if field in self.due]
 
-    def share(self, steps: list[Entry], state: Any) -> None:
+    def share(self, steps: list[PlainStep], state: Any) -> None:
         """Give `steps` the changes that their results account for, now that the caller has made `state` of them."""
         for field, change in list(self.due.items()):
             value = change.value
@@ -83,7 +83,7 @@ class Ledger:
             del self.due[field]
 
 
-def _share_items(change: Change, writers: list[Entry]) -> Change:
+def _share_items(change: Change, writers: list[PlainStep]) -> Change:
     """Give each of the steps whose items were added to one list its own. What is left is the last one's."""
     field, items, at = change
     assert at is not None
