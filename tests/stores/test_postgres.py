@@ -21,14 +21,14 @@ from wavetrail import Graph, WavetrailError
 from wavetrail.errors import RecordError
 from wavetrail.record import journal
 from wavetrail.record.reader import parse
-from wavetrail.stores import Taken, Unreadable, postgres_sessions
+from wavetrail.stores import Taken, Unreadable, postgres_connections
 from wavetrail.stores.postgres import PostgresStore
 
 LINE = journal.line(b"step", STEP)
 PRELUDE = """
 import os, sys
 from tests.stores.test_contract import *
-from wavetrail.stores import postgres_sessions
+from wavetrail.stores import postgres_connections
 store = PostgresStore(sys.argv[1])
 """
 
@@ -57,7 +57,7 @@ def process(url, program):
 
 @contextmanager
 def strangers(url, count):
-    """Stores that share no connection or presence, as if each were in a process of its own."""
+    """Stores that share no connection or lease, as if each were in a process of its own."""
     stores = [PostgresStore(f"{url}?application_name=stranger{n}") for n in range(count)]
     with ThreadPoolExecutor(count) as pool:
         yield lambda work: list(pool.map(work, stores, range(count)))
@@ -124,7 +124,7 @@ def test_hundreds_of_runs_at_once_share_a_few_connections(url, store):
     with ThreadPoolExecutor(50) as pool:
         list(pool.map(lambda n: keep(store, f"run{n}"), range(200)))
     assert list(statuses(store).values()) == ["completed"] * 500
-    assert sql(url, sessions)[0][0] <= postgres_sessions.SHARED_SESSIONS + 1
+    assert sql(url, sessions)[0][0] <= postgres_connections.SHARED_SESSIONS + 1
 
 
 def test_listing_reads_neither_snapshots_nor_journals(url, store):
@@ -206,7 +206,7 @@ def test_a_forked_child_neither_writes_nor_ends_its_parents_run(url, store):
 
 
 FREEZES = """
-    postgres_sessions.LEASE = 1
+    postgres_connections.LEASE = 1
     writing = begin(store, "a1")
     print("ready")
     input()
@@ -235,7 +235,7 @@ def test_a_frozen_owner_loses_its_lease_and_goes_on_only_if_nobody_took_over(url
 
 
 def test_an_owner_with_nothing_to_write_keeps_its_lease(store, monkeypatch):
-    monkeypatch.setattr(postgres_sessions, "LEASE", 1)
+    monkeypatch.setattr(postgres_connections, "LEASE", 1)
     writing = begin(store, "a1")
     assert not eventually(lambda: statuses(store) != {"a1": "running"}, 2)
     writing.finish(snapshot("a1"))

@@ -12,7 +12,7 @@ from tests.support.postgres import PASSWORD, Relay, running, sql
 from tests.support.servers import eventually
 from wavetrail import END, Graph, RunFailed
 from wavetrail.record import journal
-from wavetrail.stores import postgres_sessions
+from wavetrail.stores import postgres_connections
 from wavetrail.stores.postgres import PostgresStore
 
 LINE = journal.line(b"step", STEP)
@@ -56,7 +56,7 @@ def test_a_run_waits_for_a_server_that_restarts(server, url, store, mode):
 
 
 def test_a_run_fails_when_the_server_stays_away_and_resumes_when_it_is_back(server, url, store, monkeypatch):
-    monkeypatch.setattr(postgres_sessions, "PATIENCE", 0.3)
+    monkeypatch.setattr(postgres_connections, "PATIENCE", 0.3)
     ran = []
     graph = counter(ran, server.stop)
     with pytest.raises(RunFailed, match=r"postgresql://wavetrail@.* cannot be written: .*refused") as raised:

@@ -30,10 +30,10 @@ def prune(before: datetime, name: str | None, status: str | None, dry_run: bool)
 
     Runs that are running or wait to be resumed are spared, and so are the parents of forks that can still be resumed.
     """
-    from wavetrail.stores import open_store, pruning
+    from wavetrail.stores import open_store, retention
 
     store = open_store(chosen_store())
-    deleted, spared = pruning.prune(
+    deleted, spared = retention.prune(
         store,
         before.timestamp(),
         chosen=lambda run: name in (None, run.name) and status in (None, run.status),

@@ -14,7 +14,7 @@ from wavetrail.record.journal import SUMMARY_END
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot, Summary
-    from wavetrail.stores.parcels import Parcels
+    from wavetrail.stores.blobs import Blobs
 
 _RUN_ID = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 
@@ -55,7 +55,7 @@ class Store(Protocol):
     location: str
 
     @property
-    def parcels(self) -> Parcels | None:
+    def blobs(self) -> Blobs | None:
         """None for a store that other processes cannot reach."""
 
     def begin(self, run_id: str) -> Journal:
@@ -70,7 +70,7 @@ class Store(Protocol):
     def secrets(self, run_id: str) -> bytes | None: ...
 
     def delete(self, run_id: str) -> None:
-        """Remove a run, its secrets and its parcels. Raises `Taken` if it has a live owner."""
+        """Remove a run, its secrets and its blobs. Raises `Taken` if it has a live owner."""
 
     def summaries(self) -> list[Summary | Unreadable]:
         """Every run, newest first, with the unreadable ones last."""

@@ -22,7 +22,7 @@ from wavetrail.record import journal
 from wavetrail.record.sizes import MAX_BYTES, memory_named, read_all
 from wavetrail.stores import locks
 from wavetrail.stores.base import Unreadable, exists_already, has_owner, is_run_id, listing, no_such_run, not_the_owner
-from wavetrail.stores.parcels import FolderParcels
+from wavetrail.stores.blobs import FolderBlobs
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Summary
@@ -37,8 +37,8 @@ class FolderStore:
         self.location = os.path.abspath(os.path.expanduser(folder))
 
     @property
-    def parcels(self) -> FolderParcels:
-        return FolderParcels(f"{self.location}/secrets", self._create)
+    def blobs(self) -> FolderBlobs:
+        return FolderBlobs(f"{self.location}/secrets", self._create)
 
     def _snapshot_path(self, run_id: str) -> str:
         return f"{self.location}/runs/{run_id}.json"
@@ -74,7 +74,7 @@ class FolderStore:
 
     def delete(self, run_id: str) -> None:
         self.take_over(run_id).delete()
-        self.parcels.drop(run_id)
+        self.blobs.drop(run_id)
 
     def _with_folders(self, write: Callable[[], T]) -> T:
         """Folders are made when they are missed: by the first run, or after someone has cleared them out."""

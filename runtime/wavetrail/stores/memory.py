@@ -63,7 +63,7 @@ class MemoryJournal:
 
 
 class MemoryStore:
-    parcels = None
+    blobs = None
 
     def __init__(self, *, keep: bool = True) -> None:
         self.location = "memory" if keep else "the store, which is off"

@@ -3,7 +3,7 @@
     wavetrail_runs      a row for each run: who owns it, what a list shows, and its snapshot once it has ended
     wavetrail_lines     the journals of the runs that have not ended, a row for each append
     wavetrail_secrets   what resuming needs and the record hides; apart, so that the others can be granted alone
-    wavetrail_parcels   see `postgres_parcels`
+    wavetrail_parcels   see `postgres_blobs`
 
 A run's `owner` is the key of an advisory lock that its process holds, which is how a crashed run is told from a
 running one. Its `token` changes with every take-over, and each write names it, so an earlier owner writes nothing.
@@ -21,7 +21,7 @@ import orjson
 
 from wavetrail.errors import RecordError
 from wavetrail.record import journal
-from wavetrail.stores import postgres_sessions as sessions
+from wavetrail.stores import postgres_connections as sessions
 from wavetrail.stores.base import (
     Unreadable,
     exists_already,
@@ -32,7 +32,7 @@ from wavetrail.stores.base import (
     not_the_owner,
     without_password,
 )
-from wavetrail.stores.postgres_parcels import TABLE, PostgresParcels
+from wavetrail.stores.postgres_blobs import TABLE, PostgresBlobs
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Summary
@@ -84,7 +84,7 @@ _TAKE_OVER: Final = f"""
 """
 _DELETE: Final = f"""
     WITH gone AS (DELETE FROM wavetrail_runs run WHERE id = %(id)s AND NOT {_OWNED} RETURNING id),
-    parcels AS (DELETE FROM wavetrail_parcels WHERE id = (SELECT id FROM gone))
+    blobs AS (DELETE FROM wavetrail_parcels WHERE id = (SELECT id FROM gone))
     SELECT id FROM gone
 """
 _EXISTS: Final = f"SELECT id FROM wavetrail_runs run WHERE id = %(id)s AND (version > 0 OR {_OWNED})"
@@ -137,7 +137,7 @@ class PostgresStore:
     def __init__(self, url: str) -> None:
         sessions.options(url)  # A faulty address is refused here, before any of it can be shown.
         self._url, self.location = url, without_password(url)
-        self.parcels = PostgresParcels(lambda: self._database)
+        self.blobs = PostgresBlobs(lambda: self._database)
 
     @property
     def _database(self) -> sessions.Database:
@@ -244,17 +244,17 @@ class PostgresJournal:
         self._tally = _Tally()
 
     def claim(self, statement: str) -> bool:
-        presence = self._database.presence
-        presence.hold(self._token)
+        lease = self._database.lease
+        lease.hold(self._token)
         try:
-            rows = self._database.execute(statement, self._mine | {"owner": presence.key})
+            rows = self._database.execute(statement, self._mine | {"owner": lease.key})
         except BaseException:
             self._let_go_later()  # The claim may have landed.
             raise
         if rows:
             self._version = rows[0][0]
         else:
-            presence.drop(self._token)
+            lease.drop(self._token)
         return bool(rows)
 
     def append(self, lines: bytes) -> None:
@@ -271,19 +271,19 @@ class PostgresJournal:
     def finish(self, snapshot: bytes, *, resumable: bool = False) -> None:
         first_line = snapshot[: snapshot.find(b"\n") + 1]
         self._write(_FINISH, data=snapshot, summary=first_line, step_count=None, resumable=resumable)
-        self._database.presence.drop(self._token)
+        self._database.lease.drop(self._token)
 
     def abandon(self) -> None:
         if os.getpid() == self._process:
             try:
                 self._database.execute(_LET_GO, self._mine)
-                self._database.presence.drop(self._token)
+                self._database.lease.drop(self._token)
             except OSError:
                 self._let_go_later()
 
     def _let_go_later(self) -> None:
-        self._database.presence.owe(_LET_GO, self._mine)
-        self._database.presence.drop(self._token)
+        self._database.lease.owe(_LET_GO, self._mine)
+        self._database.lease.drop(self._token)
 
     def _write(self, statement: str, **values: Any) -> None:
         self._version += 1

@@ -16,7 +16,7 @@ from typing import Literal, TypeAlias
 
 from wavetrail.errors import RecordError
 from wavetrail.stores import DEFAULT_FOLDER, Journal, absolute, open_store
-from wavetrail.stores.pruning import apply_keep_days
+from wavetrail.stores.retention import apply_keep_days
 
 listeners: list[Callable[[str, str], None]] = []
 """Each is told the id and the store of every run that begins."""

@@ -59,14 +59,14 @@ class BlobCache:
     """The parcels of one request. They last as long as the parcel that holds the request itself."""
 
     def __init__(self, store: Store, run_id: str, token: str, cache: LruCache | None = None) -> None:
-        if store.parcels is None:
+        if store.blobs is None:
             raise RecordError(
                 f"Temporal's workers cannot share {store.location}. Give the run and its workers the same "
                 "postgresql:// or redis:// store, or on one machine the same folder."
             )
         self.store, self.run_id, self.token = store, run_id, token
         self.request, self.begun, self.ending = f"request-{token}", f"begun-{token}", f"ending-{token}"
-        self._parcels, self._cache = store.parcels, cache or LruCache()
+        self._parcels, self._cache = store.blobs, cache or LruCache()
 
     def _use(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         try:

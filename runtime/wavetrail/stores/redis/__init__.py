@@ -1,4 +1,4 @@
-"""Runs in Redis. `scripts` has the keys and the rules, and `presence` says how an owner is known to be alive."""
+"""Runs in Redis. `scripts` has the keys and the rules, and `lease` says how an owner is known to be alive."""
 
 from wavetrail.stores.redis.store import RedisStore
 

@@ -117,12 +117,12 @@ SECRETS: Final = f"""{_SHARED}
 return redis.call('GET', key('secrets'))
 """
 
-PUT_PARCELS: Final = f"""{_SHARED}
+PUT_BLOBS: Final = f"""{_SHARED}
 if ARGV[2] ~= '' and redis.call('HEXISTS', key('parcels'), ARGV[2]) == 0 then return end
 for at = 3, #ARGV, 2 do redis.call('HSET', key('parcels'), ARGV[at], ARGV[at + 1]) end
 """
 
-GET_PARCELS: Final = f"""{_SHARED}
+GET_BLOBS: Final = f"""{_SHARED}
 local found = {{}}
 for at = 2, #ARGV do
     local data = redis.call('HGET', key('parcels'), ARGV[at])
@@ -131,7 +131,7 @@ end
 return found
 """
 
-DROP_PARCELS: Final = f"""{_SHARED}
+DROP_BLOBS: Final = f"""{_SHARED}
 if ARGV[2] == '' then redis.call('DEL', key('parcels')) else redis.call('HDEL', key('parcels'), ARGV[2]) end
 """
 

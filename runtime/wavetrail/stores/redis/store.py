@@ -13,8 +13,8 @@ from wavetrail.errors import RecordError
 from wavetrail.record import journal
 from wavetrail.stores import base
 from wavetrail.stores.redis import scripts
-from wavetrail.stores.redis.parcels import RedisParcels
-from wavetrail.stores.redis.presence import Presence
+from wavetrail.stores.redis.blobs import RedisBlobs
+from wavetrail.stores.redis.lease import Lease
 from wavetrail.stores.redis.server import Server
 
 if TYPE_CHECKING:
@@ -30,10 +30,10 @@ class RedisStore:
     def __init__(self, address: str, *, lease: float = 15, patience: float = 5) -> None:
         """A silent owner counts as dead after `lease` seconds. A write waits `patience` seconds for the server."""
         self._server = Server(address)
-        self._presence = Presence(self._server, lease)
+        self._lease = Lease(self._server, lease)
         self._patience = patience
         self.location = base.without_password(address)
-        self.parcels = RedisParcels(self._server, patience)
+        self.blobs = RedisBlobs(self._server, patience)
 
     def begin(self, run_id: str) -> RedisJournal:
         return self._claim(run_id, "new")
@@ -42,21 +42,21 @@ class RedisStore:
         return self._claim(run_id, "stored")
 
     def _claim(self, run_id: str, kind: str) -> RedisJournal:
-        presence, token, deadline = self._presence, os.urandom(16).hex(), time.monotonic() + self._patience
-        claim = scripts.CLAIM, run_id, token, presence.hold(token), presence.lease_ms, kind
+        lease, token, deadline = self._lease, os.urandom(16).hex(), time.monotonic() + self._patience
+        claim = scripts.CLAIM, run_id, token, lease.hold(token), lease.lease_ms, kind
         try:
             while (answer := self._server.call(*claim)) == b"absent":
                 if time.monotonic() > deadline:
-                    raise OSError(f"this process cannot subscribe to wavetrail:owner:* ({presence.trouble})")
+                    raise OSError(f"this process cannot subscribe to wavetrail:owner:* ({lease.trouble})")
                 time.sleep(0.002)
             self._check(answer, run_id)
         except RecordError:
-            presence.drop(token)
+            lease.drop(token)
             raise
         except BaseException:
-            presence.release(run_id, token)  # The claim may have arrived, though its answer did not.
+            lease.release(run_id, token)  # The claim may have arrived, though its answer did not.
             raise
-        return RedisJournal(self._server, presence, run_id, token, self._patience)
+        return RedisJournal(self._server, lease, run_id, token, self._patience)
 
     def _check(self, answer: bytes, run_id: str) -> None:
         refusals = {b"owned": base.has_owner, b"exists": base.exists_already, b"unknown": base.no_such_run}
@@ -108,8 +108,8 @@ def _first_line(state: bytes, head: bytes | None) -> bytes:
 
 
 class RedisJournal:
-    def __init__(self, server: Server, presence: Presence, run_id: str, token: str, patience: float) -> None:
-        self._server, self._presence, self._patience = server, presence, patience
+    def __init__(self, server: Server, lease: Lease, run_id: str, token: str, patience: float) -> None:
+        self._server, self._lease, self._patience = server, lease, patience
         self._run_id, self._token = run_id, token
         self._writes = 0
         self._summary: dict[str, Any] = {}
@@ -131,14 +131,14 @@ class RedisJournal:
     def finish(self, snapshot: bytes, *, resumable: bool = False) -> None:
         self._check_held()
         self._write("suspend" if resumable else "finish", snapshot, snapshot[: snapshot.find(b"\n") + 1])
-        self._presence.drop(self._token)
+        self._lease.drop(self._token)
 
     def abandon(self) -> None:
-        if self._presence.holds(self._token):
-            self._presence.release(self._run_id, self._token)
+        if self._lease.holds(self._token):
+            self._lease.release(self._run_id, self._token)
 
     def _check_held(self) -> None:
-        if not self._presence.holds(self._token):
+        if not self._lease.holds(self._token):
             raise base.not_the_owner()
 
     def _head_after(self, lines: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""Parcels: what the processes that share a run hand to each other through its store.
+"""Blobs: what the processes that share a run hand to each other through its store.
 
 They hold real values, so each store keeps them as it keeps secrets, and they go when their run is deleted. Unlike
 the journal, any process may write them, and they can be there before the run is.
@@ -15,20 +15,20 @@ from pathlib import Path
 from typing import Protocol
 
 
-class Parcels(Protocol):
+class Blobs(Protocol):
     """Names are safe as those of files. Every method raises `OSError` when the store cannot be used."""
 
-    def put(self, run_id: str, parcels: Mapping[str, bytes], *, beside: str | None = None) -> None:
-        """Each appears whole or not at all. With `beside`, nothing is written unless that parcel is still there."""
+    def put(self, run_id: str, blobs: Mapping[str, bytes], *, beside: str | None = None) -> None:
+        """Each appears whole or not at all. With `beside`, nothing is written unless that blob is still there."""
 
     def get(self, run_id: str, names: Collection[str]) -> dict[str, bytes]:
         """Those of them that there are."""
 
     def drop(self, run_id: str, name: str | None = None) -> None:
-        """Remove one of a run's parcels, or all."""
+        """Remove one of a run's blobs, or all."""
 
 
-class FolderParcels:
+class FolderBlobs:
     def __init__(self, secrets: str, create: Callable[[], None]) -> None:
         """`create` makes the store's folders, of which `secrets` is one."""
         self._secrets, self._create = secrets, create
@@ -36,14 +36,14 @@ class FolderParcels:
     def _folder(self, run_id: str) -> Path:
         return Path(f"{self._secrets}/{run_id}.parcels")
 
-    def put(self, run_id: str, parcels: Mapping[str, bytes], *, beside: str | None = None) -> None:
+    def put(self, run_id: str, blobs: Mapping[str, bytes], *, beside: str | None = None) -> None:
         folder = self._folder(run_id)
         if beside is None:
             self._create()
             folder.mkdir(mode=0o700, exist_ok=True)
         elif not (folder / beside).exists():
             return
-        for name, data in parcels.items():
+        for name, data in blobs.items():
             number, draft = tempfile.mkstemp(dir=folder, prefix=".")
             with open(number, "wb") as file:
                 file.write(data)

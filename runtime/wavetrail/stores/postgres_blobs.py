@@ -1,11 +1,11 @@
-"""Parcels in PostgreSQL. Their table is apart from the record's, so that those can be granted alone."""
+"""Blobs in PostgreSQL. Their table is apart from the record's, so that those can be granted alone."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Final
 
-from wavetrail.stores.postgres_sessions import Database
+from wavetrail.stores.postgres_connections import Database
 
 TABLE: Final = """
     CREATE TABLE IF NOT EXISTS wavetrail_parcels (id text, name text, data bytea NOT NULL, PRIMARY KEY (id, name))
@@ -20,13 +20,13 @@ _GET: Final = "SELECT name, data FROM wavetrail_parcels WHERE id = %(id)s AND na
 _DROP: Final = "DELETE FROM wavetrail_parcels WHERE id = %(id)s AND name = coalesce(%(name)s, name) RETURNING 1"
 
 
-class PostgresParcels:
+class PostgresBlobs:
     def __init__(self, database: Callable[[], Database]) -> None:
         self._database = database
 
-    def put(self, run_id: str, parcels: Mapping[str, bytes], *, beside: str | None = None) -> None:
-        names = sorted(parcels)  # Two writers then lock their rows in the same order.
-        values = {"id": run_id, "names": names, "data": [parcels[name] for name in names], "beside": beside}
+    def put(self, run_id: str, blobs: Mapping[str, bytes], *, beside: str | None = None) -> None:
+        names = sorted(blobs)  # Two writers then lock their rows in the same order.
+        values = {"id": run_id, "names": names, "data": [blobs[name] for name in names], "beside": beside}
         self._database().execute(_PUT, values, patient=beside is not None)
 
     def get(self, run_id: str, names: Collection[str]) -> dict[str, bytes]:

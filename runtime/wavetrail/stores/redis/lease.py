@@ -18,13 +18,13 @@ import redis
 from wavetrail.stores.redis import scripts
 from wavetrail.stores.redis.server import Server
 
-_all: WeakSet[Presence] = WeakSet()
+_all: WeakSet[Lease] = WeakSet()
 
 
-class Presence:
-    def __init__(self, server: Server, lease: float) -> None:
-        self._server, self._interval = server, lease / 3
-        self.lease_ms = round(lease * 1000)
+class Lease:
+    def __init__(self, server: Server, seconds: float) -> None:
+        self._server, self._interval = server, seconds / 3
+        self.lease_ms = round(seconds * 1000)
         self._reset()
         _all.add(self)
 
@@ -94,8 +94,8 @@ class Presence:
 
 def _after_fork() -> None:
     """A child that kept the channel open would keep its dead parent's runs from being resumed."""
-    for presence in _all:
-        presence._disown()
+    for lease in _all:
+        lease._disown()
 
 
 os.register_at_fork(after_in_child=_after_fork)

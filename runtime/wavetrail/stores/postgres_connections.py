@@ -29,7 +29,7 @@ SHARED_SESSIONS: Final = 4
 PATIENCE = 10.0
 """How long a run that is under way waits for a lost server to come back, in seconds."""
 LEASE = 30.0
-"""After this many seconds of silence the server ends a process's presence, as when it froze or its machine went."""
+"""After this many seconds of silence the server ends a process's lease, as when it froze or its machine went."""
 
 _PAUSE: Final = 0.1
 # What the address leaves unsaid. Without them, a cut network would hold a run for a quarter of an hour.
@@ -77,7 +77,7 @@ class Database:
         self._slots = threading.BoundedSemaphore(SHARED_SESSIONS)
         self._idle: list[Session] = []
         self._lost_at: float | None = None
-        self.presence = Presence(self._connect)
+        self.lease = Lease(self._connect)
 
     def _connect(self) -> Session:
         session = psycopg.connect(**self._options, autocommit=True)
@@ -127,13 +127,13 @@ class Database:
                 session.close()
 
     def close(self) -> None:
-        self.presence.close()
+        self.lease.close()
         with suppress(IndexError):
             while True:
                 self._idle.pop().close()
 
 
-class Presence:
+class Lease:
     """An advisory lock on `key`, held for as long as this process owns a run. The server drops it with the session.
 
     A thread renews its lease, takes it again when the server has restarted, and sends what is `owed`.

@@ -12,7 +12,7 @@ from wavetrail import Graph, WavetrailError, configure, settings
 from wavetrail.record import journal
 from wavetrail.stores import open_store
 from wavetrail.stores.folder import FolderStore
-from wavetrail.stores.pruning import prune
+from wavetrail.stores.retention import prune
 
 CUT, NEW = 100, 200 * 10**9
 
