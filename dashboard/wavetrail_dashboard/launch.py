@@ -17,7 +17,7 @@ from urllib.parse import urlencode
 from wavetrail import stores
 from wavetrail.errors import WavetrailError
 from wavetrail.otel.importer.jaeger import address as jaeger_address
-from wavetrail_dashboard.runner import Runner
+from wavetrail_dashboard.actions import Actions
 from wavetrail_dashboard.sources import Source, Sources
 
 if TYPE_CHECKING:
@@ -47,18 +47,18 @@ def serve(
         raise WavetrailError('The dashboard needs its extra: pip install "wavetrail[dashboard]"')
     sources, jaeger = _sources(path), jaeger_address(jaeger)
     query = f"?{urlencode({'run': stores.find(sources.store, run)})}" if run else ""
-    runner = Runner(graphs or {}, context, path if path and path.is_dir() else None)
-    key = f"#key={runner.key}" if graphs else ""
+    actions = Actions(graphs or {}, context, path if path and path.is_dir() else None)
+    key = f"#key={actions.key}" if graphs else ""
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with _listen(port) as listener, contextlib.suppress(KeyboardInterrupt):
-            from wavetrail_dashboard import answers, server
+            from wavetrail_dashboard import api, server
 
             url = f"http://{_ADDRESS}:{listener.getsockname()[1]}/{query}{key}"
             print(f"Dashboard: {url}  (Ctrl-C stops it)", flush=True)
             if browser:  # On a thread, because some browsers do not return until they are closed.
                 threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
-            server.run(listener, answers.Answers(sources, runner, jaeger))
+            server.run(listener, api.Api(sources, actions, jaeger))
     finally:
         signal.signal(signal.SIGTERM, previous)
     return 0

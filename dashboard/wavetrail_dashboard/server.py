@@ -17,7 +17,7 @@ from starlette.websockets import WebSocketClose
 from streamlit.web import bootstrap
 
 from wavetrail_dashboard import page
-from wavetrail_dashboard.answers import Answers
+from wavetrail_dashboard.api import Api
 
 _HOSTS: Final = ["127.0.0.1", "localhost"]
 
@@ -65,14 +65,14 @@ class SameOrigin:
         await app(scope, receive, send_with_policy)
 
 
-def run(listener: socket.socket, answers: Answers) -> None:
+def run(listener: socket.socket, api: Api) -> None:
     """Serve on `listener`. A signal that stops the server is raised again once it has shut down."""
 
     def main() -> None:
         page.show()
 
     guards = [Middleware(TrustedHostMiddleware, allowed_hosts=_HOSTS), Middleware(SameOrigin)]
-    app = st.App(main, routes=answers.routes(), middleware=guards)
+    app = st.App(main, routes=api.routes(), middleware=guards)
     bootstrap.load_config_options({**_OPTIONS, "server.port": listener.getsockname()[1]})
     config = uvicorn.Config(
         app,

@@ -28,7 +28,7 @@ class Source(NamedTuple):
     """The id of one of the runs in a trace. By default, the first."""
 
 
-class Version(NamedTuple):
+class SourceVersion(NamedTuple):
     """A source at one moment. Whatever is derived from it may be cached under it."""
 
     source: Source
@@ -44,40 +44,40 @@ class Sources:
         self.snapshot = lru_cache(maxsize=4)(self._parse)
         self.traced = lru_cache(maxsize=2)(self._import)
 
-    def find(self, source: Source) -> Version:
+    def find(self, source: Source) -> SourceVersion:
         """Raises `RecordError` if there is nothing by that name."""
         if source.kind == "upload":
-            return Version(source, None)
+            return SourceVersion(source, None)
         if source.kind == "run":
             run_id = stores.find(self.store, source.name)
-            return Version(Source("run", run_id), self.store.revision(run_id))
+            return SourceVersion(Source("run", run_id), self.store.revision(run_id))
         with _reading(source):
             status = _path(source).stat()
         if not _path(source).is_file():  # Reading a pipe or a device might never end.
             raise RecordError(f"{source.name} is not a file. Give the path of a snapshot's JSON file.")
         check_size(status.st_size, source.name)
-        return Version(source, (status.st_mtime_ns, status.st_size))
+        return SourceVersion(source, (status.st_mtime_ns, status.st_size))
 
-    def default(self, run_ids: Iterable[str]) -> Version | None:
+    def default(self, run_ids: Iterable[str]) -> SourceVersion | None:
         """The file that the dashboard was started on, else the first of `run_ids` that can be read."""
         if self._home:
             return self.find(self._home)
         for run_id in run_ids:
             with suppress(RecordError):
-                self.snapshot(version := Version(Source("run", run_id), self.store.revision(run_id)))
+                self.snapshot(version := SourceVersion(Source("run", run_id), self.store.revision(run_id)))
                 return version
         return None
 
-    def json(self, version: Version) -> bytes:
+    def json(self, version: SourceVersion) -> bytes:
         """The snapshot as it was written, in UTF-8, with any fields that this Wavetrail does not know."""
         return run.json if (run := self._picked(version)) else as_utf8(self._read(version.source))
 
-    def _import(self, version: Version) -> list[Imported]:
+    def _import(self, version: SourceVersion) -> list[Imported]:
         """The runs in a file or an upload, if it is a trace."""
         source = version.source
         return runs_in(data, source.name) if source.kind != "run" and is_trace(data := self._read(source)) else []
 
-    def _picked(self, version: Version) -> Imported | None:
+    def _picked(self, version: SourceVersion) -> Imported | None:
         runs = self.traced(version)
         return next((run for run in runs if run.snapshot.id == version.source.pick), runs[0] if runs else None)
 
@@ -87,7 +87,7 @@ class Sources:
         with _reading(source):
             return _path(source).read_bytes() if source.kind == "file" else source.content
 
-    def _parse(self, version: Version) -> Snapshot:
+    def _parse(self, version: SourceVersion) -> Snapshot:
         if run := self._picked(version):
             return run.snapshot
         source = version.source

@@ -160,7 +160,7 @@ def test_the_suggested_command_finds_a_run_that_was_stored_elsewhere(options):
     assert Path("my runs" if options else "sub/.wavetrail").is_dir()
 
 
-def test_among_many_runs_the_troubled_one_is_shown():
+def test_among_many_runs_the_one_with_a_finding_is_shown():
     result = launch("[healthy() for _ in range(10)]; print(stalled()); [healthy() for _ in range(199)]")
 
     assert "Wavetrail saw 210 runs" in result.stderr

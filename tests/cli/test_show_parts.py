@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.dashboard.inspected import essay, troubled
+from tests.dashboard.inspected import essay, retried_item
 from wavetrail import Graph
 
 
@@ -30,13 +30,13 @@ def test_a_step_shows_which_conditions_held_and_why(show):
 
 
 def test_a_step_shows_its_attempts_and_spans(show):
-    shown = show(troubled(), "--step", 1)
+    shown = show(retried_item(), "--step", 1)
     for part in ("fetch[1]", "queued 40 ms", "used its fallback", "Attempt 2 of 2", "fetch.py, line 2", "1,200 in"):
         assert part in shown
 
 
 def test_a_step_inside_a_subgraph_as_json(show):
-    step = json.loads(show(troubled(), "--step", "2.1", "--json"))
+    step = json.loads(show(retried_item(), "--step", "2.1", "--json"))
     assert (step["node"], step["state_before"]["text"], step["state_after"]["text"]) == ("sign", "short", "signed")
     assert step["changes"] == [{"field": "text", "path": "text", "kind": "changed", "old": "short", "new": "signed"}]
 
@@ -48,7 +48,7 @@ def test_a_field_names_who_overwrote_it(show):
 
 
 def test_a_wrong_step_or_field_gets_the_choices(show):
-    assert "The run has 3 steps" in show(troubled(), "--step", "2.7", code=1)
+    assert "The run has 3 steps" in show(retried_item(), "--step", "2.7", code=1)
     assert "It has `summary`" in show(essay(), "--field", "sumary", code=1)
     assert "not both" in show(essay(), "--field", "ok", "--step", 0, code=2)
 

@@ -44,7 +44,7 @@ def essay():
     )
 
 
-def troubled():
+def retried_item():
     """An item that was queued, retried and fell back, with a model call in it; and then a subgraph."""
 
     def span(name, parent, start, end, **parts):

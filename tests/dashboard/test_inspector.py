@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.dashboard.inspected import essay, mount, troubled
+from tests.dashboard.inspected import essay, mount, retried_item
 from tests.dashboard.workflows import MARKUP, long_chat
 from wavetrail import Graph
 
@@ -36,7 +36,7 @@ def test_conditions_show_which_held_and_on_what_values(page):
 
 
 def test_attempts_waits_and_model_calls(page):
-    mount(page, troubled(), 1)
+    mount(page, retried_item(), 1)
     for part in ("fetch[1]", "queued 40 ms", "degraded", "Attempt 1 of 2 failed", "small-1 · tokens 1,200 in · 85 out"):
         expect(page.locator(".step")).to_contain_text(part)
     page.get_by_text("Traceback").first.click()
@@ -46,7 +46,7 @@ def test_attempts_waits_and_model_calls(page):
 
 
 def test_a_subgraph_leads_to_its_steps_and_their_states(page):
-    mount(page, troubled(), 2)
+    mount(page, retried_item(), 2)
     page.locator(".inner-step").get_by_text("sign").click()
     expect(page.locator(".step-facts")).to_contain_text("step 2.1")
     page.get_by_role("tab", name="State").click()
@@ -73,7 +73,7 @@ def test_a_fields_name_leads_to_its_history_and_to_who_overwrote_it(page):
 
 
 def test_search_finds_the_input_values_and_errors(page):
-    mount(page, troubled(), 0, stage="Fields")
+    mount(page, retried_item(), 0, stage="Fields")
     search = page.get_by_label("Search the run")
     search.press_sequentially("RATE limit 2")
     page.locator(".entry").click()

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from wavetrail import Graph
-from wavetrail.insight.changes import Change, changes, changes_of, every_change
+from wavetrail.insight.changes import ValueChange, changes, changes_of, every_change
 from wavetrail.insight.walk import walk
 from wavetrail.record.patches import diff
 
@@ -14,14 +14,14 @@ def between(before, after):
 
 def test_fields_are_added_changed_and_removed():
     assert between({"gone": 1, "draft": "a"}, {"draft": "b", "ok": None}) == [
-        Change("gone", "gone", "removed", old=1),
-        Change("draft", "draft", "changed", "a", "b"),
-        Change("ok", "ok", "added", new=None),
+        ValueChange("gone", "gone", "removed", old=1),
+        ValueChange("draft", "draft", "changed", "a", "b"),
+        ValueChange("ok", "ok", "added", new=None),
     ]
 
 
 def test_items_appended_together_are_one_change():
-    assert between({"log": [1]}, {"log": [1, 2, 3]}) == [Change("log", "log", "appended", new=[2, 3])]
+    assert between({"log": [1]}, {"log": [1, 2, 3]}) == [ValueChange("log", "log", "appended", new=[2, 3])]
 
 
 def test_each_removal_from_a_list_shows_its_own_item():
@@ -43,18 +43,20 @@ def test_each_removal_from_a_list_shows_its_own_item():
     ],
 )
 def test_a_nested_place_is_written_as_in_python(wrap, path):
-    assert between({"field": wrap("old")}, {"field": wrap("new")}) == [Change("field", path, "changed", "old", "new")]
+    assert between({"field": wrap("old")}, {"field": wrap("new")}) == [
+        ValueChange("field", path, "changed", "old", "new")
+    ]
 
 
 def test_an_operation_sees_the_ones_before_it():
     patch = [{"op": "add", "path": "/a", "value": {"b": 1}}, {"op": "replace", "path": "/a/b", "value": 2}]
-    assert changes(patch, {})[1] == Change("a", "a.b", "changed", 1, 2)
+    assert changes(patch, {})[1] == ValueChange("a", "a.b", "changed", 1, 2)
     assert patch[0]["value"] == {"b": 1}
 
 
 def test_a_replaced_value_is_shown_as_the_operations_before_it_left_it():
     patch = [{"op": "add", "path": "/a/-", "value": 2}, {"op": "replace", "path": "/a", "value": 0}]
-    assert changes(patch, {"a": [1]})[1] == Change("a", "a", "changed", [1, 2], 0)
+    assert changes(patch, {"a": [1]})[1] == ValueChange("a", "a", "changed", [1, 2], 0)
 
 
 def disturbed(value, rng):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.support.snapshots import MS, START, shape, snapshot, step
 from wavetrail import END, Graph
-from wavetrail.insight.compare import compare, matter, story
+from wavetrail.insight.compare import compare, significant, summary
 from wavetrail.insight.compare.overlay import overlay
 from wavetrail.insight.compare.values import ABSENT
 
@@ -28,7 +28,7 @@ def drafting(laps, *, polish=False):
 
 
 def kinds(found):
-    return [(story.label(row.visit), row.kind) for row in found.rows]
+    return [(summary.label(row.visit), row.kind) for row in found.rows]
 
 
 def wrote(a, b, **options):
@@ -38,15 +38,15 @@ def wrote(a, b, **options):
 def test_two_runs_that_did_the_same_have_no_divergence():
     found = compare(drafting(3), drafting(3))
     assert (found.same, found.divergence) == (True, None)
-    assert story.headline(found) == "The runs took the same path and wrote the same values."
+    assert summary.headline(found) == "The runs took the same path and wrote the same values."
 
 
 def test_laps_meet_their_own_number_and_the_runs_meet_again_after_the_loop():
     found = compare(drafting(3), drafting(2))
     assert [row.kind for row in found.rows] == ["same", "same", "same", "route", "only_a", "only_a", "same"]
-    assert story.headline(found) == "The paths part at `review` in lap 2: A went to `write`, and B went to `publish`."
-    assert [(d.path, d.a, d.b) for d in story.deciding(found, found.rows[3])] == [("ok", False, True)]
-    assert list(story.context(found)) == ["The loop at `write`: in A, 3 laps, exited; in B, 2 laps, exited."]
+    assert summary.headline(found) == "The paths part at `review` in lap 2: A went to `write`, and B went to `publish`."
+    assert [(d.path, d.a, d.b) for d in summary.deciding(found, found.rows[3])] == [("ok", False, True)]
+    assert list(summary.context(found)) == ["The loop at `write`: in A, 3 laps, exited; in B, 2 laps, exited."]
 
 
 def test_a_longer_inner_loop_does_not_shift_the_next_outer_lap():
@@ -72,7 +72,7 @@ def test_items_are_paired_by_position():
 
 def test_different_graphs_are_compared_by_name_on_one_diagram():
     a, b = drafting(3), drafting(1, polish=True)
-    assert "Only B's graph has `polish`." in story.context(compare(a, b))
+    assert "Only B's graph has `polish`." in summary.context(compare(a, b))
     drawn = overlay(compare(a, b))
     assert {node["name"]: node["side"] for node in drawn["nodes"]} == {
         "write": "both",
@@ -90,7 +90,7 @@ def test_the_divergence_is_the_step_inside_a_subgraph_that_failed():
         inner = [step("p", 1), step("q", 2, status=status, errors=errors)]
         return snapshot(shape("sub", sub=shape("p>q")), [step("sub", 1, steps=inner, status=status)])
 
-    headline = story.headline(compare(run("error"), run("ok")))
+    headline = summary.headline(compare(run("error"), run("ok")))
     assert headline == "The paths part at `sub › q`: A failed with `KeyError: 'q'`, and B succeeded."
 
 
@@ -151,7 +151,7 @@ VALUES = st.recursive(st.integers(0, 2), lambda v: st.lists(v, max_size=3) | st.
 def test_steps_from_one_state_differ_exactly_if_their_results_do(start, a, b):
     runs = [Graph().add_node("x", lambda s, v=v: {"v": v}).run({"v": start}, store="memory") for v in (a, b)]
     found = compare(*(run.snapshot for run in runs))
-    assert bool(matter(found.rows[0].differences)) == (a != b)
+    assert bool(significant(found.rows[0].differences)) == (a != b)
 
 
 @given(st.text("abc", max_size=12), st.text("abc", max_size=12))

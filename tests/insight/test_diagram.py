@@ -10,7 +10,7 @@ from wavetrail.insight.diagram import diagram
 from wavetrail.record.models import Snapshot
 
 
-def drawn(names, edges=(), steps=(), loops=(), stays=()):
+def drawn(names, edges=(), steps=(), loops=(), loop_runs=()):
     graph = {
         "nodes": [{"name": name} for name in names],
         "edges": [dict(zip(("source", "target", "kind", "label"), edge, strict=False)) for edge in edges],
@@ -19,7 +19,7 @@ def drawn(names, edges=(), steps=(), loops=(), stays=()):
     }
     steps = [{"node": node, "wave": wave, "edges": taken} for node, wave, taken in steps]
     head = {"format": 1, "id": "r", "trace_id": "t", "name": "g", "status": "completed"}
-    return diagram(Snapshot(**head, graph=graph, input={}, state={}, steps=steps, loops=stays))
+    return diagram(Snapshot(**head, graph=graph, input={}, state={}, steps=steps, loops=loop_runs))
 
 
 def inside(box, frame):
@@ -45,7 +45,7 @@ def rewrite_loop():
         ],
         [("write", 1, [0]), ("check", 2, [1]), ("write", 3, [0]), ("check", 4, []), ("escalate", 5, [])],
         loops=[["write", "check"]],
-        stays=[{"head": "write", "laps": 2, "reason": "converged", "last_wave": 4, "exit_to": "escalate"}],
+        loop_runs=[{"head": "write", "laps": 2, "reason": "converged", "last_wave": 4, "exit_to": "escalate"}],
     )
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from wavetrail import END, Graph, RunFailed, Unchanged
 from wavetrail.insight.findings import findings
-from wavetrail.insight.laps import stays
+from wavetrail.insight.laps import loop_runs
 
 
 def record(graph, state=None, **options):
@@ -252,7 +252,7 @@ def test_an_inner_loop_has_a_stay_for_each_entry_and_one_finding():
         .add_edge("try", END, cond=lambda s: s["tries"] == 4 and len(s["doc"]) == 2)
     )
     snapshot = record(graph, {"doc": ""})
-    assert [(stay.title, [lap.steps for lap in stay.laps]) for stay in stays(snapshot)] == [
+    assert [(loop_run.title, [lap.steps for lap in loop_run.laps]) for loop_run in loop_runs(snapshot)] == [
         ("next ⇄ try", [[0, 1, 2, 3, 4], [5, 6, 7, 8, 9]]),
         ("try", [[1], [2], [3], [4]]),
         ("try", [[6], [7], [8], [9]]),

@@ -4,10 +4,10 @@ import pytest
 
 from tests.support.command_graphs import essay
 from wavetrail import Graph
-from wavetrail.insight.compare import compare, story
+from wavetrail.insight.compare import compare, summary
 from wavetrail.insight.compare.overlay import overlay
-from wavetrail.insight.diagram_trail import trail
-from wavetrail.insight.laps import stays
+from wavetrail.insight.coverage import coverage
+from wavetrail.insight.laps import loop_runs
 from wavetrail.insight.replay import replay
 
 
@@ -30,13 +30,13 @@ def test_a_fork_with_no_edit_is_the_same_as_its_parent(parent, step):
     assert compare(parent.snapshot, fork.snapshot).same
     assert {node["side"] for node in overlay(found)["nodes"]} == {"both"}
     assert fork.findings == []
-    assert [*story.context(found)] == [f"A is a fork from step {step} of B."]
+    assert [*summary.context(found)] == [f"A is a fork from step {step} of B."]
 
 
 def test_an_edit_parts_the_paths_in_the_lap_where_it_matters(parent):
     found = compare(essay.fork(parent.id, step=4, edit={"length": 3}).snapshot, parent.snapshot)
-    assert story.headline(found) == "The paths part at `review` in lap 3: A went to `publish`, and B went to `write`."
-    assert next(story.context(found)) == "A is a fork from step 4 of B, with `length` edited."
+    assert summary.headline(found) == "The paths part at `review` in lap 3: A went to `publish`, and B went to `write`."
+    assert next(summary.context(found)) == "A is a fork from step 4 of B, with `length` edited."
 
 
 def test_a_fork_lines_up_with_a_sibling_and_with_a_stranger(parent):
@@ -49,7 +49,7 @@ def test_a_fork_lines_up_with_a_sibling_and_with_a_stranger(parent):
 def test_a_fork_that_is_still_going_has_not_parted_by_being_behind(parent):
     fork = essay.fork(parent.id, step=3).snapshot
     going = fork.model_copy(update={"status": "running", "steps": fork.steps[:2]})
-    assert story.headline(compare(going, parent.snapshot)) == "The steps are the same so far."
+    assert summary.headline(compare(going, parent.snapshot)) == "The steps are the same so far."
 
 
 def test_a_step_that_only_ran_ahead_is_no_divergence(parent):
@@ -61,12 +61,12 @@ def test_a_step_that_only_ran_ahead_is_no_divergence(parent):
 @pytest.mark.parametrize("step", [3, 4])
 def test_a_fork_keeps_its_parents_lap_numbers(parent, step):
     fork = essay.fork(parent.id, step=step).snapshot
-    assert [lap.number for lap in stays(fork)[0].laps] == [2, 3, 4]
+    assert [lap.number for lap in loop_runs(fork)[0].laps] == [2, 3, 4]
     assert [wave["lap"]["number"] for wave in replay(fork)["waves"][:-1]] == [one.lap for one in fork.steps[:-1]]
 
 
 def test_a_forks_path_starts_at_its_first_step(parent):
-    assert trail(essay.fork(parent.id, step=4).snapshot).entries == ["review"]
+    assert coverage(essay.fork(parent.id, step=4).snapshot).entries == ["review"]
 
 
 def test_half_a_lap_is_not_blamed_for_what_the_other_half_writes():

@@ -1,12 +1,12 @@
 from tests.dashboard.inspected import essay
 from tests.support.snapshots import shape, snapshot, step
 from wavetrail.insight.grid import grids
-from wavetrail.insight.laps import stays
+from wavetrail.insight.laps import loop_runs
 from wavetrail.insight.walk import walk
 
 
 def only_grid(run):
-    (grid,) = grids(run, walk(run), stays(run))
+    (grid,) = grids(run, walk(run), loop_runs(run))
     return grid
 
 

@@ -15,11 +15,11 @@ from wavetrail.cli.demo import demo
 from wavetrail.cli.diff import diff
 from wavetrail.cli.doctor import doctor
 from wavetrail.cli.export import export
-from wavetrail.cli.importing import import_trace
-from wavetrail.cli.listing import list_runs
+from wavetrail.cli.import_command import import_trace
+from wavetrail.cli.list_command import list_runs
 from wavetrail.cli.options import store_option
 from wavetrail.cli.prune import prune
-from wavetrail.cli.resuming import fork, resume
+from wavetrail.cli.resume import fork, resume
 from wavetrail.cli.run import report, run
 from wavetrail.cli.show import show
 from wavetrail.cli.worker import worker

@@ -41,7 +41,7 @@ def dashboard(
 
     PATH is a store folder or one snapshot file. The page is served on this machine only.
     """
-    from wavetrail.cli.loading import load_graphs, load_object
+    from wavetrail.cli.graph_loader import load_graphs, load_object
 
     if context and not graphs:
         raise click.UsageError("--context is for a graph's nodes. Give --graph too.")

@@ -49,7 +49,7 @@ def run(is_module: bool, script: str, arguments: tuple[str, ...]) -> None:
 def report() -> None:
     """List the runs of a program that has ended. Its process calls this as it exits."""
     from wavetrail.adapters.launch import take_notes
-    from wavetrail.cli.views.launched import print_launched
+    from wavetrail.cli.views.launch_report import print_launched
     from wavetrail.cli.views.terminal import Terminal
 
     if _USUAL_STORE not in os.environ:

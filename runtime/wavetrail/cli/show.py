@@ -51,7 +51,7 @@ def show(ref: str, step: str | None, field: str | None, full: bool, as_time: boo
 def _show_step(snapshot: Snapshot, name: str, *, full: bool, as_json: bool) -> None:
     from wavetrail.cli.views.step import print_step
     from wavetrail.cli.views.terminal import Terminal
-    from wavetrail.insight.steps import account
+    from wavetrail.insight.step_details import account
 
     step = account(snapshot, name)
     if as_json:

@@ -40,7 +40,7 @@ def worker(
     import asyncio
     import signal
 
-    from wavetrail.cli.loading import load_graphs, load_object
+    from wavetrail.cli.graph_loader import load_graphs, load_object
     from wavetrail.insight.text import listed, safe
     from wavetrail.stores import shown
     from wavetrail.temporal import Temporal

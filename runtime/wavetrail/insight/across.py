@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from statistics import median_low
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from wavetrail.insight.diagram_trail import trail
+from wavetrail.insight.coverage import coverage
 from wavetrail.insight.findings import findings
 from wavetrail.insight.text import safe
 
@@ -35,18 +35,18 @@ class Digest(NamedTuple):
     """How often each of the graph's edges fired, in the graph's order."""
     nodes: frozenset[str]
     """The nodes that ran."""
-    stays: tuple[tuple[str, str | None, int], ...]
+    loop_runs: tuple[tuple[str, str | None, int], ...]
     """The head, the ending and the laps of each stay in a loop."""
 
 
 def digest(snapshot: Snapshot) -> Digest:
-    counts = [edge.count for edge in trail(snapshot).edges]
+    counts = [edge.count for edge in coverage(snapshot).edges]
     return Digest(
         snapshot.status,
         tuple(dict.fromkeys(finding.kind for finding in findings(snapshot))),
         dict(zip(_edge_keys(snapshot.graph), counts, strict=True)),
         frozenset(step.node for step in snapshot.steps),
-        tuple((stay.head, stay.reason, stay.laps) for stay in snapshot.loops),
+        tuple((loop_run.head, loop_run.reason, loop_run.laps) for loop_run in snapshot.loops),
     )
 
 
@@ -58,7 +58,7 @@ def across(graph: Shape, runs: Mapping[str, Digest]) -> dict[str, Any]:
     statuses, kinds, nodes = defaultdict(list), defaultdict(list), Counter[str]()
     takers: dict[EdgeKey, list[str]] = defaultdict(list, {key: [] for key in _edge_keys(graph)})
     times = Counter[EdgeKey]()
-    stays: dict[str, list[tuple[str, str | None, int]]] = defaultdict(list, {loop.head: [] for loop in graph.loops})
+    loop_runs: dict[str, list[tuple[str, str | None, int]]] = defaultdict(list, {loop.head: [] for loop in graph.loops})
     for run_id, run in runs.items():
         statuses[run.status].append(run_id)
         nodes.update(run.nodes)
@@ -68,8 +68,8 @@ def across(graph: Shape, runs: Mapping[str, Digest]) -> dict[str, Any]:
             if fired:
                 takers[key].append(run_id)
                 times[key] += fired
-        for head, reason, laps in run.stays:
-            stays[head].append((run_id, reason, laps))
+        for head, reason, laps in run.loop_runs:
+            loop_runs[head].append((run_id, reason, laps))
     return {
         "runs": len(runs),
         "statuses": _shares(statuses),
@@ -85,7 +85,7 @@ def across(graph: Shape, runs: Mapping[str, Digest]) -> dict[str, Any]:
             }
             for key, ids in takers.items()
         ],
-        "loops": [_loop(head, its_stays) for head, its_stays in stays.items()],
+        "loops": [_loop(head, own_runs) for head, own_runs in loop_runs.items()],
     }
 
 
@@ -98,14 +98,14 @@ def _edge_keys(graph: Shape) -> list[EdgeKey]:
     return keys
 
 
-def _loop(head: str, stays: Sequence[tuple[str, str | None, int]]) -> dict[str, Any]:
+def _loop(head: str, loop_runs: Sequence[tuple[str, str | None, int]]) -> dict[str, Any]:
     endings = defaultdict(list)
-    for run_id, reason, _ in stays:
+    for run_id, reason, _ in loop_runs:
         endings[reason or "unfinished"].append(run_id)
-    laps = [number for _, _, number in stays] or [0]
+    laps = [number for _, _, number in loop_runs] or [0]
     return {
         "head": safe(head),
-        "stays": len(stays),
+        "stays": len(loop_runs),
         "median_laps": median_low(laps),
         "most_laps": max(laps),
         "endings": _shares(endings),

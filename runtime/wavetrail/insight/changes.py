@@ -26,7 +26,7 @@ _Staleness = Literal["value", "items", "part"]
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class ValueChange:
     field: str
     """The top-level field of the state."""
     path: str
@@ -48,16 +48,16 @@ class Change:
         return {"field": self.field, "path": self.path, "kind": self.kind, **old, **new}
 
 
-def changes_of(visit: Visit) -> list[Change]:
+def changes_of(visit: Visit) -> list[ValueChange]:
     return changes(visit.step.patch, visit.before)
 
 
-def changes(patch: Sequence[Op], before: dict[str, Any]) -> list[Change]:
+def changes(patch: Sequence[Op], before: dict[str, Any]) -> list[ValueChange]:
     """What `patch` did to the state `before`. Items appended to one list in a row are one change."""
     return _Reader(before).read(patch)
 
 
-def every_change(visits: Sequence[Visit]) -> dict[Visit, list[Change]]:
+def every_change(visits: Sequence[Visit]) -> dict[Visit, list[ValueChange]]:
     """`changes_of` each step of a `walk`, in one pass that rebuilds no state."""
     readers = {visit.parent: _Reader(visit.before) for visit in visits if visit.position == 0}
     return {visit: readers[visit.parent].read(visit.step.patch) for visit in visits}
@@ -68,14 +68,14 @@ class _Reader:
 
     def __init__(self, first: dict[str, Any]) -> None:
         self._first = first
-        self._fields: dict[str, _Field] = {}
+        self._fields: dict[str, _FieldReader] = {}
 
-    def read(self, patch: Sequence[Op]) -> list[Change]:
-        found: list[Change] = []
+    def read(self, patch: Sequence[Op]) -> list[ValueChange]:
+        found: list[ValueChange] = []
         for position, op in enumerate(patch):
             keys = tuple(patches.split(op["path"]))
             if (name := keys[0]) not in self._fields:
-                self._fields[name] = _Field({name: self._first[name]} if name in self._first else {})
+                self._fields[name] = _FieldReader({name: self._first[name]} if name in self._first else {})
             change = self._fields[name].read(op, keys)
             if not NOTES.isdisjoint(keys):
                 continue
@@ -86,7 +86,7 @@ class _Reader:
         return found
 
 
-class _Field:
+class _FieldReader:
     """One field of a state. To apply an operation copies its containers, so that waits until a later one needs
     the result. A list that is only appended to is never copied.
     """
@@ -96,7 +96,7 @@ class _Field:
         self._waiting: list[Op] = []
         self._stale: dict[Keys, _Staleness] = {}
 
-    def read(self, op: Op, keys: Keys) -> Change:
+    def read(self, op: Op, keys: Keys) -> ValueChange:
         if self._is_stale(keys):
             self._state, self._waiting, self._stale = patches.apply(self._state, self._waiting), [], {}
         change, shifts_items = _change(op, keys, self._state)
@@ -115,20 +115,20 @@ class _Field:
         return keys in self._stale
 
 
-def _change(op: Op, keys: Keys, state: dict[str, Any]) -> tuple[Change, bool]:
+def _change(op: Op, keys: Keys, state: dict[str, Any]) -> tuple[ValueChange, bool]:
     """One operation as a change, and whether it changes the length of a list."""
     field, last = keys[0], keys[-1]
     parent = patches.lookup(state, op["path"].rpartition("/")[0])
     in_list = isinstance(parent, list)
     if op["op"] == "add" and in_list and last == "-":
-        return Change(field, _path(state, keys[:-1]), "appended", new=[op["value"]]), True
+        return ValueChange(field, _path(state, keys[:-1]), "appended", new=[op["value"]]), True
     path = _path(state, keys)
     if op["op"] == "add" and (in_list or last not in parent):
-        return Change(field, path, "added", new=op["value"]), in_list
+        return ValueChange(field, path, "added", new=op["value"]), in_list
     old = parent[int(last) if in_list else last]
     if op["op"] == "remove":
-        return Change(field, path, "removed", old=old), in_list
-    return Change(field, path, "changed", old, op["value"]), False
+        return ValueChange(field, path, "removed", old=old), in_list
+    return ValueChange(field, path, "changed", old, op["value"]), False
 
 
 def _path(state: dict[str, Any], keys: Keys) -> str:

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, Final
 
 from rich.cells import cell_len, set_cell_size
 
+from wavetrail.insight.coverage import Coverage, EdgeCoverage, NodeCoverage, coverage, tone
 from wavetrail.insight.diagram_layout import Arrow, Box, Group, Size, TooLarge, lay_out
-from wavetrail.insight.diagram_trail import EdgeTrail, NodeTrail, Trail, tone, trail
 from wavetrail.insight.text import count, dotted, safe
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def diagram(snapshot: Snapshot, visits: Sequence[Visit] | None = None) -> View:
     The first edges are the graph's own, in order. Those from the start to the entries follow. Of the edges
     between a stack and a neighbour only one has a `path`, and it lists them all in `merged`.
     """
-    return _picture(trail(snapshot, visits), [])
+    return _picture(coverage(snapshot, visits), [])
 
 
 def or_blank(draw: Callable[[], View]) -> View:
@@ -53,10 +53,10 @@ def or_blank(draw: Callable[[], View]) -> View:
         return {"width": 0, "height": 0, "nodes": [], "edges": [], "loops": [], "terminals": [], "missing": str(error)}
 
 
-def _picture(found: Trail, scope: list[str]) -> View:
-    piles = _piles(found)
-    nodes = [_stack(pile, scope) if len(pile) > 1 else _node(pile[0], scope) for pile in piles]
-    place = {node.name: at for at, pile in enumerate(piles) for node in pile}
+def _picture(found: Coverage, scope: list[str]) -> View:
+    node_stacks = _stacks(found)
+    nodes = [_stack(stack, scope) if len(stack) > 1 else _node(stack[0], scope) for stack in node_stacks]
+    place = {node.name: at for at, stack in enumerate(node_stacks) for node in stack}
     sizes = [_size(node) for node in nodes]
     terminals: list[View] = []
 
@@ -68,7 +68,7 @@ def _picture(found: Trail, scope: list[str]) -> View:
     edges = [_edge(at, tally, scope) for at, tally in enumerate(found.edges)]
     back = {(node, loop.head) for loop in found.loops for node in loop.nodes if node != loop.head}
     drawn: list[tuple[View, Arrow]] = []
-    for bundle in _bundles(found, place, piles):
+    for bundle in _bundles(found, place, node_stacks):
         view = _merged([edges[at] for at in bundle])
         edge, taken = found.edges[view["index"]].edge, view["count"] > 0
         target = terminal("end", reached=taken) if edge.target is None else place[edge.target]
@@ -96,7 +96,7 @@ def _picture(found: Trail, scope: list[str]) -> View:
     for (view, arrow), text, route in zip(drawn, texts, layout.routes, strict=True):
         view.update(path=route.path, arrow=route.head, ends=arrow[:2], label=_label(text, route.label))
     loops = [
-        {"head": safe(loop.head), "scope": scope, "tone": tone(loop.stays)}
+        {"head": safe(loop.head), "scope": scope, "tone": tone(loop.loop_runs)}
         | {"box": at[0], "label": _label(loop.caption, at[1])}
         for loop, at in zip(found.loops, layout.groups, strict=True)
         if at
@@ -105,7 +105,7 @@ def _picture(found: Trail, scope: list[str]) -> View:
     return {"width": layout.width, "height": layout.height, **parts}
 
 
-def _piles(found: Trail) -> list[list[NodeTrail]]:
+def _stacks(found: Coverage) -> list[list[NodeCoverage]]:
     """The nodes as they are drawn: alone, or with the many plain nodes that have the same neighbours."""
     neighbours: dict[str | None, set[tuple[str, str | None]]] = defaultdict(set)
     for tally in found.edges:
@@ -118,22 +118,22 @@ def _piles(found: Trail) -> list[list[NodeTrail]]:
     for name, node in found.nodes.items():
         plain = node.kind == "node" and name not in heads and neighbours[name] and not node.items
         alike[frozenset(neighbours[name]) if plain else name].append(node)
-    stacks = {node.name: pile for pile in alike.values() if len(pile) >= STACK_FROM for node in pile}
-    piles = ((node, stacks.get(name, [node])) for name, node in found.nodes.items())
-    return [pile for node, pile in piles if node is pile[0]]
+    stacks = {node.name: stack for stack in alike.values() if len(stack) >= STACK_FROM for node in stack}
+    node_stacks = ((node, stacks.get(name, [node])) for name, node in found.nodes.items())
+    return [stack for node, stack in node_stacks if node is stack[0]]
 
 
-def _bundles(found: Trail, place: dict[str, int], piles: list[list[NodeTrail]]) -> list[list[int]]:
+def _bundles(found: Coverage, place: dict[str, int], node_stacks: list[list[NodeCoverage]]) -> list[list[int]]:
     """The edges that each arrow stands for."""
     bundles = defaultdict(list)
     for at, tally in enumerate(found.edges):
         ends = [place[name] if name is not None else None for name in (tally.edge.source, tally.edge.target)]
-        stacked = any(end is not None and len(piles[end]) > 1 for end in ends)
+        stacked = any(end is not None and len(node_stacks[end]) > 1 for end in ends)
         bundles[tuple(ends) if stacked else at].append(at)
     return [*bundles.values()]
 
 
-def _node(node: NodeTrail, scope: list[str]) -> View:
+def _node(node: NodeCoverage, scope: list[str]) -> View:
     name, status, runs = safe(node.name), node.status, node.runs
     facts = [count(len(node.visits), "step") if runs else "did not run", "" if status == "ok" else status]
     view: View = {
@@ -157,16 +157,16 @@ def _node(node: NodeTrail, scope: list[str]) -> View:
     return view | {key: value for key, value in extras.items() if value}
 
 
-def _stack(pile: list[NodeTrail], scope: list[str]) -> View:
-    members = [_node(node, scope) for node in pile]
+def _stack(stack: list[NodeCoverage], scope: list[str]) -> View:
+    members = [_node(node, scope) for node in stack]
     names = [member["name"] for member in members]
-    ran = sum(bool(node.visits) for node in pile)
+    ran = sum(bool(node.visits) for node in stack)
     failed = sum(member.get("status") == "error" for member in members)
     shared = commonprefix(names).rstrip("0123456789")  # noqa: RUF071 - names, not paths
-    note = count(len(pile), "node") + (f" · {ran:,} ran" if 0 < ran < len(pile) else "")
+    note = count(len(stack), "node") + (f" · {ran:,} ran" if 0 < ran < len(stack) else "")
     note += f" · {failed:,} failed" if failed else ""
-    visits = sorted((visit for node in pile for visit in node.visits), key=lambda visit: visit.index)
-    view = _node(NodeTrail(f"{shared if len(shared) > 1 else names[0]}…", "stack", visits, blamed=failed > 0), scope)
+    visits = sorted((visit for node in stack for visit in node.visits), key=lambda visit: visit.index)
+    view = _node(NodeCoverage(f"{shared if len(shared) > 1 else names[0]}…", "stack", visits, blamed=failed > 0), scope)
     if not failed:
         view.pop("badge", None)
     if ran == 1:  # As behind a router with many routes, where the one that ran is what matters.
@@ -200,7 +200,7 @@ def _size(node: View) -> Size:
     return max(84, round(text) + padding), 46 if "note" in node else 32
 
 
-def _edge(index: int, tally: EdgeTrail, scope: list[str]) -> View:
+def _edge(index: int, tally: EdgeCoverage, scope: list[str]) -> View:
     edge = tally.edge
     condition = "if stopped" if edge.kind == "exit_to" else safe(edge.label)
     source, target = safe(edge.source), None if edge.target is None else safe(edge.target)

@@ -62,7 +62,7 @@ class Route(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class DiagramLayout:
     width: float
     height: float
     boxes: list[Box]
@@ -71,7 +71,7 @@ class Layout:
     """Each group's frame and label, or None for one that could not be framed."""
 
 
-def lay_out(boxes: list[Size], arrows: list[Arrow], groups: list[Group]) -> Layout:
+def lay_out(boxes: list[Size], arrows: list[Arrow], groups: list[Group]) -> DiagramLayout:
     """Groups come before the groups inside them."""
     bends = _bends(len(boxes), arrows)
     for (what, most), found in zip(LIMITS.items(), (len(boxes), len(arrows), len(groups), bends), strict=True):
@@ -113,7 +113,7 @@ def lay_out(boxes: list[Size], arrows: list[Arrow], groups: list[Group]) -> Layo
             label["x"] = right - (label["x"] - left) - label["width"]
         return box, label
 
-    return Layout(
+    return DiagramLayout(
         width,
         height,
         placed,

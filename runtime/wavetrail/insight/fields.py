@@ -15,7 +15,7 @@ from itertools import accumulate, groupby
 from typing import TYPE_CHECKING, Any, Literal
 
 from wavetrail.errors import WavetrailError
-from wavetrail.insight.changes import Change, every_change
+from wavetrail.insight.changes import ValueChange, every_change
 from wavetrail.insight.text import listed, safe
 from wavetrail.insight.walk import Visit, walk
 
@@ -28,11 +28,11 @@ _LIST_ITEM = re.compile(r"\[\d+\]")
 
 
 @dataclass(slots=True, eq=False)
-class Write:
+class FieldWrite:
     visit: Visit | None
     """None for the value that the run was given."""
     kind: WriteKind
-    changes: list[Change]
+    changes: list[ValueChange]
     readers: list[Visit] = field(default_factory=list)
     """The steps that read the field as this write left it."""
     overwritten_by: Visit | None = None
@@ -58,7 +58,7 @@ class Write:
         }
 
 
-def history(snapshot: Snapshot, name: str) -> list[Write]:
+def history(snapshot: Snapshot, name: str) -> list[FieldWrite]:
     found = histories(snapshot, every_change(walk(snapshot)))
     if name not in found:
         nearest = get_close_matches(name, found, n=len(found) or 1, cutoff=0)
@@ -66,21 +66,21 @@ def history(snapshot: Snapshot, name: str) -> list[Write]:
     return found[name]
 
 
-def histories(snapshot: Snapshot, made: Mapping[Visit, list[Change]]) -> dict[str, list[Write]]:
+def histories(snapshot: Snapshot, made: Mapping[Visit, list[ValueChange]]) -> dict[str, list[FieldWrite]]:
     """Every field's writes in order, with the fields in the order that they appeared. `made` is `every_change`."""
     inside: dict[Visit | None, list[Visit]] = defaultdict(list)
     for visit in made:
         inside[visit.parent].append(visit)
     found = {
-        name: [Write(None, "input", [Change(name, safe(name), "added", new=value)])]
+        name: [FieldWrite(None, "input", [ValueChange(name, safe(name), "added", new=value)])]
         for name, value in snapshot.input.items()
     }
 
-    def scan(parent: Visit | None, seen: dict[str, Write]) -> dict[str, Write]:
+    def scan(parent: Visit | None, seen: dict[str, FieldWrite]) -> dict[str, FieldWrite]:
         """Records the steps inside `parent`, which begin by seeing `seen`. Returns their last writes."""
-        last: dict[str, Write] = {}
+        last: dict[str, FieldWrite] = {}
         for _, wave in groupby(inside[parent], lambda visit: visit.step.wave):
-            written: dict[str, Write] = {}
+            written: dict[str, FieldWrite] = {}
             for visit in wave:
                 for name, write in _resets(visit, made[visit]).items():
                     found.setdefault(name, []).append(write)
@@ -105,25 +105,25 @@ def histories(snapshot: Snapshot, made: Mapping[Visit, list[Change]]) -> dict[st
     return found
 
 
-def _resets(visit: Visit, changes: list[Change]) -> dict[str, Write]:
+def _resets(visit: Visit, changes: list[ValueChange]) -> dict[str, FieldWrite]:
     """Where the node then wrote the field too, the record has only the two changes together, which are the node's."""
     step = visit.step
     names = [name for name, why in step.preset.items() if why == "reset"]
     made = [change for change in changes if change.field not in step.writes] if names else []
-    return {name: Write(visit, "reset", [change for change in made if change.field == name]) for name in names}
+    return {name: FieldWrite(visit, "reset", [change for change in made if change.field == name]) for name in names}
 
 
-def _writes(visit: Visit, changes: list[Change]) -> dict[str, Write]:
+def _writes(visit: Visit, changes: list[ValueChange]) -> dict[str, FieldWrite]:
     step = visit.step
     applied = step.status == "ok" and step.update is None
-    made: dict[str, list[Change]] = {name: [] for name in step.writes if applied}
+    made: dict[str, list[ValueChange]] = {name: [] for name in step.writes if applied}
     for change in changes:
         if change.field in made or step.preset.get(change.field) != "reset":
             made.setdefault(change.field, []).append(change)
-    return {name: Write(visit, _kind(part, name in visit.graph.reducers), part) for name, part in made.items()}
+    return {name: FieldWrite(visit, _kind(part, name in visit.graph.reducers), part) for name, part in made.items()}
 
 
-def _kind(made: list[Change], reduced: bool) -> WriteKind:
+def _kind(made: list[ValueChange], reduced: bool) -> WriteKind:
     if not made:
         return "unchanged"
     whole = next((change for change in made if change.whole), None)
@@ -135,7 +135,7 @@ def _kind(made: list[Change], reduced: bool) -> WriteKind:
     return "set" if whole.kind == "added" else "removed"
 
 
-def _mark_overwritten(writes: list[Write], knows_reads: bool) -> None:
+def _mark_overwritten(writes: list[FieldWrite], knows_reads: bool) -> None:
     reads_before = [0, *accumulate(len(write.readers) for write in writes)]
     standing: dict[int, None] = {}
     sole: dict[str, int] = {}

@@ -23,7 +23,7 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class LapRow:
     number: int
     visits: list[Visit]
     cells: list[Cell]
@@ -31,35 +31,39 @@ class Row:
 
 @dataclass(frozen=True, slots=True)
 class Grid:
-    stay: laps.Stay
+    loop_run: laps.LoopRunView
     fields: list[str]
     """Those that the loop's conditions read come first."""
-    rows: list[Row]
+    rows: list[LapRow]
 
 
-def grids(snapshot: Snapshot, visits: Sequence[Visit], stays: Sequence[laps.Stay]) -> Iterator[Grid]:
+def grids(snapshot: Snapshot, visits: Sequence[Visit], loop_runs: Sequence[laps.LoopRunView]) -> Iterator[Grid]:
     """A grid for each of the run's own `stays`, and then for those inside its subgraphs."""
     inside: dict[Visit | None, list[Visit]] = defaultdict(list)
     for visit in visits:
         inside[visit.parent].append(visit)
     for parent, own in inside.items():
-        found = stays
+        found = loop_runs
         if parent:
             step = parent.step
             parts = {"graph": own[0].graph, "input": own[0].before, "steps": step.steps, "loops": step.loops}
-            found = laps.stays(snapshot.model_copy(update=parts))
-        yield from (_grid(stay, own) for stay in found)
+            found = laps.loop_runs(snapshot.model_copy(update=parts))
+        yield from (_grid(loop_run, own) for loop_run in found)
 
 
-def _grid(stay: laps.Stay, visits: Sequence[Visit]) -> Grid:
-    fields = [*dict.fromkeys([*stay.condition_reads, *stay.writes, *(name for lap in stay.laps for name in lap.moves)])]
+def _grid(loop_run: laps.LoopRunView, visits: Sequence[Visit]) -> Grid:
+    fields = [
+        *dict.fromkeys(
+            [*loop_run.condition_reads, *loop_run.writes, *(name for lap in loop_run.laps for name in lap.moves)]
+        )
+    ]
     rows = []
-    for lap in stay.laps:
+    for lap in loop_run.laps:
         steps = [visits[at] for at in lap.steps]
         writers = {name: visit for visit in steps for name in visit.step.writes}
         writers |= {name: visit for visit in steps for name in patches.fields(visit.step.patch)}
         cells = [
             Cell(lap.moves.get(name, "same" if name in writers else "untouched"), writers.get(name)) for name in fields
         ]
-        rows.append(Row(lap.number, steps, cells))
-    return Grid(stay, fields, rows)
+        rows.append(LapRow(lap.number, steps, cells))
+    return Grid(loop_run, fields, rows)

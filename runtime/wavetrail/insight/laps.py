@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import orjson
 
 from wavetrail.convergence.entries import gist
-from wavetrail.insight.steps import own_changes
+from wavetrail.insight.step_details import own_changes
 from wavetrail.insight.text import safe
 from wavetrail.record import patches
 from wavetrail.record.live import records_live
@@ -49,7 +49,7 @@ class Lap:
 
 
 @dataclass(frozen=True, slots=True)
-class Stay:
+class LoopRunView:
     """One stay in a loop, from entering it to leaving it."""
 
     loop: Loop
@@ -85,7 +85,7 @@ class Stay:
         return self.laps[-1].steps[-1]
 
 
-def stays(snapshot: Snapshot) -> list[Stay]:
+def loop_runs(snapshot: Snapshot) -> list[LoopRunView]:
     """Every stay in which a step ran, in the order that they began, outer before inner."""
     if not snapshot.loops:
         return []
@@ -102,8 +102,8 @@ def stays(snapshot: Snapshot) -> list[Stay]:
         members = sorted((snapshot.steps[at].wave, at) for node in shape.nodes for at in by_node[node])
         for loop in by_head[shape.head]:
             if laps := _steps_by_lap(loop, members):
-                found.append(_stay(snapshot, loop, shape, laps, states))
-    return sorted(found, key=lambda stay: stay.laps[0].steps[0])
+                found.append(_loop_run(snapshot, loop, shape, laps, states))
+    return sorted(found, key=lambda loop_run: loop_run.laps[0].steps[0])
 
 
 def _steps_by_lap(loop: Loop, members: list[tuple[int, int]]) -> dict[int, list[int]]:
@@ -117,7 +117,9 @@ def _steps_by_lap(loop: Loop, members: list[tuple[int, int]]) -> dict[int, list[
     return {number: [at for _, at in members[start:stop]] for number, (start, stop) in spans if start < stop}
 
 
-def _stay(snapshot: Snapshot, loop: Loop, shape: LoopShape, laps: dict[int, list[int]], states: States) -> Stay:
+def _loop_run(
+    snapshot: Snapshot, loop: Loop, shape: LoopShape, laps: dict[int, list[int]], states: States
+) -> LoopRunView:
     steps = [snapshot.steps[at] for lap in laps.values() for at in lap]
     routers = {edge.source for edge in snapshot.graph.edges if edge.kind == "route"}
     writes = dict.fromkeys(field for step in steps for field in (*step.writes, *own_changes(step)))
@@ -138,7 +140,7 @@ def _stay(snapshot: Snapshot, loop: Loop, shape: LoopShape, laps: dict[int, list
         touched = watched if snapshot.source == "wavetrail" else state  # Adapters cannot see every read.
         return [field for field in touched if records_live(state.get(field))]
 
-    return Stay(
+    return LoopRunView(
         loop, shape, judged, nodes, [*writes], [*condition_reads], snapshot.source, has_exit, mid_lap, live_fields
     )
 

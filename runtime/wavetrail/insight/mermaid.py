@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from wavetrail.insight.diagram_trail import LoopTrail, NodeTrail, Trail, tone, trail, untrodden
+from wavetrail.insight.coverage import Coverage, LoopCoverage, NodeCoverage, coverage, empty_coverage, tone
 from wavetrail.insight.text import safe
 
 if TYPE_CHECKING:
@@ -30,23 +30,23 @@ _CLASSES = {None: "skipped", "ok": "ran", "running": "ran", "error": "failed"}
 
 def to_mermaid(shape: Shape) -> str:
     """Routers are diamonds, conditional edges are dotted, and a subgraph is a box around its own nodes."""
-    return _chart(_statements(untrodden(shape), "n", ran=False))
+    return _chart(_statements(empty_coverage(shape), "n", ran=False))
 
 
 def run_to_mermaid(snapshot: Snapshot) -> str:
     """Edges taken are thick, with their counts, and the others dotted. A loop's head says how the loop ended."""
     styles = [f"classDef {name} {style}" for name, style in _STYLES.items()]
-    return _chart([*_statements(trail(snapshot), "n", ran=True), *styles])
+    return _chart([*_statements(coverage(snapshot), "n", ran=True), *styles])
 
 
 def _chart(statements: Iterable[str]) -> str:
     return "\n".join(["flowchart TD", *_indented(statements)]) + "\n"
 
 
-def _statements(found: Trail, prefix: str, *, ran: bool) -> Iterator[str]:
+def _statements(found: Coverage, prefix: str, *, ran: bool) -> Iterator[str]:
     ids: dict[str | None, str] = {name: f"{prefix}{at}" for at, name in enumerate(found.nodes)}
     start, ids[None] = f"{prefix}Start", f"{prefix}End"
-    loops = {loop.head: loop for loop in found.loops if loop.stays}
+    loops = {loop.head: loop for loop in found.loops if loop.loop_runs}
     if found.entries:
         yield f'{start}(["START"])'
     for name, node in found.nodes.items():
@@ -58,8 +58,8 @@ def _statements(found: Trail, prefix: str, *, ran: bool) -> Iterator[str]:
         else:
             yield f"{ids[name]}{{{label}}}" if node.kind == "router" else f"{ids[name]}[{label}]"
         if ran:
-            stopped = name in loops and tone(loops[name].stays) == "warning" and node.status == "ok"
-            yield f"class {ids[name]} {'troubled' if stopped else _CLASSES.get(node.status, 'troubled')}"
+            stopped = name in loops and tone(loops[name].loop_runs) == "warning" and node.status == "ok"
+            yield f"class {ids[name]} {'troubled' if stopped else _CLASSES.get(node.status, 'needs_attention')}"
     if any(tally.edge.target is None for tally in found.edges):
         yield f'{ids[None]}(["END"])'
     for entry in found.entries:
@@ -73,7 +73,7 @@ def _statements(found: Trail, prefix: str, *, ran: bool) -> Iterator[str]:
         yield f"{ids[edge.source]} {arrow}{f'|{_text(label)}|' if label else ''} {ids[edge.target]}"
 
 
-def _facts(node: NodeTrail, loop: LoopTrail | None) -> Iterator[str]:
+def _facts(node: NodeCoverage, loop: LoopCoverage | None) -> Iterator[str]:
     status = {"error": "failed", "ok": None}.get(node.status or "ok", node.status)
     return filter(None, [node.note, loop.caption if loop else None, None if node.note and node.failures else status])
 

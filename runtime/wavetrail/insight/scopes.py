@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
+class RunScope:
     run: Snapshot
     indexes: Sequence[int]
     """The `Visit.index` of each of its steps."""
@@ -22,7 +22,7 @@ class Scope:
     """The step in which the subgraph ran."""
 
 
-def scopes(snapshot: Snapshot, visits: Sequence[Visit] | None = None) -> list[Scope]:
+def scopes(snapshot: Snapshot, visits: Sequence[Visit] | None = None) -> list[RunScope]:
     """The run itself and then its subgraphs, outer before inner. Pass `walk(snapshot)` if it is at hand."""
     if visits is None:
         visits = walk(snapshot) if any(step.steps for step in snapshot.steps) else []
@@ -30,9 +30,9 @@ def scopes(snapshot: Snapshot, visits: Sequence[Visit] | None = None) -> list[Sc
     for visit in visits:
         if visit.parent:
             inside[visit.parent].append(visit)
-    found = [Scope(snapshot, range(len(snapshot.steps)))]
+    found = [RunScope(snapshot, range(len(snapshot.steps)))]
     for owner, inner in inside.items():
         own = {part: owner.step[part] for part in ("steps", "loops", "start_ns", "end_ns")}
         own |= {"graph": inner[0].graph, "input": inner[0].before, "state": inner[-1].after}
-        found.append(Scope(snapshot.model_copy(update=own), [visit.index for visit in inner], owner))
+        found.append(RunScope(snapshot.model_copy(update=own), [visit.index for visit in inner], owner))
     return found

@@ -9,9 +9,9 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from wavetrail.cli.views.terminal import Terminal, joined, left_out, padded, styled
-from wavetrail.insight.changes import Change
+from wavetrail.insight.changes import ValueChange
 from wavetrail.insight.text import count, long, short
-from wavetrail.insight.words import from_the_difference
+from wavetrail.insight.word_diff import from_the_difference
 
 _MOST_CHANGES = 10
 _MOST_ITEMS = 3
@@ -25,7 +25,7 @@ _SIGNS = {
 
 
 def print_changes(
-    terminal: Terminal, changes: Sequence[Change], *, indent: int, full: bool, signs: bool = True
+    terminal: Terminal, changes: Sequence[ValueChange], *, indent: int, full: bool, signs: bool = True
 ) -> None:
     shown = changes if full else changes[:_MOST_CHANGES]
     paths = [styled(change.path + ("[+]" if change.kind == "appended" else "")) for change in shown]
@@ -49,11 +49,11 @@ def print_values(terminal: Terminal, title: str, values: dict[str, Any] | None, 
         print_changes(terminal, as_changes(values), indent=0, full=full, signs=False)
 
 
-def as_changes(values: dict[str, Any]) -> list[Change]:
-    return [Change(name, name, "added", new=value) for name, value in values.items()]
+def as_changes(values: dict[str, Any]) -> list[ValueChange]:
+    return [ValueChange(name, name, "added", new=value) for name, value in values.items()]
 
 
-def _brief(change: Change, room: int) -> Iterator[Text]:
+def _brief(change: ValueChange, room: int) -> Iterator[Text]:
     match change.kind:
         case "added":
             yield styled(short(change.new, room))
@@ -73,7 +73,7 @@ def _brief(change: Change, room: int) -> Iterator[Text]:
                 yield joined(styled("→ ", "dim"), new)
 
 
-def _whole(change: Change, room: int) -> Iterator[Text]:
+def _whole(change: ValueChange, room: int) -> Iterator[Text]:
     if change.kind in ("removed", "changed"):
         yield from (styled(line, "dim") for line in _lines(change.old, room))
     if change.kind == "changed":

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from wavetrail.cli.views.terminal import Terminal, joined, left_out, padded, sentence, started, status, styled
-from wavetrail.insight.compare import Comparison, Row, matter, story
+from wavetrail.insight.compare import Comparison, Row, significant, summary
 from wavetrail.insight.compare.values import ABSENT, Difference
 from wavetrail.insight.text import count, dotted, long, took
 
@@ -36,10 +36,10 @@ def print_comparison(terminal: Terminal, found: Comparison, *, full: bool) -> No
         name = styled(run.name, "bold")
         terminal.line(styled(*_MARKS[side]), "  ", name, "  ", status(run.status), "  ", styled(facts, "dim"))
     terminal.line()
-    headline = sentence(story.headline(found))
+    headline = sentence(summary.headline(found))
     headline.stylize("bold")
     terminal.paragraph("", headline)
-    for line in story.context(found):
+    for line in summary.context(found):
         terminal.paragraph("  ", sentence(line))
     _print_state(terminal, "Input", found.input, full)
     if full or found.divergence is not None:
@@ -49,7 +49,7 @@ def print_comparison(terminal: Terminal, found: Comparison, *, full: bool) -> No
 
 
 def _print_state(terminal: Terminal, title: str, differences: list[Difference], full: bool) -> None:
-    if shown := differences if full else matter(differences):
+    if shown := differences if full else significant(differences):
         terminal.heading(title)
         _print_differences(terminal, shown, indent=2, most=None if full else _MOST_IN_A_STATE)
 
@@ -69,9 +69,11 @@ def _print_rows(terminal: Terminal, found: Comparison, full: bool) -> None:
         for at in stretch:
             _print_row(terminal, rows[at], width, first=at == found.divergence)
             most = None if full else _MOST_DIFFERENCES
-            _print_differences(terminal, story.deciding(found, rows[at]), indent=indent, most=most, verb="decided by ")
+            _print_differences(
+                terminal, summary.deciding(found, rows[at]), indent=indent, most=most, verb="decided by "
+            )
             wrote = rows[at].differences
-            _print_differences(terminal, wrote if full else matter(wrote), indent=indent, most=most)
+            _print_differences(terminal, wrote if full else significant(wrote), indent=indent, most=most)
 
 
 def _worth_showing(found: Comparison) -> set[int]:
@@ -86,11 +88,11 @@ def _worth_showing(found: Comparison) -> set[int]:
 
 def _print_row(terminal: Terminal, row: Row, width: int, *, first: bool) -> None:
     names = [padded(styled(f"#{visit.name}" if visit else "", "dim"), width) for visit in (row.a, row.b)]
-    lap = styled(f"  lap {number}" if (number := story.lap(row.visit)) else "", "dim")
+    lap = styled(f"  lap {number}" if (number := summary.lap(row.visit)) else "", "dim")
     lead = joined(styled("▶ " if first else "  ", "bold"), *names, styled(*_MARKS.get(row.kind, ("≠", "red"))), " ")
-    name = styled(story.label(row.visit), "dim" if row.kind in ("same", "before_fork") else "bold")
+    name = styled(summary.label(row.visit), "dim" if row.kind in ("same", "before_fork") else "bold")
     failed = styled("  ✗ failed" if row.kind != "outcome" and row.visit.step.status == "error" else "", "red")
-    terminal.paragraph(lead, name, lap, failed, "  ", sentence(story.note(row) if row.a and row.b else ""))
+    terminal.paragraph(lead, name, lap, failed, "  ", sentence(summary.note(row) if row.a and row.b else ""))
 
 
 def _print_differences(
@@ -102,7 +104,7 @@ def _print_differences(
     for one in shown:
         path = joined(margin, styled(verb, "dim"), styled(one.path, "cyan"))
         path += styled("  (an id or a time)" if one.noise else "", "dim")
-        a, b = (styled(text) if text else styled("nothing", "dim italic") for text in story.sides(one, room))
+        a, b = (styled(text) if text else styled("nothing", "dim italic") for text in summary.sides(one, room))
         if (line := joined(path, "  ", marks[0], " ", a, "  ", marks[1], " ", b)).cell_len <= terminal.width:
             terminal.line(line)
             continue

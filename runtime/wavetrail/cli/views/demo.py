@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from wavetrail.cli.views.terminal import Terminal, padded, sentence, status, styled
 from wavetrail.insight.findings import findings
-from wavetrail.insight.laps import stays
+from wavetrail.insight.laps import loop_runs
 from wavetrail.insight.text import count, took
 
 if TYPE_CHECKING:
@@ -44,5 +44,5 @@ def _outcomes(run: Snapshot) -> list[str]:
     if run.error:
         return [f"{step.node} raised {error.type}: {error.message}" for step in run.steps for error in step.errors]
     return [finding.what for finding in findings(run)] or [
-        f"{stay.title} passed on lap {stay.loop.laps}." for stay in stays(run)
+        f"{loop_run.title} passed on lap {loop_run.loop.laps}." for loop_run in loop_runs(run)
     ]

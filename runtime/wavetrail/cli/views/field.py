@@ -11,13 +11,13 @@ from wavetrail.cli.views.terminal import Terminal, sentence, styled
 from wavetrail.insight.text import count, listed
 
 if TYPE_CHECKING:
-    from wavetrail.insight.fields import Write
+    from wavetrail.insight.fields import FieldWrite
     from wavetrail.insight.walk import Visit
 
 _ENDS = 10
 
 
-def print_field(terminal: Terminal, name: str, writes: Sequence[Write], *, full: bool) -> None:
+def print_field(terminal: Terminal, name: str, writes: Sequence[FieldWrite], *, full: bool) -> None:
     writers = [write.visit.nodes for write in writes if write.visit and write.kind != "reset"]
     summary = f"{count(len(writers), 'write')} by {count(len(set(writers)), 'node')}" if writers else "never written"
     terminal.line(styled(name, "bold"), styled(f"  {summary}", "dim"))
@@ -31,7 +31,7 @@ def print_field(terminal: Terminal, name: str, writes: Sequence[Write], *, full:
             _print_write(terminal, write, full=full)
 
 
-def _print_write(terminal: Terminal, write: Write, *, full: bool) -> None:
+def _print_write(terminal: Terminal, write: FieldWrite, *, full: bool) -> None:
     if visit := write.visit:
         title = f"before #{visit.name}" if write.kind == "reset" else _title(visit)
         terminal.line(styled(title, "bold"), styled(f" · wave {visit.step.wave:,} · {write.kind}", "dim"))

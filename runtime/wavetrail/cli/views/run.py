@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from wavetrail.cli.views.changes import print_values
 from wavetrail.cli.views.error import print_error
-from wavetrail.cli.views.people import print_given, print_next_command, print_questions
-from wavetrail.cli.views.steps import print_steps
+from wavetrail.cli.views.questions import print_given, print_next_command, print_questions
+from wavetrail.cli.views.step_list import print_steps
 from wavetrail.cli.views.terminal import Terminal, sentence, started, status, styled, tags
 from wavetrail.insight.findings import Finding, findings
-from wavetrail.insight.people import origin
+from wavetrail.insight.questions import origin
 from wavetrail.insight.text import count, took
 
 if TYPE_CHECKING:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from wavetrail.cli.views.changes import as_changes, print_changes, print_values
 from wavetrail.cli.views.error import print_error
-from wavetrail.cli.views.steps import step_title
+from wavetrail.cli.views.step_list import step_title
 from wavetrail.cli.views.terminal import Terminal, joined, styled
-from wavetrail.insight.changes import Change
-from wavetrail.insight.steps import Account, error_title, model_use, preset_notes, rewritten, usage
+from wavetrail.insight.changes import ValueChange
+from wavetrail.insight.step_details import Account, error_title, model_use, preset_notes, rewritten, usage
 from wavetrail.insight.text import dotted, glance, safe, took
-from wavetrail.insight.words import Edit, edits
+from wavetrail.insight.word_diff import TextEdit, edits
 from wavetrail.record.calls import calls
 
 if TYPE_CHECKING:
@@ -66,12 +66,12 @@ def _print_changes(terminal: Terminal, account: Account, *, full: bool) -> None:
         terminal.paragraph("  ", styled(f"= written again, unchanged: {', '.join(same)}" if same else "= none", "dim"))
 
 
-def _edits(change: Change) -> list[Edit] | None:
+def _edits(change: ValueChange) -> list[TextEdit] | None:
     texts = [safe(side, lines=True) for side in (change.old, change.new) if isinstance(side, str)]
     return edits(*texts) if len(texts) == 2 and min(map(len, texts)) > _LONGEST_BRIEF else None
 
 
-def _marked_lines(revised: list[Edit], *, full: bool) -> Iterator[Text]:
+def _marked_lines(revised: list[TextEdit], *, full: bool) -> Iterator[Text]:
     line = joined()
     for same, old, new in revised:
         if not full and len(same) > 3 * _CONTEXT:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from wavetrail.insight.compare.alignment import Pair, align, fork_point
-from wavetrail.insight.compare.values import Difference, Values
+from wavetrail.insight.compare.values import Difference, ValueComparer
 from wavetrail.record.states import States
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Row:
 class Comparison:
     a: Snapshot
     b: Snapshot
-    values: Values
+    values: ValueComparer
     rows: list[Row]
     input: list[Difference]
     state: list[Difference]
@@ -60,20 +60,20 @@ class Comparison:
 
     @property
     def same(self) -> bool:
-        values_agree = not matter([*self.input, *self.state])
+        values_agree = not significant([*self.input, *self.state])
         return self.divergence is None and values_agree and self.a.status == self.b.status
 
 
 def compare(a: Snapshot, b: Snapshot, *, ignore: Collection[str] = ()) -> Comparison:
-    values = Values((a, b), ignore)
+    values = ValueComparer((a, b), ignore)
     rows = [_row(pair, values) for pair in align(a, b)]
     first_path = next((at for at, row in enumerate(rows) if row.parts and not _undecided(row, a, b)), None)
-    first_value = next((at for at, row in enumerate(rows) if matter(row.differences)), None)
+    first_value = next((at for at, row in enumerate(rows) if significant(row.differences)), None)
     states = values.of_states(_start(a, b), _start(b, a)), values.of_states(a.state, b.state)
     return Comparison(a, b, values, rows, *states, _innermost(rows, first_path), first_value)
 
 
-def matter(differences: list[Difference]) -> list[Difference]:
+def significant(differences: list[Difference]) -> list[Difference]:
     return [difference for difference in differences if not difference.noise]
 
 
@@ -101,7 +101,7 @@ def _undecided(row: Row, a: Snapshot, b: Snapshot) -> bool:
     )
 
 
-def _row(pair: Pair, values: Values) -> Row:
+def _row(pair: Pair, values: ValueComparer) -> Row:
     a, b = pair.a, pair.b
     if pair.earlier:
         return Row(a, b, "before_fork", [])
@@ -110,7 +110,7 @@ def _row(pair: Pair, values: Values) -> Row:
     # A subgraph's patch is the sum of its steps', which have rows of their own. A failed step wrote nothing.
     comparable = a.step.status == b.step.status and not (a.step.steps and b.step.steps)
     differences = values.of_steps(a, b) if comparable else []
-    kind: Kind = "values" if matter(differences) else "same"
+    kind: Kind = "values" if significant(differences) else "same"
     if _outcome(a) != _outcome(b):
         kind = "outcome"
     elif targets(a) != targets(b) and a.step.item is None and a.step.update is None and b.step.update is None:

@@ -64,8 +64,12 @@ def with_inherited_loops(run: Snapshot, other: Snapshot) -> Snapshot:
     """If `run` is a fork of `other`, it with the stays in loops that were over before it began."""
     if run.parent_id != other.id or not run.steps:
         return run
-    over = [stay for stay in other.loops if stay.last_wave is not None and stay.last_wave < run.steps[0].wave]
-    return run.model_copy(update={"loops": [*(stay for stay in over if stay not in run.loops), *run.loops]})
+    over = [
+        loop_run
+        for loop_run in other.loops
+        if loop_run.last_wave is not None and loop_run.last_wave < run.steps[0].wave
+    ]
+    return run.model_copy(update={"loops": [*(loop_run for loop_run in over if loop_run not in run.loops), *run.loops]})
 
 
 def _one_level(left: Sequence[Visit], right: Sequence[Visit]) -> Iterator[Pair]:

@@ -9,8 +9,8 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from wavetrail.insight.compare.alignment import with_inherited_loops
+from wavetrail.insight.coverage import Coverage, coverage, empty_coverage, tone
 from wavetrail.insight.diagram import View, diagram
-from wavetrail.insight.diagram_trail import Trail, tone, trail, untrodden
 from wavetrail.insight.text import count, safe
 from wavetrail.record.models import Edge, LoopShape, Node, Shape, Step
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from wavetrail.insight.compare import Comparison
 
 _Ends = tuple[str, str | None]
-_Trails = list[Trail]
+_Coverages = list[Coverage]
 """A's and B's."""
 
 
@@ -26,42 +26,42 @@ def overlay(found: Comparison) -> View:
     """A `diagram` whose nodes and edges also have `side` (`a`, `b`, `both` or `neither`), and loops a `caption`."""
     in_b = sorted((row.b for row in found.rows if row.b), key=lambda visit: visit.index)
     before_fork = [row.visit for row in found.rows if row.kind == "before_fork"]
-    trails = [
-        trail(with_inherited_loops(run, other), visits, before_fork if run.parent_id == other.id else ())
+    coverages = [
+        coverage(with_inherited_loops(run, other), visits, before_fork if run.parent_id == other.id else ())
         for run, other, visits in ((found.a, found.b, [r.a for r in found.rows if r.a]), (found.b, found.a, in_b))
     ]
-    union, taken = _union(trails), _taken(trails[0]) + _taken(trails[1])
+    union, taken = _union(coverages), _taken(coverages[0]) + _taken(coverages[1])
     # One made-up step for each edge that was taken, so that the layout keeps the paths straight.
     steps = [Step(node=e.source, wave=1, edges=[at]) for at, e in enumerate(union.edges) if taken[e.source, e.target]]
     drawn = diagram(
         found.a.model_copy(update={"graph": union, "steps": steps, "loops": [], "error": None, "parent": None})
     )
-    _mark(drawn, union, trails)
+    _mark(drawn, union, coverages)
     return drawn
 
 
-def _union(trails: _Trails) -> Shape:
-    a, b = map(_taken, trails)
-    nodes = {name: node for one in trails for name, node in one.nodes.items()}
+def _union(coverages: _Coverages) -> Shape:
+    a, b = map(_taken, coverages)
+    nodes = {name: node for one in coverages for name, node in one.nodes.items()}
     return Shape(
         nodes=[
             Node(name=name, kind="subgraph", graph=_union(inside))
             if any(one.nodes for one in inside)
             else Node(name=name, kind="router" if nodes[name].kind == "router" else "node")
-            for name, inside in ((name, _inside(trails, name)) for name in nodes)
+            for name, inside in ((name, _inside(coverages, name)) for name in nodes)
         ],
         edges=[Edge(source=ends[0], target=ends[1], label=_times(a[ends], b[ends])) for ends in {**a, **b}],
-        entries=list(dict.fromkeys(name for one in trails for name in one.entries)),
-        loops=[*{p.head: LoopShape(head=p.head, nodes=p.nodes) for one in trails for p in one.loops}.values()],
+        entries=list(dict.fromkeys(name for one in coverages for name in one.entries)),
+        loops=[*{p.head: LoopShape(head=p.head, nodes=p.nodes) for one in coverages for p in one.loops}.values()],
     )
 
 
-def _mark(drawn: View, union: Shape, trails: _Trails) -> None:
+def _mark(drawn: View, union: Shape, coverages: _Coverages) -> None:
     nodes = {safe(node.name): node for node in union.nodes}
 
     def mark_node(view: View) -> None:
         names = [nodes[member].name for member in view.get("members", [view["name"]])]
-        ran = [[one.nodes[name] for name in names if name in one.nodes] for one in trails]
+        ran = [[one.nodes[name] for name in names if name in one.nodes] for one in coverages]
         failed = [side for side, own in zip("AB", ran, strict=True) if any(node.status == "error" for node in own)]
         view.update(_use(view["name"], [sum(len(node.visits) for node in own) for own in ran], "step"))
         view.update(steps=[], status="error" if failed else None, badge=f"{' '.join(failed)} !" if failed else "")
@@ -70,34 +70,38 @@ def _mark(drawn: View, union: Shape, trails: _Trails) -> None:
             for member in view["inside"]["nodes"]:
                 mark_node(member)
         elif graph := nodes[view["name"]].graph:
-            _mark(view["inside"], graph, _inside(trails, names[0]))
+            _mark(view["inside"], graph, _inside(coverages, names[0]))
         inner = view["inside"]["nodes"] if "inside" in view else []
         if view["side"] == "both" and not failed and any(n["side"] in ("a", "b") or n["badge"] == "≠" for n in inner):
             view["badge"] = "≠"  # Folding would hide that the paths differ in here.
 
     for view in drawn["nodes"]:
         mark_node(view)
-    taken = [_taken(one) for one in trails]
+    taken = [_taken(one) for one in coverages]
     for view in drawn["edges"]:
         if view["kind"] == "entry":
             entered = drawn["nodes"][view["ends"][1]]
             names = {nodes[member].name for member in entered.get("members", [entered["name"]])}
-            view.update(_use("The start", [len(names.intersection(one.entries)) for one in trails], "time"))
+            view.update(_use("The start", [len(names.intersection(one.entries)) for one in coverages], "time"))
             continue
         edges = [union.edges[at] for at in view.get("merged", [view["index"]])]
         name = count(len(edges), "edge") if len(edges) > 1 else f"{view['source']} → {view['target'] or 'END'}"
         view.update(_use(name, [sum(own[e.source, e.target] for e in edges) for own in taken], "time"))
     for view in drawn["loops"]:
-        stays = [[s for loop in one.loops if safe(loop.head) == view["head"] for s in loop.stays] for one in trails]
-        a, b = (sum(stay.laps for stay in own) for own in stays)
-        view.update(tone=tone([*stays[0], *stays[1]]), caption=count(a, "lap") if a == b else f"laps A {a:,}, B {b:,}")
+        loop_runs = [
+            [s for loop in one.loops if safe(loop.head) == view["head"] for s in loop.loop_runs] for one in coverages
+        ]
+        a, b = (sum(loop_run.laps for loop_run in own) for own in loop_runs)
+        view.update(
+            tone=tone([*loop_runs[0], *loop_runs[1]]), caption=count(a, "lap") if a == b else f"laps A {a:,}, B {b:,}"
+        )
 
 
-def _inside(trails: _Trails, name: str) -> _Trails:
-    return [(name in one.nodes and one.nodes[name].inside) or untrodden(Shape()) for one in trails]
+def _inside(coverages: _Coverages, name: str) -> _Coverages:
+    return [(name in one.nodes and one.nodes[name].inside) or empty_coverage(Shape()) for one in coverages]
 
 
-def _taken(found: Trail) -> Counter[_Ends]:
+def _taken(found: Coverage) -> Counter[_Ends]:
     """Every edge, with 0 for those not taken."""
     taken: Counter[_Ends] = Counter()
     for tally in found.edges:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.insight.compare import Comparison, story, targets
+from wavetrail.insight.compare import Comparison, summary, targets
 from wavetrail.insight.compare.values import ABSENT, Difference
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ def report(found: Comparison) -> dict[str, Any]:
     return {
         **{side: {"id": run.id, "name": run.name, "status": run.status} for side, run in runs.items()},
         "same": found.same,
-        "summary": [story.headline(found), *story.context(found)],
+        "summary": [summary.headline(found), *summary.context(found)],
         "divergence": found.divergence,
         "input": _differences(found.input),
         "state": _differences(found.state),

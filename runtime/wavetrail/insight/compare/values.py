@@ -39,7 +39,7 @@ class Difference:
 
 
 @dataclass(frozen=True, slots=True)
-class Values:
+class ValueComparer:
     runs: tuple[Summary, Summary]
     ignore: Collection[str] = ()
     """Fields, or keys at any depth, that are not compared."""

@@ -26,15 +26,15 @@ if TYPE_CHECKING:
 __all__ = ["Finding", "findings"]
 
 
-def findings(snapshot: Snapshot, stays: Sequence[laps.Stay] | None = None) -> list[Finding]:
+def findings(snapshot: Snapshot, loop_runs: Sequence[laps.LoopRunView] | None = None) -> list[Finding]:
     """The run's findings, and then its subgraphs'. Pass `laps.stays(snapshot)` if it is at hand."""
     whole_ns = (snapshot.end_ns or snapshot.start_ns) - snapshot.start_ns
-    own = [*_in_one_graph(snapshot, laps.stays(snapshot) if stays is None else stays, whole_ns)]
+    own = [*_in_one_graph(snapshot, laps.loop_runs(snapshot) if loop_runs is None else loop_runs, whole_ns)]
     inner: dict[object, Finding] = {}
     for scope in scopes(snapshot)[1:]:
         assert scope.owner
         within = scope.owner.nodes
-        for finding in _in_one_graph(scope.run, laps.stays(scope.run), whole_ns):
+        for finding in _in_one_graph(scope.run, laps.loop_runs(scope.run), whole_ns):
             what = f"Inside {safe(' / '.join(within))}: {finding.what}"
             step = None if finding.step is None else scope.indexes[finding.step]
             placed = replace(finding, what=what, step=step, inner_name=f"{scope.owner.name}.{finding.step}")
@@ -53,10 +53,10 @@ def _is_sure(finding: Finding, run: Snapshot) -> bool:
     return finding.kind != "lost_write" or not gaps & {"keys_only", "cut"}
 
 
-def _in_one_graph(run: Snapshot, stays: Sequence[laps.Stay], whole_ns: int) -> Iterator[Finding]:
+def _in_one_graph(run: Snapshot, loop_runs: Sequence[laps.LoopRunView], whole_ns: int) -> Iterator[Finding]:
     """Why the path went as it did, causes first, then what made the result doubtful, then what made it slow."""
     yield from edge_findings(run)
-    yield from loop_findings(stays)
+    yield from loop_findings(loop_runs)
     yield from parallel_findings(run)
     yield from degraded_findings(run)
     yield from barrier_findings(run, whole_ns)

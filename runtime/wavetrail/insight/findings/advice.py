@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from wavetrail.insight.laps import Stay
+from wavetrail.insight.laps import LoopRunView
 from wavetrail.insight.text import quoted
 
 _LIMITS = {
@@ -12,30 +12,30 @@ _LIMITS = {
 }
 
 
-def is_declared(stay: Stay) -> bool:
+def is_declared(loop_run: LoopRunView) -> bool:
     """Whether the loop is in a Wavetrail graph, where `set_loop` applies."""
-    return stay.source == "wavetrail"
+    return loop_run.source == "wavetrail"
 
 
-def set_loop(stay: Stay, option: str) -> str:
-    return f"`set_loop({quoted(stay.loop.head)}, {option})`"
+def set_loop(loop_run: LoopRunView, option: str) -> str:
+    return f"`set_loop({quoted(loop_run.loop.head)}, {option})`"
 
 
-def to_stop(stay: Stay, detector: str) -> str:
-    if is_declared(stay):
-        return set_loop(stay, f"converge={detector}")
-    if stay.source == "python":
+def to_stop(loop_run: LoopRunView, detector: str) -> str:
+    if is_declared(loop_run):
+        return set_loop(loop_run, f"converge={detector}")
+    if loop_run.source == "python":
         return f"`for lap in laps(state, converge={detector})`"
     # AutoGen's detectors are given each agent's latest turn, in which a repetition is a standstill.
-    return f"`instrument(app, converge={'Unchanged()' if stay.source == 'autogen' else detector})`"
+    return f"`instrument(app, converge={'Unchanged()' if loop_run.source == 'autogen' else detector})`"
 
 
-def to_go_on(stay: Stay) -> str:
+def to_go_on(loop_run: LoopRunView) -> str:
     """The end of the sentence "If it needs more laps, allow them with"."""
-    loop = stay.loop
-    if not is_declared(stay):
-        return _LIMITS.get(stay.source, "the framework's own limit")
+    loop = loop_run.loop
+    if not is_declared(loop_run):
+        return _LIMITS.get(loop_run.source, "the framework's own limit")
     if loop.reason == "fuse":
-        return f"{set_loop(stay, 'max_laps=...')} or `max_waves=`"
-    take_over = "" if stay.has_exit else ", or name a node to take over with `exit_to=`"
-    return set_loop(stay, f"max_laps={loop.laps * 2}") + take_over
+        return f"{set_loop(loop_run, 'max_laps=...')} or `max_waves=`"
+    take_over = "" if loop_run.has_exit else ", or name a node to take over with `exit_to=`"
+    return set_loop(loop_run, f"max_laps={loop.laps * 2}") + take_over

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from wavetrail.insight.causes import Turn, turns_by_wave
+from wavetrail.insight.causes import StepGroup, groups_by_wave
 from wavetrail.insight.findings.finding import Finding
-from wavetrail.insight.steps import own_changes
+from wavetrail.insight.step_details import own_changes
 from wavetrail.insight.text import listed, quoted, safe
 from wavetrail.record import patches
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def parallel_findings(run: Snapshot) -> Iterator[Finding]:
-    waves = turns_by_wave(run.steps)
+    waves = groups_by_wave(run.steps)
     if all(len(wave) == 1 for wave in waves):
         return
     lineage = _Lineage(waves)
@@ -25,7 +25,7 @@ def parallel_findings(run: Snapshot) -> Iterator[Finding]:
     # the record cannot tell which of them made a change.
     if run.source not in ("wavetrail", "crewai", "python"):
         yield from _lost_writes(run, waves, lineage)
-    missed: dict[str, tuple[Turn, Turn, dict[str, None]]] = {}
+    missed: dict[str, tuple[StepGroup, StepGroup, dict[str, None]]] = {}
     for reader, writer, field in _missed_writes(run, waves, lineage):
         _, first_writer, fields = missed.setdefault(reader.node, (reader, writer, {}))
         if first_writer.node == writer.node:
@@ -37,57 +37,59 @@ def parallel_findings(run: Snapshot) -> Iterator[Finding]:
 class _Lineage:
     """Sets of turns are the bits of an integer."""
 
-    def __init__(self, waves: list[list[Turn]]) -> None:
-        self._numbers: dict[Turn, int] = {}
-        self._lines: dict[Turn, int] = {}
-        for number, turn in enumerate(turn for wave in waves for turn in wave):
+    def __init__(self, waves: list[list[StepGroup]]) -> None:
+        self._numbers: dict[StepGroup, int] = {}
+        self._lines: dict[StepGroup, int] = {}
+        for number, group in enumerate(group for wave in waves for group in wave):
             line = 1 << number
-            for cause in turn.causes:
+            for cause in group.causes:
                 line |= self._lines[cause]
-            self._numbers[turn], self._lines[turn] = number, line
+            self._numbers[group], self._lines[group] = number, line
 
-    def parallel(self, earlier: Turn, later: Turn) -> bool:
+    def parallel(self, earlier: StepGroup, later: StepGroup) -> bool:
         return not self._lines[later] >> self._numbers[earlier] & 1
 
 
-def _missed_writes(run: Snapshot, waves: list[list[Turn]], lineage: _Lineage) -> Iterator[tuple[Turn, Turn, str]]:
+def _missed_writes(
+    run: Snapshot, waves: list[list[StepGroup]], lineage: _Lineage
+) -> Iterator[tuple[StepGroup, StepGroup, str]]:
     """A reader, a writer and a field that changed in the reader's wave, or got its first value in a later one.
 
     A change in a later wave to a field that a step had already set is no miss: the reader had what it came for.
     """
     pollers = {node for loop in run.graph.loops if loop.poll_interval is not None for node in loop.nodes}
-    too_early: dict[str, dict[str, Turn]] = defaultdict(dict)
+    too_early: dict[str, dict[str, StepGroup]] = defaultdict(dict)
     written: set[str] = set()
     for wave in waves:
-        writers: dict[str, dict[Turn, None]] = defaultdict(dict)
-        for turn in wave:
-            for at in turn.steps:
+        writers: dict[str, dict[StepGroup, None]] = defaultdict(dict)
+        for group in wave:
+            for at in group.steps:
                 for field in own_changes(run.steps[at]):
-                    writers[field][turn] = None
-        for field, turns in writers.items():
-            writer = next(iter(turns))
+                    writers[field][group] = None
+        for field, groups in writers.items():
+            writer = next(iter(groups))
             for reader in too_early.pop(field, {}).values():
                 if lineage.parallel(reader, writer):
                     yield reader, writer, field
         written.update(writers)
-        for reader in (turn for turn in wave if turn.node not in pollers):
+        for reader in (group for group in wave if group.node not in pollers):
             for field in _reads(run, reader):
-                if rival := next((turn for turn in writers.get(field, ()) if turn is not reader), None):
+                if rival := next((group for group in writers.get(field, ()) if group is not reader), None):
                     yield reader, rival, field
                 elif field not in written and field not in run.input:
                     too_early[field][reader.node] = reader
 
 
-def _reads(run: Snapshot, turn: Turn) -> list[str]:
+def _reads(run: Snapshot, group: StepGroup) -> list[str]:
     """Reading a field in order to add to it through its reducer is what a fan-out is for, and is left out."""
-    steps = [run.steps[at] for at in turn.steps]
+    steps = [run.steps[at] for at in group.steps]
     own = {field for step in steps for field in step.writes}
     tested = (field for step in steps for field in step.condition_reads if field not in own)
     read = (field for step in steps for field in step.reads if not (field in own and field in run.graph.reducers))
     return [*dict.fromkeys([*read, *tested])]
 
 
-def _sibling_read(run: Snapshot, reader: Turn, writer: Turn, fields: list[str]) -> Finding:
+def _sibling_read(run: Snapshot, reader: StepGroup, writer: StepGroup, fields: list[str]) -> Finding:
     when = "was writing" if reader.wave == writer.wave else f"wrote only in wave {writer.wave:,}"
     fix = f"If it needs the new value, run it afterwards with `add_edge({quoted(writer.node)}, {quoted(reader.node)})`"
     if shared := [field for field in fields if field in run.steps[reader.steps[0]].writes]:
@@ -102,20 +104,20 @@ def _sibling_read(run: Snapshot, reader: Turn, writer: Turn, fields: list[str]) 
     )
 
 
-def _lost_writes(run: Snapshot, waves: list[list[Turn]], lineage: _Lineage) -> Iterator[Finding]:
+def _lost_writes(run: Snapshot, waves: list[list[StepGroup]], lineage: _Lineage) -> Iterator[Finding]:
     settled = set(run.graph.reducers)
-    last: dict[str, Turn] = {}
-    for turn, at in ((each, at) for wave in waves for each in wave for at in each.steps):
+    last: dict[str, StepGroup] = {}
+    for group, at in ((each, at) for wave in waves for each in wave for at in each.steps):
         for op in run.steps[at].patch:
             field, *inside = patches.split(op["path"])
-            rival, last[field] = last.get(field), turn
-            if rival and not inside and field not in settled and lineage.parallel(rival, turn):
+            rival, last[field] = last.get(field), group
+            if rival and not inside and field not in settled and lineage.parallel(rival, group):
                 settled.add(field)
                 yield Finding(
                     "lost_write",
-                    f"In wave {turn.wave:,}, {safe(turn.node)} overwrote the value that the parallel node "
+                    f"In wave {group.wave:,}, {safe(group.node)} overwrote the value that the parallel node "
                     f"{safe(rival.node)} had written to {listed([field])}.",
                     f"Give {listed([field])} a reducer, let each node write its own field, or put them in sequence.",
                     at,
-                    (turn.node, rival.node),
+                    (group.node, rival.node),
                 )

@@ -15,8 +15,8 @@ from wavetrail.insight.diagram import diagram, or_blank
 from wavetrail.insight.replay.alerts import alerts
 from wavetrail.insight.replay.fields import field_histories
 from wavetrail.insight.replay.grids import grid_views
-from wavetrail.insight.replay.people import people
-from wavetrail.insight.replay.steps import field_views, step_views
+from wavetrail.insight.replay.questions import questions
+from wavetrail.insight.replay.step_json import field_views, step_views
 from wavetrail.insight.replay.timeline import timeline
 from wavetrail.insight.replay.waves import waves
 from wavetrail.insight.text import safe, took
@@ -29,9 +29,9 @@ if TYPE_CHECKING:
 
 def replay(snapshot: Snapshot) -> dict[str, Any]:
     """The viewer's whole input. `opening` is the step to show first."""
-    visits, stays = walk(snapshot), laps.stays(snapshot)
+    visits, loop_runs = walk(snapshot), laps.loop_runs(snapshot)
     made, times = every_change(visits), timing(snapshot, visits)
-    in_order, at_top = waves(snapshot, visits), alerts(snapshot, stays, times)
+    in_order, at_top = waves(snapshot, visits), alerts(snapshot, loop_runs, times)
     columns = {wave["number"]: column for column, wave in enumerate(in_order)}
     last = len(snapshot.steps) - 1 if snapshot.steps else None
     asking = [visit.index for visit in visits if visit.step.status == "paused" and not visit.step.steps]
@@ -44,12 +44,12 @@ def replay(snapshot: Snapshot) -> dict[str, Any]:
             "tags": field_views(snapshot.tags),
         },
         "alerts": at_top,
-        "people": people(snapshot),
+        "people": questions(snapshot),
         "diagram": or_blank(lambda: diagram(snapshot, visits)),
         "waves": in_order,
         **step_views(snapshot, made, columns),
         "fields": field_histories(snapshot, made),
-        "grids": grid_views(snapshot, visits, stays),
+        "grids": grid_views(snapshot, visits, loop_runs),
         "timeline": timeline(times),
         "opening": [*(asking if snapshot.questions else ()), *alerted, last][0],
     }

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot
 
 
-def alerts(snapshot: Snapshot, stays: Sequence[laps.Stay], times: Timing) -> list[dict[str, Any]]:
+def alerts(snapshot: Snapshot, loop_runs: Sequence[laps.LoopRunView], times: Timing) -> list[dict[str, Any]]:
     """Why the run ended early, if it did, and then its findings. `stage` is the tab that shows one best."""
     found: list[dict[str, Any]] = [
         {
@@ -25,7 +25,7 @@ def alerts(snapshot: Snapshot, stays: Sequence[laps.Stay], times: Timing) -> lis
             "step": finding.step,
             **({"stage": "Timeline"} if finding.kind == "barrier_wait" else {}),
         }
-        for finding in findings(snapshot, stays)
+        for finding in findings(snapshot, loop_runs)
     ]
     # A slow node may be as fast as it can be, so this is a pointer and no finding.
     if not any("stage" in alert for alert in found) and (slow := times.slow_branch()):
@@ -39,7 +39,7 @@ def alerts(snapshot: Snapshot, stays: Sequence[laps.Stay], times: Timing) -> lis
     else:
         return [*gaps, *found]
     ending = {"tone": "error", "label": snapshot.status.capitalize(), "message": message}
-    return [*gaps, {**ending, "step": _last_word(snapshot)}, *found]
+    return [*gaps, {**ending, "step": _ending_step(snapshot)}, *found]
 
 
 def _gaps(snapshot: Snapshot) -> dict[str, Any]:
@@ -47,7 +47,7 @@ def _gaps(snapshot: Snapshot) -> dict[str, Any]:
     return {"tone": "warning", "label": "Gaps in the trace", "message": message, "step": None, "whole": True}
 
 
-def _last_word(snapshot: Snapshot) -> int | None:
+def _ending_step(snapshot: Snapshot) -> int | None:
     """The step that shows best where a run ended: the blamed node's, else one that did not finish."""
     blamed = snapshot.error.node if snapshot.error else None
     ranks = [(step.node == blamed, step.status == "error", step.status != "ok") for step in snapshot.steps]

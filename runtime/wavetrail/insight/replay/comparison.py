@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.insight.compare import Comparison, Row, compare, story
+from wavetrail.insight.compare import Comparison, Row, compare, summary
 from wavetrail.insight.compare.overlay import overlay
 from wavetrail.insight.diagram import or_blank
 from wavetrail.insight.replay import heading
 from wavetrail.insight.text import safe, took
-from wavetrail.insight.words import edits
+from wavetrail.insight.word_diff import edits
 
 if TYPE_CHECKING:
     from wavetrail.insight.compare.values import Difference
@@ -30,8 +30,8 @@ def comparison(a: Snapshot, b: Snapshot) -> dict[str, Any]:
         "a": heading(a),
         "b": heading(b),
         "same": found.same,
-        "headline": story.headline(found),
-        "context": list(story.context(found)),
+        "headline": summary.headline(found),
+        "context": list(summary.context(found)),
         "opening": found.divergence,
         "rows": [_row(found, row) for row in found.rows],
         "input": _differences(found.input, _MOST_IN_A_STATE),
@@ -42,14 +42,14 @@ def comparison(a: Snapshot, b: Snapshot) -> dict[str, Any]:
 
 def _row(found: Comparison, row: Row) -> dict[str, Any]:
     parts = {
-        "label": story.label(row.visit),
+        "label": summary.label(row.visit),
         "key": "\n".join(map(safe, row.visit.nodes)),
         "kind": row.kind,
         "a": row.a and _step(row.a),
         "b": row.b and _step(row.b),
-        "lap": story.lap(row.visit),
-        "note": story.note(row),
-        "deciding": _differences(story.deciding(found, row), _MOST_IN_A_STEP),
+        "lap": summary.lap(row.visit),
+        "note": summary.note(row),
+        "deciding": _differences(summary.deciding(found, row), _MOST_IN_A_STEP),
         "wrote": _differences(row.differences, _MOST_IN_A_STEP),
     }
     return {name: part for name, part in parts.items() if part}
@@ -71,7 +71,7 @@ def _differences(differences: list[Difference], most: int) -> dict[str, Any] | N
 
 def _difference(difference: Difference) -> dict[str, Any]:
     """It has both `sides`, or the `edits` that lead from A's text to B's."""
-    a, b = story.sides(difference, _WIDTH)
+    a, b = summary.sides(difference, _WIDTH)
     view = {"path": difference.path, "noise": difference.noise}
     prose = isinstance(difference.a, str) and isinstance(difference.b, str) and not difference.noise
     if prose and a and b and min(len(a), len(b)) > _SHORTEST_MARKED and (revised := edits(a, b)):

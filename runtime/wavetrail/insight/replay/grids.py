@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.insight.grid import Grid, Row, grids
+from wavetrail.insight.grid import Grid, LapRow, grids
 from wavetrail.insight.text import count, glance, safe
-from wavetrail.insight.words import from_the_difference
+from wavetrail.insight.word_diff import from_the_difference
 
 if TYPE_CHECKING:
-    from wavetrail.insight.laps import Stay
+    from wavetrail.insight.laps import LoopRunView
     from wavetrail.insight.walk import Visit
     from wavetrail.record.models import Snapshot
 
@@ -18,24 +18,24 @@ _FITS = 16
 """About how many characters a cell shows."""
 
 
-def grid_views(snapshot: Snapshot, visits: Sequence[Visit], stays: Sequence[Stay]) -> list[dict[str, Any]]:
-    return [*map(_grid, grids(snapshot, visits, stays))]
+def grid_views(snapshot: Snapshot, visits: Sequence[Visit], loop_runs: Sequence[LoopRunView]) -> list[dict[str, Any]]:
+    return [*map(_grid, grids(snapshot, visits, loop_runs))]
 
 
 def _grid(grid: Grid) -> dict[str, Any]:
     first = grid.rows[0].visits[0]
     return {
-        "title": " / ".join([*map(safe, first.nodes[:-1]), grid.stay.title]),
-        "reason": grid.stay.loop.reason,
+        "title": " / ".join([*map(safe, first.nodes[:-1]), grid.loop_run.title]),
+        "reason": grid.loop_run.loop.reason,
         "fields": [
-            {"name": safe(name), "tested": name in grid.stay.condition_reads, "before": _value(first.before, name)}
+            {"name": safe(name), "tested": name in grid.loop_run.condition_reads, "before": _value(first.before, name)}
             for name in grid.fields
         ],
         "laps": [_lap(row, grid.fields) for row in grid.rows],
     }
 
 
-def _lap(row: Row, fields: list[str]) -> dict[str, Any]:
+def _lap(row: LapRow, fields: list[str]) -> dict[str, Any]:
     """A cell is `[column, move, step, value]`, with no value if it stayed the same."""
     cells = [
         [column, move, writer and writer.index, None if move == "same" else _moved_to(row, fields[column])]
@@ -45,7 +45,7 @@ def _lap(row: Row, fields: list[str]) -> dict[str, Any]:
     return {"number": row.number, "steps": [visit.index for visit in row.visits], "cells": cells}
 
 
-def _moved_to(row: Row, name: str) -> str:
+def _moved_to(row: LapRow, name: str) -> str:
     if length := row.visits[-1].length_after(name):
         return count(length, "item")
     state = row.visits[-1].field_after(name)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, Any, Final
 
-from wavetrail.insight.diagram_trail import children, tone
+from wavetrail.insight.coverage import children, tone
 from wavetrail.insight.text import safe
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def waves(snapshot: Snapshot, visits: Sequence[Visit]) -> list[dict[str, Any]]:
     return _waves(None, snapshot.loops, children(visits))
 
 
-def _waves(parent: Visit | None, stays: list[Loop], inner: dict[Visit | None, list[Visit]]) -> list[dict[str, Any]]:
+def _waves(parent: Visit | None, loop_runs: list[Loop], inner: dict[Visit | None, list[Visit]]) -> list[dict[str, Any]]:
     by_wave = defaultdict(list)
     for visit in inner[parent]:
         by_wave[visit.step.wave].append(visit)
@@ -34,16 +34,16 @@ def _waves(parent: Visit | None, stays: list[Loop], inner: dict[Visit | None, li
     for view, column in zip(views, columns, strict=True):
         if inside := {str(v.index): _waves(v, v.step.loops, inner) for v in column if v.step.steps}:
             view["inside"] = inside
-    if not (columns and stays):
+    if not (columns and loop_runs):
         return views
 
     shapes = {loop.head: (at, set(loop.nodes)) for at, loop in enumerate(columns[0][0].graph.loops)}
     looks = [_look(column) for column in columns]
     # Inner loops come later, so a wave ends up marked with its innermost lap, and outer folds are listed first.
-    for stay in sorted((s for s in stays if s.head in shapes), key=lambda stay: shapes[stay.head][0]):
-        end = len(numbers) if stay.last_wave is None else bisect_right(numbers, stay.last_wave)
-        laps = [range(*ends) for ends in pairwise([*(bisect_left(numbers, wave) for wave in stay.waves), end])]
-        loop, members = {"head": safe(stay.head), "tone": tone([stay])}, shapes[stay.head][1]
+    for loop_run in sorted((s for s in loop_runs if s.head in shapes), key=lambda loop_run: shapes[loop_run.head][0]):
+        end = len(numbers) if loop_run.last_wave is None else bisect_right(numbers, loop_run.last_wave)
+        laps = [range(*ends) for ends in pairwise([*(bisect_left(numbers, wave) for wave in loop_run.waves), end])]
+        loop, members = {"head": safe(loop_run.head), "tone": tone([loop_run])}, shapes[loop_run.head][1]
         for number, lap in enumerate(laps, 1):
             for at in lap:
                 if any(visit.step.node in members for visit in columns[at]):

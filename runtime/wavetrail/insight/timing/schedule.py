@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from wavetrail.insight.causes import Turn, turns_by_wave
+from wavetrail.insight.causes import StepGroup, groups_by_wave
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Shape, Snapshot, Step
@@ -78,23 +78,23 @@ def _last_moment(steps: Sequence[Step]) -> int:
 
 def _link(run: Snapshot, slots: list[Slot], origin: int) -> None:
     upstream = _Upstream(run.graph)
-    last_of: dict[Turn, Slot] = {}
+    last_of: dict[StepGroup, Slot] = {}
     writers: dict[str, Slot] = {}
     straggler: Slot | None = None  # The last to end of all the waves so far.
-    for wave in turns_by_wave(run.steps):
-        for turn in wave:
-            causes = [last_of[cause] for cause in turn.causes]
+    for wave in groups_by_wave(run.steps):
+        for group in wave:
+            causes = [last_of[cause] for cause in group.causes]
             if straggler and straggler not in causes:
-                feeders = upstream.of(turn.node)
+                feeders = upstream.of(group.node)
                 causes += [straggler] if run.steps[straggler.position].node in feeders else []
-            for at in turn.steps:
+            for at in group.steps:
                 step = run.steps[at]
                 sources = [writers[field] for field in (*step.reads, *step.condition_reads) if field in writers]
                 _place(slots[at], causes + sources, straggler, origin)
-            if len(turn.steps) > 1:
-                _chain([slots[at] for at in turn.steps])
-            last_of[turn] = max((slots[at] for at in turn.steps), key=_END)
-        for slot in sorted((slots[at] for turn in wave for at in turn.steps), key=_END):
+            if len(group.steps) > 1:
+                _chain([slots[at] for at in group.steps])
+            last_of[group] = max((slots[at] for at in group.steps), key=_END)
+        for slot in sorted((slots[at] for group in wave for at in group.steps), key=_END):
             for field in run.steps[slot.position].writes:
                 writers[field] = slot
             if straggler is None or slot.end >= straggler.end:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from wavetrail.insight.compare import Comparison, Row, matter, targets
+from wavetrail.insight.compare import Comparison, Row, significant, targets
 from wavetrail.insight.compare.alignment import with_inherited_loops
 from wavetrail.insight.compare.values import ABSENT, Difference
-from wavetrail.insight.diagram_trail import LoopTrail
-from wavetrail.insight.people import origin
+from wavetrail.insight.coverage import LoopCoverage
+from wavetrail.insight.questions import origin
 from wavetrail.insight.text import clip, count, failure, listed, safe, short
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def context(found: Comparison) -> Iterator[str]:
     for side, run, name, other in (("A", found.a, "B", found.b), ("B", found.b, "A", found.a)):
         if run.parent:
             yield f"{side} is a fork from {origin(run.parent, name if run.parent.id == other.id else '')}."
-    if inputs := matter(found.input):
+    if inputs := significant(found.input):
         yield f"The inputs differ in {_fields(inputs)}."
     if (first := found.first_value) is not None and found.first_path is not None and first < found.first_path:
         row = found.rows[first]
@@ -110,7 +110,9 @@ def sides(difference: Difference, width: int) -> list[str | None]:
 
 
 def _laps(run: Snapshot, head: str) -> str:
-    return LoopTrail(head, [], [stay for stay in run.loops if stay.head == head]).caption.replace(" · ", ", ")
+    return LoopCoverage(head, [], [loop_run for loop_run in run.loops if loop_run.head == head]).caption.replace(
+        " · ", ", "
+    )
 
 
 def _place(row: Row) -> str:
@@ -118,7 +120,7 @@ def _place(row: Row) -> str:
 
 
 def _fields(differences: list[Difference]) -> str:
-    return listed(list(dict.fromkeys(difference.field for difference in matter(differences))), most=4)
+    return listed(list(dict.fromkeys(difference.field for difference in significant(differences))), most=4)
 
 
 def _onward(visit: Visit) -> str:

@@ -36,7 +36,7 @@ def _blaming(option: str) -> Iterator[None]:
 
 
 def _edit(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
-    from wavetrail.insight.entered import read_all
+    from wavetrail.insight.input_parsing import read_all
 
     with _blaming("--edit"):
         return read_all(_pairs(context, option, given))
@@ -44,7 +44,7 @@ def _edit(context: click.Context, option: click.Parameter, given: tuple[str, ...
 
 def _answers(ref: str, entered: list[tuple[str, str]]) -> dict[str, Any]:
     """How an answer's text is read depends on its question, which the stored run has."""
-    from wavetrail.insight.entered import read_answers
+    from wavetrail.insight.input_parsing import read_answers
     from wavetrail.run import load
 
     if not entered:
@@ -114,7 +114,7 @@ def _run_and_show(
     as_json: bool,
     **options: Any,
 ) -> None:
-    from wavetrail.cli.loading import load_graph, load_object
+    from wavetrail.cli.graph_loader import load_graph, load_object
     from wavetrail.cli.views.run import print_run
     from wavetrail.cli.views.terminal import Terminal
     from wavetrail.insight.text import safe

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from wavetrail import GraphError, WavetrailError
-from wavetrail.cli.loading import load_graph, load_graphs
+from wavetrail.cli.graph_loader import load_graph, load_graphs
 
 APP = """
 from wavetrail import Graph

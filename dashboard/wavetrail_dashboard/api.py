@@ -21,7 +21,7 @@ from starlette.routing import Route
 
 from wavetrail import stores
 from wavetrail.errors import WavetrailError
-from wavetrail.insight import entered
+from wavetrail.insight import input_parsing
 from wavetrail.insight.across import across
 from wavetrail.insight.replay import heading, replay
 from wavetrail.insight.replay.comparison import comparison
@@ -30,9 +30,9 @@ from wavetrail.otel.importer.jaeger import fetch, named_trace
 from wavetrail.record.models import Snapshot
 from wavetrail.record.states import States
 from wavetrail.viewer.export import to_html
+from wavetrail_dashboard.actions import Actions
 from wavetrail_dashboard.library import Library
-from wavetrail_dashboard.runner import Runner
-from wavetrail_dashboard.sources import Source, Sources, Version, explained
+from wavetrail_dashboard.sources import Source, Sources, SourceVersion, explained
 
 UPLOAD_LIMIT: Final = 100_000_000
 
@@ -48,10 +48,10 @@ class Action(BaseModel):
     answers: list[tuple[str, str]] = []
 
 
-class Answers:
-    def __init__(self, sources: Sources, runner: Runner, jaeger: str) -> None:
+class Api:
+    def __init__(self, sources: Sources, actions: Actions, jaeger: str) -> None:
         self._sources = sources
-        self._runner = runner
+        self._actions = actions
         self._jaeger = jaeger
         self._library = Library(sources.store)
         location = sources.store.location
@@ -59,7 +59,7 @@ class Answers:
         self._about = {
             "location": safe(location),
             "store": None if location == usual else location,  # for a command's --store
-            "graphs": [*map(safe, runner.graphs)],
+            "graphs": [*map(safe, actions.graphs)],
             "upload_limit": UPLOAD_LIMIT,
             "jaeger": jaeger,
         }
@@ -110,15 +110,15 @@ class Answers:
         """Each field as text to edit, or null if it has none: before `step`, or with no step, at the run's end."""
         run = self._sources.snapshot(self._named(query, body))
         state = States(run.input, run.steps).before(int(query.get("step") or len(run.steps)))
-        return _json([[name, entered.spell(value)] for name, value in state.items()])
+        return _json([[name, input_parsing.spell(value)] for name, value in state.items()])
 
     def resume(self, query: Query, body: bytes) -> bytes:
         run, _, given = self._action(query, body)
-        return _json({"id": self._runner.resume(run, **given)})
+        return _json({"id": self._actions.resume(run, **given)})
 
     def fork(self, query: Query, body: bytes) -> bytes:
         run, step, given = self._action(query, body)
-        return _json({"id": self._runner.fork(run, step=step, **given)})
+        return _json({"id": self._actions.fork(run, step=step, **given)})
 
     def _action(self, query: Query, body: bytes) -> tuple[Snapshot, int | None, dict[str, Any]]:
         """Only a stored run is acted on, never a file or an upload."""
@@ -126,20 +126,20 @@ class Answers:
             action = Action.model_validate_json(body)
         except ValidationError as error:
             raise WavetrailError("The request is not one that this page sends. Reload the page.") from error
-        self._runner.admit(action.key)
+        self._actions.admit(action.key)
         version = self._sources.find(Source("run", query.get("run", "")))
         # A file that was copied into the store goes by its name there, not by the id inside it.
         run = self._sources.snapshot(version).model_copy(update={"id": version.source.name})
-        answers = entered.read_answers(run, action.answers)
-        return run, action.step, {"edit": entered.read_all(action.edit), "answers": answers}
+        answers = input_parsing.read_answers(run, action.answers)
+        return run, action.step, {"edit": input_parsing.read_all(action.edit), "answers": answers}
 
-    def _named(self, query: Query, body: bytes) -> Version:
+    def _named(self, query: Query, body: bytes) -> SourceVersion:
         for kind in ("run", "file", "upload"):
             if kind in query:
                 return self._sources.find(Source(kind, query[kind], body, query.get("pick", "")))
         raise WavetrailError("No run is named. Give `run`, `file` or `upload` in the query.")
 
-    def _derive(self, version: Version) -> bytes:
+    def _derive(self, version: SourceVersion) -> bytes:
         source, view = version.source, replay(self._sources.snapshot(version))
         view["siblings"] = [heading(run.snapshot) for run in self._sources.traced(version)]
         named = {source.kind: source.name} | ({"pick": source.pick} if source.pick else {})
@@ -160,7 +160,7 @@ async def _respond(answer: Callable[[Query, bytes], bytes], request: Request) ->
     return Response(content, media_type="application/octet-stream")
 
 
-def _stamp(version: Version) -> str:
+def _stamp(version: SourceVersion) -> str:
     return ascii(version.revision)
 
 

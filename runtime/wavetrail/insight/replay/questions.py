@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.insight.people import accepts, edits, origin
-from wavetrail.insight.replay.steps import field_views
+from wavetrail.insight.questions import accepts, edits, origin
+from wavetrail.insight.replay.step_json import field_views
 from wavetrail.insight.text import long, safe
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot
 
 
-def people(snapshot: Snapshot) -> dict[str, Any]:
+def questions(snapshot: Snapshot) -> dict[str, Any]:
     """A question's `id` is as it was recorded, to send back, and its `label` is the same for showing."""
     parent = snapshot.parent
     return {

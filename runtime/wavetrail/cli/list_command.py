@@ -69,7 +69,7 @@ def list_runs(
     if as_json:
         click.echo(json.dumps([run.model_dump() for run in found[:limit]], indent=2))
     elif found:
-        from wavetrail.cli.views.listing import print_runs
+        from wavetrail.cli.views.run_list import print_runs
         from wavetrail.cli.views.terminal import Terminal
 
         print_runs(Terminal(), found[: limit or _SCREENFUL], total=len(found))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.errors import WavetrailError
-from wavetrail.insight.changes import Change, changes_of
+from wavetrail.insight.changes import ValueChange, changes_of
 from wavetrail.insight.text import count, listed
 from wavetrail.insight.walk import Visit, walk
 from wavetrail.record import patches
@@ -23,7 +23,7 @@ class Account:
     """All that is known of one step."""
 
     visit: Visit
-    changes: list[Change]
+    changes: list[ValueChange]
     exits: list[tuple[Edge, bool]]
     """Each edge that it could take, and whether it did."""
     tested: dict[str, Any]
@@ -73,7 +73,7 @@ def is_router(visit: Visit) -> bool:
     return any(node.kind == "router" and node.name == visit.step.node for node in visit.graph.nodes)
 
 
-def rewritten(step: Step, made: Sequence[Change]) -> list[str]:
+def rewritten(step: Step, made: Sequence[ValueChange]) -> list[str]:
     """The fields that a step wrote with the values that they had already."""
     if step.status != "ok" or step.update:
         return []

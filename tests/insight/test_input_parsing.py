@@ -1,7 +1,7 @@
 import pytest
 
 from wavetrail import Graph, WavetrailError
-from wavetrail.insight.entered import read, read_all, spell
+from wavetrail.insight.input_parsing import read, read_all, spell
 
 
 @pytest.mark.parametrize(

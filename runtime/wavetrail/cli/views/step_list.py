@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING
 from wavetrail.cli.views.changes import as_changes, print_changes
 from wavetrail.cli.views.terminal import Terminal, joined, sentence, styled
 from wavetrail.insight.changes import changes_of
-from wavetrail.insight.laps import Stay, stays
-from wavetrail.insight.scopes import Scope, scopes
-from wavetrail.insight.steps import is_router, preset_notes
+from wavetrail.insight.laps import LoopRunView, loop_runs
+from wavetrail.insight.scopes import RunScope, scopes
+from wavetrail.insight.step_details import is_router, preset_notes
 from wavetrail.insight.text import count, dotted, duration, listed, took
 from wavetrail.insight.walk import Visit, by_index, walk
 from wavetrail.record import patches
@@ -55,21 +55,21 @@ def print_steps(terminal: Terminal, run: Snapshot, *, keep: Collection[int | Non
 class _Listing:
     terminal: Terminal
     visits: Sequence[Visit]
-    inside: Mapping[int, Scope]
+    inside: Mapping[int, RunScope]
     kept: Collection[int]
     full: bool
 
-    def print_scope(self, scope: Scope, margin: str) -> None:
-        terminal, loops = self.terminal, stays(scope.run)
+    def print_scope(self, scope: RunScope, margin: str) -> None:
+        terminal, loops = self.terminal, loop_runs(scope.run)
         visits = [self.visits[index] for index in scope.indexes]
         keep = {visit.position for visit in visits if visit.index in self.kept}
         folded = set() if self.full else _folded(scope.run.steps, loops, keep)
         lap_starts: dict[int, list[str]] = defaultdict(list)
-        loop_ends: dict[int, list[Stay]] = defaultdict(list)
-        for stay in loops:
-            loop_ends[stay.last_step].insert(0, stay)
-            for lap in stay.laps:
-                lap_starts[lap.steps[0]].append(f"{stay.title}, lap {lap.number:,} of {stay.loop.laps:,}")
+        loop_ends: dict[int, list[LoopRunView]] = defaultdict(list)
+        for loop_run in loops:
+            loop_ends[loop_run.last_step].insert(0, loop_run)
+            for lap in loop_run.laps:
+                lap_starts[lap.steps[0]].append(f"{loop_run.title}, lap {lap.number:,} of {loop_run.loop.laps:,}")
 
         wave, indent = None, margin + " " * _INDENT
         for is_folded, stretch in groupby(visits, lambda visit: visit.position in folded):
@@ -85,19 +85,21 @@ class _Listing:
                 if visit.index in self.inside:
                     self.print_scope(self.inside[visit.index], indent[1:])
                 _print_effects(terminal, visit, indent + "  ", full=self.full)
-                for stay in loop_ends.get(visit.position, ()):
-                    _print_loop_end(terminal, stay, indent)
+                for loop_run in loop_ends.get(visit.position, ()):
+                    _print_loop_end(terminal, loop_run, indent)
 
 
-def _folded(steps: Sequence[Step], stays: Sequence[Stay], keep: Collection[int]) -> set[int]:
-    return {position for group in _foldable(steps, stays) if not any(at in keep for at in group) for position in group}
+def _folded(steps: Sequence[Step], loop_runs: Sequence[LoopRunView], keep: Collection[int]) -> set[int]:
+    return {
+        position for group in _foldable(steps, loop_runs) if not any(at in keep for at in group) for position in group
+    }
 
 
-def _foldable(steps: Sequence[Step], stays: Sequence[Stay]) -> Iterator[list[int]]:
+def _foldable(steps: Sequence[Step], loop_runs: Sequence[LoopRunView]) -> Iterator[list[int]]:
     """Groups of steps that are folded whole or not at all."""
-    for stay in stays:
-        if len(stay.laps) > _MOST_LAPS:
-            yield from (lap.steps for lap in stay.laps[2:-2])
+    for loop_run in loop_runs:
+        if len(loop_run.laps) > _MOST_LAPS:
+            yield from (lap.steps for lap in loop_run.laps[2:-2])
     for _, group in groupby(range(len(steps)), lambda at: steps[at].wave):
         if len(wave := list(group)) > _WIDEST_WAVE:
             yield from ([at] for at in wave[4:-2])
@@ -166,10 +168,10 @@ def _print_effects(terminal: Terminal, visit: Visit, indent: str, *, full: bool)
         )
 
 
-def _print_loop_end(terminal: Terminal, stay: Stay, indent: str) -> None:
-    loop = stay.loop
+def _print_loop_end(terminal: Terminal, loop_run: LoopRunView, indent: str) -> None:
+    loop = loop_run.loop
     if loop.reason is not None:
         ending, style = _ENDINGS[loop.reason]
         onward = f" → {loop.exit_to}" if loop.exit_to else ""
-        line = f"↳ {stay.title} {ending} after {count(loop.laps, 'lap')}{onward}"
+        line = f"↳ {loop_run.title} {ending} after {count(loop.laps, 'lap')}{onward}"
         terminal.line(indent, styled(line, style))

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.insight.changes import Change
+from wavetrail.insight.changes import ValueChange
 from wavetrail.insight.replay.states import state_tree, tree_patch, value_text
-from wavetrail.insight.steps import (
+from wavetrail.insight.step_details import (
     chose,
     deciding,
     error_title,
@@ -21,7 +21,7 @@ from wavetrail.insight.steps import (
 )
 from wavetrail.insight.text import duration, glance, safe, took
 from wavetrail.insight.walk import by_index
-from wavetrail.insight.words import edits
+from wavetrail.insight.word_diff import edits
 from wavetrail.record.calls import calls
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _LONGEST_BRIEF = 18
 """Values this short are shown whole, side by side."""
 
 
-def step_views(snapshot: Snapshot, made: Mapping[Visit, list[Change]], columns: dict[int, int]) -> dict[str, Any]:
+def step_views(snapshot: Snapshot, made: Mapping[Visit, list[ValueChange]], columns: dict[int, int]) -> dict[str, Any]:
     """`steps`, the `input` that their patches apply to, and the lists of `exits` that they share."""
     visits = [*made]
     seen = wave_starts(visits)
@@ -71,7 +71,7 @@ def _share_exits(graph: Shape, shared: list[list[dict[str, Any]]]) -> dict[str, 
     return places
 
 
-def _step(visit: Visit, first: Visit, made: list[Change]) -> dict[str, Any]:
+def _step(visit: Visit, first: Visit, made: list[ValueChange]) -> dict[str, Any]:
     step = visit.step
     # A step whose wave never finished has an update, but no patch.
     pending = [{"path": name, "kind": "not yet applied", "new": text} for name, text in field_views(step.update or {})]
@@ -101,7 +101,7 @@ def _step(visit: Visit, first: Visit, made: list[Change]) -> dict[str, Any]:
     return view | {name: part for name, part in parts.items() if part}
 
 
-def _change(change: Change) -> dict[str, Any]:
+def _change(change: ValueChange) -> dict[str, Any]:
     """`field` is left out where it is the path, and `edits` stands in for `old` and `new` in a revised text."""
     view: dict[str, Any] = {"path": change.path, "kind": change.kind}
     if change.path != change.field:

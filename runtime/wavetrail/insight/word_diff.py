@@ -21,7 +21,7 @@ _LONGEST_ACCIDENT = 4
 """Between two longer changes, a match of this many bytes ("a ", "的") is chance."""
 
 
-class Edit(NamedTuple):
+class TextEdit(NamedTuple):
     """Text that stayed, and then what was taken out and put in after it."""
 
     same: str
@@ -29,13 +29,13 @@ class Edit(NamedTuple):
     new: str
 
 
-def edits(old: str, new: str) -> list[Edit] | None:
+def edits(old: str, new: str) -> list[TextEdit] | None:
     """The edits from `old` to `new`, or None if the two have too little in common."""
     from rapidfuzz.distance import Levenshtein
 
     sides = _tokens(old, new)
     old_at, new_at = ([0, *accumulate(map(len, side))] for side in sides)
-    found: list[Edit] = []
+    found: list[TextEdit] = []
     same, old_end, new_end = "", 0, 0
     # The hint makes the cost follow the number of edits, and the last block is an empty one at the end.
     for block in Levenshtein.editops(*sides, score_hint=64).as_matching_blocks():
@@ -46,7 +46,7 @@ def edits(old: str, new: str) -> list[Edit] | None:
         if taken[:1] == put[:1] == " ":
             same, taken, put = same + " ", taken[1:], put[1:]
         if same or taken or put:
-            found.append(Edit(same, taken, put))
+            found.append(TextEdit(same, taken, put))
         same, old_end, new_end = old[start:stop], stop, new_at[block.b + block.size]
     kept = sum(len(edit.same) for edit in found)
     return found if kept and kept >= _LEAST_KEPT * min(len(old), len(new)) else None

@@ -25,7 +25,7 @@ _PATIENCE: Final = 1.0
 
 
 @dataclass(frozen=True, slots=True)
-class Runner:
+class Actions:
     graphs: Mapping[str, Graph]
     context: Any
     store: str | Path | None

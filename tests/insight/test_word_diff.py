@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wavetrail.insight.words import edits, from_the_difference
+from wavetrail.insight.word_diff import edits, from_the_difference
 
 
 def marked(old, new):

@@ -1,6 +1,6 @@
-from tests.dashboard.inspected import troubled
+from tests.dashboard.inspected import retried_item
 from tests.support.snapshots import shape, snapshot, step
-from wavetrail.insight.steps import account, model_use
+from wavetrail.insight.step_details import account, model_use
 
 
 def test_a_condition_sees_its_own_update_and_not_a_siblings():
@@ -11,11 +11,11 @@ def test_a_condition_sees_its_own_update_and_not_a_siblings():
 
 
 def test_only_the_item_that_fired_the_edges_has_exits():
-    assert [[taken for _, taken in account(troubled(), name).exits] for name in "01"] == [[], [True]]
+    assert [[taken for _, taken in account(retried_item(), name).exits] for name in "01"] == [[], [True]]
 
 
 def test_tokens_that_an_agents_span_repeats_are_counted_once():
-    fetch = troubled().steps[1]
+    fetch = retried_item().steps[1]
     chat, agent, _ = fetch.spans
     repeated = fetch.model_copy(update={"spans": [chat, agent.model_copy(update={"input_tokens": 1200})]})
     assert model_use(repeated) == "1 model call · tokens 1,200 in · 85 out"

@@ -27,7 +27,7 @@ class _Outcome(NamedTuple):
     error: str | None
 
     @property
-    def troubled(self) -> bool:
+    def needs_attention(self) -> bool:
         return bool(self.findings) or self.run.status not in ("completed", "paused")
 
 
@@ -44,14 +44,14 @@ def print_launched(terminal: Terminal, noted: Sequence[tuple[str, str]], usual_s
     newest = noted[-_READ:]
     outcomes = [outcome for run_id, store in newest if (outcome := _read(run_id, store))]
     terminal.line(styled(f"Wavetrail saw {count(len(noted), 'run')}", "bold"))
-    ranked = sorted(outcomes, key=lambda outcome: outcome.troubled)[-_SHOWN:]
+    ranked = sorted(outcomes, key=lambda outcome: outcome.needs_attention)[-_SHOWN:]
     told: set[tuple[str, str]] = set()
     for outcome in ranked:
         _print_outcome(terminal, outcome, told)
     rest = [outcome for outcome in outcomes if outcome not in ranked]
-    troubled = sum(outcome.troubled for outcome in rest)
+    needs_attention = sum(outcome.needs_attention for outcome in rest)
     remarks = {
-        f"{len(rest):,} more, {troubled or 'none'} of them with a finding or cut short": len(rest),
+        f"{len(rest):,} more, {needs_attention or 'none'} of them with a finding or cut short": len(rest),
         f"{len(newest) - len(outcomes):,} not kept: the store is off, in memory, or cannot be read": len(newest)
         - len(outcomes),
         f"{len(noted) - len(newest):,} earlier, not looked at": len(noted) - len(newest),

@@ -22,20 +22,20 @@ _ENDINGS = {"max_laps": "hit max_laps", "fuse": "blew the fuse", None: "unfinish
 _WORST_FIRST = ("error", "paused", "cancelled", "running", "degraded", "ok")
 
 
-class Passage(NamedTuple):
+class Traversal(NamedTuple):
     """One time through a graph: the run itself, or one step of a subgraph."""
 
     graph: Shape
     visits: Sequence[Visit] = ()
-    stays: Sequence[Loop] = ()
+    loop_runs: Sequence[Loop] = ()
 
 
 @dataclass(slots=True)
-class NodeTrail:
+class NodeCoverage:
     name: str
     kind: str = "node"
     visits: list[Visit] = field(default_factory=list)
-    inside: Trail | None = None
+    inside: Coverage | None = None
     blamed: bool = False
     """The run failed here, which it can although the steps passed, as when a condition raises."""
 
@@ -67,7 +67,7 @@ class NodeTrail:
 
 
 @dataclass(slots=True)
-class EdgeTrail:
+class EdgeCoverage:
     edge: Edge
     count: int = 0
     refused: int = 0
@@ -83,36 +83,38 @@ class EdgeTrail:
 
 
 @dataclass(slots=True)
-class LoopTrail:
+class LoopCoverage:
     head: str
     nodes: list[str]
-    stays: list[Loop] = field(default_factory=list)
+    loop_runs: list[Loop] = field(default_factory=list)
 
     @property
     def caption(self) -> str:
         """`3 laps · converged`, or for a loop that was entered twice, `2× · 7 laps · exited`."""
-        if not self.stays:
+        if not self.loop_runs:
             return "not entered"
-        endings = Counter(_ENDINGS.get(stay.reason, str(stay.reason)) for stay in self.stays)
-        entered = [f"{len(self.stays):,}×"] if len(self.stays) > 1 else []
-        return " · ".join([*entered, count(sum(stay.laps for stay in self.stays), "lap"), ", ".join(endings)])
+        endings = Counter(_ENDINGS.get(loop_run.reason, str(loop_run.reason)) for loop_run in self.loop_runs)
+        entered = [f"{len(self.loop_runs):,}×"] if len(self.loop_runs) > 1 else []
+        return " · ".join(
+            [*entered, count(sum(loop_run.laps for loop_run in self.loop_runs), "lap"), ", ".join(endings)]
+        )
 
 
 @dataclass(slots=True)
-class Trail:
-    nodes: dict[str, NodeTrail]
+class Coverage:
+    nodes: dict[str, NodeCoverage]
     """The graph's nodes, and any that only an edge or a step names, as in a watched workflow."""
-    edges: list[EdgeTrail]
+    edges: list[EdgeCoverage]
     """In the graph's order."""
-    loops: list[LoopTrail]
+    loops: list[LoopCoverage]
     entries: list[str]
 
 
-def tone(stays: Sequence[Loop]) -> str:
+def tone(loop_runs: Sequence[Loop]) -> str:
     """`warning` if a guard had to stop the loop, `idle` if it never ran, and otherwise `calm`."""
-    if not stays:
+    if not loop_runs:
         return "idle"
-    return "warning" if any(map(_stopped, stays)) else "calm"
+    return "warning" if any(map(_stopped, loop_runs)) else "calm"
 
 
 def children(visits: Sequence[Visit]) -> dict[Visit | None, list[Visit]]:
@@ -123,13 +125,13 @@ def children(visits: Sequence[Visit]) -> dict[Visit | None, list[Visit]]:
     return found
 
 
-def trail(snapshot: Snapshot, visits: Sequence[Visit] | None = None, inherited: Sequence[Visit] = ()) -> Trail:
+def coverage(snapshot: Snapshot, visits: Sequence[Visit] | None = None, inherited: Sequence[Visit] = ()) -> Coverage:
     """`inherited` has the steps of a fork's parent that lead up to it, if those are to count."""
     inner, earlier = children(walk(snapshot) if visits is None else visits), children(inherited)
-    passages = [Passage(snapshot.graph, inner[None], snapshot.loops)]
+    traversals = [Traversal(snapshot.graph, inner[None], snapshot.loops)]
     if inherited:
-        passages.append(Passage(inherited[0].graph, earlier[None]))
-    found = _trail(passages, earlier | inner)
+        traversals.append(Traversal(inherited[0].graph, earlier[None]))
+    found = _coverage(traversals, earlier | inner)
     if snapshot.parent and snapshot.steps and not inherited:
         first = snapshot.steps[0].wave
         found.entries = [*dict.fromkeys(step.node for step in snapshot.steps if step.wave == first)]
@@ -138,86 +140,86 @@ def trail(snapshot: Snapshot, visits: Sequence[Visit] | None = None, inherited: 
     return found
 
 
-def untrodden(shape: Shape) -> Trail:
+def empty_coverage(shape: Shape) -> Coverage:
     """The trail of a graph that has not run."""
-    return _trail([Passage(shape)], {})
+    return _coverage([Traversal(shape)], {})
 
 
-def _trail(passages: list[Passage], inner: dict[Visit | None, list[Visit]]) -> Trail:
-    nodes: dict[str, NodeTrail] = {}
-    edges: dict[tuple[Edge, int], EdgeTrail] = {}
-    loops: dict[str, LoopTrail] = {}
+def _coverage(traversals: list[Traversal], inner: dict[Visit | None, list[Visit]]) -> Coverage:
+    nodes: dict[str, NodeCoverage] = {}
+    edges: dict[tuple[Edge, int], EdgeCoverage] = {}
+    loops: dict[str, LoopCoverage] = {}
     entries: dict[str, None] = {}
-    nested: dict[str, list[Passage]] = defaultdict(list)
-    known: dict[int, list[EdgeTrail]] = {}
-    for passage in passages:
-        graph = passage.graph
+    nested: dict[str, list[Traversal]] = defaultdict(list)
+    known: dict[int, list[EdgeCoverage]] = {}
+    for traversal in traversals:
+        graph = traversal.graph
         if id(graph) not in known:
             twins: Counter[Edge] = Counter()  # Two edges may look alike, and still be two.
             known[id(graph)] = []
             for node in graph.nodes:
-                nodes.setdefault(node.name, NodeTrail(node.name, node.kind))
+                nodes.setdefault(node.name, NodeCoverage(node.name, node.kind))
                 if node.graph:
-                    nested[node.name].append(Passage(node.graph))
+                    nested[node.name].append(Traversal(node.graph))
             for edge in graph.edges:
                 twins[edge] += 1
-                known[id(graph)].append(edges.setdefault((edge, twins[edge]), EdgeTrail(edge)))
+                known[id(graph)].append(edges.setdefault((edge, twins[edge]), EdgeCoverage(edge)))
                 for name in (edge.source, edge.target):
                     if name is not None:
-                        nodes.setdefault(name, NodeTrail(name))
+                        nodes.setdefault(name, NodeCoverage(name))
             for loop in graph.loops:
-                loops.setdefault(loop.head, LoopTrail(loop.head, loop.nodes))
+                loops.setdefault(loop.head, LoopCoverage(loop.head, loop.nodes))
             entries |= dict.fromkeys(graph.entries)
-        for visit in passage.visits:
+        for visit in traversal.visits:
             step = visit.step
             if step.node not in nodes:
-                nodes[step.node] = NodeTrail(step.node)
+                nodes[step.node] = NodeCoverage(step.node)
             nodes[step.node].visits.append(visit)
             if step.steps or step.graph:
-                nested[step.node].append(Passage(graph.inside(step), inner[visit], step.loops))
-        for stay in passage.stays:
-            if stay.head in loops:
-                loops[stay.head].stays.append(stay)
-        _count_edges(passage, known[id(graph)])
+                nested[step.node].append(Traversal(graph.inside(step), inner[visit], step.loops))
+        for loop_run in traversal.loop_runs:
+            if loop_run.head in loops:
+                loops[loop_run.head].loop_runs.append(loop_run)
+        _count_edges(traversal, known[id(graph)])
     for name, within in nested.items():
-        nodes[name].kind, nodes[name].inside = "subgraph", _trail(within, inner)
-    return Trail(nodes, [*edges.values()], [*loops.values()], [name for name in entries if name in nodes])
+        nodes[name].kind, nodes[name].inside = "subgraph", _coverage(within, inner)
+    return Coverage(nodes, [*edges.values()], [*loops.values()], [name for name in entries if name in nodes])
 
 
-def _count_edges(passage: Passage, edges: list[EdgeTrail]) -> None:
+def _count_edges(traversal: Traversal, edges: list[EdgeCoverage]) -> None:
     # By wave, since the items of a fan-out are many steps whose edges fire once.
     fired: dict[int, dict[int, int]] = defaultdict(dict)
     last_steps = {}
-    for visit in passage.visits:
+    for visit in traversal.visits:
         last_steps[visit.step.wave] = visit.index
         for at in visit.step.edges:
             fired[at].setdefault(visit.step.wave, visit.index)
     stops = defaultdict(list)
-    for stay in filter(_stopped, passage.stays):
-        stops[stay.head].append(stay)
-    members = {loop.head: loop.nodes for loop in passage.graph.loops}
+    for loop_run in filter(_stopped, traversal.loop_runs):
+        stops[loop_run.head].append(loop_run)
+    members = {loop.head: loop.nodes for loop in traversal.graph.loops}
 
     for at, tally in enumerate(edges):
         edge, refused = tally.edge, 0
         if edge.kind == "exit_to":  # No step takes it: the loop does, when it is stopped.
             left = [s for s in stops[edge.source] if s.exit_to == edge.target and s.reason != "fuse"]
-            firsts = [last_steps.get(stay.last_wave or 0) for stay in left]
+            firsts = [last_steps.get(loop_run.last_wave or 0) for loop_run in left]
         else:
             firsts = [*fired[at].values()]
             if edge.target is not None and edge.source in members.get(edge.target, ()):
                 waves = sorted(fired[at])
-                refused = sum(_fired_in_last_lap(waves, stay) for stay in stops[edge.target])
+                refused = sum(_fired_in_last_lap(waves, loop_run) for loop_run in stops[edge.target])
         tally.count += len(firsts) - refused
         tally.refused += refused
         if tally.first is None and firsts:
             tally.first = firsts[0]
 
 
-def _fired_in_last_lap(waves: list[int], stay: Loop) -> int:
-    if not stay.waves or stay.last_wave is None:
+def _fired_in_last_lap(waves: list[int], loop_run: Loop) -> int:
+    if not loop_run.waves or loop_run.last_wave is None:
         return 0
-    return bisect_right(waves, stay.last_wave) - bisect_right(waves, stay.waves[-1] - 1)
+    return bisect_right(waves, loop_run.last_wave) - bisect_right(waves, loop_run.waves[-1] - 1)
 
 
-def _stopped(stay: Loop) -> bool:
-    return stay.reason not in ("exited", None)
+def _stopped(loop_run: Loop) -> bool:
+    return loop_run.reason not in ("exited", None)

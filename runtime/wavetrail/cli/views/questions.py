@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from wavetrail.cli.options import command_line
 from wavetrail.cli.views.changes import print_values
 from wavetrail.cli.views.terminal import Terminal, styled
-from wavetrail.insight.entered import PLACEHOLDER
-from wavetrail.insight.people import accepts, edits
+from wavetrail.insight.input_parsing import PLACEHOLDER
+from wavetrail.insight.questions import accepts, edits
 from wavetrail.insight.text import long
 
 if TYPE_CHECKING:
