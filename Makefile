@@ -16,7 +16,7 @@ help:
 	@echo "make demo          record the example's runs and open the dashboard"
 	@echo "make test          run the tests"
 	@echo "make lint          check style, types and import directions"
-	@echo "make bench         compare a traced node with Burr and LangGraph"
+	@echo "make bench         measure the speed targets, beside Burr"
 	@echo "make jaeger        build the Jaeger that the tests use (needs Go)"
 	@echo "make temporal      install the Temporal server that the tests use (needs micromamba)"
 	@echo "make environments  install the frameworks that are tested apart, in .tools"

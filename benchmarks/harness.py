@@ -1,7 +1,7 @@
 """Times several sides of one comparison fairly.
 
-Every side sends its spans through the same batch processor to an exporter that counts and discards them,
-and writes into a fresh folder. A time counts only if the side's own check passes.
+Every side writes into a fresh folder, and the export of its spans is timed with it.
+A time counts only if the side's own check passes.
 """
 
 import gc
@@ -10,22 +10,19 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Protocol
 
-from opentelemetry import trace
-from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+from benchmarks.tracing import Tracing, application_provider
 
 
 class Side(Protocol):
     def run(self, folder: Path) -> Any:
         """Do the work that is timed, and keep its records in `folder`."""
 
-    def check(self, result: Any, spans: Counter[str], folder: Path) -> None:
-        """Raise unless the work was really done. `spans` counts the exported spans by name."""
+    def check(self, result: Any, spans: Counter[str] | None, folder: Path) -> None:
+        """Raise unless the work was really done. `spans` counts the exported spans by name, if any are exported."""
 
 
 @dataclass(frozen=True, order=True)
@@ -34,42 +31,23 @@ class Cost:
     disk_bytes: int
 
 
-class CountingExporter(SpanExporter):
-    def __init__(self) -> None:
-        self.names: Counter[str] = Counter()
-
-    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        self.names.update(span.name for span in spans)
-        return SpanExportResult.SUCCESS
-
-
-@cache
-def tracing() -> tuple[TracerProvider, CountingExporter]:
-    """Install the global provider, as an application would."""
-    provider, exporter = TracerProvider(), CountingExporter()
-    # The default queue drops spans when it fills, which would reward a side for losing them.
-    provider.add_span_processor(BatchSpanProcessor(exporter, max_queue_size=1_000_000))
-    trace.set_tracer_provider(provider)
-    return provider, exporter
-
-
 def expect(what: str, found: object, wanted: object) -> None:
     if found != wanted:
         raise AssertionError(f"Wrong {what}: found {found!r:.300}, wanted {wanted!r:.300}")
 
 
-def measure(side: Side, clock: Callable[[], float]) -> Cost:
-    provider, exporter = tracing()
-    provider.force_flush()  # Spans from a side's set-up are neither timed nor counted.
-    exporter.names.clear()
+def measure(side: Side, clock: Callable[[], float], tracing: Tracing | None = None) -> Cost:
+    tracing = tracing or application_provider()
+    tracing.flush()  # Spans from a side's set-up are neither timed nor counted.
+    tracing.take_spans()
     with tempfile.TemporaryDirectory(prefix="wavetrail-bench-") as name:
         folder = Path(name)
         gc.collect()
         start = clock()
         result = side.run(folder)
-        provider.force_flush()
+        tracing.flush()
         seconds = clock() - start
-        side.check(result, exporter.names, folder)
+        side.check(result, tracing.take_spans(), folder)
         return Cost(seconds, sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()))
 
 

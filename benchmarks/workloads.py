@@ -51,12 +51,14 @@ class Workload:
         return state
 
     def check(
-        self, side: str, states: list[State], spans: Counter[str], records: list[tuple[list[str], State]]
+        self, side: str, states: list[State], spans: Counter[str] | None, records: list[tuple[list[str], State]]
     ) -> None:
-        """Every run must give the result, a span for each step, and a record of its path and last state."""
+        """Every run must give the result, a record of its path and last state, and if it is traced, its spans."""
         expect(f"results from {side}", states, [self.result] * self.runs)
-        node_spans = {node: spans[node] for node in self.nodes}
-        expect(f"spans from {side}", node_spans, Counter(self.path * self.runs))
+        if spans is not None:
+            node_spans = {node: spans[node] for node in self.nodes}
+            expect(f"spans from {side}", node_spans, Counter(self.path * self.runs))
+            expect(f"a span for each run from {side}", spans.total() >= self.steps + self.runs, True)
         expect(f"records from {side}", records, [(self.path, self.result)] * self.runs)
 
 

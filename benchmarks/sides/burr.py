@@ -1,4 +1,4 @@
-"""Burr with its local tracker and its OpenTelemetry bridge. Version 0.43 has no usage telemetry."""
+"""Burr with its local tracker and, if it is traced, its OpenTelemetry bridge. Version 0.43 has no usage telemetry."""
 
 import asyncio
 import json
@@ -16,7 +16,7 @@ from benchmarks.workloads import LOG, State, Workload, as_async
 
 
 class Burr:
-    def __init__(self, work: Workload, *, is_async: bool) -> None:
+    def __init__(self, work: Workload, *, is_async: bool, is_traced: bool = True) -> None:
         def step(state: BurrState[Any]) -> BurrState[Any]:
             updates = work.step(state)
             if LOG in updates:
@@ -32,7 +32,7 @@ class Burr:
             edges.insert(0, (work.nodes[0], work.nodes[0], again))
         actions = dict.fromkeys(work.nodes, node)
         self.graph = GraphBuilder().with_actions(**actions).with_transitions(*edges).build()
-        self.bridge = OpenTelemetryBridge()
+        self.hooks = [OpenTelemetryBridge()] if is_traced else []
 
     def application(self, folder: Path) -> Application[Any]:
         """An application holds one run's state and log, so each run needs its own."""
@@ -42,7 +42,7 @@ class Burr:
             .with_state(**self.work.input)
             .with_entrypoint(self.work.nodes[0])
             .with_tracker(LocalTrackingClient("bench", storage_dir=str(folder)))
-            .with_hooks(self.bridge)
+            .with_hooks(*self.hooks)
             .build()
         )
 
@@ -56,7 +56,7 @@ class Burr:
         last, runs = [self.work.nodes[-1]], range(self.work.runs)
         return [(await self.application(folder).arun(halt_after=last))[2].get_all() for _ in runs]
 
-    def check(self, result: list[State], spans: Counter[str], folder: Path) -> None:
+    def check(self, result: list[State], spans: Counter[str] | None, folder: Path) -> None:
         records = [replay(log) for log in folder.rglob(LocalTrackingClient.LOG_FILENAME)]
         self.work.check("Burr", [own_fields(state) for state in result], spans, records)
 

@@ -15,7 +15,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Send
 from openinference.instrumentation.langchain import LangChainInstrumentor
 
-from benchmarks.harness import tracing
+from benchmarks.tracing import application_provider
 from benchmarks.workloads import LOG, State, Workload, as_async
 
 DATABASE = "checkpoints.db"
@@ -25,7 +25,7 @@ DATABASE = "checkpoints.db"
 def openinference() -> Iterator[None]:
     """It patches LangChain itself, so it has to be taken off again for sides that run without it."""
     instrumentor = LangChainInstrumentor()
-    instrumentor.instrument(tracer_provider=tracing()[0], skip_dep_check=True)
+    instrumentor.instrument(tracer_provider=application_provider().provider, skip_dep_check=True)
     try:
         yield
     finally:

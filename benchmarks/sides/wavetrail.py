@@ -41,7 +41,7 @@ class Wavetrail:
     async def arun(self, folder: Path) -> list[State]:
         return [(await self.graph.arun(self.work.input, store=folder)).state for _ in range(self.work.runs)]
 
-    def check(self, result: list[State], spans: Counter[str], folder: Path) -> None:
+    def check(self, result: list[State], spans: Counter[str] | None, folder: Path) -> None:
         work = self.work
         snapshots = [json.loads(file.read_bytes()) for file in folder.glob("runs/*.json")]
         work.check("Wavetrail", result, spans, [replay(snapshot) for snapshot in snapshots])

@@ -110,14 +110,17 @@ def _outcome(state: Any) -> tuple[int, int]:
     return state["n"], len(state["messages"])
 
 
+def added_micros(work: Work, rounds: int) -> tuple[float, float, float]:
+    """A bare node's CPU microseconds, what OpenInference adds to them, and what Wavetrail adds."""
+    costs = compare({side.__name__: side(work) for side in (Bare, OpenInference, Wavetrail)}, rounds, time.process_time)
+    bare, theirs, ours = (cost.seconds / (work.length * work.runs) * 1e6 for cost in costs.values())
+    return bare, theirs - bare, ours - bare
+
+
 def main(rounds: int) -> Iterator[str]:
     yield f"{versions('langgraph', 'openinference-instrumentation-langchain')}."
     rows = []
     for work in WORKS:
-        costs = compare(
-            {side.__name__: side(work) for side in (Bare, OpenInference, Wavetrail)}, rounds, time.process_time
-        )
-        bare, theirs, ours = (cost.seconds / (work.length * work.runs) * 1e6 for cost in costs.values())
-        micros = [f"{cost:,.0f}" for cost in (bare, theirs - bare, ours - bare)]
-        rows.append([work.title, *micros, f"{(ours - bare) / (theirs - bare):.2f}"])
+        bare, theirs, ours = added_micros(work, rounds)
+        rows.append([work.title, *(f"{cost:,.0f}" for cost in (bare, theirs, ours)), f"{ours / theirs:.2f}"])
     yield table(["CPU µs a node", "LangGraph", "OpenInference adds", "Wavetrail adds", "Ratio"], rows)

@@ -1,4 +1,4 @@
-"""Whether a process that makes 100,000 runs of every kind keeps its memory, threads and open files flat."""
+"""Whether a process that makes many runs of every kind keeps its memory, threads and open files flat."""
 
 import asyncio
 import gc
@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from benchmarks.harness import expect, table, tracing
+from benchmarks.harness import expect, table
+from benchmarks.tracing import application_provider
 from wavetrail import Graph, Retry, RunFailed, ask, current, laps, node, settings, workflow
 
 State = dict[str, Any]
@@ -104,7 +105,7 @@ KINDS: dict[str, tuple[Callable[[State], Any], Any]] = {
 
 def soak(runs: int, readings: int) -> Iterator[Reading]:
     """Make the runs, traced and stored in a folder, and stop at even intervals to measure the process."""
-    provider, _ = tracing()
+    tracing = application_provider()
     process, turns, batch = psutil.Process(), zip(count(), cycle(KINDS.items())), runs // readings
     for done in range(batch, runs + 1, batch):
         folder = Path(tempfile.mkdtemp(prefix="wavetrail-soak-"))
@@ -114,7 +115,7 @@ def soak(runs: int, readings: int) -> Iterator[Reading]:
             state = {"drafts": 0, "found": [], "topic": f"tide {number}", "api_key": os.urandom(12).hex()}
             state["seen"] = {f"page {number}.{part}": True for part in range(16)}
             expect(f"result of a {kind} run", run(state), wanted)
-        provider.force_flush()
+        tracing.flush()
         gc.collect()
         yield Reading(
             done, process.memory_info().rss, sys.getallocatedblocks(), threading.active_count(), process.num_fds()
@@ -123,9 +124,10 @@ def soak(runs: int, readings: int) -> Iterator[Reading]:
 
 
 def main(rounds: int) -> Iterator[str]:
+    """Each round is 25,000 more runs in the same process."""
     yield f"In turn: {', '.join(KINDS)}."
     rows = [
         [f"{at.runs:,}", f"{at.resident_bytes / 1e6:.1f}", f"{at.blocks:,}", str(at.threads), str(at.files)]
-        for at in soak(100_000, readings=10)
+        for at in soak(25_000 * rounds, readings=5)
     ]
     yield table(["Runs", "Resident MB", "Python's blocks", "Threads", "Open files"], rows)

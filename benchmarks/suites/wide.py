@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import features
-from benchmarks.harness import Side, measure, table, tracing, verdict
+from benchmarks.harness import Side, measure, table, verdict
+from benchmarks.tracing import application_provider
 from tests.support import redis
 
 SCALE = 10
@@ -109,7 +110,7 @@ def start_up(rounds: int) -> str:
 
 
 def main(rounds: int) -> Iterator[str]:
-    tracing()
+    application_provider()
     header = ["Feature", "Size", "CPU µs each", "At 10×", "Growth", "Peak MB at 10×", "Growth"]
     yield table(header, [growth(case, rounds) for case in CASES])
     yield start_up(rounds)
