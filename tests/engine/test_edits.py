@@ -167,3 +167,36 @@ def test_a_fork_refuses_answers_for_items_that_its_parents_edit_had_moved(step):
     with pytest.raises(WavetrailError, match=r"resumed with an edit of 'names'.*no answers="):
         graph.fork(run.id, step=step, answers=answers)
     assert len(graph.fork(run.id, step=step).questions) == 2 - step
+
+
+class Document:
+    def __init__(self, text):
+        self.text = text
+
+
+@at_any_depth
+def test_items_that_the_record_cannot_tell_apart_never_get_each_others_results(wrap):
+    broken = {"c"}
+
+    async def shout(state, document):
+        assert document.text not in broken
+        return document.text.upper()
+
+    graph = wrap(Graph().add_node("shout", shout, each="documents", into="out"))
+    run = failed(graph, {"documents": [*map(Document, "abc")]})
+    broken.clear()
+
+    assert graph.resume(run.id, edit={"documents": [*map(Document, "cba")]})["out"] == ["C", "B", "A"]
+
+
+@at_any_depth
+def test_a_step_whose_update_a_reducer_refused_runs_again_and_its_sibling_does_not(wrap):
+    calls, update = [], [5]
+    graph = Graph(reducers={"log": operator.add}).add_node("start", lambda state: None)
+    graph.add_node("good", lambda state: calls.append("good") or {"log": ["good"]}).add_edge("start", "good")
+    graph.add_node("bad", lambda state: calls.append("bad") or {"log": update[0]}).add_edge("start", "bad")
+    run = failed(graph := wrap(graph), {"log": []})
+    calls.clear()
+    update[0] = ["mended"]
+
+    assert (graph.resume(run.id)["log"], calls) == (["good", "mended"], ["bad"])
