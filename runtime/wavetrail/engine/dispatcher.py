@@ -102,8 +102,11 @@ class Dispatcher:
         if not (is_alone and self._graph.parent is None) and not self._take(node_run, run.slots):
             return False
         on_callers_thread = is_alone and self._may_inline and self._executor.blocks_caller and not planned.node.timeout
-        if on_callers_thread or planned.is_async or not run.thread_slots or self._take(node_run, run.thread_slots):
+        if on_callers_thread or planned.is_async or not run.thread_slots:
             return True
+        for slots in run.thread_slots:
+            if self._take(node_run, slots):
+                return True
         self._give(node_run, run.slots)
         return False
 
@@ -118,8 +121,8 @@ class Dispatcher:
             self._give_back(node_run)
             return False
         if wait := limit.admit():
-            self._give(node_run, self._graph.run.slots)
-            self._give(node_run, self._graph.run.thread_slots)
+            for slots in (self._graph.run.slots, *self._graph.run.thread_slots):
+                self._give(node_run, slots)
             self._set_alarm(time.monotonic() + wait)
             return False
         self._give(node_run, gate)
@@ -151,7 +154,7 @@ class Dispatcher:
             around: list[Slots] = []
             caller = self._graph.caller
             while caller:
-                around += (slots for slots in caller.slots if slots is not caller.graph.run.thread_slots)
+                around += (slots for slots in caller.slots if slots not in caller.graph.run.thread_slots)
                 caller = caller.graph.caller
             self._pools[planned] = limit.slots((planned.inside is None, self._executor.blocked), around)
         return self._pools[planned]

@@ -79,7 +79,7 @@ async def execute(
     caller = attempt.step if (attempt := running.get()) else None
     # A run inside a node must not wait for the thread that the node holds, and a larger concurrency asks for more.
     shares_threads = caller is None and options.concurrency <= threads.MOST_NODE_THREADS
-    thread_slots = threads.node_slots if shares_threads else None
+    thread_slots = threads.node_slots() if shares_threads else ()
     slots = Slots(options.concurrency)
     run = RunContext(beginning.recorder, options, slots, run_subgraph, beginning.pending, feed, thread_slots)
     return await Execution(plan, beginning, run, executor, caller=caller).run()

@@ -42,8 +42,8 @@ class RunContext:
     """`subgraphs.run_subgraph`. Steps cannot import it, since it runs steps itself."""
     pending: Pending | None = None
     feed: Feed | None = None
-    thread_slots: Slots | None = None
-    """The process's threads for sync nodes, if the run has to share those."""
+    thread_slots: tuple[Slots, ...] = ()
+    """A sync node needs a slot from one of these. There are none if the run does not share the process's threads."""
     new_executor: Callable[[], Executor[Step]] = AsyncioExecutor
     """Makes the executor of a subgraph that runs on an event loop."""
 
@@ -150,7 +150,7 @@ class Step:
                 slots = self.slots.pop()
             except IndexError:  # The runner and the step's own thread came to it at once.
                 return
-            if self.attempt and self.attempt.returned and slots not in (run.slots, run.thread_slots):
+            if self.attempt and self.attempt.returned and slots not in (run.slots, *run.thread_slots):
                 self.attempt.returned.add_done_callback(partial(_give, slots))
             else:
                 slots.give()

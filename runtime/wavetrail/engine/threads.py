@@ -66,15 +66,28 @@ class Pool:
                 inbox.put(self._backlog.popleft()) if self._backlog else self._idle.append(inbox)
 
 
+class _Spare(threading.local):
+    def __init__(self) -> None:
+        self.slots = Slots(1)
+
+
 NODE_POOL: Final = Pool("wavetrail-node", math.inf)
 """Its threads are bounded by `node_slots`, so that a wait for one is recorded and counts towards no time limit."""
 STORE_POOL: Final = Pool("wavetrail-store", 16)
 
-node_slots = Slots(MOST_NODE_THREADS)
+_shared, _spare = Slots(MOST_NODE_THREADS), _Spare()
 start = NODE_POOL.start
 
 _loops: list[asyncio.AbstractEventLoop] = []
 _making_loop = threading.Lock()
+
+
+def node_slots() -> tuple[Slots, Slots]:
+    """The slots from which a run on this thread may take a node's thread: the process's, or else one spare.
+
+    The spare keeps a run going when every shared thread is held by a node that is waiting for that run.
+    """
+    return _shared, _spare.slots
 
 
 async def awaited(fn: Callable[..., Any], *args: Any, pool: Pool = NODE_POOL) -> Any:
@@ -116,11 +129,11 @@ def depth_beyond(loop: asyncio.AbstractEventLoop | None) -> int:
 
 def _forget() -> None:
     """Start afresh in a forked child, where none of the parent's threads exist."""
-    global _making_loop, node_slots
+    global _making_loop, _shared, _spare
     NODE_POOL.reset()
     STORE_POOL.reset()
     _loops.clear()
-    _making_loop, node_slots = threading.Lock(), Slots(MOST_NODE_THREADS)
+    _making_loop, _shared, _spare = threading.Lock(), Slots(MOST_NODE_THREADS), _Spare()
 
 
 os.register_at_fork(after_in_child=_forget)
