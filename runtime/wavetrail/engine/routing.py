@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from inspect import isawaitable
+from operator import attrgetter
 from typing import Any
 
 from wavetrail.engine import access
@@ -13,6 +14,8 @@ from wavetrail.engine.tasks import Outcome
 from wavetrail.errors import RuleError
 from wavetrail.graph.parts import Edge, Routes
 from wavetrail.state.view import close, fields_read
+
+_INDEX = attrgetter("index")
 
 
 def choose_routes(attempt: Attempt, routes: Routes, answer: Any) -> list[Edge]:
@@ -33,24 +36,25 @@ def choose_routes(attempt: Attempt, routes: Routes, answer: Any) -> list[Edge]:
 async def test_conditions(attempt: Attempt, outcome: Outcome, wait: Wait) -> None:
     """Complete `outcome` with the edges that hold on the state that its node saw, plus its own writes."""
     step = attempt.step
-    planned, state = step.task.planned, step.task.so_far or step.task.state
-    taken, reads = [*outcome.taken], dict.fromkeys(outcome.reads) if planned.node.routes else {}
-    for edge in planned.edges:
-        if edge.cond is not None:
-            if outcome.applied is None:
-                outcome.applied = state, *state.apply(outcome.writes, step.graph.reducers)
-            given, view = access.state_for_condition(planned, outcome.applied[1])
+    planned = step.task.planned
+    taken, reads = [*outcome.taken, *planned.plain_edges], [*outcome.reads] if planned.node.routes else []
+    if planned.conditions:
+        before = step.task.so_far or step.task.state
+        state, changes = before.apply(outcome.writes, step.graph.reducers)
+        outcome.applied = before, state, changes
+        for edge, condition in planned.conditions:
+            given, view = access.state_for_condition(planned, state)
             attempt.testing = edge
-            holds = edge.cond(given)
+            holds = condition(given)
             if type(holds) is not bool:
                 holds = bool(await wait(holds) if isawaitable(holds) else holds)
             attempt.testing = None
-            for field in fields_read(view):
-                reads[field] = None
-            del given
+            reads += fields_read(view)
+            del given  # It may hold parts of the view's working copies, which could then not be reused.
             close(view)
             if holds:
                 taken.append(edge)
-        elif edge.route is None:
-            taken.append(edge)
-    outcome.taken, outcome.condition_reads, outcome.decided = taken, [*reads], True
+        reads = [*dict.fromkeys(reads)]
+    if len(taken) > 1:
+        taken.sort(key=_INDEX)
+    outcome.taken, outcome.condition_reads, outcome.decided = taken, reads, True

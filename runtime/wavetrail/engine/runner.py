@@ -112,7 +112,8 @@ class Runner:
         for node_run in wave:
             while not node_run.is_done:
                 await self._advance()
-        self._commit_wave()
+        self._wave = []
+        self._committer.commit_wave(wave)
         if commits := self._committer.commits:
             self._committer.commits = []
             for commit in commits:
@@ -197,10 +198,6 @@ class Runner:
                 dispatcher.waiting.append(ahead := NodeRun(task, self._graph, is_ahead=True))
                 self._ahead[task.planned, task.wave] = ahead
 
-    def _commit_wave(self) -> None:
-        wave, self._wave = self._wave, []
-        self._committer.commit_wave(wave)
-
     def _take_edits(self, tasks: Sequence[Task]) -> list[Task]:
         """Apply the edits that are due in this wave. The writes that they overrule do not pass out to the parent."""
         wave, before, taken = tasks[0].wave, self._scheduler.state, []
@@ -251,10 +248,10 @@ class Runner:
         try:
             await self._dispatcher.cancel()
         finally:
-            if not self._wave:  # A stream may have held back a wave, some of whose nodes ran ahead.
-                started = (self._ahead.pop((task.planned, task.wave), None) for task in self.tasks)
-                self._wave = [*filter(None, started)]
-            self._commit_wave()
+            # A stream may have held back a wave, some of whose nodes ran ahead.
+            held_back = (self._ahead.pop((task.planned, task.wave), None) for task in self.tasks)
+            wave, self._wave = self._wave or [*filter(None, held_back)], []
+            self._committer.commit_wave(wave)
             for node_run in sorted(self._ahead.values(), key=lambda each: (each.task.wave, each.task.planned.order)):
                 for step in node_run.steps:
                     self._committer.end_unapplied(step)

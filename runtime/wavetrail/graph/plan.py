@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -40,17 +40,28 @@ class PlannedNode:
     node: Node
     order: int
     is_async: bool
-    """Whether its function is."""
+    """Whether the node's function is async."""
     schema: Schema | None
     inside: Plan | None = None
-    """Its subgraph."""
+    """The node's subgraph, if the node is a graph."""
     edges: list[Edge] = field(default_factory=list)
-    """Those that the node itself may take."""
+    """The edges out of the node, apart from the exit of a loop that it heads."""
     incoming: list[Edge] = field(default_factory=list)
     """The edges into it, less those that start a new lap."""
     loops: list[Loop] = field(default_factory=list)
     """The loops around it, outermost first."""
     heads: Loop | None = None
+    """The loop whose laps start at this node."""
+
+    @cached_property
+    def plain_edges(self) -> tuple[Edge, ...]:
+        """The edges that the node always takes."""
+        return tuple(edge for edge in self.edges if edge.cond is None and edge.route is None)
+
+    @cached_property
+    def conditions(self) -> tuple[tuple[Edge, Callable[[Any], Any]], ...]:
+        """The node's conditional edges, each with its condition."""
+        return tuple((edge, edge.cond) for edge in self.edges if edge.cond is not None)
 
     @cached_property
     def may_write(self) -> frozenset[str] | None:

@@ -9,12 +9,13 @@ from typing import Any, Final, Protocol, cast
 
 from opentelemetry import context
 from opentelemetry.context import Context
-from opentelemetry.trace import Span, set_span_in_context
+from opentelemetry.trace import INVALID_SPAN, Span, set_span_in_context
 
 from wavetrail.record.events import Event, Json, SpanEnded, StepStarted
 from wavetrail.record.masking import Masker
 
 STEP_KEY: Final = context.create_key("wavetrail-step")
+(_SPAN_KEY,) = set_span_in_context(INVALID_SPAN, Context())  # With this key, one copy of a context can set both.
 
 
 class EventTarget(Protocol):
@@ -63,7 +64,7 @@ class ActiveStep:
 
     def context(self, base: Context | None = None) -> Context:
         """The context in which spans are below the step, and are recorded with it."""
-        return set_span_in_context(self.span, Context({**(self.parent if base is None else base), STEP_KEY: self}))
+        return Context({**(self.parent if base is None else base), STEP_KEY: self, _SPAN_KEY: self.span})
 
     def log_ids(self) -> dict[str, Any]:
         """The ids that log lines carry inside the step."""

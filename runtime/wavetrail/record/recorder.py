@@ -159,7 +159,7 @@ class Recorder:
             self._close(step.inside)
         patch, changed = scope.differ.update(changes)
         for change in changes:
-            scope.values[change[0]] = change[1]
+            scope.values[change.field] = change.value
         if facts:
             entry.update(facts)
         entry["status"], entry["end_ns"] = status, end_ns or time.time_ns()
