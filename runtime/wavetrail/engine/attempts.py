@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
-from wavetrail.engine.calling import call_node
 from wavetrail.engine.executors import Wait
+from wavetrail.engine.node_call import call_node
 from wavetrail.engine.step import Attempt, Step, running
 from wavetrail.engine.tasks import Outcome
 from wavetrail.graph.parts import Node

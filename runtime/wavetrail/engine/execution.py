@@ -39,7 +39,7 @@ from wavetrail.state.values import copy
 from wavetrail.stores import Journal, is_remote
 
 
-class Beginning(NamedTuple):
+class ReadyRun(NamedTuple):
     """A run that is ready for its next wave: a new one, or one that has been restored from a record."""
 
     recorder: Recorder
@@ -59,39 +59,39 @@ def checked_input(plan: Plan, state: Mapping[str, Any]) -> dict[str, Any]:
     return {field: copy(value) for field, value in state.items()}
 
 
-def begin_new_run(plan: Plan, values: dict[str, Any], options: Options, owned: Journal | None = None) -> Beginning:
+def begin_new_run(plan: Plan, values: dict[str, Any], options: Options, owned: Journal | None = None) -> ReadyRun:
     started = RunStarted(plan.name, plan.shape, values, id=options.run_id, tags=options.tags, context=options.context)
     scheduler = Scheduler(plan, State(values), plan.reducers, options.max_waves)
-    return Beginning(start_recording(started, options.store, owned), scheduler, owned=owned)
+    return ReadyRun(start_recording(started, options.store, owned), scheduler, owned=owned)
 
 
 async def execute(
     plan: Plan,
     options: Options,
-    begin: Callable[[], Beginning | Run],
+    begin: Callable[[], ReadyRun | Run],
     executor: Executor[Step],
     feed: Feed | None = None,
 ) -> Run:
     """Begin a run, and run it in this process. `begin` gives a `Run` for a request that has been answered before."""
     waits = not executor.blocks_caller and is_remote(options.store)
-    if isinstance(beginning := await _begin_off_loop(begin, executor) if waits else begin(), Run):
-        return unless_stalled(beginning)
+    if isinstance(ready := await _begin_off_loop(begin, executor) if waits else begin(), Run):
+        return unless_stalled(ready)
     caller = attempt.step if (attempt := running.get()) else None
     # A run inside a node must not wait for the thread that the node holds, and a larger concurrency asks for more.
     shares_threads = caller is None and options.concurrency <= threads.MOST_NODE_THREADS
     thread_slots = threads.node_slots() if shares_threads else ()
     slots = Slots(options.concurrency)
-    run = RunContext(beginning.recorder, options, slots, run_subgraph, beginning.pending, feed, thread_slots)
-    return await Execution(plan, beginning, run, executor, caller=caller).run()
+    run = RunContext(ready.recorder, options, slots, run_subgraph, ready.pending, feed, thread_slots)
+    return await Execution(plan, ready, run, executor, caller=caller).run()
 
 
-async def _begin_off_loop(begin: Callable[[], Beginning | Run], executor: Executor[Step]) -> Beginning | Run:
+async def _begin_off_loop(begin: Callable[[], ReadyRun | Run], executor: Executor[Step]) -> ReadyRun | Run:
     """Begin on another thread. If the caller is cancelled meanwhile, the run is ended as soon as it has begun."""
-    begun: Future[Beginning | Run] = Future()
+    begun: Future[ReadyRun | Run] = Future()
 
     def cancel(_: object) -> None:
-        if isinstance(beginning := begun.result(), Beginning):
-            threads.STORE_POOL.start(partial(beginning.recorder.end, RunEnded("cancelled")))
+        if isinstance(ready := begun.result(), ReadyRun):
+            threads.STORE_POOL.start(partial(ready.recorder.end, RunEnded("cancelled")))
 
     try:
         await executor.wait_for_store(lambda: begun.set_result(begin()))
@@ -107,7 +107,7 @@ class Execution:
     def __init__(
         self,
         plan: Plan,
-        beginning: Beginning,
+        ready: ReadyRun,
         run: RunContext,
         executor: Executor[Step],
         *,
@@ -118,14 +118,14 @@ class Execution:
         self.is_handed_over = False
         """Set this before cancelling a run that goes on in another process, and so must not be ended here."""
         self._plan, self._options, self._executor = plan, run.options, executor
-        self._recorder, self._scheduler, self._due = beginning.recorder, beginning.scheduler, beginning.due
-        edited = beginning.pending.edited if beginning.pending else None
+        self._recorder, self._scheduler, self._due = ready.recorder, ready.scheduler, ready.due
+        edited = ready.pending.edited if ready.pending else None
         self._runner = Runner(
             GraphContext(run, plan, plan.reducers, caller=caller, edited=edited),
-            beginning.scheduler,
+            ready.scheduler,
             executor,
             deadline=time.monotonic() + run.options.timeout - spent if run.options.timeout else None,
-            between_waves=beginning.recorder.release_objects,
+            between_waves=ready.recorder.release_objects,
         )
 
     async def run(self) -> Run:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from wavetrail.engine.addresses import ItemId
-from wavetrail.engine.calling import items_of
+from wavetrail.engine.node_call import items_of
 from wavetrail.engine.pending import Pending
 from wavetrail.engine.run_step import failed
 from wavetrail.engine.step import GraphContext, Item, Step

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from wavetrail.engine.attempts import Call, begin_attempt
-from wavetrail.engine.calling import outcome_without_items
 from wavetrail.engine.executors import Wait
-from wavetrail.engine.routing import test_conditions
+from wavetrail.engine.node_call import outcome_without_items
+from wavetrail.engine.routes import test_conditions
 from wavetrail.engine.step import Step, running
 from wavetrail.engine.tasks import Outcome, Paused
 from wavetrail.errors import RuleError

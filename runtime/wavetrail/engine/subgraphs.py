@@ -39,7 +39,7 @@ async def run_subgraph(attempt: Attempt, subgraph: Builder, outcome: Outcome, wa
     plan = planned.inside if is_declared and planned.inside else subgraph._plan()
     if planned.inside is None:
         step.release()  # The node itself has finished, and the steps inside may need its slots.
-    state, edits = _beginning(step, plan, outcome)
+    state, edits = _starting_point(step, plan, outcome)
     scope = f"{step.record.id}.{attempt.number + (attempt.stands_in_for is not None)}"
     outer.run.recorder.record(SubgraphStarted(step.record.id, scope, plan.shape, state.values, is_declared))
     graph = GraphContext(outer.run, plan, {**outer.reducers, **plan.reducers}, scope, step, step, outer.depth + 1)
@@ -64,7 +64,7 @@ async def run_subgraph(attempt: Attempt, subgraph: Builder, outcome: Outcome, wa
     return _pass_out(step, plan, ended.outcomes, scheduler.state, outcome)
 
 
-def _beginning(step: Step, plan: Plan, outcome: Outcome) -> tuple[State, list[tuple[int, Edit]]]:
+def _starting_point(step: Step, plan: Plan, outcome: Outcome) -> tuple[State, list[tuple[int, Edit]]]:
     """The state that a subgraph starts from, and the edits that came after it had started, each with its wave."""
     if (edited := step.graph.edits_in(step.task.wave)) is None:
         return _first_state(step, plan, step.task.state, outcome.writes), []

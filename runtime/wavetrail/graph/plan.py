@@ -145,19 +145,19 @@ class Plan:
                 return False
         return True
 
-    def feeders(self, planned: PlannedNode, edge_in: Edge, going: tuple[str, ...]) -> frozenset[str]:
+    def feeders(self, planned: PlannedNode, incoming: Edge, going: tuple[str, ...]) -> frozenset[str]:
         """The nodes that can reach an inlet without starting a new lap of a loop around its node.
 
         `going` has the heads of those loops that are under way. To run one is a new lap, whichever edge led there.
         """
-        if (key := (edge_in.index, going)) not in self._feeders:
+        if (key := (incoming.index, going)) not in self._feeders:
             around = {loop.head for loop in planned.loops}
 
             def sources(name: str) -> list[str]:
                 edges = self.nodes[name].incoming if name in around else self._all_incoming[name]
                 return [] if name in going else [edge.source for edge in edges]
 
-            self._feeders[key] = frozenset(reach([edge_in.source], sources) - {planned.node.name, *going})
+            self._feeders[key] = frozenset(reach([incoming.source], sources) - {planned.node.name, *going})
         return self._feeders[key]
 
     def downstream(self, planned: PlannedNode) -> set[str]:

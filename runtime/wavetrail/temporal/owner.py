@@ -116,9 +116,9 @@ class Owner:
                 **asked["options"], store=self._catalog.store, context=self._catalog.context, run_id=run_id
             )
             begin = partial(run_attempt.begin, served.plan, asked, options, taken_over=taken_over)
-            beginning = await self._once_free(run_id, begin)
+            ready = await self._once_free(run_id, begin)
         except RunFailed as failed:
-            beginning = failed.run
+            ready = failed.run
         except WavetrailError as error:
             if taken_over:
                 raise
@@ -126,18 +126,18 @@ class Owner:
             blobs.put({blobs.ending: pack({"refusal": pack_error(error)}, "the refusal")})
             blobs.drop(blobs.request)
             return None
-        if isinstance(beginning, Run):  # The request repeats one that has been answered.
+        if isinstance(ready, Run):  # The request repeats one that has been answered.
             blobs.drop(blobs.request)
             return None
         try:
-            beginning.recorder.flush()
+            ready.recorder.flush()
             blobs.put({blobs.begun: b"1"})
         except RecordError:
-            if beginning.owned:
-                beginning.owned.abandon()
+            if ready.owned:
+                ready.owned.abandon()
             raise
         wake = partial(self._wake, run_id)
-        own = self._attempts[run_id] = RunAttempt(served, blobs, asked, options, beginning, wake, taken_over=taken_over)
+        own = self._attempts[run_id] = RunAttempt(served, blobs, asked, options, ready, wake, taken_over=taken_over)
         return own
 
     async def _once_free(self, run_id: str, begin: partial[Any]) -> Any:

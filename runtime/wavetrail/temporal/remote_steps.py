@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from opentelemetry.trace import get_current_span
 
-from wavetrail.engine.execution import Beginning
+from wavetrail.engine.execution import ReadyRun
 from wavetrail.engine.executors import AsyncioExecutor, Work
 from wavetrail.engine.pending import Pending
 from wavetrail.engine.run_step import failed
@@ -33,12 +33,12 @@ class OwnersRecorder:
 
     flush_would_wait = False  # The owner's loop is no user's, and waits for the store at every step anyway.
 
-    def __init__(self, beginning: Beginning, token: str) -> None:
-        recorder = self._recorder = beginning.recorder
+    def __init__(self, ready: ReadyRun, token: str) -> None:
+        recorder = self._recorder = ready.recorder
         self.id, self.trace_id, self.parent_id = recorder.id, recorder.trace_id, recorder.parent_id
         self.masker, self.warn = recorder.masker, recorder.warn
-        self._token, self._owned, self._is_handed_over = token, beginning.owned, False
-        unsettled = beginning.pending.unsettled if beginning.pending else ()
+        self._token, self._owned, self._is_handed_over = token, ready.owned, False
+        unsettled = ready.pending.unsettled if ready.pending else ()
         self._earlier = {step.get("span_id"): step for step in _at_any_depth(unsettled)}
         """The steps that an earlier owner had begun, by ticket."""
 
@@ -92,10 +92,10 @@ class RemoteSteps:
     """The steps of one run that are out with workers, at any depth. It is used on one event loop."""
 
     def __init__(
-        self, beginning: Beginning, blobs: BlobCache, unpacker: Unpacker, tell: Callable[[], None], *, taken_over: bool
+        self, ready: ReadyRun, blobs: BlobCache, unpacker: Unpacker, tell: Callable[[], None], *, taken_over: bool
     ) -> None:
         """`tell` is called when `waiting` or `given_up` has gained a step."""
-        self.recorder = OwnersRecorder(beginning, blobs.token)
+        self.recorder = OwnersRecorder(ready, blobs.token)
         self.waiting: dict[str, WaitingStep] = {}
         """By ticket."""
         self.given_up: set[str] = set()
@@ -104,8 +104,8 @@ class RemoteSteps:
         self._busy = 1
         """How many runners and local steps can go on without a result. At first, the run's own runner can."""
         self._blobs, self._unpacker, self._tell, self._taken_over = blobs, unpacker, tell, taken_over
-        self._pending = beginning.pending or Pending()
-        self._flags = int(get_current_span(beginning.recorder.tracing.context).get_span_context().trace_flags)
+        self._pending = ready.pending or Pending()
+        self._flags = int(get_current_span(ready.recorder.tracing.context).get_span_context().trace_flags)
         self._references = ReferenceWriter(self.recorder.masker)
 
     def count_busy(self, change: int) -> None:

@@ -15,7 +15,7 @@ import orjson
 from opentelemetry import context as otel_context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from wavetrail.engine.execution import Beginning, Execution
+from wavetrail.engine.execution import Execution, ReadyRun
 from wavetrail.engine.options import Options, Request
 from wavetrail.engine.resume import start
 from wavetrail.engine.step import RunContext
@@ -35,7 +35,7 @@ _WAIT_FOR_STEPS, _WAIT_FOR_MORE = 0.25, 0.05
 """How long a call waits for a runner that is busy, without and with steps to give. Later ones wake the workflow."""
 
 
-def begin(plan: Plan, asked: Json, options: Options, *, taken_over: bool) -> Beginning | Run:
+def begin(plan: Plan, asked: Json, options: Options, *, taken_over: bool) -> ReadyRun | Run:
     """`asked` is what the executor left in the store. Call it in a context of its own."""
     request = Request(**asked["request"])
     otel_context.attach(TraceContextTextMapPropagator().extract(asked["trace"]))
@@ -56,7 +56,7 @@ class RunAttempt:
         blobs: BlobCache,
         asked: Json,
         options: Options,
-        beginning: Beginning,
+        ready: ReadyRun,
         wake: Callable[[], None],
         *,
         taken_over: bool,
@@ -64,14 +64,14 @@ class RunAttempt:
         """`wake` asks the workflow to call."""
         self.name, self.blobs = os.urandom(6).hex(), blobs
         self.last_called = time.monotonic()
-        self._is_awaited, self._recorder, self._wake = asked["awaited"], beginning.recorder, wake
+        self._is_awaited, self._recorder, self._wake = asked["awaited"], ready.recorder, wake
         self._is_expected = True
         """Whether the workflow is here, or has been asked to come."""
-        steps = self._steps = RemoteSteps(beginning, blobs, served.unpacker, self._tell, taken_over=taken_over)
+        steps = self._steps = RemoteSteps(ready, blobs, served.unpacker, self._tell, taken_over=taken_over)
         slots, new_executor = Slots(options.concurrency), partial(ActivityExecutor, steps)
-        run = RunContext(steps.recorder, options, slots, run_subgraph, beginning.pending, new_executor=new_executor)
+        run = RunContext(steps.recorder, options, slots, run_subgraph, ready.pending, new_executor=new_executor)
         spent = max(time.time() - asked["began"], 0)
-        self._execution = Execution(served.plan, beginning, run, new_executor(), spent=spent)
+        self._execution = Execution(served.plan, ready, run, new_executor(), spent=spent)
         self._has_started = asyncio.Event()
         self._task = asyncio.create_task(self._drive(), context=Context())
 

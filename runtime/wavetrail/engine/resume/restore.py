@@ -20,16 +20,16 @@ from wavetrail.record.restorer import Restorer, Unrestorable
 from wavetrail.state.values import MISSING, copy
 
 
-class Values:
+class RestoredValues:
     """Restores what a run needs, and asks once for all that only the user can give."""
 
-    def __init__(self, plan: Plan, own: Segment, edit: Mapping[str, Any], at_hand: Mapping[str, Any]) -> None:
+    def __init__(self, plan: Plan, own: Segment, edit: Mapping[str, Any], stand_ins: Mapping[str, Any]) -> None:
         self.edit = {field: copy(value) for field, value in edit.items()}
         self.earlier_edits: list[dict[str, Any]] = []
         """After `fill`, the edits that the unfinished wave has had before this one."""
         self.unedited: dict[str, Any] = {}
         """After `fill`, the state as the unfinished wave began, before any edit."""
-        self._plan, self._own, self._at_hand = plan, own, {**at_hand, **self.edit}
+        self._plan, self._own, self._stand_ins = plan, own, {**stand_ins, **self.edit}
         self._restorers: dict[Segment, Restorer] = {}
         self._missing: dict[str, str] | None = {}
 
@@ -54,13 +54,13 @@ class Values:
         try:
             return self.restorer(segment or self._own).restore(value)
         except Unrestorable as why:
-            if overruled and field not in self._at_hand:
+            if overruled and field not in self._stand_ins:
                 return next(edit[field] for edit in reversed(self.earlier_edits) if field in edit)
-            if field not in self._at_hand:
+            if field not in self._stand_ins:
                 if self._missing is None:
                     raise self._refusal({field: str(why)}) from None
                 self._missing[field] = str(why)
-            return self._at_hand.get(field)
+            return self._stand_ins.get(field)
 
     def _refusal(self, missing: Mapping[str, str]) -> RecordError:
         holds = " ".join(f"Field {field!r} holds {why.rstrip('.')}." for field, why in missing.items())
@@ -99,13 +99,13 @@ class Values:
             self.unedited[field] = decode(recorded(version)) if is_other else real[version]
         for version in compared - real.keys():
             value, latest = recorded(version), replay.state.values.get(version.field)
-            if latest and version.field not in self._at_hand and _starts(recorded(latest), value):
+            if latest and version.field not in self._stand_ins and _starts(recorded(latest), value):
                 real[version] = real[latest][: len(value)]  # A long history is restored once, not once for each lap.
             else:
                 try:
                     real[version] = self.restorer(version.segment).restore(value)
                 except Unrestorable:
-                    real[version] = self._at_hand.get(version.field) or decode(value)
+                    real[version] = self._stand_ins.get(version.field) or decode(value)
         schema = self._plan.schema
         had = {*replay.state.values, *edit}
         gained = [field for field in schema.fields if field not in had] if schema and not schema.is_dict else []

@@ -10,14 +10,14 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from wavetrail.engine.edits import Edit, EditedWave
-from wavetrail.engine.execution import Beginning, begin_new_run
+from wavetrail.engine.execution import ReadyRun, begin_new_run
 from wavetrail.engine.options import Options, Request
 from wavetrail.engine.pending import Pending, PendingResult
 from wavetrail.engine.resume import history, repeats, selection
 from wavetrail.engine.resume.history import Json, Segment
 from wavetrail.engine.resume.real_values import refuse_masks, with_real_state
 from wavetrail.engine.resume.replay import Replay, matching_edges
-from wavetrail.engine.resume.restore import Values
+from wavetrail.engine.resume.restore import RestoredValues
 from wavetrail.errors import RecordError, RunFailed, WavetrailError
 from wavetrail.graph.plan import Plan, code_of
 from wavetrail.record.answers import check_answers
@@ -34,7 +34,7 @@ from wavetrail.stores import Store, Taken, find, open_store
 from wavetrail.stores.base import has_owner
 
 
-def begin(plan: Plan, request: Request, options: Options) -> Beginning | Run:
+def begin(plan: Plan, request: Request, options: Options) -> ReadyRun | Run:
     """Begin what `request` asks for. A request that repeats an earlier one may get that one's `Run`."""
     if request.kind == "resume":
         return resume(plan, request.source, request.values, request.answers, options)
@@ -42,10 +42,10 @@ def begin(plan: Plan, request: Request, options: Options) -> Beginning | Run:
         return fork(plan, request.source, request.step, request.values, request.answers, options)
     if options.run_id is None:
         return begin_new_run(plan, dict(request.values), options)
-    return _once(plan, dict(request.values), request.given, options)
+    return _begin_named(plan, dict(request.values), request.given, options)
 
 
-def _once(plan: Plan, values: dict[str, Any], given: Sequence[str], options: Options) -> Beginning | Run:
+def _begin_named(plan: Plan, values: dict[str, Any], given: Sequence[str], options: Options) -> ReadyRun | Run:
     """Begin the run that `run_id=` names, unless it has been begun. `given` are the fields that the caller passed."""
     assert options.run_id is not None
     try:
@@ -54,7 +54,7 @@ def _once(plan: Plan, values: dict[str, Any], given: Sequence[str], options: Opt
         return begin_new_run(plan, values, options)
     except Taken:
         run = repeated(plan, values, given, options)
-    return _again(plan, run, values, options)
+    return _answer_repeat(plan, run, values, options)
 
 
 def repeated(plan: Plan, values: Mapping[str, Any], given: Sequence[str], options: Options) -> Run:
@@ -75,7 +75,7 @@ def _stored(run_id: str, options: Options) -> Run:
     return from_json(store.read(run_id), f"Run {run_id} in {store.location}")
 
 
-def _again(plan: Plan, run: Run, given: Mapping[str, Any], options: Options) -> Beginning | Run:
+def _answer_repeat(plan: Plan, run: Run, given: Mapping[str, Any], options: Options) -> ReadyRun | Run:
     """What a repeated request gets. The secrets in a result are those that the request or the store still has."""
     if run.status not in ("completed", "stopped", "paused", "failed"):
         return resume(plan, run.id, {}, {}, options, given)
@@ -92,8 +92,8 @@ def resume(
     edit: Mapping[str, Any],
     answers: Mapping[str, Any],
     options: Options,
-    at_hand: Mapping[str, Any] | None = None,
-) -> Beginning:
+    stand_ins: Mapping[str, Any] | None = None,
+) -> ReadyRun:
     """`at_hand` has values for the fields that cannot be restored."""
     store = open_store(options.store)
     run_id = find(store, name)
@@ -112,7 +112,7 @@ def resume(
             check_answers(record, answers)
             own.length = history.settled(record, redo=[node for node, each in _fan_outs(plan) if each in edit])
             replay = Replay(plan, history.lineage(store, own), options.max_waves, forking=False)
-            values = Values(plan, own, edit, at_hand or {})
+            values = RestoredValues(plan, own, edit, stand_ins or {})
             objects = values.with_saved_objects()
             wave = replay.next_to_run
             if why := _misfit(record["steps"][own.length :], record["graph"], plan):
@@ -146,7 +146,7 @@ def resume(
         except BaseException:
             owned.abandon()
             raise
-    return Beginning(recorder, replay, [*replay.due.values()], pending, owned)
+    return ReadyRun(recorder, replay, [*replay.due.values()], pending, owned)
 
 
 def check_same_id(options: Options, run_id: str) -> None:
@@ -156,7 +156,7 @@ def check_same_id(options: Options, run_id: str) -> None:
 
 def fork(
     plan: Plan, name: str, step: int, edit: Mapping[str, Any], answers: Mapping[str, Any], options: Options
-) -> Beginning | Run:
+) -> ReadyRun | Run:
     store = open_store(options.store)
     run_id = find(store, name)
     refuse_masks({**edit, **answers})
@@ -169,7 +169,7 @@ def fork(
         check_answers(own.record, answers)
         lineage = history.lineage(store, own)
         replay = Replay(plan, lineage, options.max_waves, forking=True)
-        values = Values(plan, own, edit, {})
+        values = RestoredValues(plan, own, edit, {})
         values.fill(replay)
         answered_lists = {each for _, each in _fan_outs(plan)} if answers else set()
         _check_items_stay(replay, values, answered_lists)
@@ -184,14 +184,14 @@ def fork(
             raise repeats.reused(run.id, f"is not a fork of {run_id} at step {own.length}") from None
         repeats.check_values(run.id, parent.edit, values.edit, None)
         repeats.check_values(run.id, run.snapshot.answers, answers, answers)
-        return _again(plan, run, values.edit, options)
+        return _answer_repeat(plan, run, values.edit, options)
     started = RunStarted(
         plan.name, plan.shape, replay.state.values, id=options.run_id, tags={**tags, **(options.tags or {})},
         context=options.context, answers=answers, parent={"id": run_id, "step": own.length, "edit": values.edit},
         secrets=[secret for segment in lineage for secret in segment.secrets.values()],
     )  # fmt: skip
     recorder = start_recording(started, options.store, owned)
-    return Beginning(recorder, replay, [*replay.due.values()], Pending(answers=copy(dict(answers))), owned)
+    return ReadyRun(recorder, replay, [*replay.due.values()], Pending(answers=copy(dict(answers))), owned)
 
 
 @contextmanager
@@ -254,7 +254,7 @@ def _fan_outs(plan: Plan) -> Iterator[tuple[str, str]]:
             yield from _fan_outs(planned.inside)
 
 
-def _check_items_stay(replay: Replay, values: Values, fields: Collection[str] = ()) -> None:
+def _check_items_stay(replay: Replay, values: RestoredValues, fields: Collection[str] = ()) -> None:
     """Refuse an edit that moves items which are known only by position.
 
     Those are the items that a fork has left behind in its parent, and all those of `fields`.
@@ -283,7 +283,7 @@ def _check_parents_items_stayed(record: Json, wave: int, fields: Collection[str]
             )
 
 
-def _pending(own: Segment, wave: int, values: Values, answers: Mapping[str, Any]) -> Pending:
+def _pending(own: Segment, wave: int, values: RestoredValues, answers: Mapping[str, Any]) -> Pending:
     record, pending = own.record, Pending(unsettled=own.record["steps"][own.length :])
     results = selection.results_of(own, wave)
     recorded = [each for each in record.get("edits", ()) if each["wave"] == wave]

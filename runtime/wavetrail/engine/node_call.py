@@ -10,7 +10,7 @@ from typing import Any
 
 from wavetrail.engine import access, threads
 from wavetrail.engine.executors import Wait
-from wavetrail.engine.routing import choose_routes
+from wavetrail.engine.routes import choose_routes
 from wavetrail.engine.step import Attempt, Step
 from wavetrail.engine.tasks import Outcome, Paused, Task
 from wavetrail.errors import RuleError
