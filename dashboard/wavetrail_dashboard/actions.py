@@ -14,7 +14,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final
 
-from wavetrail.errors import RunFailed, WavetrailError
+from wavetrail.errors import WavetrailError
+from wavetrail.run import RunFailed
 
 if TYPE_CHECKING:
     from wavetrail import Graph

@@ -19,8 +19,8 @@ _HOMES = {
     "Replace": "state.writes",
     "Retry": "graph.policies",
     "Run": "run",
-    "RunFailed": "errors",
-    "RunStopped": "errors",
+    "RunFailed": "run",
+    "RunStopped": "run",
     "Similar": "convergence",
     "Threshold": "graph.routers",
     "Unchanged": "convergence",
@@ -52,8 +52,6 @@ if TYPE_CHECKING:
     from wavetrail.engine.questions import ask as ask
     from wavetrail.engine.streams import Event as Event
     from wavetrail.errors import GraphError as GraphError
-    from wavetrail.errors import RunFailed as RunFailed
-    from wavetrail.errors import RunStopped as RunStopped
     from wavetrail.errors import WavetrailError as WavetrailError
     from wavetrail.graph.parts import END as END
     from wavetrail.graph.policies import Limit as Limit
@@ -62,6 +60,8 @@ if TYPE_CHECKING:
     from wavetrail.graph.routers import Threshold as Threshold
     from wavetrail.otel.logs import log_ids as log_ids
     from wavetrail.run import Run as Run
+    from wavetrail.run import RunFailed as RunFailed
+    from wavetrail.run import RunStopped as RunStopped
     from wavetrail.run import load as load
     from wavetrail.run import runs as runs
     from wavetrail.state.writes import Replace as Replace

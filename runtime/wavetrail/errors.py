@@ -1,12 +1,8 @@
-"""The exceptions that users catch. Each message names the cause and the fix."""
+"""The exceptions that users catch. Each message names the cause and the fix. Those that carry a `Run` are in `run`."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from wavetrail.run import Run
 
 
 class WavetrailError(Exception):
@@ -23,21 +19,6 @@ class GraphError(WavetrailError, ValueError):
 
     def __str__(self) -> str:
         return f"Graph {self.graph!r} cannot run:" + "".join(f"\n  - {fault}" for fault in self.faults)
-
-
-class RunFailed(WavetrailError, RuntimeError):
-    """A run did not complete. `run` is its record, and a node's own exception is `__cause__`."""
-
-    def __init__(self, message: str, run: Run) -> None:
-        super().__init__(message)
-        self.run = run
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (str(self), self.run)
-
-
-class RunStopped(RunFailed):
-    """The default detector stopped a loop that has no `set_loop`. `run` is `stopped`, and can be resumed."""
 
 
 class RecordError(WavetrailError):

@@ -144,6 +144,21 @@ class Run:
         return path
 
 
+class RunFailed(WavetrailError, RuntimeError):
+    """A run did not complete. `run` is its record, and a node's own exception is `__cause__`."""
+
+    def __init__(self, message: str, run: Run) -> None:
+        super().__init__(message)
+        self.run = run
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.run)
+
+
+class RunStopped(RunFailed):
+    """The default detector stopped a loop that has no `set_loop`. `run` is `stopped`, and can be resumed."""
+
+
 def from_json(data: bytes, source: str) -> Run:
     """The run whose snapshot is `data`. `source` names it in errors."""
     from wavetrail.record.models import Summary

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wavetrail.cli.options import chosen_store, context_option, store_option
-from wavetrail.errors import RunFailed, RunStopped, WavetrailError
+from wavetrail.errors import WavetrailError
+from wavetrail.run import RunFailed, RunStopped
 
 if TYPE_CHECKING:
     from wavetrail.engine.graph import Graph

@@ -25,7 +25,7 @@ from wavetrail.engine.step import GraphContext, RunContext, Step, running
 from wavetrail.engine.streams import Feed
 from wavetrail.engine.subgraphs import run_subgraph
 from wavetrail.engine.tasks import Failure, Paused, Task
-from wavetrail.errors import RecordError, RunFailed
+from wavetrail.errors import RecordError
 from wavetrail.graph.checks import check_input
 from wavetrail.graph.plan import Plan
 from wavetrail.graph.policies import Slots
@@ -33,7 +33,7 @@ from wavetrail.record.events import RunEnded, RunError, RunStarted
 from wavetrail.record.exceptions import without_own_frames
 from wavetrail.record.recorder import Recorder
 from wavetrail.recording import start_recording
-from wavetrail.run import Run
+from wavetrail.run import Run, RunFailed
 from wavetrail.state.state import State
 from wavetrail.state.values import copy
 from wavetrail.stores import Journal, is_remote

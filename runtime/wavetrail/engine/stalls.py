@@ -5,8 +5,7 @@ The error is made from the record alone, so a run, a repeated request and a run 
 
 from __future__ import annotations
 
-from wavetrail.errors import RunStopped
-from wavetrail.run import Run
+from wavetrail.run import Run, RunStopped
 
 
 def unless_stalled(run: Run) -> Run:

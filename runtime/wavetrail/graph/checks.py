@@ -18,7 +18,7 @@ from wavetrail.record.journal import MAX_NESTING
 
 def checked_plan(declared: Declaration, around: tuple[Declaration, ...] = ()) -> Plan:
     """`around` has the graphs that this is a subgraph of."""
-    if declared.plan and declared.plan.is_current():
+    if isinstance(declared.plan, Plan) and declared.plan.is_current():
         return declared.plan
     plan = Plan(declared)
     faults = [

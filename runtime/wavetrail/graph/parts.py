@@ -5,15 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 
 from wavetrail.convergence import Detector, Unchanged
 from wavetrail.graph.policies import Limit, Retry
 from wavetrail.state.schemas import Fields, Schema
 from wavetrail.state.writes import Reducer
-
-if TYPE_CHECKING:
-    from wavetrail.graph.plan import Plan
 
 
 class End(Enum):
@@ -92,5 +89,5 @@ class Declaration:
     entries: tuple[str, ...] = ()
     faults: list[str] = field(default_factory=list)
     """Those that showed while it was being declared. They are reported with the rest."""
-    plan: Plan | None = None
-    """Set by the check, and cleared by any edit."""
+    plan: object = None
+    """The `Plan` that the graph check made, until the graph is edited."""

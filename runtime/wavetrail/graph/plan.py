@@ -141,7 +141,7 @@ class Plan:
     def is_current(self) -> bool:
         """Whether no subgraph has been edited since this was made."""
         for planned, inner in self._subgraphs:
-            if inner.plan is None or inner.plan is not planned.inside or not inner.plan.is_current():
+            if planned.inside is None or planned.inside is not inner.plan or not planned.inside.is_current():
                 return False
         return True
 

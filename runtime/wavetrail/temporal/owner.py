@@ -20,8 +20,8 @@ from temporalio.service import RPCError
 
 from wavetrail.engine import threads
 from wavetrail.engine.options import Options
-from wavetrail.errors import RecordError, RunFailed, WavetrailError
-from wavetrail.run import Run
+from wavetrail.errors import RecordError, WavetrailError
+from wavetrail.run import Run, RunFailed
 from wavetrail.stores import Taken
 from wavetrail.temporal import run_attempt
 from wavetrail.temporal.blobs import BlobCache

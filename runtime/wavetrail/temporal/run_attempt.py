@@ -20,11 +20,11 @@ from wavetrail.engine.options import Options, Request
 from wavetrail.engine.resume import start
 from wavetrail.engine.step import RunContext
 from wavetrail.engine.subgraphs import run_subgraph
-from wavetrail.errors import RecordError, RunFailed, WavetrailError
+from wavetrail.errors import RecordError, WavetrailError
 from wavetrail.graph.plan import Plan
 from wavetrail.graph.policies import Slots
 from wavetrail.record.masking import MASK
-from wavetrail.run import Run
+from wavetrail.run import Run, RunFailed
 from wavetrail.stores import Store
 from wavetrail.temporal.blobs import BlobCache
 from wavetrail.temporal.catalog import ServedGraph

@@ -9,10 +9,10 @@ from wavetrail.engine.resume.history import kept_secrets
 from wavetrail.engine.resume.real_values import with_real_state
 from wavetrail.engine.resume.repeats import secrets_given
 from wavetrail.engine.stalls import unless_stalled
-from wavetrail.errors import RunFailed, WavetrailError
+from wavetrail.errors import WavetrailError
 from wavetrail.graph.plan import Plan, code_of
 from wavetrail.record.scalars import clean
-from wavetrail.run import Run, from_json
+from wavetrail.run import Run, RunFailed, from_json
 from wavetrail.temporal.blobs import BlobCache
 from wavetrail.temporal.codec import Json, Unpacker
 

@@ -18,7 +18,7 @@ from wavetrail.engine.resume.history import Json, Segment
 from wavetrail.engine.resume.real_values import refuse_masks, with_real_state
 from wavetrail.engine.resume.replay import Replay, matching_edges
 from wavetrail.engine.resume.restore import RestoredValues
-from wavetrail.errors import RecordError, RunFailed, WavetrailError
+from wavetrail.errors import RecordError, WavetrailError
 from wavetrail.graph.plan import Plan, code_of
 from wavetrail.record.answers import check_answers
 from wavetrail.record.decoder import decode_state
@@ -27,7 +27,7 @@ from wavetrail.record.journal import DAMAGE, fault_of, is_resumable
 from wavetrail.record.restorer import Unrestorable
 from wavetrail.record.scalars import clean
 from wavetrail.recording import start_recording
-from wavetrail.run import Run, from_json
+from wavetrail.run import Run, RunFailed, from_json
 from wavetrail.state.state import State
 from wavetrail.state.values import copy, same
 from wavetrail.stores import Store, Taken, find, open_store
