@@ -1,9 +1,11 @@
 """Threads and event loops. Nodes meet at barriers, which they can pass only if they really run at once."""
 
 import asyncio
+import gc
 import operator
 import sqlite3
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from contextvars import ContextVar
@@ -11,6 +13,7 @@ from contextvars import ContextVar
 import pytest
 
 from tests.support.graphs import PATIENCE, async_run, both_ways, sketch, waves
+from wavetrail import Graph, Retry
 
 USER = ContextVar("user")
 
@@ -153,3 +156,19 @@ def test_under_arun_async_nodes_use_the_callers_thread_and_sync_nodes_never_do()
     run = async_run(sketch("a>b", a=on_loop, b=lambda s: {"sync": threading.get_ident()}))
 
     assert run["async"] == threading.get_ident() != run["sync"]
+
+
+def test_a_graph_whose_nodes_refer_to_it_is_freed():
+    class Agent:
+        def __init__(self):
+            self.graph = Graph().add_node("think", self.think, retry=Retry(2))
+
+        def think(self, state):
+            return {"thought": True}
+
+    agent = Agent()
+    assert agent.graph.run()["thought"]
+    agent = weakref.ref(agent)
+    gc.collect()
+
+    assert agent() is None

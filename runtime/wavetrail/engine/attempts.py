@@ -7,30 +7,20 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeAlias
-from weakref import WeakKeyDictionary
 
 from wavetrail.engine.executors import Wait
 from wavetrail.engine.node_call import call_node
 from wavetrail.engine.step import Attempt, Step, running
 from wavetrail.engine.tasks import Outcome
 from wavetrail.graph.parts import Node
-from wavetrail.graph.plan import Plan, PlannedNode
 from wavetrail.graph.policies import Limit, Retry, Slots
 from wavetrail.record.events import AttemptFailed, StepFacts
 
 Call: TypeAlias = Callable[[Attempt, Wait], Awaitable[Outcome]]
 
-_compiled: WeakKeyDictionary[Plan, dict[PlannedNode, Call]] = WeakKeyDictionary()
 
-
-def calls_of(plan: Plan) -> dict[PlannedNode, Call]:
-    """How to call each node of a graph. It is worked out once for all the graph's runs."""
-    if (calls := _compiled.get(plan)) is None:
-        calls = _compiled[plan] = {planned: _wrapped(planned.node) for planned in plan.nodes.values()}
-    return calls
-
-
-def _wrapped(node: Node) -> Call:
+def with_policies(node: Node) -> Call:
+    """The call of a node, inside whichever of a time limit, retries and a fallback the node has."""
     call: Call = call_node
     if node.timeout:
         call = _with_time_limit(call, node.timeout)

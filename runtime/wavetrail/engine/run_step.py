@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from wavetrail.engine.attempts import Call, begin_attempt
+from wavetrail.engine.attempts import begin_attempt, with_policies
 from wavetrail.engine.executors import Wait
 from wavetrail.engine.node_call import outcome_without_items
 from wavetrail.engine.routes import test_conditions
@@ -18,16 +18,16 @@ from wavetrail.state.view import fields_read
 from wavetrail.state.writes import Write
 
 
-async def run_step(call: Call, step: Step, wait: Wait) -> Outcome:
-    """Run a step through `call`, which is its node with any retries around it. An error is part of the outcome."""
-    attempt = begin_attempt(step)
+async def run_step(step: Step, wait: Wait) -> Outcome:
+    """Run a step. This never raises: an error is part of the outcome."""
+    attempt, node = begin_attempt(step), step.task.planned.node
     step.record.make_current()
     outcome = None
     try:
-        if step.item is None and step.task.planned.node.each is not None:
+        if step.item is None and node.each is not None:
             outcome = outcome_without_items(step)
         else:
-            outcome = await call(attempt, wait)
+            outcome = await with_policies(node)(attempt, wait)
         if step.item is None and not (outcome.subgraph and outcome.subgraph.stop):
             await test_conditions(step.attempt or attempt, outcome, wait)
     except BaseException as error:  # Whether it fails the run or ends it is for the runner to say.

@@ -10,7 +10,6 @@ from functools import partial
 from inspect import isawaitable
 from typing import Any
 
-from wavetrail.engine.attempts import calls_of
 from wavetrail.engine.commits import Commit, Committer
 from wavetrail.engine.dispatcher import Dispatcher
 from wavetrail.engine.edits import Edit, EditedWave
@@ -45,7 +44,7 @@ class Runner:
         """The tasks of the latest wave."""
         self._graph, self._scheduler, self._executor = graph, scheduler, executor
         self._deadline, self._edits, self._between_waves = deadline, [*edits], between_waves
-        self._recorder, self._feed, self._calls = graph.run.recorder, graph.run.feed, calls_of(graph.plan)
+        self._recorder, self._feed = graph.run.recorder, graph.run.feed
         self._hook = None if graph.parent else graph.run.options.on_node
         self._committer = Committer(graph, scheduler, keeps_commits=self._hook is not None)
         # A step on the runner's own thread or task would keep it from seeing a deadline, or a consumer's leaving.
@@ -158,7 +157,7 @@ class Runner:
         step.choose_place(may_use_callers_thread=inline and self._executor.blocks_caller)
         if self._feed:
             step.tell(self._feed, "start", step.item.position if step.item else None)
-        self._executor.submit(step, partial(run_step, self._calls[step.task.planned]), inline=inline)
+        self._executor.submit(step, run_step, inline=inline)
 
     def _take(self, step: Step, outcome: Outcome, is_reused: bool = False) -> None:
         """Take in the outcome of a step, or of a fan-out's conditions."""

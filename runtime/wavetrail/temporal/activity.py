@@ -5,11 +5,9 @@ from __future__ import annotations
 import json
 import time
 from contextvars import Context
-from functools import partial
 from typing import Any
 
 from wavetrail import settings
-from wavetrail.engine.attempts import calls_of
 from wavetrail.engine.edits import EditedWave
 from wavetrail.engine.executors import ThreadExecutor, complete
 from wavetrail.engine.options import Options
@@ -54,7 +52,7 @@ class StepActivity:
         known.add(buffer.masker)
         if not self._is_cancelled:
             step.choose_place(may_use_callers_thread=True)
-            self._executor.submit(step, partial(run_step, calls_of(step.graph.plan)[step.task.planned]), inline=True)
+            self._executor.submit(step, run_step, inline=True)
             finished = complete(self._executor.next_finished(None))
         if self._is_cancelled or finished is None:
             complete(self._executor.cancel())
