@@ -3,24 +3,27 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# A file's tests stay on one worker, since they share its fixtures. ARGS='-n 0' runs without workers.
+PYTEST := $(BIN)/python -m pytest --numprocesses=auto --dist=loadfile
 JAEGER := .tools/jaeger
 TEMPORAL := .tools/temporal/bin/temporal
 # Frameworks whose pins clash with the rest are tested in environments of their own.
 ENVIRONMENTS := $(patsubst tests/adapters/environments/%.txt,.tools/env-%/.installed,\
 	$(wildcard tests/adapters/environments/*.txt))
 
-.PHONY: help demo test lint bench jaeger temporal environments
+.PHONY: help demo test test-quick lint bench jaeger temporal environments
 .DELETE_ON_ERROR:
 
 help:
 	@echo "make demo          record the example's runs and open the dashboard"
-	@echo "make test          run the tests"
+	@echo "make test          run every test, in parallel"
+	@echo "make test-quick    run the tests that need no server or browser, with fewer seeds"
 	@echo "make lint          check style, types and import directions"
 	@echo "make bench         measure the speed targets, beside Burr"
 	@echo "make jaeger        build the Jaeger that the tests use (needs Go)"
 	@echo "make temporal      install the Temporal server that the tests use (needs micromamba)"
 	@echo "make environments  install the frameworks that are tested apart, in .tools"
-	@echo "demo, test and bench take options, as in: make demo ARGS='--port 9000'"
+	@echo "demo, the tests and bench take options, as in: make demo ARGS='--port 9000'"
 
 demo: $(VENV)/.extra-dashboard
 	$(BIN)/wavetrail demo --open $(ARGS)
@@ -30,7 +33,10 @@ test: $(VENV)/.extra-dev
 	@$(MAKE) --no-print-directory jaeger || echo "Going on without Jaeger."
 	@$(MAKE) --no-print-directory temporal || echo "Going on without Temporal."
 	@$(MAKE) --no-print-directory --keep-going environments || echo "Going on without some environments."
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) $(ARGS)
+
+test-quick: $(VENV)/.extra-dev
+	$(PYTEST) --quick $(ARGS)
 
 lint: $(VENV)/.extra-dev
 	$(BIN)/ruff check

@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from tests.support.environments import Elsewhere, other_environment
+from tests.support.environments import OtherEnvironmentFile, other_environment
+from tests.support.servers import shared_servers
 from wavetrail import settings
 
 # CrewAI reads these as it is imported, and would otherwise report to its makers. Child processes inherit them.
@@ -12,7 +13,11 @@ os.environ.update(CREWAI_DISABLE_TELEMETRY="true", CREWAI_TRACING_ENABLED="false
 
 
 def pytest_pycollect_makemodule(module_path, parent):
-    return Elsewhere.from_parent(parent, path=module_path) if other_environment(module_path) else None
+    return OtherEnvironmentFile.from_parent(parent, path=module_path) if other_environment(module_path) else None
+
+
+def pytest_sessionfinish():
+    shared_servers.close()  # Not left to the exit: pytest-xdist kills a worker that is slow to exit.
 
 
 @pytest.fixture(autouse=True)

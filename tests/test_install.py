@@ -13,7 +13,7 @@ from uv import find_uv_bin
 from tests.support.browser import chromium
 from tests.support.servers import ROOT, environment, free_ports, serving, unavailable
 
-pytestmark = pytest.mark.timeout(900)  # The first install downloads every dependency.
+pytestmark = [pytest.mark.server, pytest.mark.timeout(900)]  # The first install downloads every dependency.
 
 
 def call(*command, check=True, cwd=None):

@@ -18,6 +18,11 @@ class Review(BaseModel):
     content: str = "It has 3 faults."
 
 
+def stable_id(value):
+    """An object's repr may differ between processes, and parallel workers have to agree on their tests' ids."""
+    return ascii(value) if isinstance(value, str | dict | list) else type(value).__name__
+
+
 @pytest.mark.parametrize(
     "value",
     [
@@ -55,7 +60,7 @@ class Review(BaseModel):
         {"role": "assistant", "content": "0.8"},
         AIMessage([{"type": "thinking", "thinking": "0.1"}, {"type": "text", "text": "0.8"}]),
     ],
-    ids=ascii,
+    ids=stable_id,
 )
 def test_these_all_say_four_fifths(value):
     assert read_score(value, "quality").on(Fraction(1)) == Fraction(4, 5)
@@ -114,7 +119,7 @@ def test_zero_signs_and_structured_output_are_read(value, number):
         '{"score": 0.9} or rather {"score": 0.2}',
         '{"score": 0.9} but really 0.2',
     ],
-    ids=ascii,
+    ids=stable_id,
 )
 def test_what_could_mean_two_things_is_no_score(value):
     assert read_score(value, "quality") is None

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from playwright.sync_api import sync_playwright
 
-from tests.support.servers import unavailable
+from tests.support.markers import skip_if_quick
+from tests.support.servers import require
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
 _QUIET = [
@@ -36,8 +37,7 @@ class Dashboard(NamedTuple):
 @contextlib.contextmanager
 def chromium():
     executable = next(filter(None, map(shutil.which, _NAMES)), None)
-    if executable is None:
-        unavailable("There is no Chromium or Chrome on PATH.")
+    require(executable, "There is no Chromium or Chrome on PATH.")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=executable, args=_QUIET)
         with contextlib.closing(browser):
@@ -47,6 +47,7 @@ def chromium():
 @contextlib.contextmanager
 def dashboard(path, prelude="", options=()):
     """Serves a store or a snapshot on a free port. `prelude` is Python to run in the server first."""
+    skip_if_quick()
     where = f"--store={path}" if "://" in str(path) else str(path)
     command = [sys.executable, "-c", prelude + _SERVE, "dashboard", where, "--port=0", "--no-browser", *options]
     variables = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}  # so that options can name tests' graphs

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.servers import ROOT, environment, unavailable
+from tests.support.servers import ROOT, environment, require
 
 ADAPTERS = ROOT / "tests" / "adapters"
 
@@ -26,18 +26,19 @@ def other_environment(path):
 
 def run_in(home, path):
     python = home / "bin" / "python"
-    if not python.exists():
-        unavailable(f"The environment {home.name} is not installed. Run `make environments`.")
+    require(python.exists(), f"The environment {home.name} is not installed. Run `make environments`.")
     command = [python, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", path]
     result = subprocess.run(command, cwd=ROOT, env=environment(), capture_output=True, text=True)
     if result.returncode != 0:
         pytest.fail(f"In {home.name}:\n{result.stdout}{result.stderr}", pytrace=False)
 
 
-class Elsewhere(pytest.File):
+class OtherEnvironmentFile(pytest.File):
     def collect(self):
         home = other_environment(self.path)
-        yield Delegated.from_parent(self, name=f"in_{home.name}")
+        item = Delegated.from_parent(self, name=f"in_{home.name}")
+        item.add_marker("environment")
+        yield item
 
 
 class Delegated(pytest.Item):

@@ -10,7 +10,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from tests.support.servers import ROOT, environment, eventually, free_ports, serving, unavailable
+from tests.support.servers import ROOT, environment, eventually, free_ports, require, serving
 
 BINARY = ROOT / ".tools" / "jaeger"
 
@@ -88,8 +88,7 @@ def _value(tagged):
 
 
 def _serve(config, log, ports, **variables):
-    if not BINARY.exists():
-        unavailable("Jaeger is not built. Install Go and run `make jaeger`.")
+    require(BINARY.exists(), "Jaeger is not built. Install Go and run `make jaeger`.")
     env = environment(OTEL_TRACES_SAMPLER="always_off", **ports, **variables)
     return serving([BINARY, "--config", config], ports=ports.values(), log=log, env=env)
 

@@ -19,7 +19,7 @@ from urllib.parse import urlsplit
 
 import psycopg
 
-from tests.support.servers import free_ports, one_for_all, unavailable
+from tests.support.servers import free_ports, one_for_all, require
 
 PASSWORD = "s3cret-of-the-tests"
 
@@ -27,8 +27,7 @@ PASSWORD = "s3cret-of-the-tests"
 def _programs():
     """Debian keeps the server's programs off PATH."""
     found = shutil.which("pg_ctl") or max(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), default=None)
-    if not found:
-        unavailable("PostgreSQL is not installed. On Debian: apt-get install postgresql")
+    require(found, "PostgreSQL is not installed. On Debian: apt-get install postgresql")
     return Path(found).resolve().parent
 
 

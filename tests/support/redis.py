@@ -12,15 +12,14 @@ from pathlib import Path
 
 import redis
 
-from tests.support.servers import eventually, free_ports, one_for_all, serving, unavailable
+from tests.support.servers import eventually, free_ports, one_for_all, require, serving
 
 PASSWORD = "s3cret-of-the-tests"
 
 
 class Redis:
     def __init__(self, folder, options):
-        if not shutil.which("redis-server"):
-            unavailable("Redis is not installed. On Debian: apt-get install redis-server")
+        require(shutil.which("redis-server"), "Redis is not installed. On Debian: apt-get install redis-server")
         self.port = free_ports(1)[0]
         self._folder, self._numbers, self._stack, self._process = folder, itertools.count(1), ExitStack(), None
         usual = {"bind": "127.0.0.1", "port": self.port, "requirepass": PASSWORD, "databases": 2000}

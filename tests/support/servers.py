@@ -13,7 +13,20 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.markers import skip_if_quick
+
 ROOT = Path(__file__).parents[2]
+
+shared_servers = ExitStack()
+"""Stops the servers that this process's tests share. Each parallel worker has servers of its own."""
+atexit.register(shared_servers.close)
+
+
+def require(found, reason):
+    """Call before starting a server or a browser. If it is not `found`, skip on a user's machine, but fail in CI."""
+    skip_if_quick()
+    if not found:
+        unavailable(reason)
 
 
 def unavailable(reason):
@@ -22,9 +35,15 @@ def unavailable(reason):
 
 
 def free_ports(count):
-    with ExitStack() as stack:
-        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in listeners]
+    """Ports that nothing listens on, and that the system gives to no other test for the next minute."""
+    return [_reserved_port() for _ in range(count)]
+
+
+def _reserved_port():
+    """A port in TIME_WAIT is never chosen for a socket that asks for any port, but a server can bind it by number."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()  # The side that closes first is the one that waits.
+        return listener.getsockname()[1]
 
 
 def environment(**variables):
@@ -72,9 +91,7 @@ def one_for_all(running):
 
     @cache
     def shared():
-        stack = ExitStack()
-        atexit.register(stack.close)
-        return stack.enter_context(running())
+        return shared_servers.enter_context(running())
 
     return shared
 

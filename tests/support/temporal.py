@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tests.support.servers import ROOT, environment, eventually, free_ports, one_for_all, serving, unavailable
+from tests.support.servers import ROOT, environment, eventually, free_ports, one_for_all, require, serving
 
 BINARY = ROOT / ".tools/temporal/bin/temporal"
 
@@ -27,8 +27,7 @@ def _ask(address, *command):
 @contextmanager
 def running():
     """A development server, which keeps its workflows in memory. Yields its address."""
-    if not BINARY.exists():
-        unavailable("The Temporal server is not installed. Install micromamba and run `make temporal`.")
+    require(BINARY.exists(), "The Temporal server is not installed. Install micromamba and run `make temporal`.")
     [port] = free_ports(1)
     address = f"127.0.0.1:{port}"
     command = [BINARY, "server", "start-dev", "--headless", "--ip=127.0.0.1", f"--port={port}"]
