@@ -59,7 +59,7 @@ def _statements(found: Coverage, prefix: str, *, ran: bool) -> Iterator[str]:
             yield f"{ids[name]}{{{label}}}" if node.kind == "router" else f"{ids[name]}[{label}]"
         if ran:
             stopped = name in loops and tone(loops[name].loop_runs) == "warning" and node.status == "ok"
-            yield f"class {ids[name]} {'troubled' if stopped else _CLASSES.get(node.status, 'needs_attention')}"
+            yield f"class {ids[name]} {'troubled' if stopped else _CLASSES.get(node.status, 'troubled')}"
     if any(tally.edge.target is None for tally in found.edges):
         yield f'{ids[None]}(["END"])'
     for entry in found.entries:
