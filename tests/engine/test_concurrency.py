@@ -161,7 +161,7 @@ def test_under_arun_async_nodes_use_the_callers_thread_and_sync_nodes_never_do()
 def test_a_graph_whose_nodes_refer_to_it_is_freed():
     class Agent:
         def __init__(self):
-            self.graph = Graph().add_node("think", self.think, retry=Retry(2))
+            self.graph = Graph().add_node("think", self.think, retry=Retry(attempts=2))
 
         def think(self, state):
             return {"thought": True}
