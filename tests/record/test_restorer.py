@@ -14,8 +14,8 @@ import numpy as np
 import orjson
 import pydantic
 import pytest
-from tests.record.test_encoding import VALUES, encode
 
+from tests.record.test_encoder import VALUES, encode
 from wavetrail.record.encoder import Encoder
 from wavetrail.record.masking import Masker
 from wavetrail.record.restorer import Restorer, Unrestorable
