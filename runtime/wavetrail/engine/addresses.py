@@ -1,7 +1,7 @@
 """A step's address: what tells it from every other step of its run, and stays the same when the run is resumed.
 
 An address has one part for each subgraph around the step, and one for the step. `/2::'review'/1:0:'check'` is item 0
-of `check`, in wave 1 of the subgraph that `review` ran in wave 2. Kept results, the ids of questions and idempotency
+of `check`, in wave 1 of the subgraph that `review` ran in wave 2. Pending results, the ids of questions and idempotency
 keys all go by it.
 """
 
@@ -18,7 +18,7 @@ _PART = re.compile(r"""(?:#(\d+))?/(\d+):([^:]*):('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\
 
 
 class Part(NamedTuple):
-    """One step on the way to an address."""
+    """One part of an address: the step itself, or a step around it that runs a subgraph."""
 
     wave: int
     item: str

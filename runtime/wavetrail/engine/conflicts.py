@@ -26,7 +26,7 @@ class _Writers:
     agreed: int = 0
     """The steps that set the field to `value`."""
     overruled: int = 0
-    """The steps that set it to something else."""
+    """The steps that set the field to any other value."""
     fed: int = 0
 
 
@@ -76,7 +76,7 @@ class Conflicts:
         return ancestors | step
 
     def revalue(self, stand_ins: Mapping[str, Any], state: Mapping[str, Any]) -> None:
-        """Take the real values, after a replay that had only stand-ins. A loop may have reset a field since."""
+        """Replace the stand-ins that a replay compared with the fields' real values, unless a loop has reset those."""
         for field, writers in self._writers.items():
             if field in state and same(writers.value, stand_ins.get(field, MISSING)):
                 writers.value = state[field]

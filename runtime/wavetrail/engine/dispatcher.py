@@ -29,7 +29,7 @@ class Dispatcher:
         """When to try again, on the monotonic clock, if a rate or a polling interval is holding a node back."""
         self._graph, self._executor, self._may_inline = graph, executor, may_inline
         self._lines: set[Slots] = set()
-        """The slots that it is in line for."""
+        """The slots that this graph's nodes are in line for."""
         self._holding: set[NodeRun] = set()
         """The waiting nodes that hold some of their slots."""
         self._pools: dict[PlannedNode, Slots] = {}

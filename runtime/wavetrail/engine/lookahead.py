@@ -33,13 +33,17 @@ class Lookahead:
         self._marks: dict[int, tuple[_Shadow, list[Task]]] = {}
         """Where each wave ahead began, so that a look need only start at the wave that has news."""
         self._last_wave = math.inf
-        """The earliest in which a step has failed. The run gets no further."""
+        """The earliest wave in which a step has failed. The run gets no further."""
 
     def failed_in(self, wave: int) -> None:
         self._last_wave = min(wave, self._last_wave)
 
     def due(self, tasks: Sequence[Task], begun: Mapping[tuple[PlannedNode, int], Begun], news_in: int) -> list[Task]:
-        """`tasks` are those of the wave in hand. `begun` has all that has started and is not committed."""
+        """The tasks of later waves that may start now.
+
+        `tasks` are the current wave's, `begun` has every node that has started and is not committed, and `news_in` is
+        the wave in which a node has just finished.
+        """
         now = tasks[0].wave
         self._marks = {wave: mark for wave, mark in self._marks.items() if now < wave <= news_in}
         start, tasks = self._marks[max(self._marks)] if self._marks else (self._scheduler, tasks)
@@ -68,7 +72,7 @@ class _Shadow(Scheduler):
         self.restore(source)
         self.news, self.stops, self.preset = [], [], []
         self.free: set[PlannedNode] = set()
-        """The nodes of its latest wave that may start now."""
+        """The nodes of the copy's latest wave that may start now."""
 
     def _note_writes(self, task: Task, writes: Sequence[Write], last: bool) -> int:
         return 0  # Conflicts are for the real scheduler to find.

@@ -17,7 +17,7 @@ from wavetrail.state.writes import Write
 class LoopRun:
     loop: Loop
     number: int
-    """How many loop runs its graph had begun before it."""
+    """How many loop runs the graph had begun before this one."""
     monitor: LoopMonitor
     lap_wave: int = 0
     """The wave in which the latest lap began."""
@@ -25,10 +25,10 @@ class LoopRun:
     resets: list[Write] = field(default_factory=list)
     """The writes that put the fields of `reset=` back to what they were when the loop was entered."""
     fields: set[str] = field(default_factory=set)
-    """The fields that its steps have read or written."""
+    """The fields that the loop's steps have read or written."""
     condition_reads: set[str] = field(default_factory=set)
     tails: dict[int, int] = field(default_factory=dict)
-    """Its steps that no later one follows from, each with its lineage. The next lap comes after all of them."""
+    """The loop's steps that no later one follows from, each with its lineage. The next lap comes after all of them."""
 
     def copy(self) -> LoopRun:
         own = {name: getattr(self, name).copy() for name in ("monitor", "fields", "condition_reads", "tails")}

@@ -29,7 +29,7 @@ class NodeRun:
     running = 0
     unstarted = 1
     queued_since_ns = 0
-    """Since when a limit has kept its next step waiting."""
+    """When a limit began to keep the node's next step waiting, or 0."""
     not_before = 0.0
     """For a loop that polls, the time on the monotonic clock before which it must not start."""
     _items: Sequence[Any] = ()
@@ -37,11 +37,11 @@ class NodeRun:
     """The items' ids, if an edit has moved them from their positions."""
 
     def __init__(self, task: Task, graph: GraphContext, is_ahead: bool = False) -> None:
-        """`is_ahead` says that it starts before its wave."""
+        """`is_ahead` says that the node starts before its wave."""
         self.task, self.is_ahead, self._graph = task, is_ahead, graph
         self.steps: list[Step] = []
         self.slots: list[Slots] = []
-        """The slots that have been taken so far for its next step."""
+        """The slots that have been taken so far for the node's next step."""
         planned = task.planned
         if planned.heads and planned.heads.rules.poll_interval and task.lap > 1:
             self.not_before = time.monotonic() + planned.heads.rules.poll_interval
@@ -56,7 +56,7 @@ class NodeRun:
 
     @property
     def outcomes(self) -> list[Outcome] | None:
-        """Its steps' outcomes, once they have all succeeded."""
+        """The outcomes of the node's steps, once they have all succeeded."""
         if not self.is_done or self.has_failed or self.has_paused:
             return None
         return [step.outcome for step in self.steps if step.outcome]
@@ -66,7 +66,7 @@ class NodeRun:
         return Item(at, at if self._ids is None else self._ids[at], self._items[at])
 
     def start_step(self, carried: StepFacts | None = None, span_id: str | None = None) -> Step:
-        """Make its next step, and record that it has started. One that ran before has its `carried` facts."""
+        """Make the node's next step, and record that it has started. `carried` are its facts from before a resume."""
         task, graph, item = self.task, self._graph, self._next_item() if self._items else None
         facts: StepFacts = {}
         if item:
@@ -90,7 +90,7 @@ class NodeRun:
         return step
 
     def reuse_step(self, pending: Pending) -> tuple[Step, Outcome] | None:
-        """Its next step with its outcome, if that step had finished before the run was resumed."""
+        """The node's next step with its outcome, if that step had finished before the run was resumed."""
         address = self._graph.address_of(self.task, self._next_item().id if self._items else None, attempts=True)
         if (found := pending.results.pop(address, None)) is None:
             return None

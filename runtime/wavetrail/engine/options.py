@@ -28,16 +28,16 @@ class Request:
     """The fields of the input that the caller passed."""
     answers: Mapping[str, Any] = field(default_factory=dict)
     source: str = ""
-    """The run that is resumed or forked."""
+    """The id of the run to resume or fork."""
     step: int = 0
 
 
 @runtime_checkable
 class Cluster(Protocol):
-    """What `executor=` takes: something that has a whole run done on other machines."""
+    """What `executor=` takes: a service that runs a whole graph on other machines."""
 
     async def execute(self, plan: Plan, options: Options, request: Request) -> Run:
-        """Have the run done, and give or raise what a local run would."""
+        """Run the request on the cluster. Gives the `Run`, or raises, as a local run would."""
 
 
 class RunOptions(TypedDict, total=False):

@@ -21,7 +21,7 @@ from wavetrail.state.values import MISSING
 
 
 def prepare_pause(recorder: Recorder, plan: Plan, began: State, now: State) -> None:
-    """Save the run's plain objects, and check the rest. Raises `Failure`. The paused wave began with `began`."""
+    """Save the run's plain objects, and check the rest. Raises `Failure`. `began` is the state as the wave began."""
     replaced = {field: old for field, old in began.values.items() if now.values.get(field, MISSING) is not old}
     record = recorder.save_objects(replaced)
     restorer = Restorer(recorder.masker.secrets, code_of(plan), record["objects"])

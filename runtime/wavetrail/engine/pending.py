@@ -20,7 +20,7 @@ _CARRIED = ("start_ns", "attempts", "errors", "spans", "degraded", "answered", "
 
 
 def as_result(outcome: Outcome, address: str, reducers: Mapping[str, Reducer]) -> Json:
-    """What makes a finished step's entry a `record.models.Result`, apart from its update."""
+    """The fields that a `record.models.Result` adds to a finished step's entry, apart from its update."""
     routes = [[edge.target and clean(edge.target), edge.route and clean(edge.route)] for edge in outcome.taken]
     return {
         "address": address,
@@ -77,7 +77,7 @@ class Pending:
     """All that a resumed or forked run knows besides its state. A new run has none of it."""
 
     results: dict[str, PendingResult] = field(default_factory=dict)
-    """By the addresses of their steps."""
+    """The finished steps' results, by the steps' addresses."""
     errors: dict[tuple[int, str, ItemId], list[Json]] = field(default_factory=dict)
     """The earlier errors of the run's own steps, by wave, node and item."""
     answers: dict[str, Any] = field(default_factory=dict)

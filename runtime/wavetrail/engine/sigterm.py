@@ -27,7 +27,7 @@ _forking = threading.local()
 
 
 def watch(recorder: Recorder | None = None) -> None:
-    """A run begins. With no recorder, it is one that is about to begin on another thread."""
+    """Handle SIGTERM while a run is going. Pass no recorder for a run that is about to begin on another thread."""
     if recorder:
         _live.add(recorder)
     _swap(_signal.SIG_DFL, _on_sigterm)
@@ -42,13 +42,13 @@ def unwatch(recorder: Recorder | None = None) -> None:
 
 
 def _swap(old: Any, new: Any) -> None:
-    """Python lets only the main thread do so. A handler that is left in place with no runs just dies."""
+    """Replace the signal's handler, if this is the main thread. One that stays with no runs just ends the process."""
     if _signal.getsignal(SIGTERM) is old and threading.get_ident() == threading.main_thread().ident:
         _signal.signal(SIGTERM, new)
 
 
 def _stay_if_dying() -> None:
-    """The application must not go on, or exit in its own way, after a signal that would have killed it."""
+    """Block this thread once SIGTERM has come, since the signal would have killed the application by now."""
     if _dying:
         threading.Event().wait()
 
@@ -86,7 +86,7 @@ def _die() -> NoReturn:
 
 
 def _before_fork() -> None:
-    """Python drops a signal that reaches a child before it is set up, so `terminate()` could miss a new worker."""
+    """Hold SIGTERM back during a fork. Python drops a signal that reaches a child before the child is set up."""
     _forking.mask = pthread_sigmask(SIG_BLOCK, [SIGTERM])
 
 
@@ -95,7 +95,7 @@ def _after_fork() -> None:
 
 
 def _in_child() -> None:
-    """The runs are the parent's."""
+    """Forget the parent's runs and its handler in a forked child."""
     global _dying
     _dying = False
     _live.clear()

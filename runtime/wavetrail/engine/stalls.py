@@ -9,7 +9,7 @@ from wavetrail.run import Run, RunStopped
 
 
 def unless_stalled(run: Run) -> Run:
-    """`run`, unless it ended on such a stop."""
+    """Give `run` back, or raise `RunStopped` if the default detector stopped one of its undeclared loops."""
     if run.status != "stopped" or (head := run.summary.stalled_loop) is None:
         return run
     found = (each.what for each in run.findings if each.kind == "stalled_loop" and head in each.nodes)

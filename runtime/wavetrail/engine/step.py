@@ -56,9 +56,9 @@ class GraphContext:
     plan: Plan
     reducers: Mapping[str, Reducer]
     scope: str = TOP
-    """Its name in the record's events."""
+    """The graph's name in the record's events."""
     parent: Step | None = None
-    """The step that runs it, if it is a subgraph."""
+    """The step that runs the graph, if that is a subgraph."""
     caller: Step | None = None
     """The enclosing step: the subgraph's parent, or the node of another run that called `run`."""
     depth: int = 0
@@ -94,38 +94,38 @@ class Step:
     item: Item | None
     record: ActiveStep
     slots: list[Slots]
-    """The slots of the limits that it holds."""
+    """The slots that the step holds: of its `Limit`, its run's concurrency and the process's threads."""
     context: Context
     on_loop: bool = False
-    """Whether it runs on an event loop. Otherwise it runs on a thread."""
+    """Whether the step runs on an event loop rather than on a thread."""
     on_callers_thread: bool = False
     attempt: Attempt | None = None
-    """The latest attempt, once it has begun to run."""
+    """The latest attempt, once the step has begun to run."""
     outcome: Outcome | None = None
-    """Set by the runner when it has finished."""
+    """Set by the runner when the step has finished."""
     is_written_down: bool = False
-    """Whether the record has its result, so that it never runs again."""
+    """Whether the record has the step's result, so that a resumed run does not run it again."""
     is_cancelled: bool = False
     nested: set[Callable[[], None]] = field(default_factory=set)
-    """Cancels each `run()` that is going on inside it, which no task's cancellation could reach."""
+    """A function to cancel each `run()` inside the step. No task's cancellation could reach those."""
 
     def choose_place(self, *, may_use_callers_thread: bool) -> None:
-        """Decide where it runs. A time limit needs an event loop, and so does a subgraph that is to take no thread."""
+        """Choose a thread or an event loop. A time limit needs a loop, as does a subgraph that is to take no thread."""
         planned = self.task.planned
         self.on_loop = planned.is_async or bool(planned.node.timeout or (planned.inside and not may_use_callers_thread))
         self.on_callers_thread = may_use_callers_thread and not self.on_loop
 
     def address(self, *, attempts: bool = False) -> str:
-        """What tells it from every other step of its run, and is the same when it runs again."""
+        """The step's name within its run, which is the same when it runs again. See `addresses`."""
         return self.graph.address_of(self.task, self.item.id if self.item else None, attempts=attempts)
 
     @property
     def key(self) -> str:
-        """Its idempotency key."""
+        """The step's idempotency key."""
         return hashlib.sha256(f"{self.graph.run.recorder.id}{self.address()}".encode()).hexdigest()[:32]
 
     def tell(self, feed: Feed, kind: Literal["start", "emit", "end"], data: Any, status: str = "running") -> None:
-        """Send an event about it to the run's stream."""
+        """Send an event about the step to the run's stream."""
         inside: tuple[str, ...] = ()
         item, outer = self.item, self.graph.parent
         while outer:
@@ -134,7 +134,7 @@ class Step:
         feed.put(Event(kind, node, self.task.wave, data, status, item.position if item else None, inside, number))
 
     def cancel(self) -> None:
-        """Give it up. Whatever it goes on to do is discarded."""
+        """Give the step up. Whatever its node goes on to do is discarded."""
         self.is_cancelled = True
         self.cancel_nested()
 
@@ -143,7 +143,7 @@ class Step:
             cancel()
 
     def release(self) -> None:
-        """Give back its slots. A thread that was left behind keeps the `Limit`'s slot until its call returns."""
+        """Give back the step's slots. A thread that was left behind keeps the `Limit`'s slot until its call returns."""
         run = self.graph.run
         while self.slots:
             try:
@@ -181,11 +181,11 @@ class Attempt:
     testing: Edge | None = None
     """The edge whose condition is being tested."""
     inner_failure: tuple[BaseException, str] | None = None
-    """What failed its subgraph, and the explanation."""
+    """The error that failed the step's subgraph, and its explanation."""
     asked: tuple[bytes, ...] = ()
-    """What tells apart the questions that it has asked so far."""
+    """A key for each question that the attempt has asked so far."""
     unanswered: dict[str, Any] | None = None
-    """The questions that it waits on. They pause it even if the node catches what `ask` raised."""
+    """The questions that have no answer. They pause the step even if the node catches what `ask` raised."""
 
 
 running: ContextVar[Attempt | None] = ContextVar("wavetrail_attempt", default=None)

@@ -34,9 +34,9 @@ class Event:
     item: int | None = None
     """The position of the item of the nearest `each` around the step."""
     inside: tuple[str, ...] = ()
-    """The subgraph nodes around it."""
+    """The names of the subgraph nodes around the step, outermost first."""
     attempt: int = 1
-    """When it goes up, what the step emitted before is from an attempt that failed."""
+    """The attempt's number. When that goes up, what the step emitted before came from an attempt that failed."""
 
 
 class Feed:

@@ -24,7 +24,7 @@ class Task:
     state: State
     """The state as the wave began."""
     causes: dict[int, int]
-    """The positions of the steps that led directly to it, each with that step's lineage (see `conflicts`)."""
+    """The positions of the steps that led directly to the task, each with its lineage (see `conflicts`)."""
     first_item: int = 0
     """For a fork from the middle of a fan-out, the position of the first item that is left."""
     so_far: State | None = None
@@ -32,7 +32,7 @@ class Task:
 
     @property
     def after(self) -> list[int]:
-        """Its causes' positions in the run's own record. A fork's causes in its parent count from below 0."""
+        """The causes' positions in the run's own record. A fork's causes in its parent count from below 0."""
         steps = sorted(self.causes)
         return [step for step in steps if step >= 0] if steps and steps[0] < 0 else steps
 
@@ -46,18 +46,18 @@ class Outcome:
     condition_reads: Sequence[str] = ()
     taken: Sequence[Edge] = ()
     decided: bool = False
-    """Whether its edges were tested."""
+    """Whether the step's edges were tested."""
     applied: tuple[State, State, list[Change]] | None = None
-    """A state, and what the writes made of it, if the conditions needed that. It saves doing so again."""
+    """The states before and after the writes, and the changes, if testing the conditions has worked those out."""
     error: BaseException | None = None
     explanation: str = ""
-    """Why it failed, in words that name the node."""
+    """Why the step failed, in words that name the node."""
     end_ns: int = 0
     facts: StepFacts = field(default_factory=StepFacts)
     """What the record notes besides, such as its attempts and whether it got a person's answer."""
     subgraph: SubgraphOutcome | None = None
     before_edit: int | None = None
-    """If it had finished before the run was resumed with an edit, the number of the first such edit."""
+    """If the step had finished before the run was resumed with an edit, the number of the first such edit."""
 
     @property
     def status(self) -> str:
@@ -65,11 +65,11 @@ class Outcome:
 
     @property
     def stop(self) -> str | None:
-        """Why its subgraph was stopped, if it was."""
+        """Why the step's subgraph was stopped, if it was."""
         return self.subgraph.stop if self.subgraph else None
 
     def updates(self) -> dict[str, Any]:
-        """What it wrote, by field. Several lists for one reducer are shown as one."""
+        """What the step wrote, by field. Several lists for one reducer are shown as one."""
         found: dict[str, Any] = {}
         for write in self.writes:
             goes_on = write.fed and type(write.value) is type(found.get(write.field)) is list
@@ -82,9 +82,9 @@ class SubgraphOutcome:
     """How a step's subgraph ended."""
 
     stop: str | None = None
-    """Why it was stopped, if it was."""
+    """Why the subgraph was stopped, if it was."""
     stalled_loop: str | None = None
-    """Its scheduler's `stalled_loop`."""
+    """The `stalled_loop` of the subgraph's scheduler."""
 
 
 class Failure(Exception):

@@ -17,7 +17,7 @@ from wavetrail.record.journal import MAX_NESTING
 
 
 def checked_plan(declared: Declaration, around: tuple[Declaration, ...] = ()) -> Plan:
-    """`around` has the graphs that this is a subgraph of."""
+    """A graph's plan, made once. Raises `GraphError`. `around` has the graphs that this is a subgraph of."""
     if isinstance(declared.plan, Plan) and declared.plan.is_current():
         return declared.plan
     plan = Plan(declared)
@@ -38,7 +38,7 @@ def checked_plan(declared: Declaration, around: tuple[Declaration, ...] = ()) ->
 
 
 def _subgraphs(plan: Plan, around: tuple[Declaration, ...]) -> Iterator[str]:
-    """It also gives each subgraph's place its plan."""
+    """The faults of the graph's subgraphs. Each sound subgraph's node is given its plan on the way."""
     for name, planned in plan.nodes.items():
         if (inner := planned.node.subgraph) is None:
             continue
@@ -98,7 +98,7 @@ def _loop_rules(declared: Declaration, plan: Plan) -> Iterator[str]:
 
 
 def _endless_loops(declared: Declaration, plan: Plan) -> Iterator[str]:
-    """A cycle of edges that have no conditions never ends by itself."""
+    """A fault for each cycle whose edges have no conditions, and which therefore never ends by itself."""
     certain = {
         name: [
             edge.target for edge in planned.edges if not edge.cond and edge.route is None and edge.target in plan.nodes

@@ -43,7 +43,7 @@ def _lambda_text(code: CodeType, filename: str, rules: tuple[Any, ...]) -> str:
 
 
 def _without_compared_secrets(body: ast.expr, masker: Masker) -> ast.expr:
-    """In `s["password"] == "…"`, the text is a secret by the name of the field."""
+    """Mask the text that a secret's field is compared with, as in `s["password"] == "…"`."""
     body = deepcopy(body)
     for comparison in (node for node in ast.walk(body) if isinstance(node, ast.Compare)):
         sides = [comparison.left, *comparison.comparators]

@@ -48,12 +48,12 @@ class Edge:
     index: int
     source: str
     target: str | None
-    """None for END."""
+    """The node that the edge leads to, or None for END."""
     cond: Callable[[Any], Any] | None = None
     is_exit: bool = False
     """An `exit_to`: taken by the scheduler when it stops the loop, and never by the head itself."""
     route: str | None = None
-    """The label, if it is a router that chooses the edge."""
+    """The edge's label, if a router chooses it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +66,7 @@ class Routes:
 class LoopRules:
     max_laps: int | None = None
     converge: tuple[Detector, ...] | None = None
-    """None if the user did not say."""
+    """The detectors that the user named, or None for the default."""
     exit_to: str | End | None = None
     reset: tuple[str, ...] = ()
     poll_interval: float | None = None
@@ -88,6 +88,6 @@ class Declaration:
     loops: dict[str, LoopRules] = field(default_factory=dict)
     entries: tuple[str, ...] = ()
     faults: list[str] = field(default_factory=list)
-    """Those that showed while it was being declared. They are reported with the rest."""
+    """The faults that showed while the graph was being declared. The graph check reports them with its own."""
     plan: object = None
     """The `Plan` that the graph check made, until the graph is edited."""

@@ -23,9 +23,9 @@ class Loop:
     rules: LoopRules
     exit: Edge | None
     is_sealed: bool
-    """Whether it can be entered only at its head."""
+    """Whether the loop can be entered only at its head."""
     is_declared: bool
-    """Whether it has a `set_loop`."""
+    """Whether the loop has a `set_loop`."""
 
     def __str__(self) -> str:
         if len(self.nodes) > 2:
@@ -47,9 +47,9 @@ class PlannedNode:
     edges: list[Edge] = field(default_factory=list)
     """The edges out of the node, apart from the exit of a loop that it heads."""
     incoming: list[Edge] = field(default_factory=list)
-    """The edges into it, less those that start a new lap."""
+    """The edges into the node, apart from those that start a new lap."""
     loops: list[Loop] = field(default_factory=list)
-    """The loops around it, outermost first."""
+    """The loops around the node, outermost first."""
     heads: Loop | None = None
     """The loop whose laps start at this node."""
 
@@ -65,14 +65,14 @@ class PlannedNode:
 
     @cached_property
     def may_write(self) -> frozenset[str] | None:
-        """The fields that can change by its running. None if that could be any."""
+        """The fields that running the node can change, or None if that could be any."""
         node = self.node
         resets = self.heads.rules.reset if self.heads else ()
         return frozenset([*node.writes.names, *filter(None, [node.into]), *resets]) if node.writes else None
 
     @cached_property
     def needs(self) -> frozenset[str] | None:
-        """The fields that it and its conditions may read. None if that could be any."""
+        """The fields that the node and its conditions may read, or None if that could be any."""
         node = self.node
         tested = self.may_write if any(edge.cond for edge in self.edges) else None
         return frozenset([*node.reads.names, *filter(None, [node.each]), *(tested or ())]) if node.reads else None
@@ -146,7 +146,7 @@ class Plan:
         return True
 
     def feeders(self, planned: PlannedNode, incoming: Edge, going: tuple[str, ...]) -> frozenset[str]:
-        """The nodes that can reach an inlet without starting a new lap of a loop around its node.
+        """The nodes that can reach an edge into `planned` without starting a new lap of a loop around it.
 
         `going` has the heads of those loops that are under way. To run one is a new lap, whichever edge led there.
         """

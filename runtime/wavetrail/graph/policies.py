@@ -74,7 +74,7 @@ class Slots:
 
     def __init__(self, count: float) -> None:
         self.awaits: WeakSet[Slots] | None = None
-        """The slots that steps inside its holders have asked for. These links never form a circle."""
+        """The slots that are needed inside the steps that hold these. These links never form a circle."""
         self._free = count
         self._line: dict[Wake, None] = {}
         self._lock = threading.Lock()
@@ -144,7 +144,7 @@ class Limit:
             return slots
 
     def gate(self, kind: Hashable) -> Slots:
-        """Held by the one step that is next for the rate, so that runs are served in the order they came."""
+        """A single slot for the step that is next under the rate, so that runs are served in the order they came."""
         return self._pool(("gate", kind), 1)
 
     def _pool(self, key: Hashable, count: float) -> Slots:

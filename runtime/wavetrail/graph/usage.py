@@ -24,7 +24,7 @@ def declared_writes(node: Node) -> tuple[str, ...]:
 
 
 def unknown_fields(declared: Declaration) -> Iterator[str]:
-    """The names that the schema lacks."""
+    """A fault for each field that the graph names and its schema lacks."""
     if (schema := declared.schema) is None:
         return
     uses = [("reducers= names", field) for field in declared.reducers]

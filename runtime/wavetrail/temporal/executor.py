@@ -22,7 +22,8 @@ from wavetrail.engine import threads
 from wavetrail.engine.execution import checked_input
 from wavetrail.engine.executors import ThreadExecutor, complete
 from wavetrail.engine.options import Options, Request, RunOptions, as_options, as_state
-from wavetrail.engine.resume.start import check_same_id, repeated
+from wavetrail.engine.resume.checks import check_same_id
+from wavetrail.engine.resume.start import repeated
 from wavetrail.errors import RecordError, RuleError, WavetrailError
 from wavetrail.graph.builder import Builder
 from wavetrail.graph.plan import Plan

@@ -1,6 +1,7 @@
-"""The part of a stored run that is settled, read as plain JSON so that a long one opens quickly.
+"""Read the history of a stored run: its settled steps, which a resumed run keeps and does not run again.
 
-A fork's past begins in its parent, so a past is a list of stretches, each from one record.
+It is read as plain JSON, so that a long run opens quickly. A fork's history begins in its parent, so a history is a
+list of segments, each from one record.
 """
 
 from __future__ import annotations
@@ -79,7 +80,7 @@ def read(store: Store, run_id: str) -> Segment:
 
 
 def _check_state(record: Json, source: str) -> None:
-    """A run goes on from its patches, so a change that someone made to `state` in the file would be lost unseen."""
+    """Refuse a record whose `state` was edited by hand. A run goes on from its patches, so the edit would be lost."""
     if record["status"] in ("running", "crashed"):  # Its state has just been worked out from them.
         return
     state = patches.apply(record["input"], [op for step in record["steps"] for op in step.get("patch", ())])
@@ -102,7 +103,7 @@ def kept_secrets(store: Store, run_id: str) -> dict[str, str]:
 
 
 def lineage(store: Store, own: Segment) -> list[Segment]:
-    """The stretches that lead to the end of `own`, oldest first."""
+    """The segments that lead to the end of `own`, oldest first."""
     found, met = [own], {own.record["id"]}
     while parent := found[0].record.get("parent"):
         if store.revision(parent["id"]) is None or parent["id"] in met:
@@ -122,7 +123,7 @@ def is_after_stop(record: Json, step: Json) -> bool:
 
 
 def settled(record: Json, redo: Collection[str] = ()) -> int:
-    """How many steps are there to stay: those of the nodes that had finished, up to the first that had not.
+    """How many steps are settled: those of the nodes that had finished, up to the first that had not.
 
     The nodes in `redo` are not settled while their wave is unfinished, since an edit has changed their items. Nor
     are the steps after the stop for which a run raised `RunStopped`, since that loop may now go on.

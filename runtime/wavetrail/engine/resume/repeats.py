@@ -22,7 +22,7 @@ def reused(run_id: str, why: str) -> RecordError:
 def check_values(
     run_id: str, recorded: Mapping[str, Any], given: Mapping[str, Any], fields: Iterable[str] | None
 ) -> None:
-    """Compare `fields`, or with None, all that either has."""
+    """Refuse a request whose values differ from those recorded: in `fields`, or with None, in any field."""
     request = _Request(given)
     for field in {**request.state, **recorded} if fields is None else request.state.keys() & fields:
         if not request.repeats(recorded, field):
@@ -62,7 +62,7 @@ class _Request:
         return field in self.state and field in recorded and self._alike(recorded[field], self.state[field])
 
     def _alike(self, old: Any, new: Any) -> bool:
-        """As far as a record can tell. A mask stands for any text, and a script's classes have two names."""
+        """Whether two recorded values may be equal. A mask stands for any text, and a class may have moved."""
         old, new = _declared(old), _declared(new)
         if type(old) is int and type(new) is dict and new.get("$type") == "int":  # A number that only `new` has masked.
             return self._alike(str(old), new["$value"])

@@ -31,12 +31,12 @@ _STOPS = ("converged", "oscillating", "max_laps")
 
 
 class Replay(Scheduler):
-    """Once `fill` has given it real values, it is an ordinary scheduler."""
+    """A scheduler that has replayed a history. Once `fill` has given it real values, it goes on like any other."""
 
     def __init__(self, plan: Plan, segments: Sequence[Segment], max_waves: int | None, *, forking: bool) -> None:
         super().__init__(plan, State({}), plan.reducers, max_waves)
         self.due: dict[str, Task] = {}
-        """What is left of the wave in hand."""
+        """The tasks of the unfinished wave that have yet to be committed, by node."""
         self._own = segments[-1]
         self._replaying = True
         self._steps = -sum(segment.length for segment in (segments if forking else segments[:-1]))
@@ -71,11 +71,11 @@ class Replay(Scheduler):
             self._open_wave()
 
     def _leave_ended_loops_behind(self) -> None:
-        """A fork's record has only the loops that were going when it began."""
+        """Drop the news of loops that have ended, since a fork records only those that were going when it began."""
         self.news[:] = [news for news in self.news if self._going.get(news.run.loop) is news.run]
 
     def _begin_from(self, segment: Segment) -> None:
-        """A fork's input takes the place of its parent's values, which may have lost their secrets since."""
+        """Start a segment from its own input. A fork's parent may have lost the secrets in its values since."""
         for field in self._collecting:
             self._collected(field)
         old, edited = self.state.values, (segment.record.get("parent") or {}).get("edit", {})
@@ -206,7 +206,7 @@ class Replay(Scheduler):
 
 
 def matching_edges(shape: Json, plan: Plan) -> dict[int, Edge]:
-    """Today's edge for each recorded one that is still there. Twins are matched in order."""
+    """Today's edge for each recorded one that is still there. Edges with the same ends are matched in order."""
 
     def ends(edge: Json) -> tuple[Any, ...]:
         return edge["source"], edge["target"], edge["kind"] == "exit_to"

@@ -45,7 +45,7 @@ class RestoredValues:
         return self._restorers[own].objects
 
     def of(self, value: Any, field: str, segment: Segment | None = None, *, overruled: bool = False) -> Any:
-        """A value that an earlier edit has `overruled` need not be restorable: that edit stands in for it."""
+        """The real value for a recorded one. If an earlier edit has `overruled` it, that edit can stand in for it."""
         if MASK.search(field):
             raise RecordError(
                 f"Run {self._own.record['id']} cannot go on: the name of a field, {field!r}, was masked. Keep secrets "

@@ -5,32 +5,32 @@ All that could be refused is checked before anything is written, so a refusal le
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from wavetrail.engine.edits import Edit, EditedWave
 from wavetrail.engine.execution import ReadyRun, begin_new_run
 from wavetrail.engine.options import Options, Request
 from wavetrail.engine.pending import Pending, PendingResult
-from wavetrail.engine.resume import history, repeats, selection
+from wavetrail.engine.resume import checks, history, repeats, selection
 from wavetrail.engine.resume.history import Json, Segment
 from wavetrail.engine.resume.real_values import refuse_masks, with_real_state
 from wavetrail.engine.resume.replay import Replay, matching_edges
 from wavetrail.engine.resume.restore import RestoredValues
-from wavetrail.errors import RecordError, WavetrailError
+from wavetrail.errors import RecordError
 from wavetrail.graph.plan import Plan, code_of
 from wavetrail.record.answers import check_answers
 from wavetrail.record.decoder import decode_state
 from wavetrail.record.events import EarlierRecord, RunStarted
-from wavetrail.record.journal import DAMAGE, fault_of, is_resumable
+from wavetrail.record.journal import is_resumable
 from wavetrail.record.restorer import Unrestorable
 from wavetrail.record.scalars import clean
 from wavetrail.recording import start_recording
 from wavetrail.run import Run, RunFailed, from_json
 from wavetrail.state.state import State
-from wavetrail.state.values import copy, same
-from wavetrail.stores import Store, Taken, find, open_store
+from wavetrail.state.values import copy
+from wavetrail.stores import Taken, find, open_store
 from wavetrail.stores.base import has_owner
 
 
@@ -68,7 +68,7 @@ def repeated(plan: Plan, values: Mapping[str, Any], given: Sequence[str], option
 
 
 def _stored(run_id: str, options: Options) -> Run:
-    """Not `load`, which would take an id for the start of another, or for a file's name."""
+    """The run with exactly this id. `load` would also take it for the start of an id, or for a file's name."""
     store = open_store(options.store)
     if store.revision(run_id) is None:  # Its owner has yet to write.
         raise has_owner(store, run_id) from None
@@ -94,12 +94,12 @@ def resume(
     options: Options,
     stand_ins: Mapping[str, Any] | None = None,
 ) -> ReadyRun:
-    """`at_hand` has values for the fields that cannot be restored."""
+    """Take over a stored run, and restore it. `stand_ins` has values for the fields that cannot be restored."""
     store = open_store(options.store)
     run_id = find(store, name)
-    check_same_id(options, run_id)
+    checks.check_same_id(options, run_id)
     refuse_masks({**edit, **answers})
-    with _damage_named(store, run_id):
+    with checks.naming_damage(store, run_id):
         owned = store.take_over(run_id)
         try:
             own = history.read(store, run_id)
@@ -108,14 +108,14 @@ def resume(
                 raise RecordError(
                     f"Run {run_id} is {record['status']}, so there is nothing to resume. It can be forked."
                 )
-            _check_asked(record, answers)
+            checks.check_asked(record, answers)
             check_answers(record, answers)
-            own.length = history.settled(record, redo=[node for node, each in _fan_outs(plan) if each in edit])
+            own.length = history.settled(record, redo=[node for node, each in checks.fan_outs(plan) if each in edit])
             replay = Replay(plan, history.lineage(store, own), options.max_waves, forking=False)
             values = RestoredValues(plan, own, edit, stand_ins or {})
             objects = values.with_saved_objects()
             wave = replay.next_to_run
-            if why := _misfit(record["steps"][own.length :], record["graph"], plan):
+            if why := checks.misfit(record["steps"][own.length :], record["graph"], plan):
                 raise replay.misfit(why)
             if record.get("stalled_loop") and any(each["wave"] > wave for each in record.get("edits", ())):
                 raise RecordError(
@@ -123,7 +123,7 @@ def resume(
                     f"was edited in a later wave. Fork it from step {own.length}, and give that edit again."
                 )
             values.fill(replay)
-            _check_items_stay(replay, values)
+            checks.check_items_stay(replay, values)
             pending = _pending(own, wave, values, answers)
             earlier = EarlierRecord(
                 record,
@@ -149,20 +149,16 @@ def resume(
     return ReadyRun(recorder, replay, [*replay.due.values()], pending, owned)
 
 
-def check_same_id(options: Options, run_id: str) -> None:
-    if options.run_id not in (None, run_id):
-        raise WavetrailError(f"A resumed run keeps its id, {run_id}. To go on under another run_id=, fork it.")
-
-
 def fork(
     plan: Plan, name: str, step: int, edit: Mapping[str, Any], answers: Mapping[str, Any], options: Options
 ) -> ReadyRun | Run:
+    """Begin a new run from the state that a stored one had before `step`."""
     store = open_store(options.store)
     run_id = find(store, name)
     refuse_masks({**edit, **answers})
-    with _damage_named(store, run_id):
+    with checks.naming_damage(store, run_id):
         own = history.read(store, run_id)
-        own.length = _fork_point(own.record, step)
+        own.length = checks.fork_point(own.record, step)
         asked = [*own.record.get("answers", ()), *(question["id"] for question in own.record.get("questions", ()))]
         for key in answers.keys() - asked:
             raise RecordError(f"Run {run_id} was not forked: question {key!r} is not one that it asked.")
@@ -171,9 +167,9 @@ def fork(
         replay = Replay(plan, lineage, options.max_waves, forking=True)
         values = RestoredValues(plan, own, edit, {})
         values.fill(replay)
-        answered_lists = {each for _, each in _fan_outs(plan)} if answers else set()
-        _check_items_stay(replay, values, answered_lists)
-        _check_parents_items_stayed(own.record, replay.next_to_run, answered_lists)
+        answered_lists = {each for _, each in checks.fan_outs(plan)} if answers else set()
+        checks.check_items_stay(replay, values, answered_lists)
+        checks.check_parents_items_stayed(own.record, replay.next_to_run, answered_lists)
         tags = decode_state(own.record.get("tags", {}))
     replay.preset.clear()  # They are in the fork's input.
     try:
@@ -194,96 +190,8 @@ def fork(
     return ReadyRun(recorder, replay, [*replay.due.values()], Pending(answers=copy(dict(answers))), owned)
 
 
-@contextmanager
-def _damage_named(store: Store, run_id: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise RecordError(f"The store {store.location} cannot be written: {error.strerror or error}.") from error
-    except WavetrailError:
-        raise
-    except DAMAGE as error:
-        source = f"Run {run_id} in {store.location}"
-        from_json(store.read(run_id), source)  # The whole check is too slow for every resume, but says where.
-        raise RecordError(
-            f"{source} is damaged, and cannot go on ({fault_of(error)}). Get an unedited copy."
-        ) from error
-
-
-def _fork_point(record: Json, step: int) -> int:
-    steps = [each for each in record["steps"] if not each.get("ahead")]
-    if type(step) is not int or not -len(steps) <= step < len(steps):
-        raise WavetrailError(f"Run {record['id']} has {len(steps)} steps, counted from 0, so it has no step {step!r}.")
-    for position, earlier in enumerate(steps[:step]):
-        if earlier["status"] != "ok" or "patch" not in earlier:
-            raise WavetrailError(f"Step {position}, {earlier['node']!r}, did not finish. Fork from it or before it.")
-    return step % len(steps)
-
-
-def _misfit(steps: Sequence[Json], shape: Json, plan: Plan) -> str | None:
-    """What the graph has lost of the steps that are not replayed: those of the last wave, and of its subgraphs."""
-    nodes, edges = {clean(name): planned for name, planned in plan.nodes.items()}, matching_edges(shape, plan)
-    for step in (step for step in steps if not step.get("ahead")):
-        if (planned := nodes.get(node := step["node"])) is None:
-            return f"it had reached {node!r}, which the graph no longer has"
-        for index in (index for index in step.get("edges", ()) if index not in edges):
-            return (
-                f"it took the edge {node} → {shape['edges'][index]['target'] or 'END'}, which the graph no longer has"
-            )
-        inner = step.get("graph") or next(each.get("graph") for each in shape["nodes"] if each["name"] == node)
-        if planned.inside and inner and (why := _misfit(step.get("steps", ()), inner, planned.inside)):
-            return f"inside {node!r}, {why}"
-    return None
-
-
-def _check_asked(record: Json, answers: Mapping[str, Any]) -> None:
-    waiting = [question["id"] for question in record.get("questions", ())]
-    for key in answers:
-        if key not in waiting:
-            why = "has been answered already" if key in record.get("answers", {}) else "is not one that it asked"
-            now = f"It waits on {', '.join(waiting)}." if waiting else "It waits on none."
-            raise RecordError(f"Run {record['id']} was not resumed: question {key!r} {why}. {now}")
-
-
-def _fan_outs(plan: Plan) -> Iterator[tuple[str, str]]:
-    """Each fan-out's node with the field of its items, at any depth."""
-    for name, planned in plan.nodes.items():
-        if planned.node.each is not None:
-            yield clean(name), planned.node.each
-        if planned.inside:
-            yield from _fan_outs(planned.inside)
-
-
-def _check_items_stay(replay: Replay, values: RestoredValues, fields: Collection[str] = ()) -> None:
-    """Refuse an edit that moves items which are known only by position.
-
-    Those are the items that a fork has left behind in its parent, and all those of `fields`.
-    """
-    counts = {task.planned.node.each: task.first_item for task in replay.due.values() if task.first_item}
-    for field in values.edit.keys() & {*counts, *fields} & values.unedited.keys():
-        old, new = values.unedited[field], values.edit[field]
-        if not (isinstance(old, Sequence) and isinstance(new, Sequence)):
-            continue
-        count = min(len(old), len(new)) if field in fields else counts[field]
-        if not same([*old[:count]], [*new[:count]]):
-            fix = "Fork with no answers=, and it asks afresh" if field in fields else "Fork from its first item's step"
-            raise RecordError(f"The edit of {field!r} changes items that have a result or an answer already. {fix}.")
-
-
-def _check_parents_items_stayed(record: Json, wave: int, fields: Collection[str]) -> None:
-    """Refuse a fork's answers if its parent edited one of the lists in `fields`, in `wave` or later.
-
-    The parent's questions then went by other positions than the fork's will, so an answer could reach another item.
-    """
-    for edit in record.get("edits", ()):
-        for field in edit["values"].keys() & fields if edit["wave"] >= wave else ():
-            raise RecordError(
-                f"Run {record['id']} was resumed with an edit of {field!r}, so its answers could reach other items in "
-                "a fork. Fork with no answers=, and it asks afresh."
-            )
-
-
 def _pending(own: Segment, wave: int, values: RestoredValues, answers: Mapping[str, Any]) -> Pending:
+    """What the resumed run takes from its unfinished wave, with real values."""
     record, pending = own.record, Pending(unsettled=own.record["steps"][own.length :])
     results = selection.results_of(own, wave)
     recorded = [each for each in record.get("edits", ()) if each["wave"] == wave]
