@@ -24,9 +24,14 @@ def other_environment(path):
     return None
 
 
-def run_in(home, path):
+def python_in(home):
     python = home / "bin" / "python"
     require(python.exists(), f"The environment {home.name} is not installed. Run `make environments`.")
+    return python
+
+
+def run_in(home, path):
+    python = python_in(home)
     command = [python, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", path]
     result = subprocess.run(command, cwd=ROOT, env=environment(), capture_output=True, text=True)
     if result.returncode != 0:
