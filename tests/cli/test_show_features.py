@@ -6,8 +6,7 @@ import time
 
 from tests.support.graphs import PATIENCE, failure, nothing, sketch, sync_run
 from wavetrail import END, Graph, Limit, Retry, current
-from wavetrail.insight.fields import history
-from wavetrail.insight.timing import timing
+from wavetrail.insight.run_view import RunView
 
 
 def words(result):
@@ -39,7 +38,7 @@ def test_a_subgraphs_steps_are_listed_under_it_with_each_change_once(wavetrail):
 
 def test_a_reset_is_no_write_of_the_step_that_carries_it(wavetrail):
     run = resetting(lambda s: {"draft": 10 * current().lap + len(s["notes"])})
-    writes = history(run.snapshot, "notes")
+    writes = RunView(run.snapshot).field_named("notes").writes
 
     assert [step.node for step in run.steps if step.preset] == ["peek", "write"]
     assert run.findings == []
@@ -83,7 +82,7 @@ def test_items_that_queued_behind_each_other_are_all_on_the_critical_path(wavetr
     graph = Graph().add_node("f", lambda s, item: time.sleep(0.002), each="xs", limit=Limit(concurrency=1))
     run = graph.run({"xs": [1, 2, 3]})
 
-    assert [bar.critical for bar in timing(run.snapshot).bars] == [True] * 3
+    assert [bar.critical for bar in RunView(run.snapshot).timing.bars] == [True] * 3
     assert words(wavetrail("show", "--time")).count("in a queue") == 1
 
 

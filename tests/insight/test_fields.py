@@ -1,6 +1,10 @@
 from tests.support.snapshots import shape, snapshot, step
 from wavetrail import Graph
-from wavetrail.insight.fields import history
+from wavetrail.insight.run_view import RunView
+
+
+def history(run, name):
+    return RunView(run).field_named(name).writes
 
 
 def writes(steps, graph=None, input=None):

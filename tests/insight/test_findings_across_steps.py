@@ -10,7 +10,7 @@ from tests.support.faulty_runs import two_branches
 from tests.support.snapshots import shape, snapshot, step
 from wavetrail import END, Graph
 from wavetrail.insight.findings import findings
-from wavetrail.insight.walk import by_index, walk
+from wavetrail.insight.walk import walk
 
 
 def graph_of(paths, reducers=None, **nodes):
@@ -172,4 +172,4 @@ def test_a_fault_deep_in_a_subgraph_is_reported_once_and_links_to_its_step():
     run = snapshot(graph, [step("team", wave, steps=[inner]) for wave in (1, 2)])
     finding = only(run, "idle_loop")
     assert finding.what.startswith("Inside team / write: generate ⇄ validate went round 5 times")
-    assert by_index(walk(run))[finding.step].name == finding.step_name == "0.0.2"
+    assert sorted(walk(run), key=lambda visit: visit.index)[finding.step].name == finding.step_name == "0.0.2"

@@ -1,12 +1,11 @@
 from tests.dashboard.inspected import essay
 from tests.support.snapshots import shape, snapshot, step
 from wavetrail.insight.grid import grids
-from wavetrail.insight.laps import loop_runs
-from wavetrail.insight.walk import walk
+from wavetrail.insight.run_view import RunView
 
 
 def only_grid(run):
-    (grid,) = grids(run, walk(run), loop_runs(run))
+    (grid,) = grids(RunView(run).scopes.values())
     return grid
 
 

@@ -9,9 +9,8 @@ from tests.support.snapshots import shape, snapshot, step
 from wavetrail import Graph
 from wavetrail.insight.diagram import diagram
 from wavetrail.insight.mermaid import run_to_mermaid
-from wavetrail.insight.replay.waves import waves
+from wavetrail.insight.replay import replay
 from wavetrail.insight.svg import to_svg
-from wavetrail.insight.walk import walk
 
 
 def named(picture):
@@ -19,7 +18,7 @@ def named(picture):
 
 
 def folds(run):
-    return [(fold["from"], fold["laps"]) for wave in waves(run, walk(run)) for fold in wave.get("folds", ())]
+    return [(fold["from"], fold["laps"]) for wave in replay(run)["waves"] for fold in wave.get("folds", ())]
 
 
 def texts(svg):

@@ -25,7 +25,6 @@ def test_parallel_steps_share_a_wave_and_a_healthy_run_opens_at_its_end():
         graph.add_edge("plan", side).add_edge(side, "merge")
     view = replay(graph.run({}).snapshot)
     assert [wave["steps"] for wave in view["waves"]] == [[0], [1, 2], [3]]
-    assert [step["column"] for step in view["steps"]] == [0, 1, 1, 2]
     assert (view["alerts"], view["opening"]) == ([], 3)
 
 

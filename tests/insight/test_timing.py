@@ -1,6 +1,10 @@
 from tests.support.faulty_runs import span, two_branches
 from tests.support.snapshots import MS, shape, snapshot, step
-from wavetrail.insight.timing import timing
+from wavetrail.insight.run_view import RunView
+
+
+def timing(run):
+    return RunView(run).timing
 
 
 def by_node(times, part):

@@ -1,7 +1,7 @@
 import random
 
 from tests.support.snapshots import shape, snapshot, step
-from wavetrail.insight.walk import by_index, walk
+from wavetrail.insight.walk import walk
 
 
 def test_a_subgraphs_steps_follow_its_own_and_are_numbered_after_the_runs():
@@ -17,7 +17,7 @@ def test_a_subgraphs_steps_follow_its_own_and_are_numbered_after_the_runs():
         ("1.1", 4, ("sub", "y"), 2, 3),
         ("2", 2, ("z",), 3, 3),
     ]
-    assert [visit.top.name for visit in by_index(visits)] == ["0", "1", "2", "1", "1"]
+    assert [visit.top.name for visit in sorted(visits, key=lambda visit: visit.index)] == ["0", "1", "2", "1", "1"]
     assert visits[2].graph.entries == ["x"]
 
 

@@ -118,6 +118,7 @@ def _run_and_show(
     from wavetrail.cli.graph_loader import load_graph, load_object
     from wavetrail.cli.views.run import print_run
     from wavetrail.cli.views.terminal import Terminal
+    from wavetrail.insight.run_view import RunView
     from wavetrail.insight.text import safe
 
     failed = False
@@ -135,6 +136,6 @@ def _run_and_show(
         click.echo(run.to_json().rstrip())
     else:
         code = ["--graph", graph, *(["--context", context] if context else [])]
-        print_run(Terminal(), run.snapshot, full=False, code=code)
+        print_run(Terminal(), RunView(run.snapshot), full=False, code=code)
     if failed:
         click.get_current_context().exit(_RUN_FAILED)

@@ -1,15 +1,12 @@
-"""`wavetrail show`: one run, or one of its steps or fields, as a story or as JSON."""
+"""`wavetrail show`: one run, or one of its steps or fields, as text or as JSON."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import json
 
 import click
 
 from wavetrail.cli.options import chosen_store, run_argument, store_option
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Snapshot
 
 
 @click.command()
@@ -33,46 +30,28 @@ def show(ref: str, step: str | None, field: str | None, full: bool, as_time: boo
     from wavetrail import load
 
     run = load(ref, store=chosen_store())
-    snapshot = run.snapshot  # read first, so that a broken file is refused with --json too
-    if step is not None:
-        _show_step(snapshot, step, full=full, as_json=as_json)
-    elif field is not None:
-        _show_field(snapshot, field, full=full, as_json=as_json)
-    elif as_json:
+    snapshot = run.snapshot  # Read first, so that a broken file is refused with --json too.
+    if as_json and step is None and field is None:
         click.echo(run.to_json().rstrip())
-    else:
-        from wavetrail.cli.views.run import print_run
-        from wavetrail.cli.views.terminal import Terminal
-        from wavetrail.cli.views.timing import print_timing
+        return
 
-        (print_timing if as_time else print_run)(Terminal(), snapshot, full=full)
+    from wavetrail.insight.run_view import RunView
 
+    view = RunView(snapshot)
+    if as_json:
+        part = view.step_named(step) if step is not None else view.field_named(field or "")
+        click.echo(json.dumps(part.to_json()))
+        return
 
-def _show_step(snapshot: Snapshot, name: str, *, full: bool, as_json: bool) -> None:
+    from wavetrail.cli.views.field import print_field
+    from wavetrail.cli.views.run import print_run
     from wavetrail.cli.views.step import print_step
     from wavetrail.cli.views.terminal import Terminal
-    from wavetrail.insight.step_details import account
+    from wavetrail.cli.views.timing import print_timing
 
-    step = account(snapshot, name)
-    if as_json:
-        _echo_json(step.to_json())
+    if step is not None:
+        print_step(Terminal(), view.step_named(step), full=full)
+    elif field is not None:
+        print_field(Terminal(), view.field_named(field), full=full)
     else:
-        print_step(Terminal(), step, full=full)
-
-
-def _show_field(snapshot: Snapshot, name: str, *, full: bool, as_json: bool) -> None:
-    from wavetrail.cli.views.field import print_field
-    from wavetrail.cli.views.terminal import Terminal
-    from wavetrail.insight.fields import history
-
-    writes = history(snapshot, name)
-    if as_json:
-        _echo_json({"field": name, "writes": [write.to_json() for write in writes]})
-    else:
-        print_field(Terminal(), name, writes, full=full)
-
-
-def _echo_json(document: dict[str, Any]) -> None:
-    import json
-
-    click.echo(json.dumps(document))
+        (print_timing if as_time else print_run)(Terminal(), view, full=full)

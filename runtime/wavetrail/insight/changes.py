@@ -16,7 +16,7 @@ from wavetrail.record.links import NOTES
 
 if TYPE_CHECKING:
     from wavetrail.insight.walk import Visit
-    from wavetrail.record.models import Op
+    from wavetrail.record.models import Op, Step
 
 ChangeKind = Literal["added", "removed", "changed", "appended"]
 Keys = tuple[str, ...]
@@ -61,6 +61,11 @@ def every_change(visits: Sequence[Visit]) -> dict[Visit, list[ValueChange]]:
     """`changes_of` each step of a `walk`, in one pass that rebuilds no state."""
     readers = {visit.parent: _Reader(visit.before) for visit in visits if visit.position == 0}
     return {visit: readers[visit.parent].read(visit.step.patch) for visit in visits}
+
+
+def own_changes(step: Step) -> list[str]:
+    """The fields that the step's node changed, without those that a loop's reset or a person set before it."""
+    return [name for name in patches.fields(step.patch) if name not in step.preset or name in step.writes]
 
 
 class _Reader:

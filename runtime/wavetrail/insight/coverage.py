@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from wavetrail.insight.text import count
-from wavetrail.insight.walk import Visit, walk
+from wavetrail.insight.walk import Visit, children, walk
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Edge, Loop, Shape, Snapshot
@@ -115,14 +115,6 @@ def tone(loop_runs: Sequence[Loop]) -> str:
     if not loop_runs:
         return "idle"
     return "warning" if any(map(_stopped, loop_runs)) else "calm"
-
-
-def children(visits: Sequence[Visit]) -> dict[Visit | None, list[Visit]]:
-    """The steps directly inside each subgraph's step, and the run's own under None."""
-    found = defaultdict(list)
-    for visit in visits:
-        found[visit.parent].append(visit)
-    return found
 
 
 def coverage(snapshot: Snapshot, visits: Sequence[Visit] | None = None, inherited: Sequence[Visit] = ()) -> Coverage:

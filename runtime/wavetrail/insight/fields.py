@@ -7,17 +7,14 @@ made it. A step reads the state as its wave began, so it is never a reader of it
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from itertools import accumulate, groupby
 from typing import TYPE_CHECKING, Any, Literal
 
-from wavetrail.errors import WavetrailError
-from wavetrail.insight.changes import ValueChange, every_change
-from wavetrail.insight.text import listed, safe
-from wavetrail.insight.walk import Visit, walk
+from wavetrail.insight.changes import ValueChange
+from wavetrail.insight.text import count, safe
+from wavetrail.insight.walk import Visit, children
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot
@@ -58,19 +55,29 @@ class FieldWrite:
         }
 
 
-def history(snapshot: Snapshot, name: str) -> list[FieldWrite]:
-    found = histories(snapshot, every_change(walk(snapshot)))
-    if name not in found:
-        nearest = get_close_matches(name, found, n=len(found) or 1, cutoff=0)
-        raise WavetrailError(f"The run has no field {name!r}. It has {listed(nearest, most=12) or 'none'}.")
-    return found[name]
+@dataclass(frozen=True, slots=True)
+class FieldHistory:
+    name: str
+    writes: list[FieldWrite]
+
+    @property
+    def writers(self) -> list[Visit]:
+        """The steps that wrote the field. The input and a loop's resets are not counted."""
+        return [write.visit for write in self.writes if write.visit and write.kind != "reset"]
+
+    @property
+    def summary(self) -> str:
+        """`3 writes by 2 nodes`, or `never written`."""
+        nodes = [visit.nodes for visit in self.writers]
+        return f"{count(len(nodes), 'write')} by {count(len(set(nodes)), 'node')}" if nodes else "never written"
+
+    def to_json(self) -> dict[str, Any]:
+        return {"field": self.name, "writes": [write.to_json() for write in self.writes]}
 
 
-def histories(snapshot: Snapshot, made: Mapping[Visit, list[ValueChange]]) -> dict[str, list[FieldWrite]]:
-    """Every field's writes in order, with the fields in the order that they appeared. `made` is `every_change`."""
-    inside: dict[Visit | None, list[Visit]] = defaultdict(list)
-    for visit in made:
-        inside[visit.parent].append(visit)
+def histories(snapshot: Snapshot, made: Mapping[Visit, list[ValueChange]]) -> dict[str, FieldHistory]:
+    """Each field's history, in the order that the fields appeared. `made` is the result of `every_change`."""
+    inside = children(made)
     found = {
         name: [FieldWrite(None, "input", [ValueChange(name, safe(name), "added", new=value)])]
         for name, value in snapshot.input.items()
@@ -102,7 +109,7 @@ def histories(snapshot: Snapshot, made: Mapping[Visit, list[ValueChange]]) -> di
     knows_reads = any(visit.step.reads or visit.step.condition_reads for visit in made)
     for writes in found.values():
         _mark_overwritten(writes, knows_reads)
-    return found
+    return {name: FieldHistory(name, writes) for name, writes in found.items()}
 
 
 def _resets(visit: Visit, changes: list[ValueChange]) -> dict[str, FieldWrite]:

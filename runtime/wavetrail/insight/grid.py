@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -11,8 +10,8 @@ from wavetrail.insight import laps
 from wavetrail.record import patches
 
 if TYPE_CHECKING:
+    from wavetrail.insight.scopes import RunScope
     from wavetrail.insight.walk import Visit
-    from wavetrail.record.models import Snapshot
 
 
 class Cell(NamedTuple):
@@ -37,18 +36,9 @@ class Grid:
     rows: list[LapRow]
 
 
-def grids(snapshot: Snapshot, visits: Sequence[Visit], loop_runs: Sequence[laps.LoopRunView]) -> Iterator[Grid]:
-    """A grid for each of the run's own `stays`, and then for those inside its subgraphs."""
-    inside: dict[Visit | None, list[Visit]] = defaultdict(list)
-    for visit in visits:
-        inside[visit.parent].append(visit)
-    for parent, own in inside.items():
-        found = loop_runs
-        if parent:
-            step = parent.step
-            parts = {"graph": own[0].graph, "input": own[0].before, "steps": step.steps, "loops": step.loops}
-            found = laps.loop_runs(snapshot.model_copy(update=parts))
-        yield from (_grid(loop_run, own) for loop_run in found)
+def grids(scopes: Iterable[RunScope]) -> list[Grid]:
+    """A grid for each loop run in the scopes."""
+    return [_grid(loop_run, scope.visits) for scope in scopes for loop_run in scope.loop_runs]
 
 
 def _grid(loop_run: laps.LoopRunView, visits: Sequence[Visit]) -> Grid:

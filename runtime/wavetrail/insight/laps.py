@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import orjson
 
 from wavetrail.convergence.entries import gist
-from wavetrail.insight.step_details import own_changes
+from wavetrail.insight.changes import own_changes
 from wavetrail.insight.text import safe
 from wavetrail.record import patches
 from wavetrail.record.live import records_live

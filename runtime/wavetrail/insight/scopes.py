@@ -1,38 +1,51 @@
-"""A run and each run of a subgraph in it, all as snapshots, so that one analysis serves every depth."""
+"""Splits a run into scopes: the run itself, and each run of a subgraph in it.
+
+Each scope has a snapshot of its own, so that one analysis serves every depth.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
-from wavetrail.insight.walk import Visit, walk
+from wavetrail.insight import laps
+from wavetrail.insight.walk import Visit, children
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class RunScope:
     run: Snapshot
-    indexes: Sequence[int]
-    """The `Visit.index` of each of its steps."""
+    visits: list[Visit]
+    """The `Visit` for each of `run.steps`."""
     owner: Visit | None = None
-    """The step in which the subgraph ran."""
+    """The step in which the subgraph ran, or None for the run itself."""
+
+    @cached_property
+    def waves(self) -> dict[int, list[Visit]]:
+        """The steps of each wave, by the wave's number, in ascending order."""
+        found = defaultdict(list)
+        for visit in self.visits:
+            found[visit.step.wave].append(visit)
+        return dict(sorted(found.items()))
+
+    @cached_property
+    def loop_runs(self) -> list[laps.LoopRunView]:
+        return laps.loop_runs(self.run)
 
 
-def scopes(snapshot: Snapshot, visits: Sequence[Visit] | None = None) -> list[RunScope]:
-    """The run itself and then its subgraphs, outer before inner. Pass `walk(snapshot)` if it is at hand."""
-    if visits is None:
-        visits = walk(snapshot) if any(step.steps for step in snapshot.steps) else []
-    inside: dict[Visit, list[Visit]] = defaultdict(list)
-    for visit in visits:
-        if visit.parent:
-            inside[visit.parent].append(visit)
-    found = [RunScope(snapshot, range(len(snapshot.steps)))]
+def scopes(snapshot: Snapshot, visits: Sequence[Visit]) -> list[RunScope]:
+    """The run's own scope and then its subgraphs', outer before inner. `visits` is `walk(snapshot)`."""
+    inside = children(visits)
+    found = [RunScope(snapshot, inside[None])]
     for owner, inner in inside.items():
-        own = {part: owner.step[part] for part in ("steps", "loops", "start_ns", "end_ns")}
-        own |= {"graph": inner[0].graph, "input": inner[0].before, "state": inner[-1].after}
-        found.append(RunScope(snapshot.model_copy(update=own), [visit.index for visit in inner], owner))
+        if owner:
+            own = {part: owner.step[part] for part in ("steps", "loops", "start_ns", "end_ns")}
+            own |= {"graph": inner[0].graph, "input": inner[0].before, "state": inner[-1].after}
+            found.append(RunScope(snapshot.model_copy(update=own), inner, owner))
     return found

@@ -1,148 +1,146 @@
-"""What one step did: its changes, the ways out that it had, what decided them, and its spans."""
+"""The view of one step: its changes, the edges that it chose from, what decided them, its errors and its spans."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.errors import WavetrailError
-from wavetrail.insight.changes import ValueChange, changes_of
-from wavetrail.insight.text import count, listed
-from wavetrail.insight.walk import Visit, walk
-from wavetrail.record import patches
-from wavetrail.record.calls import Tokens, calls
+from wavetrail.insight.changes import ValueChange, own_changes
+from wavetrail.insight.text import count, dotted, duration, listed
+from wavetrail.record.calls import Call, Tokens, calls
 
 if TYPE_CHECKING:
-    from wavetrail.record.models import Edge, Shape, Snapshot, Step
+    from wavetrail.insight.walk import Visit
+    from wavetrail.record.models import Edge, Error, Shape, Step
+
+_PRESET_CAUSES = {"reset": "The loop reset", "edit": "A person set", "lost": "Missing steps may have changed"}
 
 
 @dataclass(frozen=True, slots=True)
-class Account:
-    """All that is known of one step."""
+class StepView:
+    """What the CLI and the viewer show of a step. `RunView.step` makes one."""
 
     visit: Visit
     changes: list[ValueChange]
-    exits: list[tuple[Edge, bool]]
-    """Each edge that it could take, and whether it did."""
-    tested: dict[str, Any]
-    inner: list[Visit]
+    inner: list[StepView]
+    """The steps of the subgraph that ran in this step."""
+    _edges: dict[int, Edge]
+    _first_in_wave: Visit
+    """The state before this step is the one that every node of the wave saw."""
+
+    @property
+    def step(self) -> Step:
+        return self.visit.step
+
+    @property
+    def exits(self) -> dict[int, Edge]:
+        """The edges that the step chose from, by their position in the graph. `step.edges` has those that it took.
+
+        Empty if its conditions were never tested. A fan-out tests them once, and not for each item.
+        """
+        step = self.step
+        tests = step.item is None or bool(step.condition_reads)
+        return self._edges if step.edges or (step.status == "ok" and tests and step.update is None) else {}
+
+    @property
+    def is_router(self) -> bool:
+        return any(node.kind == "router" and node.name == self.step.node for node in self.visit.graph.nodes)
+
+    @property
+    def deciding_fields(self) -> list[str]:
+        """The fields that decided where the run went next: those that the conditions, or a router, read."""
+        step = self.step
+        return step.condition_reads or (step.reads if step.reads and step.edges and self.is_router else [])
+
+    @property
+    def tested(self) -> dict[str, Any]:
+        """The values of `deciding_fields` as the conditions saw them.
+
+        A field that a reducer also fed with a sibling's update is left out, since the record has only their sum.
+        """
+        visit, first, values = self.visit, self._first_in_wave, {}
+        for name in self.deciding_fields:
+            wrote = name in visit.step.writes or name in own_changes(visit.step)
+            reduced = wrote and name in visit.graph.reducers and visit is not first
+            mixed = reduced and visit.field_before(name) != first.field_before(name)
+            state = visit.field_after(name) if wrote else first.field_before(name)
+            if name in first.step.preset and not wrote:
+                state, mixed = first.field_after(name), name in first.step.writes
+            if name in state and not mixed:
+                values[name] = state[name]
+        return values
+
+    @property
+    def rewritten(self) -> list[str]:
+        """The fields that the step wrote with the values that they already had."""
+        if self.step.status != "ok" or self.step.update:
+            return []
+        changed = {change.field for change in self.changes}
+        return [field for field in self.step.writes if field not in changed]
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences that explain why `changes` includes fields that the node did not set."""
+        preset = self.step.preset
+        if not preset:
+            return []
+        fields = {words: [name for name in preset if preset[name] == why] for why, words in _PRESET_CAUSES.items()}
+        return [f"{words} {listed(names)} just before this step." for words, names in fields.items() if names]
+
+    @property
+    def delays(self) -> str:
+        """`queued 40 ms · 2 attempts`. Empty for a step that started at once and ran once."""
+        queued, attempts = self.step.queued_ns, self.step.attempts
+        return dotted(
+            f"queued {duration(queued)}" if queued else "", count(attempts, "attempt") if attempts > 1 else ""
+        )
+
+    @property
+    def errors(self) -> list[tuple[str, Error]]:
+        """Each error with a title that says which attempt it ended. A step's only attempt has an empty title."""
+        return [(_error_title(self.step, number), error) for number, error in enumerate(self.step.errors, 1)]
+
+    @property
+    def calls(self) -> list[Call]:
+        """The spans inside the step, each followed by its children."""
+        return calls(self.step.spans) if self.step.spans else []
+
+    @property
+    def model_use(self) -> str:
+        """`2 model calls · tokens 1,200 in · 85 out`, with no token counted twice. Empty if none were used."""
+        spent = [call.tokens for call in self.calls if any(call.tokens)]
+        return f"{count(len(spent), 'model call')} · {usage(*Tokens.sum(spent))}" if spent else ""
 
     def to_json(self) -> dict[str, Any]:
+        """The document that `wavetrail show --step N --json` prints."""
         return {
             "step": self.visit.name,
-            **self.visit.step.model_dump(),
+            **self.step.model_dump(),
             "changes": [change.to_json() for change in self.changes],
-            "exits": [{**edge.model_dump(), "taken": taken} for edge, taken in self.exits],
+            "exits": [{**edge.model_dump(), "taken": at in self.step.edges} for at, edge in self.exits.items()],
             "tested": self.tested,
             "state_before": self.visit.before,
             "state_after": self.visit.after,
         }
 
 
-def account(snapshot: Snapshot, name: str) -> Account:
-    visits = walk(snapshot)
-    visit = _named(visits, name)
-    step = visit.step
-    ways = [(edge, at in step.edges) for at, edge in exits(visit.graph)[step.node] if chose(step)]
-    inner = [other for other in visits if other.parent is visit]
-    return Account(visit, changes_of(visit), ways, tested(visit, wave_starts(visits)[visit.index]), inner)
-
-
-def _named(visits: Sequence[Visit], name: str) -> Visit:
-    """The step that users call `4` or `4.1`."""
-    for visit in visits:
-        if visit.name == name.removeprefix("#"):
-            return visit
-    own = sum(visit.parent is None for visit in visits)
-    hint = ", numbered from 0. Step 1 inside the subgraph of step 4 is 4.1." if own else "."
-    raise WavetrailError(f"There is no step {name!r}. The run has {count(own, 'step')}{hint}")
-
-
-def exits(graph: Shape) -> dict[str, list[tuple[int, Edge]]]:
-    """The edges that each node's steps choose from, with their positions in the graph."""
-    found = defaultdict(list)
+def outgoing_edges(graph: Shape) -> dict[str, dict[int, Edge]]:
+    """The edges that each node's steps choose from, by their position in the graph."""
+    found: dict[str, dict[int, Edge]] = defaultdict(dict)
     for position, edge in enumerate(graph.edges):
         if edge.kind != "exit_to":
-            found[edge.source].append((position, edge))
+            found[edge.source][position] = edge
     return found
 
 
-def is_router(visit: Visit) -> bool:
-    return any(node.kind == "router" and node.name == visit.step.node for node in visit.graph.nodes)
+def usage(tokens_in: int | None, tokens_out: int | None) -> str:
+    """`tokens 1,200 in · 85 out`. Empty if neither number is known."""
+    sides = [f"{tokens:,} {side}" for side, tokens in [("in", tokens_in), ("out", tokens_out)] if tokens is not None]
+    return f"tokens {' · '.join(sides)}" if sides else ""
 
 
-def rewritten(step: Step, made: Sequence[ValueChange]) -> list[str]:
-    """The fields that a step wrote with the values that they had already."""
-    if step.status != "ok" or step.update:
-        return []
-    changed = {change.field for change in made}
-    return [field for field in step.writes if field not in changed]
-
-
-def preset_notes(step: Step) -> list[str]:
-    """Why its changes include fields that its node did not set."""
-    causes = {"reset": "The loop reset", "edit": "A person set", "lost": "Missing steps may have changed"}
-    fields = {cause: [name for name, why in step.preset.items() if why == cause] for cause in causes}
-    return [f"{causes[cause]} {listed(names)} just before this step." for cause, names in fields.items() if names]
-
-
-def error_title(step: Step, number: int) -> str:
-    """What the step's error of that number, from 1, ended. Nothing if it is the only one that there could be."""
+def _error_title(step: Step, number: int) -> str:
     if number > step.attempts:
         return "Failed after its fallback was called" if step.status == "error" else ""
     return f"Attempt {number} of {step.attempts} failed" if step.attempts > 1 else ""
-
-
-def own_changes(step: Step) -> list[str]:
-    """The fields that its node changed."""
-    return [name for name in patches.fields(step.patch) if name not in step.preset or name in step.writes]
-
-
-def chose(step: Step) -> bool:
-    """Whether the step's conditions were tested. A fan-out tests them once, and not for each item."""
-    tests = step.item is None or bool(step.condition_reads)
-    return bool(step.edges) or (step.status == "ok" and tests and step.update is None)
-
-
-def deciding(visit: Visit) -> list[str]:
-    """The fields that decided where the run went from the step."""
-    step = visit.step
-    return step.condition_reads or (step.reads if step.reads and step.edges and is_router(visit) else [])
-
-
-def wave_starts(visits: Sequence[Visit]) -> dict[int, Visit]:
-    """The first step of each step's wave, by its index. The state before that is what its node saw."""
-    first: dict[tuple[Visit | None, int], Visit] = {}
-    return {visit.index: first.setdefault((visit.parent, visit.step.wave), visit) for visit in visits}
-
-
-def tested(visit: Visit, first: Visit) -> dict[str, Any]:
-    """The values that the step's conditions read, given the first step of its wave.
-
-    A field that a reducer also fed with a sibling's update is left out, since the record has only their sum.
-    """
-    values = {}
-    for name in deciding(visit):
-        wrote = name in visit.step.writes or name in own_changes(visit.step)
-        fed = wrote and name in visit.graph.reducers and visit is not first
-        mixed = fed and visit.field_before(name) != first.field_before(name)
-        state = visit.field_after(name) if wrote else first.field_before(name)
-        if name in first.step.preset and not wrote:
-            state, mixed = first.field_after(name), name in first.step.writes
-        if name in state and not mixed:
-            values[name] = state[name]
-    return values
-
-
-def model_use(step: Step) -> str:
-    """`2 model calls · tokens 1,200 in · 85 out`, with no token counted twice. Nothing if none were used."""
-    spent = [call.tokens for call in calls(step.spans) if any(call.tokens)]
-    return f"{count(len(spent), 'model call')} · {usage(*Tokens.sum(spent))}" if spent else ""
-
-
-def usage(tokens_in: int | None, tokens_out: int | None) -> str:
-    """`tokens 1,200 in · 85 out`, or nothing if neither is known."""
-    sides = [f"{tokens:,} {side}" for side, tokens in [("in", tokens_in), ("out", tokens_out)] if tokens is not None]
-    return f"tokens {' · '.join(sides)}" if sides else ""

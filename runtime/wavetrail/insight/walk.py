@@ -1,11 +1,11 @@
-"""Every step of a run, at any depth of subgraphs, with where it stands and the states around it."""
+"""Lists every step of a run, at any depth of subgraphs, with its place in the run and the states around it."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.record.states import States
@@ -16,14 +16,18 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Visit:
+    """A recorded step together with its place in the run."""
+
     step: Step
     index: int
     """A number for the step. The run's own steps keep their positions, and subgraphs' steps follow them."""
     position: int
-    """Where it is in its own list of steps, which is what `Step.after` refers to."""
+    """The position among the steps of the same graph, which is what `Step.after` refers to."""
     parent: Visit | None
     graph: Shape
-    """The graph that its node and edges are in."""
+    """The graph or subgraph that holds the step's node."""
+    lap: int | None
+    """The step's lap, or None if its node is in no loop."""
     _states: States
 
     @property
@@ -35,24 +39,24 @@ class Visit:
         return self._states.before(self.position + 1)
 
     def field_before(self, name: str) -> dict[str, Any]:
-        """`before`, cut down to one field, at a cost that follows that field alone."""
+        """The state before the step with only the field `name`. This avoids rebuilding the other fields."""
         return self._states.field_before(self.position, name)
 
     def field_after(self, name: str) -> dict[str, Any]:
         return self._states.field_before(self.position + 1, name)
 
     def length_after(self, name: str) -> int | None:
-        """How many items it left in a field, or None if that is no list."""
+        """The length of the field after the step, or None if the field is not a list."""
         return self._states.length_before(self.position + 1, name)
 
     @property
     def name(self) -> str:
-        """How users name it: `4`, or `4.1` for step 1 of the subgraph that ran in step 4."""
+        """The name that users give the step: `4`, or `4.1` for step 1 of the subgraph that ran in step 4."""
         return f"{self.parent.name}.{self.position}" if self.parent else str(self.position)
 
     @property
     def nodes(self) -> tuple[str, ...]:
-        """Its node, after the subgraph nodes around it."""
+        """The path to the step's node: the enclosing subgraph nodes, outermost first, and then the node."""
         return (*self.parent.nodes, self.step.node) if self.parent else (self.step.node,)
 
     @property
@@ -65,8 +69,10 @@ def walk(snapshot: Snapshot) -> list[Visit]:
     inner_indexes = count(len(snapshot.steps))
 
     def visits(steps: Sequence[Step], graph: Shape, states: States, parent: Visit | None) -> Iterator[Visit]:
+        looped = {node for loop in graph.loops for node in loop.nodes}
         for position, step in enumerate(steps):
-            visit = Visit(step, next(inner_indexes) if parent else position, position, parent, graph, states)
+            index = next(inner_indexes) if parent else position
+            visit = Visit(step, index, position, parent, graph, step.lap if step.node in looped else None, states)
             yield visit
             if step.steps:
                 yield from visits(step.steps, graph.inside(step), states.inside(position), visit)
@@ -74,5 +80,9 @@ def walk(snapshot: Snapshot) -> list[Visit]:
     return list(visits(snapshot.steps, snapshot.graph, States(snapshot.input, snapshot.steps), None))
 
 
-def by_index(visits: Iterable[Visit]) -> list[Visit]:
-    return sorted(visits, key=attrgetter("index"))
+def children(visits: Iterable[Visit]) -> dict[Visit | None, list[Visit]]:
+    """Groups steps by their `parent`. The run's own steps are under None, and a step with no children gives []."""
+    found = defaultdict(list)
+    for visit in visits:
+        found[visit.parent].append(visit)
+    return found

@@ -19,6 +19,8 @@ _LEAST_KEPT = 0.3
 """Texts that share less than this part of the shorter one are a rewrite, and read better whole."""
 _LONGEST_ACCIDENT = 4
 """Between two longer changes, a match of this many bytes ("a ", "的") is chance."""
+_LONGEST_BRIEF = 18
+"""Texts up to this long are taken in at a glance, and read better side by side than with marked words."""
 
 
 class TextEdit(NamedTuple):
@@ -27,6 +29,11 @@ class TextEdit(NamedTuple):
     same: str
     old: str
     new: str
+
+
+def revision(old: str, new: str) -> list[TextEdit] | None:
+    """The edits to mark in a changed text, or None if the two texts read better whole: they are short or unalike."""
+    return edits(old, new) if min(len(old), len(new)) > _LONGEST_BRIEF else None
 
 
 def edits(old: str, new: str) -> list[TextEdit] | None:

@@ -88,7 +88,7 @@ def _worth_showing(found: Comparison) -> set[int]:
 
 def _print_row(terminal: Terminal, row: Row, width: int, *, first: bool) -> None:
     names = [padded(styled(f"#{visit.name}" if visit else "", "dim"), width) for visit in (row.a, row.b)]
-    lap = styled(f"  lap {number}" if (number := summary.lap(row.visit)) else "", "dim")
+    lap = styled(f"  lap {row.visit.lap}" if row.visit.lap else "", "dim")
     lead = joined(styled("▶ " if first else "  ", "bold"), *names, styled(*_MARKS.get(row.kind, ("≠", "red"))), " ")
     name = styled(summary.label(row.visit), "dim" if row.kind in ("same", "before_fork") else "bold")
     failed = styled("  ✗ failed" if row.kind != "outcome" and row.visit.step.status == "error" else "", "red")

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from wavetrail.cli.views.terminal import Terminal, padded, sentence, status, styled
-from wavetrail.insight.findings import findings
-from wavetrail.insight.laps import loop_runs
+from wavetrail.insight.run_view import RunView
 from wavetrail.insight.text import count, took
 
 if TYPE_CHECKING:
@@ -43,6 +42,7 @@ def print_next_commands(terminal: Terminal, purposes: dict[str, str]) -> None:
 def _outcomes(run: Snapshot) -> list[str]:
     if run.error:
         return [f"{step.node} raised {error.type}: {error.message}" for step in run.steps for error in step.errors]
-    return [finding.what for finding in findings(run)] or [
-        f"{loop_run.title} passed on lap {loop_run.loop.laps}." for loop_run in loop_runs(run)
+    view = RunView(run)
+    return [finding.what for finding in view.findings] or [
+        f"{loop_run.title} passed on lap {loop_run.loop.laps}." for loop_run in view.scopes[None].loop_runs
     ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -11,16 +10,15 @@ from wavetrail.cli.views.terminal import Terminal, sentence, styled
 from wavetrail.insight.text import count, listed
 
 if TYPE_CHECKING:
-    from wavetrail.insight.fields import FieldWrite
+    from wavetrail.insight.fields import FieldHistory, FieldWrite
     from wavetrail.insight.walk import Visit
 
 _ENDS = 10
 
 
-def print_field(terminal: Terminal, name: str, writes: Sequence[FieldWrite], *, full: bool) -> None:
-    writers = [write.visit.nodes for write in writes if write.visit and write.kind != "reset"]
-    summary = f"{count(len(writers), 'write')} by {count(len(set(writers)), 'node')}" if writers else "never written"
-    terminal.line(styled(name, "bold"), styled(f"  {summary}", "dim"))
+def print_field(terminal: Terminal, history: FieldHistory, *, full: bool) -> None:
+    writes = history.writes
+    terminal.line(styled(history.name, "bold"), styled(f"  {history.summary}", "dim"))
     terminal.line()
     middle = set() if full else {write for write in writes[_ENDS:-_ENDS] if not write.lost}
     for folded, stretch in groupby(writes, middle.__contains__):

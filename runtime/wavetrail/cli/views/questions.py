@@ -1,4 +1,4 @@
-"""A run's edits, answers and open questions in a terminal, and the command that goes on with it."""
+"""Prints a run's open questions, and the command that resumes or compares it."""
 
 from __future__ import annotations
 
@@ -6,31 +6,25 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from wavetrail.cli.options import command_line
-from wavetrail.cli.views.changes import print_values
 from wavetrail.cli.views.terminal import Terminal, styled
 from wavetrail.insight.input_parsing import PLACEHOLDER
-from wavetrail.insight.questions import accepts, edits
+from wavetrail.insight.questions import QuestionView
 from wavetrail.insight.text import long
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot
 
 
-def print_given(terminal: Terminal, run: Snapshot, *, full: bool) -> None:
-    for title, values in [*edits(run), ("Answers", run.answers)]:
-        print_values(terminal, title, values, full=full)
-
-
-def print_questions(terminal: Terminal, run: Snapshot) -> None:
-    """They are never cut, since a person is about to approve what they say."""
-    if run.questions:
+def print_questions(terminal: Terminal, questions: Sequence[QuestionView]) -> None:
+    """Prints the questions whole, since a person is about to approve what they say."""
+    if questions:
         terminal.heading("Questions", "cyan")
-    for one in run.questions:
+    for one in questions:
         terminal.whole("  ", styled(one.id, "cyan"))
         for line in long(one.question, terminal.width - 4).split("\n"):
             terminal.paragraph("    ", line)
-        if fitting := accepts(one):
-            terminal.paragraph("    ", styled(fitting, "dim"))
+        if one.hint:
+            terminal.paragraph("    ", styled(one.hint, "dim"))
 
 
 def print_next_command(terminal: Terminal, run: Snapshot, code: Sequence[str]) -> None:

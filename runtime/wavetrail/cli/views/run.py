@@ -7,35 +7,37 @@ from typing import TYPE_CHECKING
 
 from wavetrail.cli.views.changes import print_values
 from wavetrail.cli.views.error import print_error
-from wavetrail.cli.views.questions import print_given, print_next_command, print_questions
+from wavetrail.cli.views.questions import print_next_command, print_questions
 from wavetrail.cli.views.step_list import print_steps
 from wavetrail.cli.views.terminal import Terminal, sentence, started, status, styled, tags
-from wavetrail.insight.findings import Finding, findings
+from wavetrail.insight.findings import Finding
 from wavetrail.insight.questions import origin
 from wavetrail.insight.text import count, took
 
 if TYPE_CHECKING:
+    from wavetrail.insight.run_view import RunView
+    from wavetrail.insight.walk import Visit
     from wavetrail.record.models import Error, Snapshot
 
 
-def print_run(terminal: Terminal, run: Snapshot, *, full: bool, code: Sequence[str] = ()) -> None:
+def print_run(terminal: Terminal, view: RunView, *, full: bool, code: Sequence[str] = ()) -> None:
     """`code` has the options that named the run's graph, for the command that is suggested."""
-    found = findings(run)
+    run, found = view.snapshot, view.findings
     _print_header(terminal, run)
-    print_values(terminal, "Input", run.input, full=full)
-    print_given(terminal, run, full=full)
+    for title, values in [("Input", run.input), *view.supplied_values]:
+        print_values(terminal, title, values, full=full)
     if run.steps:
         terminal.heading("Wave  Step")
-        print_steps(terminal, run, keep={finding.step for finding in found}, full=full)
+        print_steps(terminal, view, full=full)
     if found:
         terminal.heading("Findings", "yellow")
         for finding in found:
             print_finding(terminal, finding)
     if run.error:
-        _print_failure(terminal, run, run.error, full=full)
-    print_questions(terminal, run)
+        _print_failure(terminal, view.ending_step, run.error, full=full)
+    print_questions(terminal, view.questions)
     terminal.line()
-    terminal.paragraph("", status(run.status), " ", _ending(run, found))
+    terminal.paragraph("", status(run.status), " ", _ending(view))
     print_next_command(terminal, run, code)
 
 
@@ -64,14 +66,15 @@ def print_finding(terminal: Terminal, finding: Finding) -> None:
     terminal.paragraph(styled("    Fix: ", "dim"), sentence(finding.fix))
 
 
-def _print_failure(terminal: Terminal, run: Snapshot, error: Error, *, full: bool) -> None:
-    failed = ((at, step) for at, step in enumerate(run.steps) if step.status == "error")
-    place = next((f"{step.node} (#{at}, wave {step.wave:,})" for at, step in failed), error.node)
+def _print_failure(terminal: Terminal, visit: Visit | None, error: Error, *, full: bool) -> None:
+    place = error.node
+    if visit and visit.step.status == "error":
+        place = f"{visit.step.node} (#{visit.name}, wave {visit.step.wave:,})"
     print_error(terminal, f"Error in {place}" if place else "Error", error, full=full)
 
 
-def _ending(run: Snapshot, found: list[Finding]) -> str:
-    waves = len({step.wave for step in run.steps if not step.ahead})
-    size = f"{count(len(run.steps), 'step')} in {count(waves, 'wave')}"
+def _ending(view: RunView) -> str:
+    run, found = view.snapshot, view.findings
+    size = f"{count(len(run.steps), 'step')} in {count(view.wave_count, 'wave')}"
     verdict = count(len(found), "finding") if found else "no findings" + " in what is known" * bool(run.gaps)
     return " ".join(f"· {part}" for part in (size, took(run), verdict) if part)

@@ -11,49 +11,43 @@ from wavetrail.cli.views.error import print_error
 from wavetrail.cli.views.step_list import step_title
 from wavetrail.cli.views.terminal import Terminal, joined, styled
 from wavetrail.insight.changes import ValueChange
-from wavetrail.insight.step_details import Account, error_title, model_use, preset_notes, rewritten, usage
+from wavetrail.insight.step_details import StepView, usage
 from wavetrail.insight.text import dotted, glance, safe, took
-from wavetrail.insight.word_diff import TextEdit, edits
-from wavetrail.record.calls import calls
+from wavetrail.insight.word_diff import TextEdit, revision
 
 if TYPE_CHECKING:
     from rich.text import Text
 
-    from wavetrail.record.models import Step
-
 _CONTEXT = 60
-_LONGEST_BRIEF = 24
 
 
-def print_step(terminal: Terminal, account: Account, *, full: bool) -> None:
-    visit, step = account.visit, account.visit.step
-    lap = f"lap {step.lap:,}" if any(step.node in loop.nodes for loop in visit.graph.loops) else ""
+def print_step(terminal: Terminal, view: StepView, *, full: bool) -> None:
+    visit, step = view.visit, view.step
     inside = f"in {' / '.join(visit.nodes[:-1])}" if visit.parent else ""
-    terminal.paragraph(
-        "", step_title(step, visit.name, inside, f"wave {step.wave:,}", lap), styled(f"  {model_use(step)}", "dim")
-    )
-    _print_changes(terminal, account, full=full)
+    title = step_title(view, inside, f"wave {step.wave:,}", f"lap {visit.lap:,}" if visit.lap else "")
+    terminal.paragraph("", title, styled(f"  {view.model_use}", "dim"))
+    _print_changes(terminal, view, full=full)
     print_values(terminal, "Returned, but its wave did not finish", step.update, full=full)
     if step.reads:
         terminal.heading("Read")
         terminal.paragraph("  ", ", ".join(step.reads))
-    _print_exits(terminal, account)
-    if account.inner:
+    _print_exits(terminal, view)
+    if view.inner:
         terminal.heading("Steps inside")
-    for inner in account.inner:
-        terminal.line("  ", step_title(inner.step, inner.name))
-    _print_spans(terminal, step, full=full)
+    for inner in view.inner:
+        terminal.line("  ", step_title(inner))
+    _print_spans(terminal, view, full=full)
     print_values(terminal, "State before", visit.before, full=full)
-    print_values(terminal, "State after", visit.after if account.changes else None, full=full)
-    for attempt, error in enumerate(step.errors, 1):
-        print_error(terminal, error_title(step, attempt) or "Error", error, full=full)
+    print_values(terminal, "State after", visit.after if view.changes else None, full=full)
+    for attempt, error in view.errors:
+        print_error(terminal, attempt or "Error", error, full=full)
 
 
-def _print_changes(terminal: Terminal, account: Account, *, full: bool) -> None:
+def _print_changes(terminal: Terminal, view: StepView, *, full: bool) -> None:
     terminal.heading("Changes")
-    for note in preset_notes(account.visit.step):
+    for note in view.notes:
         terminal.paragraph("  ", styled(f"↺ {note}", "magenta"))
-    for revised, alike in groupby(account.changes, _edits):
+    for revised, alike in groupby(view.changes, _revision):
         if revised is None:
             print_changes(terminal, [*alike], indent=2, full=full)
             continue
@@ -61,14 +55,14 @@ def _print_changes(terminal: Terminal, account: Account, *, full: bool) -> None:
             terminal.line("  ", styled("~ ", "yellow"), change.path)
             for line in _marked_lines(revised, full=full):
                 terminal.paragraph("    ", line)
-    same = rewritten(account.visit.step, account.changes)
-    if same or not account.changes:
+    same = view.rewritten
+    if same or not view.changes:
         terminal.paragraph("  ", styled(f"= written again, unchanged: {', '.join(same)}" if same else "= none", "dim"))
 
 
-def _edits(change: ValueChange) -> list[TextEdit] | None:
+def _revision(change: ValueChange) -> list[TextEdit] | None:
     texts = [safe(side, lines=True) for side in (change.old, change.new) if isinstance(side, str)]
-    return edits(*texts) if len(texts) == 2 and min(map(len, texts)) > _LONGEST_BRIEF else None
+    return revision(*texts) if len(texts) == 2 else None
 
 
 def _marked_lines(revised: list[TextEdit], *, full: bool) -> Iterator[Text]:
@@ -85,21 +79,22 @@ def _marked_lines(revised: list[TextEdit], *, full: bool) -> Iterator[Text]:
     yield line
 
 
-def _print_exits(terminal: Terminal, account: Account) -> None:
-    if account.exits:
+def _print_exits(terminal: Terminal, view: StepView) -> None:
+    if view.exits:
         terminal.heading("Next")
-    for edge, taken in account.exits:
+    for position, edge in view.exits.items():
+        taken = position in view.step.edges
         way = styled(f"✓ {edge.target or 'END'}", "blue") if taken else styled(f"✗ {edge.target or 'END'}", "dim")
         terminal.line("  ", way, styled(f"  {edge.label}", "dim"))
-    if account.tested:
-        values = ", ".join(f"{name} = {glance(value)}" for name, value in account.tested.items())
+    if view.tested:
+        values = ", ".join(f"{name} = {glance(value)}" for name, value in view.tested.items())
         terminal.paragraph(styled("  decided by ", "dim"), values)
 
 
-def _print_spans(terminal: Terminal, step: Step, *, full: bool) -> None:
-    if step.spans:
+def _print_spans(terminal: Terminal, view: StepView, *, full: bool) -> None:
+    if view.step.spans:
         terminal.heading("Spans inside")
-    for call in calls(step.spans):
+    for call in view.calls:
         span, indent = call.span, 2 * call.depth + 2
         facts = dotted(took(span), span.model, usage(span.input_tokens, span.output_tokens))
         error = styled(f"  ✗ {span.error}" if span.error else "", "red")

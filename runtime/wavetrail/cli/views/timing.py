@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from wavetrail.cli.views.terminal import Terminal, joined, padded, status, styled
 from wavetrail.insight.text import count, duration
-from wavetrail.insight.timing import NodeTime, Timing, timing
+from wavetrail.insight.timing import NodeTime, Timing
 
 if TYPE_CHECKING:
     from rich.text import Text
 
-    from wavetrail.record.models import Snapshot
+    from wavetrail.insight.run_view import RunView
 
 _MOST_NODES = 30
 _MOST_WAITS = 5
@@ -24,8 +24,8 @@ _MARKS = {
 }
 
 
-def print_timing(terminal: Terminal, run: Snapshot, *, full: bool) -> None:
-    times = timing(run)
+def print_timing(terminal: Terminal, view: RunView, *, full: bool) -> None:
+    run, times = view.snapshot, view.timing
     terminal.line(styled(run.name, "bold"), "  ", status(run.status), "  ", duration(times.duration))
     if not times.bars or not times.duration:
         terminal.line("No step of this run has a time on record.")
@@ -61,9 +61,8 @@ def _print_nodes(terminal: Terminal, times: Timing, nodes: list[NodeTime]) -> No
 
 def _lane(node: NodeTime, whole: int, width: int) -> Text:
     """Later stretches are drawn over earlier ones."""
-    stretches = [("barrier wait", b.held_by.end - b.barrier, b.held_by.end) for b in node.bars if b.held_by]
-    stretches += [("queue", bar.start - bar.queue, bar.start) for bar in node.bars]
-    stretches = [stretch for stretch in stretches if (stretch[2] - stretch[1]) * width >= whole]
+    waits = [wait for bar in node.bars for wait in bar.waits if wait.length * width >= whole]
+    stretches = [("barrier wait" if wait.blocker else "queue", wait.start, wait.end) for wait in waits]
     stretches += [("off the path", bar.start, bar.end) for bar in node.bars if not bar.critical]
     stretches += [("critical path", bar.start, bar.end) for bar in node.bars if bar.critical]
     cells: dict[int, str] = {}
@@ -85,13 +84,17 @@ def _print_totals(terminal: Terminal, times: Timing) -> None:
 
 
 def _print_waits(terminal: Terminal, times: Timing, *, full: bool) -> None:
-    waits = [(bar.barrier, bar, f"for {bar.held_by.visit.step.node}") for bar in times.bars if bar.held_by]
-    waits += [(bar.queue, bar, "in a queue") for bar in times.bars]
-    waits = sorted((wait for wait in waits if wait[0] >= _SHORTEST_WAIT_NS), key=lambda wait: -wait[0])
-    if not full:  # The longest stands for all the items of a fan-out.
-        longest = {(w[1].visit.parent, w[1].visit.step.node, w[1].visit.step.wave, w[2]): w for w in reversed(waits)}
-        waits = sorted(longest.values(), key=lambda wait: -wait[0])
-    if waits:
+    waits = [wait for bar in times.bars for wait in bar.waits if wait.length >= _SHORTEST_WAIT_NS]
+    longest_first = sorted(waits, key=lambda wait: -wait.length)
+    if longest_first:
         terminal.heading("Longest waits")
-    for ns, bar, where in waits if full else waits[:_MOST_WAITS]:
-        terminal.line(f"  {bar.visit.step.node} waited {duration(ns)} {where}", styled(f"  #{bar.visit.name}", "dim"))
+    shown: set[object] = set()
+    for wait in longest_first:
+        visit = wait.bar.visit
+        where = f"for {wait.blocker.visit.step.node}" if wait.blocker else "in a queue"
+        # The longest wait stands for all the items of a fan-out.
+        key = (visit.parent, visit.step.node, visit.step.wave, where)
+        if full or (key not in shown and len(shown) < _MOST_WAITS):
+            shown.add(key)
+            text = f"  {visit.step.node} waited {duration(wait.length)} {where}"
+            terminal.line(text, styled(f"  #{visit.name}", "dim"))

@@ -14,7 +14,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from wavetrail.insight.walk import Visit, walk
+from wavetrail.insight.walk import Visit, children, walk
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Shape, Snapshot
@@ -31,20 +31,18 @@ class Pair(NamedTuple):
 
 def align(a: Snapshot, b: Snapshot) -> list[Pair]:
     """The steps in A's order, with B's own just before the next step that both have."""
-    inside: dict[Visit | Hashable, list[Visit]] = defaultdict(list)
-    for side, run in (("a", a), ("b", b)):
-        for visit in walk(run):
-            inside[visit.parent or side].append(visit)
+    in_a, in_b = children(walk(a)), children(walk(b))
 
     def pairs(left: Sequence[Visit], right: Sequence[Visit], *, earlier: bool = False) -> Iterator[Pair]:
         for pair in _one_level(left, right):
             yield pair._replace(earlier=True) if earlier else pair
-            if pair.a in inside or pair.b in inside:
-                yield from pairs(inside.get(pair.a, ()), inside.get(pair.b, ()), earlier=earlier)
+            inner = in_a.get(pair.a, []) if pair.a else [], in_b.get(pair.b, []) if pair.b else []
+            if any(inner):
+                yield from pairs(*inner, earlier=earlier)
 
-    in_a, in_b = fork_point(b, a), fork_point(a, b)
-    before = pairs(inside["a"][:in_a], inside["b"][:in_b], earlier=True)
-    return [*before, *pairs(inside["a"][in_a:], inside["b"][in_b:])]
+    start_a, start_b = fork_point(b, a), fork_point(a, b)
+    before = pairs(in_a[None][:start_a], in_b[None][:start_b], earlier=True)
+    return [*before, *pairs(in_a[None][start_a:], in_b[None][start_b:])]
 
 
 def fork_point(fork: Snapshot, other: Snapshot) -> int:

@@ -11,6 +11,7 @@ from wavetrail.insight.compare.values import ABSENT, Difference
 from wavetrail.insight.coverage import LoopCoverage
 from wavetrail.insight.questions import origin
 from wavetrail.insight.text import clip, count, failure, listed, safe, short
+from wavetrail.insight.word_diff import from_the_difference
 
 if TYPE_CHECKING:
     from wavetrail.insight.walk import Visit
@@ -91,17 +92,11 @@ def label(visit: Visit) -> str:
     return safe(" › ".join(visit.nodes) + item)
 
 
-def lap(visit: Visit) -> int | None:
-    return visit.step.lap if any(visit.step.node in loop.nodes for loop in visit.graph.loops) else None
-
-
 def sides(difference: Difference, width: int) -> list[str | None]:
     """Both values on a line each. Long texts begin near where they differ, or they would look the same."""
     a, b = difference.a, difference.b
     if isinstance(a, str) and isinstance(b, str) and max(len(a), len(b)) > width - 2:
-        same = next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
-        if (start := same - width // 4) > 0:
-            a, b = f"…{a[start:]}", f"…{b[start:]}"
+        a, b = from_the_difference(a, b, context=width // 4)
     if isinstance(a, list) and isinstance(b, list):
         return [
             clip(f"{count(len(items), 'item')}: {short(items, width)}", min(width, _WIDEST_LIST)) for items in (a, b)
@@ -116,7 +111,7 @@ def _laps(run: Snapshot, head: str) -> str:
 
 
 def _place(row: Row) -> str:
-    return f"`{label(row.visit)}`" + (f" in lap {number}" if (number := lap(row.visit)) else "")
+    return f"`{label(row.visit)}`" + (f" in lap {row.visit.lap}" if row.visit.lap else "")
 
 
 def _fields(differences: list[Difference]) -> str:

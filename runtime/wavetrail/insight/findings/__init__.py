@@ -10,33 +10,40 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from wavetrail.insight import laps
 from wavetrail.insight.findings.barriers import barrier_findings
 from wavetrail.insight.findings.degraded import degraded_findings
 from wavetrail.insight.findings.edges import edge_findings
 from wavetrail.insight.findings.finding import Finding
 from wavetrail.insight.findings.loops import loop_findings
 from wavetrail.insight.findings.parallel import parallel_findings
-from wavetrail.insight.scopes import scopes
+from wavetrail.insight.scopes import RunScope, scopes
 from wavetrail.insight.text import safe
+from wavetrail.insight.walk import walk
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot
 
-__all__ = ["Finding", "findings"]
+__all__ = ["Finding", "findings", "findings_in"]
 
 
-def findings(snapshot: Snapshot, loop_runs: Sequence[laps.LoopRunView] | None = None) -> list[Finding]:
-    """The run's findings, and then its subgraphs'. Pass `laps.stays(snapshot)` if it is at hand."""
+def findings(snapshot: Snapshot) -> list[Finding]:
+    """The run's own findings, and then those inside its subgraphs."""
+    return findings_in(scopes(snapshot, walk(snapshot)))
+
+
+def findings_in(run_scopes: Sequence[RunScope]) -> list[Finding]:
+    """The same as `findings`, for a run that is already split into scopes."""
+    top, *subgraphs = run_scopes
+    snapshot = top.run
     whole_ns = (snapshot.end_ns or snapshot.start_ns) - snapshot.start_ns
-    own = [*_in_one_graph(snapshot, laps.loop_runs(snapshot) if loop_runs is None else loop_runs, whole_ns)]
+    own = [*_in_scope(top, whole_ns)]
     inner: dict[object, Finding] = {}
-    for scope in scopes(snapshot)[1:]:
+    for scope in subgraphs:
         assert scope.owner
         within = scope.owner.nodes
-        for finding in _in_one_graph(scope.run, laps.loop_runs(scope.run), whole_ns):
+        for finding in _in_scope(scope, whole_ns):
             what = f"Inside {safe(' / '.join(within))}: {finding.what}"
-            step = None if finding.step is None else scope.indexes[finding.step]
+            step = None if finding.step is None else scope.visits[finding.step].index
             placed = replace(finding, what=what, step=step, inner_name=f"{scope.owner.name}.{finding.step}")
             inner.setdefault((within, finding.kind, finding.nodes), placed)
     return [finding for finding in (*own, *inner.values()) if _is_sure(finding, snapshot)]
@@ -53,10 +60,10 @@ def _is_sure(finding: Finding, run: Snapshot) -> bool:
     return finding.kind != "lost_write" or not gaps & {"keys_only", "cut"}
 
 
-def _in_one_graph(run: Snapshot, loop_runs: Sequence[laps.LoopRunView], whole_ns: int) -> Iterator[Finding]:
-    """Why the path went as it did, causes first, then what made the result doubtful, then what made it slow."""
-    yield from edge_findings(run)
-    yield from loop_findings(loop_runs)
-    yield from parallel_findings(run)
-    yield from degraded_findings(run)
-    yield from barrier_findings(run, whole_ns)
+def _in_scope(scope: RunScope, whole_ns: int) -> Iterator[Finding]:
+    """Runs every check: first those that explain the path, then those that doubt the result, then those on speed."""
+    yield from edge_findings(scope.run)
+    yield from loop_findings(scope.loop_runs)
+    yield from parallel_findings(scope.run)
+    yield from degraded_findings(scope.run)
+    yield from barrier_findings(scope.run, whole_ns)

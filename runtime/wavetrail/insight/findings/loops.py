@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 
 from wavetrail.convergence import Unchanged
-from wavetrail.insight.findings import advice
+from wavetrail.insight.findings.advice import is_declared, set_loop, to_go_on, to_stop
 from wavetrail.insight.findings.finding import Finding, Kind
 from wavetrail.insight.laps import Lap, LoopRunView
 from wavetrail.insight.repeats import repetition
@@ -66,8 +66,8 @@ def _stopped_stall(loop_run: LoopRunView) -> Finding | None:
     if loop.exit_to:
         what += f", and the run went on to {safe(loop.exit_to)}"
     fix = f"Give {safe(loop.head)} something new to work with on each lap"
-    if not loop_run.has_exit and advice.is_declared(loop_run):
-        fix += f", or name a node to take over with {advice.set_loop(loop_run, 'exit_to=...')}"
+    if not loop_run.has_exit and is_declared(loop_run):
+        fix += f", or name a node to take over with {set_loop(loop_run, 'exit_to=...')}"
     return _finding(loop_run, "stalled_loop", f"{what}.", f"{fix}.")
 
 
@@ -114,7 +114,7 @@ def _lap_limit(loop_run: LoopRunView) -> Finding | None:
         what = f"{loop_run.title} reached its limit of {laps} before {reads} let it out."
     else:
         return None
-    return _finding(loop_run, "lap_limit", what, f"If it needs more laps, allow them with {advice.to_go_on(loop_run)}.")
+    return _finding(loop_run, "lap_limit", what, f"If it needs more laps, allow them with {to_go_on(loop_run)}.")
 
 
 def _polls(loop_run: LoopRunView) -> bool:
@@ -177,9 +177,9 @@ def _went_round(loop_run: LoopRunView, wasted: list[Lap]) -> str:
 
 
 def _stop_or_wait(loop_run: LoopRunView, detector: str, *, recovered: bool = False) -> str:
-    may_poll = recovered and advice.is_declared(loop_run)
+    may_poll = recovered and is_declared(loop_run)
     waiting = ", or declare `poll_interval=` if it waits on the outside world" if may_poll else ""
-    return f"Stop it sooner with {advice.to_stop(loop_run, detector)}{waiting}."
+    return f"Stop it sooner with {to_stop(loop_run, detector)}{waiting}."
 
 
 def _finding(loop_run: LoopRunView, kind: Kind, what: str, fix: str, lap: Lap | None = None) -> Finding:

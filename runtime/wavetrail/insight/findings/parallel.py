@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from wavetrail.insight.causes import StepGroup, groups_by_wave
+from wavetrail.insight.changes import own_changes
 from wavetrail.insight.findings.finding import Finding
-from wavetrail.insight.step_details import own_changes
 from wavetrail.insight.text import listed, quoted, safe
 from wavetrail.record import patches
 

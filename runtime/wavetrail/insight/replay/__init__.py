@@ -1,4 +1,4 @@
-"""Everything that the viewer shows of one run, as plain JSON. Each part has a module of its own.
+"""Turns a `RunView` into the JSON that the viewer shows. `viewer/types.d.ts` declares its shape.
 
 Values are already text, since a browser would round large integers and cannot tell 1 from 1.0. A step
 carries only what it changed, so the size follows the patches and not the state. Steps are named by their
@@ -9,49 +9,49 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.insight import laps
-from wavetrail.insight.changes import every_change
 from wavetrail.insight.diagram import diagram, or_blank
-from wavetrail.insight.replay.alerts import alerts
-from wavetrail.insight.replay.fields import field_histories
-from wavetrail.insight.replay.grids import grid_views
-from wavetrail.insight.replay.questions import questions
-from wavetrail.insight.replay.step_json import field_views, step_views
-from wavetrail.insight.replay.timeline import timeline
-from wavetrail.insight.replay.waves import waves
-from wavetrail.insight.text import safe, took
-from wavetrail.insight.timing import timing
-from wavetrail.insight.walk import walk
+from wavetrail.insight.questions import origin
+from wavetrail.insight.replay.alerts import alerts_json
+from wavetrail.insight.replay.grids import grids_json
+from wavetrail.insight.replay.states import named_texts, state_tree
+from wavetrail.insight.replay.step_json import steps_json
+from wavetrail.insight.replay.timeline import timeline_json
+from wavetrail.insight.replay.waves import waves_json
+from wavetrail.insight.run_view import RunView
+from wavetrail.insight.text import long, safe, took
 
 if TYPE_CHECKING:
+    from wavetrail.insight.fields import FieldHistory, FieldWrite
     from wavetrail.record.models import Snapshot, Summary
 
 
 def replay(snapshot: Snapshot) -> dict[str, Any]:
-    """The viewer's whole input. `opening` is the step to show first."""
-    visits, loop_runs = walk(snapshot), laps.loop_runs(snapshot)
-    made, times = every_change(visits), timing(snapshot, visits)
-    in_order, at_top = waves(snapshot, visits), alerts(snapshot, loop_runs, times)
-    columns = {wave["number"]: column for column, wave in enumerate(in_order)}
-    last = len(snapshot.steps) - 1 if snapshot.steps else None
-    asking = [visit.index for visit in visits if visit.step.status == "paused" and not visit.step.steps]
-    alerted = [alert["step"] for alert in at_top if alert["step"] is not None]
+    """The viewer's whole input for one run."""
+    run = RunView(snapshot)
+    alerts, parent = alerts_json(run), snapshot.parent
     return {
         "run": {
             **heading(snapshot),
             "trace_id": safe(snapshot.trace_id),
             "duration": took(snapshot) or None,
-            "tags": field_views(snapshot.tags),
+            "waves": run.wave_count,
+            "tags": named_texts(snapshot.tags),
         },
-        "alerts": at_top,
-        "people": questions(snapshot),
-        "diagram": or_blank(lambda: diagram(snapshot, visits)),
-        "waves": in_order,
-        **step_views(snapshot, made, columns),
-        "fields": field_histories(snapshot, made),
-        "grids": grid_views(snapshot, visits, loop_runs),
-        "timeline": timeline(times),
-        "opening": [*(asking if snapshot.questions else ()), *alerted, last][0],
+        "alerts": alerts,
+        "can": {"resume": snapshot.can_resume, "fork": snapshot.can_fork},
+        "questions": [
+            {"id": one.id, "label": safe(one.id), "text": long(one.question), "hint": one.hint} for one in run.questions
+        ],
+        "supplied": [[title, named_texts(values)] for title, values in run.supplied_values],
+        "fork": parent and {"parent": parent.id, "origin": origin(parent)},
+        "diagram": or_blank(lambda: diagram(snapshot, run.visits)),
+        "waves": waves_json(run),
+        "input": state_tree(snapshot.input),
+        **steps_json(run),
+        "fields": [*map(_field, run.fields.values())],
+        "grids": grids_json(run),
+        "timeline": timeline_json(run.timing),
+        "opening": _opening_step(run, alerts),
     }
 
 
@@ -66,3 +66,33 @@ def heading(run: Summary) -> dict[str, Any]:
         "parent": run.parent_id,
         **({"imported": True} if run.imported else {}),
     }
+
+
+def _opening_step(run: RunView, alerts: list[dict[str, Any]]) -> int | None:
+    """The step to show first: one that asks a question, else the first alert's, else the last."""
+    asking = [v.index for v in run.visits if run.questions and v.step.status == "paused" and not v.step.steps]
+    alerted = [alert["step"] for alert in alerts if alert["step"] is not None]
+    last = [visit.index for visit in run.scopes[None].visits[-1:]]
+    return next(iter([*asking, *alerted, *last]), None)
+
+
+def _field(history: FieldHistory) -> dict[str, Any]:
+    """A field's history. The values are in the steps' changes, and are not repeated here."""
+    return {
+        "name": safe(history.name),
+        "summary": history.summary,
+        "count": len(history.writers),
+        "lost": sum(write.lost for write in history.writes),
+        "writes": [*map(_write, history.writes)],
+    }
+
+
+def _write(write: FieldWrite) -> dict[str, Any]:
+    view: dict[str, Any] = {"step": write.visit and write.visit.index, "kind": write.kind}
+    if write.readers:
+        view["readers"] = [reader.index for reader in write.readers]
+    if write.overwritten_by:
+        view["by"] = write.overwritten_by.index
+    if write.lost:
+        view["lost"] = True
+    return view

@@ -1,21 +1,19 @@
-"""What the viewer puts at the top: gaps, why a run ended early, its questions and its findings."""
+"""What the viewer puts at the top: gaps in the record, why the run ended early, and the findings."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.insight import laps
-from wavetrail.insight.findings import findings
 from wavetrail.insight.text import failure, safe
 
 if TYPE_CHECKING:
-    from wavetrail.insight.timing import Timing
+    from wavetrail.insight.run_view import RunView
     from wavetrail.record.models import Snapshot
 
 
-def alerts(snapshot: Snapshot, loop_runs: Sequence[laps.LoopRunView], times: Timing) -> list[dict[str, Any]]:
-    """Why the run ended early, if it did, and then its findings. `stage` is the tab that shows one best."""
+def alerts_json(run: RunView) -> list[dict[str, Any]]:
+    """An alert's `stage` is the tab that shows it best."""
+    snapshot = run.snapshot
     found: list[dict[str, Any]] = [
         {
             "tone": "warning",
@@ -25,10 +23,10 @@ def alerts(snapshot: Snapshot, loop_runs: Sequence[laps.LoopRunView], times: Tim
             "step": finding.step,
             **({"stage": "Timeline"} if finding.kind == "barrier_wait" else {}),
         }
-        for finding in findings(snapshot, loop_runs)
+        for finding in run.findings
     ]
     # A slow node may be as fast as it can be, so this is a pointer and no finding.
-    if not any("stage" in alert for alert in found) and (slow := times.slow_branch()):
+    if not any("stage" in alert for alert in found) and (slow := run.timing.slow_branch()):
         pointer = {"tone": "calm", "label": "Slow branch", "stage": "Timeline"}
         found.append({**pointer, "message": slow[1], "step": slow[0].visit.index})
     gaps = [_gaps(snapshot)] if snapshot.gaps else []
@@ -39,16 +37,9 @@ def alerts(snapshot: Snapshot, loop_runs: Sequence[laps.LoopRunView], times: Tim
     else:
         return [*gaps, *found]
     ending = {"tone": "error", "label": snapshot.status.capitalize(), "message": message}
-    return [*gaps, {**ending, "step": _ending_step(snapshot)}, *found]
+    return [*gaps, {**ending, "step": run.ending_step and run.ending_step.index}, *found]
 
 
 def _gaps(snapshot: Snapshot) -> dict[str, Any]:
     message = " ".join(safe(gap.message) for gap in snapshot.gaps)
     return {"tone": "warning", "label": "Gaps in the trace", "message": message, "step": None, "whole": True}
-
-
-def _ending_step(snapshot: Snapshot) -> int | None:
-    """The step that shows best where a run ended: the blamed node's, else one that did not finish."""
-    blamed = snapshot.error.node if snapshot.error else None
-    ranks = [(step.node == blamed, step.status == "error", step.status != "ok") for step in snapshot.steps]
-    return max(reversed(range(len(ranks))), key=ranks.__getitem__, default=None)

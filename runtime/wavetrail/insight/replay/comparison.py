@@ -9,7 +9,7 @@ from wavetrail.insight.compare.overlay import overlay
 from wavetrail.insight.diagram import or_blank
 from wavetrail.insight.replay import heading
 from wavetrail.insight.text import safe, took
-from wavetrail.insight.word_diff import edits
+from wavetrail.insight.word_diff import revision
 
 if TYPE_CHECKING:
     from wavetrail.insight.compare.values import Difference
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 _MOST_IN_A_STEP = 12
 _MOST_IN_A_STATE = 200
 _WIDTH = 600
-_SHORTEST_MARKED = 18
-"""Shorter values are taken in at a glance, and need no marks on the words that differ."""
 
 
 def comparison(a: Snapshot, b: Snapshot) -> dict[str, Any]:
@@ -47,7 +45,7 @@ def _row(found: Comparison, row: Row) -> dict[str, Any]:
         "kind": row.kind,
         "a": row.a and _step(row.a),
         "b": row.b and _step(row.b),
-        "lap": summary.lap(row.visit),
+        "lap": row.visit.lap,
         "note": summary.note(row),
         "deciding": _differences(summary.deciding(found, row), _MOST_IN_A_STEP),
         "wrote": _differences(row.differences, _MOST_IN_A_STEP),
@@ -74,6 +72,6 @@ def _difference(difference: Difference) -> dict[str, Any]:
     a, b = summary.sides(difference, _WIDTH)
     view = {"path": difference.path, "noise": difference.noise}
     prose = isinstance(difference.a, str) and isinstance(difference.b, str) and not difference.noise
-    if prose and a and b and min(len(a), len(b)) > _SHORTEST_MARKED and (revised := edits(a, b)):
+    if prose and a and b and (revised := revision(a, b)):
         return view | {"edits": [[*edit] for edit in revised]}
     return view | {"sides": [a, b]}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.insight.grid import Grid, LapRow, grids
@@ -10,16 +9,14 @@ from wavetrail.insight.text import count, glance, safe
 from wavetrail.insight.word_diff import from_the_difference
 
 if TYPE_CHECKING:
-    from wavetrail.insight.laps import LoopRunView
-    from wavetrail.insight.walk import Visit
-    from wavetrail.record.models import Snapshot
+    from wavetrail.insight.run_view import RunView
 
 _FITS = 16
 """About how many characters a cell shows."""
 
 
-def grid_views(snapshot: Snapshot, visits: Sequence[Visit], loop_runs: Sequence[LoopRunView]) -> list[dict[str, Any]]:
-    return [*map(_grid, grids(snapshot, visits, loop_runs))]
+def grids_json(run: RunView) -> list[dict[str, Any]]:
+    return [*map(_grid, grids(run.scopes.values()))]
 
 
 def _grid(grid: Grid) -> dict[str, Any]:

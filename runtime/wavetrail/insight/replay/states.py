@@ -24,6 +24,11 @@ def value_text(value: Any) -> str:
     return short(value, 400) if isinstance(value, str) and len(value) <= 16 else long(value, _WIDTH)
 
 
+def named_texts(values: dict[str, Any]) -> list[list[str]]:
+    """Each value as a `[name, text]` pair."""
+    return [[safe(name), value_text(value)] for name, value in values.items()]
+
+
 def state_tree(state: dict[str, Any]) -> dict[str, Any]:
     return {"entries": [[safe(key), _tree(value)] for key, value in state.items()]}
 

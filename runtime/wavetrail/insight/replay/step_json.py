@@ -1,104 +1,69 @@
-"""What the viewer shows of each step. Empty parts are left out."""
+"""Turns each `StepView` into JSON for the viewer. Empty parts are left out."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.insight.changes import ValueChange
-from wavetrail.insight.replay.states import state_tree, tree_patch, value_text
-from wavetrail.insight.step_details import (
-    chose,
-    deciding,
-    error_title,
-    exits,
-    model_use,
-    preset_notes,
-    rewritten,
-    tested,
-    usage,
-    wave_starts,
-)
-from wavetrail.insight.text import duration, glance, safe, took
-from wavetrail.insight.walk import by_index
-from wavetrail.insight.word_diff import edits
-from wavetrail.record.calls import calls
+from wavetrail.insight.replay.states import named_texts, tree_patch, value_text
+from wavetrail.insight.step_details import StepView, usage
+from wavetrail.insight.text import glance, safe, took
+from wavetrail.insight.word_diff import revision
 
 if TYPE_CHECKING:
-    from wavetrail.insight.walk import Visit
-    from wavetrail.record.models import Error, Shape, Snapshot, Span, Step
-
-_LONGEST_BRIEF = 18
-"""Values this short are shown whole, side by side."""
+    from wavetrail.insight.changes import ValueChange
+    from wavetrail.insight.run_view import RunView
+    from wavetrail.record.models import Edge, Error, Span, Step
 
 
-def step_views(snapshot: Snapshot, made: Mapping[Visit, list[ValueChange]], columns: dict[int, int]) -> dict[str, Any]:
-    """`steps`, the `input` that their patches apply to, and the lists of `exits` that they share."""
-    visits = [*made]
-    seen = wave_starts(visits)
-    graphs = {id(visit.graph): visit.graph for visit in visits}
-    shared: list[list[dict[str, Any]]] = []
-    places = {key: _share_exits(graph, shared) for key, graph in graphs.items()}
-    looped = {key: {node for loop in graph.loops for node in loop.nodes} for key, graph in graphs.items()}
-    views: list[dict[str, Any]] = []
-    for visit in by_index(visits):
-        step, graph = visit.step, id(visit.graph)
-        view = _step(visit, seen[visit.index], made[visit]) | {"column": columns[visit.top.step.wave]}
-        if step.node in looped[graph]:
-            view["lap"] = step.lap
-        if chose(step) and step.node in places[graph]:
-            view["exits"] = places[graph][step.node]
-        if visit.parent:
-            view |= {"name": visit.name, "parent": visit.parent.index}
-        views.append(view)
-    for visit in visits:
-        if visit.parent:
-            views[visit.parent.index].setdefault("inner", []).append(visit.index)
-    return {"steps": views, "input": state_tree(snapshot.input), "exits": shared}
+def steps_json(run: RunView) -> dict[str, Any]:
+    """The `steps`, and the lists of `exits` that they refer to by position, since a node's steps share one."""
+    steps: list[dict[str, Any]] = []
+    exits: list[list[dict[str, Any]]] = []
+    positions: dict[int, int] = {}
+    for view in map(run.step, sorted(run.visits, key=attrgetter("index"))):
+        steps.append(_step(view))
+        if edges := view.exits:
+            steps[-1]["exits"] = position = positions.setdefault(id(edges), len(exits))
+            if position == len(exits):
+                exits.append([_exit(at, edge) for at, edge in edges.items()])
+    return {"steps": steps, "exits": exits}
 
 
-def _share_exits(graph: Shape, shared: list[list[dict[str, Any]]]) -> dict[str, int]:
-    """Adds each node's exits to `shared`, and returns where they are."""
-    places = {}
-    for node, edges in exits(graph).items():
-        places[node] = len(shared)
-        shared.append(
-            [
-                {"edge": at, "target": edge.target and safe(edge.target), "condition": safe(edge.label)}
-                for at, edge in edges
-            ]
-        )
-    return places
+def _exit(position: int, edge: Edge) -> dict[str, Any]:
+    return {"edge": position, "target": edge.target and safe(edge.target), "condition": safe(edge.label)}
 
 
-def _step(visit: Visit, first: Visit, made: list[ValueChange]) -> dict[str, Any]:
-    step = visit.step
+def _step(view: StepView) -> dict[str, Any]:
+    visit, step, tested = view.visit, view.step, view.tested
     # A step whose wave never finished has an update, but no patch.
-    pending = [{"path": name, "kind": "not yet applied", "new": text} for name, text in field_views(step.update or {})]
-    values = tested(visit, first)
-    parts = {
+    pending = [{"path": name, "kind": "not yet applied", "new": text} for name, text in named_texts(step.update or {})]
+    optional = {
+        "lap": visit.lap,
         "duration": took(step),
-        "queued": step.queued_ns and duration(step.queued_ns),
-        "attempts": step.attempts if step.attempts > 1 else None,
+        "delays": view.delays,
         "degraded": step.degraded,
         "ahead": step.ahead,
-        "notes": step.preset and [note.replace("`", "") for note in preset_notes(step)],
-        "errors": [_error(error) | {"title": error_title(step, at)} for at, error in enumerate(step.errors, 1)],
-        "changes": [_change(change) for change in made] + pending,
+        "notes": view.notes,
+        "errors": [_error(error) | {"title": title} for title, error in view.errors],
+        "changes": [_change(change) for change in view.changes] + pending,
         "patch": tree_patch(step.patch),
         "opening": tree_patch(step.opening),
         "back": step.base is not None and visit.position - step.base,
-        "rewrote": [*map(safe, rewritten(step, made))],
-        "reads": [safe(field) for field in step.reads],
-        "tested": [[safe(name), glance(values[name]) if name in values else None] for name in deciding(visit)],
+        "rewrote": [*map(safe, view.rewritten)],
+        "reads": [*map(safe, step.reads)],
+        "tested": [[safe(name), glance(tested[name]) if name in tested else None] for name in view.deciding_fields],
         "edges": step.edges,
-        "spans": [_span(call.span, call.depth, step) for call in calls(step.spans)] if step.spans else None,
-        "models": model_use(step) if step.spans else None,
+        "spans": [_span(call.span, call.depth, step) for call in view.calls],
+        "models": view.model_use,
+        "inner": [inner.visit.index for inner in view.inner],
     }
-    view = {"node": safe(step.node), "wave": step.wave, "status": step.status}
+    found = {"node": safe(step.node), "wave": step.wave, "status": step.status}
     if step.item is not None:
-        view["item"] = step.item
-    return view | {name: part for name, part in parts.items() if part}
+        found["item"] = step.item
+    if visit.parent:
+        found |= {"name": visit.name, "parent": visit.parent.index}
+    return found | {name: part for name, part in optional.items() if part}
 
 
 def _change(change: ValueChange) -> dict[str, Any]:
@@ -114,7 +79,7 @@ def _change(change: ValueChange) -> dict[str, Any]:
         return view | {"old": value_text(change.old)}
     old, new = value_text(change.old), value_text(change.new)
     comparable = type(change.old) is type(change.new) and isinstance(change.new, str | list | dict)
-    if comparable and min(len(old), len(new)) > _LONGEST_BRIEF and (revised := edits(old, new)):
+    if comparable and (revised := revision(old, new)):
         return view | {"edits": [[*edit] for edit in revised]}
     return view | {"old": old, "new": new}
 
@@ -132,12 +97,8 @@ def _span(span: Span, depth: int, step: Step) -> dict[str, Any]:
         "model": span.model and safe(span.model),
         "usage": usage(span.input_tokens, span.output_tokens),
         "error": span.error and safe(span.error, lines=True),
-        "attributes": field_views(span.attributes),
+        "attributes": named_texts(span.attributes),
     }
-
-
-def field_views(values: dict[str, Any]) -> list[list[str]]:
-    return [[safe(name), value_text(value)] for name, value in values.items()]
 
 
 def _error(error: Error) -> dict[str, str]:

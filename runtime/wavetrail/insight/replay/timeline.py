@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from wavetrail.record.calls import Call
 
 
-def timeline(times: Timing) -> dict[str, Any] | None:
+def timeline_json(times: Timing) -> dict[str, Any] | None:
     """None for a run with no steps or no times."""
     if not times.bars or not times.duration:
         return None
@@ -21,13 +21,13 @@ def timeline(times: Timing) -> dict[str, Any] | None:
         "queued": times.queued / 1000,
         "between": times.between / 1000,
         "tokens": [*times.tokens],
-        "nodes": [_node(node) for node in times.nodes],
+        "nodes": [_node(node) | {"share": times.share(node.critical) if node.critical else ""} for node in times.nodes],
         "bars": [_bar(bar, rows[bar.visit.nodes], times.origin) for bar in times.bars],
     }
 
 
 def _node(node: NodeTime) -> dict[str, Any]:
-    times = {"critical": node.critical / 1000, "running": node.running / 1000, "waiting": node.waiting / 1000}
+    times = {"running": node.running / 1000, "waiting": node.waiting / 1000}
     return {"title": node.title, "tokens": [*node.tokens], **times}
 
 
@@ -35,11 +35,11 @@ def _bar(bar: Bar, row: int, origin: int) -> dict[str, Any]:
     view: dict[str, Any] = {"step": bar.visit.index, "node": row, "start": bar.start // 1000, "end": bar.end // 1000}
     if bar.critical:
         view["critical"] = True
-    if bar.queue:
-        view["queue"] = bar.queue // 1000
-    if bar.barrier and bar.held_by:
-        until = bar.held_by.end
-        view["barrier"] = {"start": (until - bar.barrier) // 1000, "end": until // 1000, "for": bar.held_by.visit.index}
+    for wait in bar.waits:
+        if wait.blocker:
+            view["barrier"] = {"start": wait.start // 1000, "end": wait.end // 1000, "for": wait.blocker.visit.index}
+        else:
+            view["queue"] = wait.length // 1000
     if bar.calls:
         view |= {"tokens": [*bar.tokens], "spans": [_span(call, origin) for call in bar.calls]}
     return view

@@ -10,16 +10,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from wavetrail.insight.scopes import scopes
+from wavetrail.insight.scopes import RunScope
 from wavetrail.insight.text import duration, safe
 from wavetrail.insight.timing.schedule import schedule
-from wavetrail.insight.walk import Visit, walk
+from wavetrail.insight.walk import Visit
 from wavetrail.record.calls import Call, Tokens, calls
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Snapshot
 
 _SLOW_NS = 250_000_000
 _SLOW_SHARE = 0.4
@@ -44,6 +41,30 @@ class Bar:
     @property
     def tokens(self) -> Tokens:
         return Tokens.sum(call.tokens for call in self.calls) if self.calls else Tokens()
+
+    @property
+    def waits(self) -> list[Wait]:
+        """The step's wait at the barrier and then its wait in a queue, if it had them."""
+        found = []
+        if self.barrier and self.held_by:
+            found.append(Wait(self, self.held_by.end - self.barrier, self.held_by.end, self.held_by))
+        if self.queue:
+            found.append(Wait(self, self.start - self.queue, self.start, None))
+        return found
+
+
+class Wait(NamedTuple):
+    """A stretch of time in which a step was ready but did not run."""
+
+    bar: Bar
+    start: int
+    end: int
+    blocker: Bar | None
+    """The unrelated step that it waited for at the barrier, or None for a wait in a queue."""
+
+    @property
+    def length(self) -> int:
+        return self.end - self.start
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,18 +130,16 @@ class Timing:
         )
 
 
-def timing(snapshot: Snapshot, visits: Sequence[Visit] | None = None) -> Timing:
-    """Pass `walk(snapshot)` if it is at hand."""
-    visits = walk(snapshot) if visits is None else visits
-    by_index = {visit.index: visit for visit in visits}
-    schedules = [(scope, schedule(scope.run)) for scope in scopes(snapshot, visits)]
+def timing(scopes: Sequence[RunScope], visits: Sequence[Visit]) -> Timing:
+    """Times a run, given its scopes and its `walk`."""
+    schedules = [(scope, schedule(scope.run)) for scope in scopes]
     whole = schedules[0][1]
     bars: dict[int, Bar] = {}
     queued = 0
     for scope, times in schedules:
         own = [
-            Bar(by_index[index], slot.start - whole.start, slot.end - whole.start, slot.queue, slot.barrier)
-            for index, slot in zip(scope.indexes, times.slots, strict=True)
+            Bar(visit, slot.start - whole.start, slot.end - whole.start, slot.queue, slot.barrier)
+            for visit, slot in zip(scope.visits, times.slots, strict=True)
         ]
         for bar, slot in zip(own, times.slots, strict=True):
             bar.held_by = own[slot.held_by.position] if slot.held_by else None
@@ -160,8 +179,7 @@ def _node_time(names: tuple[str, ...], bars: list[Bar]) -> NodeTime:
     critical = sum(bar.end - bar.start for bar in bars if bar.critical)
     critical -= sum(bar.end - bar.start + _queued(bar) for bar in inner if bar.critical)
     running = _covered((bar.start, bar.end) for bar in bars) - _covered((bar.start, bar.end) for bar in inner)
-    waits = [(bar.start - bar.queue, bar.start) for bar in bars if bar.queue]
-    waits += [(bar.held_by.end - bar.barrier, bar.held_by.end) for bar in bars if bar.barrier and bar.held_by]
+    waits = [(wait.start, wait.end) for bar in bars for wait in bar.waits]
     tokens = Tokens.sum(call.tokens for bar in bars for call in bar.calls)
     return NodeTime(names, bars, max(critical, 0), max(running, 0), _covered(waits), tokens)
 

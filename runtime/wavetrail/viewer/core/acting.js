@@ -5,7 +5,7 @@ const VALUE_HINT = "A value is JSON, such as true, 3 or [1, 2], or else plain te
 
 /** Whether the open run can be given to `resume` or `fork`. One from a file is not in the store. */
 function canAct({ source, replay }, verb) {
-  return Boolean(source?.run) && replay.people.can[verb];
+  return Boolean(source?.run) && replay.can[verb];
 }
 
 /** One word for a POSIX shell. What a terminal would act on, or would not show, is spelled as its bytes. */

@@ -13,8 +13,6 @@ const VERBS = {
   unchanged: "wrote the same value",
 };
 
-const byNode = (write) => write.step !== null && write.kind !== "reset";
-
 /** A row about a step, or about the input if `index` is null. Clicking it shows that in the inspector. */
 function entry(app, index, attributes, top, bottom) {
   const { replay } = app.state;
@@ -60,16 +58,13 @@ function fate(app, { by, lost, readers = [] }) {
   );
 }
 
-function history(app, { name, writes }) {
+function history(app, { name, summary, writes }) {
   const render = (at) => {
     const write = writes[at];
     const marks = { "data-overwritten": write.by != null, "data-lost": write.lost };
     const value = h("code.entry-value.clip", written(app.state.replay, name, write));
     return entry(app, write.step, marks, h("span.entry-verb", VERBS[write.kind]), [value, fate(app, write)]);
   };
-  const made = writes.filter(byNode);
-  const nodes = new Set(made.map((write) => app.state.replay.steps[write.step].node));
-  const summary = made.length ? `${count(made.length, "write")} by ${count(nodes.size, "node")}` : "never written";
   return { title: [h("code.clip", name), h("span.muted", summary)], items: writes, render };
 }
 
@@ -99,13 +94,13 @@ panel({
     const { fields } = app.state.replay;
     let shown, current;
     const fieldRow = (at) => {
-      const { name, lost, writes } = fields[at];
+      const { name, lost, count: writes } = fields[at];
       return h(
         "button.fields-item",
         { title: name, "aria-current": name === current && "true", onclick: () => app.set({ field: name, query: "" }) },
         h("code.clip", name),
         lost > 0 && h("span.dot", { "data-tone": "warning", title: "A value was overwritten before it was read" }),
-        h("span.fields-count", writes.filter(byNode).length.toLocaleString("en")),
+        h("span.fields-count", writes.toLocaleString("en")),
       );
     };
     const names = windowed({ length: fields.length, size: 28, render: fieldRow });

@@ -47,9 +47,8 @@ panel({
   order: 10,
   mount(app) {
     const { library, source, replay } = app.state;
-    const { run, waves } = replay;
-    const reached = waves.filter((wave) => !replay.steps[wave.steps[0]].ahead);
-    const facts = [run.imported && "imported", count(reached.length, "wave"), count(run.steps, "step"), run.duration, clock(run.start_ms)];
+    const { run } = replay;
+    const facts = [run.imported && "imported", count(run.waves, "wave"), count(run.steps, "step"), run.duration, clock(run.start_ms)];
     const switchTheme = () => {
       const dark = app.state.theme
         ? app.state.theme === "dark"

@@ -7,21 +7,21 @@ function questionRow({ label, text }, input) {
   return h(".question", h(".question-text", longText(text, 8, 1200)), h("code.faint", label), input);
 }
 
-function answerBox(form, key, accepts) {
+function answerBox(form, key, hint) {
   const onkeydown = (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
     form.requestSubmit();
   };
   const oninput = () => drafts.set(key, box.value);
-  const placeholder = accepts || "Your answer: text, or JSON such as true";
+  const placeholder = hint || "Your answer: text, or JSON such as true";
   const box = h("textarea.input", { rows: 1, placeholder, "aria-label": "Answer", onkeydown, oninput });
   box.value = drafts.get(key) ?? "";
   return box;
 }
 
 function answering(app, form, questions) {
-  const boxes = questions.map(({ id, accepts }) => answerBox(form, JSON.stringify([app.state.source.run, id]), accepts));
+  const boxes = questions.map(({ id, hint }) => answerBox(form, JSON.stringify([app.state.source.run, id]), hint));
   const answers = () => questions.map(({ id }, at) => [id, boxes[at].value]).filter(([, text]) => text.trim());
   // Until something is typed, a command shows where the answers go.
   const blanks = questions.map(({ id }) => [id, "VALUE"]);
@@ -35,9 +35,9 @@ function answering(app, form, questions) {
 panel({
   slot: "alerts",
   order: 15,
-  when: ({ replay }) => replay?.people.questions.length > 0,
+  when: ({ replay }) => replay?.questions.length > 0,
   mount(app) {
-    const { questions } = app.state.replay.people;
+    const { questions } = app.state.replay;
     const form = h("form.alert-text.questions");
     fill(form, canAct(app.state, "resume") ? answering(app, form, questions) : questions.map((one) => questionRow(one)));
     const label = questions.length > 1 ? count(questions.length, "question") : "Question";
@@ -48,9 +48,9 @@ panel({
 panel({
   slot: "alerts",
   order: 30,
-  when: ({ replay }) => Boolean(replay?.people.parent),
+  when: ({ replay }) => Boolean(replay?.fork),
   mount(app) {
-    const { id, origin } = app.state.replay.people.parent;
+    const { parent: id, origin } = app.state.replay.fork;
     const compare = () => app.request({ kind: "compare", id }).then(() => app.set({ stage: "Compare" }));
     const links = [
       h("button.link", { onclick: () => app.request({ kind: "run", id }) }, "Open the parent"),

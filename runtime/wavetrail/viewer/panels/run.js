@@ -6,14 +6,13 @@ panel({
   title: "Run",
   mount(app) {
     const { replay } = app.state;
-    const { run, people } = replay;
+    const { run, supplied } = replay;
     const ids = Object.entries({ run: run.id, trace: run.trace_id, ...(run.parent && { parent: run.parent }) });
     return h(
       ".sheet",
       section(run.status === "completed" ? "Result" : "Last state", stateRows(app, stateBefore(replay, null))),
       section("Input", stateRows(app, replay.input)),
-      people.edits.map(([title, values]) => section(title, h(".state", pairRows(values)))),
-      people.answers.length > 0 && section("Answers", h(".state", pairRows(people.answers))),
+      supplied.map(([title, values]) => section(title, h(".state", pairRows(values)))),
       run.tags.length > 0 && section("Tags", h(".state", pairRows(run.tags))),
       section("Ids", h(".state", pairRows(ids))),
     );

@@ -150,14 +150,9 @@ function rerunLink(app, index) {
 function heading(app, index) {
   const { replay } = app.state;
   const step = replay.steps[index];
-  const peers = step.parent == null ? replay.waves[step.column].steps : replay.steps[step.parent].inner;
-  const together = peers.filter((at) => replay.steps[at].wave === step.wave && replay.steps[at].parent === step.parent);
-  const facts = [
-    stepPlace(replay, index),
-    step.duration,
-    step.queued && `queued ${step.queued}`,
-    step.attempts && count(step.attempts, "attempt"),
-  ];
+  const { waves, column } = stepOrder(replay).placeOf(index);
+  const together = waves[column].steps;
+  const facts = [stepPlace(replay, index), step.duration, step.delays];
   return h(
     ".step-head",
     h("h2.clip", { title: step.node }, stepTitle(step)),
@@ -180,7 +175,7 @@ function describe(app, index) {
     heading(app, index),
     step.degraded && h("p.step-note", { "data-tone": "warning" }, DEGRADED[step.degraded]),
     step.ahead && h("p.step-note", { "data-tone": "calm" }, "It ran ahead of its wave, which the run never reached."),
-    step.notes?.map((note) => h("p.step-note", { "data-tone": "calm" }, note)),
+    step.notes?.map((note) => h("p.step-note", { "data-tone": "calm" }, prose(note))),
     failures(step),
     section("Changes", changes, overwritten(app, index)),
     step.rewrote && section("Written again, unchanged", chips(app, step.rewrote)),

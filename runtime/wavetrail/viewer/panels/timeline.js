@@ -88,14 +88,13 @@ function nameCell(text, depth = 0) {
 /** Each view has column titles and rows. A row has the `bars` that it stands for, and draws its cells. */
 const VIEWS = {
   "By node"({ timeline }) {
-    const share = (micros) => `${Math.round((micros / timeline.duration) * 100) || "<1"}%`;
     const rows = timeline.nodes.map((node) => {
       const bars = [];
       const cells = (view, chosen) => [
         nameCell(bars.length > 1 ? `${node.title} ×${bars.length.toLocaleString("en")}` : node.title),
         stepLane(view, bars, chosen),
         cell(lasting(node.running)),
-        h("span.time-cell.time-share", node.critical ? share(node.critical) : ""),
+        h("span.time-cell.time-share", node.share),
         waitCell(node.waiting),
         tokenCell(node.tokens),
       ];
