@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.servers import ROOT, environment, require
+from tests.support.servers import ROOT, environment, unavailable
 
 ADAPTERS = ROOT / "tests" / "adapters"
 
@@ -26,7 +26,8 @@ def other_environment(path):
 
 def python_in(home):
     python = home / "bin" / "python"
-    require(python.exists(), f"The environment {home.name} is not installed. Run `make environments`.")
+    if not python.exists():
+        unavailable(f"The environment {home.name} is not installed. Run `make environments`.")
     return python
 
 

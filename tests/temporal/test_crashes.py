@@ -47,7 +47,7 @@ def orphan(pool, database, desk, run_id):
             starter.kill()
 
 
-def parcels_of(run_id, database):
+def blobs_of(run_id, database):
     return [name for run, name, _ in sql(database, "SELECT * FROM wavetrail_parcels") if run == run_id]
 
 
@@ -104,5 +104,5 @@ def test_the_secrets_that_a_dead_caller_never_collects_are_removed(database, des
         orphan(pool, database, desk, "uncollected")
         release(desk)
 
-        assert eventually(lambda: any(name.startswith("ending-") for name in parcels_of("uncollected", database)))
-        assert eventually(lambda: not parcels_of("uncollected", database), 10)
+        assert eventually(lambda: any(name.startswith("ending-") for name in blobs_of("uncollected", database)))
+        assert eventually(lambda: not blobs_of("uncollected", database), 10)

@@ -1,10 +1,16 @@
-"""Run a graph on Temporal's workers, with the same scheduler and the same record as in one process.
+"""Run a graph on Temporal's workers, with the same runner and the same record as in one process.
 
-executor    leaves a request in the store, starts the workflow, and reads the run when that has ended
-workflow    knows no graph: it asks the run's owner for steps, and makes each an activity
-owning      the worker that has the workflow drives the run, or takes it over from its record
-remote_steps  the owner's side of a step, with its `Executor`; `activity` is the worker's side
-shipping    values go through the store, as `packing` writes them, and never through Temporal's history
+One worker at a time is a run's *owner*: it runs the engine's runner and writes the record. Any worker may run a step.
+Values pass between processes as blobs in the store, and never through Temporal's history.
+
+executor      the caller's side: stores the request, starts the workflow, and gets the run from `run_result`
+workflow      the Temporal workflow: asks the owner for steps, and starts an activity for each
+worker        the process that serves the workflow and the activities, for the graphs in its `catalog`
+owner         which runs a worker owns, and how a run moves to another worker
+run_attempt   one run while one worker owns it
+remote_steps  the engine's `Executor` on the owner, which sends each step out as an *order*, named by a *ticket*
+activity      runs one step from its order, keeps its events in a `buffer`, and returns a `step_result`
+blobs, codec  how values are stored, and how they are encoded
 """
 
 from __future__ import annotations

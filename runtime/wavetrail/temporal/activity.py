@@ -19,18 +19,17 @@ from wavetrail.engine.tasks import Task
 from wavetrail.graph.policies import Slots
 from wavetrail.otel.spans import collect_inner_spans
 from wavetrail.otel.trace_secrets import secrets_of
-from wavetrail.record.events import StepStarted
+from wavetrail.record.events import Json, StepStarted
 from wavetrail.record.masking import Masker
 from wavetrail.state.state import State
 from wavetrail.temporal import step_result
 from wavetrail.temporal.blobs import BlobCache
 from wavetrail.temporal.buffer import EventBuffer
 from wavetrail.temporal.catalog import ServedGraph
-from wavetrail.temporal.codec import Json
 
 
 class StepActivity:
-    """One attempt of Temporal's at running a step. The node's own retries all happen inside it."""
+    """One Temporal attempt at a step's activity. The node's own retries all happen inside one such attempt."""
 
     def __init__(self, served: ServedGraph, blobs: BlobCache, ticket: str, context: Any) -> None:
         self._served, self._blobs, self._ticket, self._context = served, blobs, ticket, context
@@ -39,7 +38,11 @@ class StepActivity:
         self._is_cancelled = False
 
     def run(self, *, may_have_run: bool) -> bytes | None:
-        """Run the step on this thread, and give its result. None if it was cancelled, or is stored already."""
+        """Run the step on this thread, and return its encoded result.
+
+        Returns None if the step was cancelled, or if an earlier attempt has stored its result. That result is only
+        looked for if the step `may_have_run`.
+        """
         blobs, order, result = self._blobs, f"order-{self._ticket}", f"result-{self._ticket}"
         found = blobs.take([order, result] if may_have_run else [order])
         if result in found:
@@ -48,7 +51,8 @@ class StepActivity:
             raise blobs.missing()
         step, buffer = self._prepare(json.loads(found[order]))
         self._step, start_ns, finished = step, time.time_ns(), None
-        known = secrets_of(int(buffer.trace_id, 16))  # For as long as it is held, they are masked in the node's spans.
+        # The node's own spans are masked with the trace's secrets, for as long as this reference keeps those alive.
+        known = secrets_of(int(buffer.trace_id, 16))
         known.add(buffer.masker)
         if not self._is_cancelled:
             step.choose_place(may_use_callers_thread=True)
@@ -62,6 +66,7 @@ class StepActivity:
         return step_result.write(step, outcome, buffer)
 
     def store(self, result: bytes) -> None:
+        """Store the step's result for the run's owner to read."""
         self._blobs.put({f"result-{self._ticket}": result})
         self._blobs.cache(f"result-{self._ticket}", result)
 
@@ -70,14 +75,14 @@ class StepActivity:
             self.store(result)
 
     def cancel(self) -> None:
-        """Give the step up, from any thread. An async node is cancelled, and a sync one is left behind."""
+        """Cancel the step, from any thread. An async node is cancelled, and a sync one is left to finish unheard."""
         self._is_cancelled = True
         if self._step:
             self._step.cancel()
         self._executor.wake()
 
     def _prepare(self, order: Json) -> tuple[Step, EventBuffer]:
-        """The step that an order describes, inside stand-ins for the subgraphs' steps around it."""
+        """Build the `Step` that an order describes. In a subgraph, the steps around it are rebuilt too."""
         references = [*order["extras"], *order["state"].values()]
         item, answers, inside, edits, *values = self._blobs.values(references, self._served.unpacker)
         state = State(dict(zip(order["state"], values, strict=True)))

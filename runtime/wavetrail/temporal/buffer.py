@@ -1,7 +1,7 @@
-"""The events of a step on a worker. They are kept in a buffer, and sent to the run's owner with the step's result.
+"""Collects a step's events on the worker that runs it, to be sent to the run's owner with the step's result.
 
-So only the owner masks and writes. A graph that a node returns exists on that worker alone: it runs there, and its
-steps' events are in the node's buffer.
+Only the owner masks events and writes the record. If a node returns a graph, that graph exists only on the node's
+worker, so it runs there and its steps' events go into the same buffer.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from wavetrail.record.masking import Masker
 
 
 class EventBuffer:
-    """An `EventTarget` that only keeps what it is sent."""
+    """An `EventTarget` that keeps its events in a list, in place of a Recorder."""
 
     is_stored = True
     flush_would_wait = False
@@ -30,7 +30,7 @@ class EventBuffer:
         self._trace = SpanContext(int(trace_id, 16), 1, True, TraceFlags(flags))
 
     def started_elsewhere(self, event: StepStarted, step_id: str) -> ActiveStep:
-        """A step whose start the owner has recorded."""
+        """The handle for a step, without an event for its start: the owner has recorded that already."""
         return ActiveStep(self, event, step_id, SpanStandIn(self._trace, step_id), Context())
 
     def start_step(self, event: StepStarted) -> ActiveStep:
@@ -47,7 +47,7 @@ class EventBuffer:
         self.events.append(event)
 
     def flush(self) -> None:
-        """The owner writes the events, once it has them."""
+        """Does nothing: the owner writes the events once it has the step's result."""
 
     def warn(self, message: str, error: BaseException | None = None) -> None:
-        """Only a run's own graph warns, and that runs on its owner."""
+        """Does nothing: warnings come from the run's top-level graph, which runs on the owner."""

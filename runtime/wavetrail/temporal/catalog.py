@@ -1,4 +1,4 @@
-"""What one worker has to offer: its graphs, its store and its context."""
+"""The graphs that one worker serves, with the store and the context that it runs them with."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from typing import Any
 from wavetrail.errors import WavetrailError
 from wavetrail.graph.builder import Builder
 from wavetrail.graph.plan import Plan
+from wavetrail.record.events import Json
 from wavetrail.stores import absolute, open_store
 from wavetrail.temporal.blobs import BlobCache, LruCache
-from wavetrail.temporal.codec import Json, Unpacker, version_of
+from wavetrail.temporal.codec import Unpacker, version_of
 
 
 class NotServed(WavetrailError):
@@ -19,17 +20,22 @@ class NotServed(WavetrailError):
 
 
 class ServedGraph:
+    """A graph's plan, with its version and the `Unpacker` for its values."""
+
     def __init__(self, plan: Plan) -> None:
         self.plan, self.version, self.unpacker = plan, version_of(plan), Unpacker(plan)
 
 
 class Catalog:
+    """What `wavetrail worker` was started with."""
+
     def __init__(self, graphs: Iterable[Builder], store: str | Path | None, context: Any) -> None:
         self.graphs = {graph.name: ServedGraph(graph._plan()) for graph in graphs}
         self.store, self.context = absolute(store), context
         self._cache = LruCache()
 
     def graph(self, job: Json) -> ServedGraph:
+        """The graph that a workflow's job names. Raises `NotServed` if it is missing here, or has another version."""
         name, version = job["graph"], job["version"]
         if (served := self.graphs.get(name)) is None:
             raise NotServed(
@@ -44,4 +50,5 @@ class Catalog:
         return served
 
     def blobs(self, run_id: str, token: str = "") -> BlobCache:
+        """The blobs of one request, read through the cache that all of this worker's runs share."""
         return BlobCache(open_store(self.store), run_id, token, self._cache)

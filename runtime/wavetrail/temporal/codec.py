@@ -1,6 +1,6 @@
-"""Write values and exceptions for another process, in the record's JSON but with nothing masked.
+"""Encodes values and exceptions for another process, in the record's JSON but with nothing masked.
 
-As with a record, nothing is imported or unpickled: a class is used only if the reader has it loaded.
+Decoding never imports or unpickles anything: a class is used only if the reading process has loaded it already.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import re
 import traceback
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 import orjson
 
@@ -19,17 +19,17 @@ from wavetrail.errors import RuleError
 from wavetrail.graph.plan import Plan, code_of
 from wavetrail.record.classes import Classes
 from wavetrail.record.encoder import Encoder, class_name
+from wavetrail.record.events import Json
 from wavetrail.record.exceptions import message_of, without_own_frames
 from wavetrail.record.masking import Masker, Secrecy
-from wavetrail.record.remask import secrets_in_json
 from wavetrail.record.restorer import Restorer, Unrestorable
-
-Json: TypeAlias = dict[str, Any]
 
 _UNSENDABLE = re.compile(rb'"\$type":"(?:cut"|live","\$class":"([^"]*))|"\$lost":"([^"]*)')
 
 
 class _NoMasker(Masker):
+    """A masker that hides nothing, since a node on a worker needs the real values."""
+
     def __init__(self) -> None:
         super().__init__()
         self.secrecy = lambda name: Secrecy.NONE
@@ -45,7 +45,7 @@ class _NoMasker(Masker):
 
 
 class _NoMasks(dict[str, str]):
-    """Text that looks like a mask is only text."""
+    """The secrets for a `Restorer` that leaves every mask as it is: in unmasked data, it is ordinary text."""
 
     def __contains__(self, mask: object) -> bool:
         return True
@@ -57,10 +57,16 @@ class _NoMasks(dict[str, str]):
 _NO_MASKER = _NoMasker()
 
 
-def pack(value: Any, what: str) -> bytes:
-    """Raises `RuleError` for a value that could not be rebuilt. `what` names it."""
+def pack(value: Any, what: str, fields: Mapping[str, Any] | None = None) -> bytes:
+    """Encode a value. Raises `RuleError` if another process could not rebuild it.
+
+    The error calls the value `what`. If the value holds state `fields` and one of them is the cause, it names that
+    field.
+    """
     data = orjson.dumps(Encoder(_NO_MASKER, exact=True).encode(value))
     if found := _UNSENDABLE.search(data):
+        for field, part in (fields or {}).items():
+            pack(part, f"field {field!r}")
         held = f"a live object, {found[1].decode()}" if found[1] else "a value that is too deep or refers to itself"
         held = f"a value whose {found[2].decode()} cannot be recorded" if found[2] else held
         raise RuleError(
@@ -70,19 +76,8 @@ def pack(value: Any, what: str) -> bytes:
     return data
 
 
-def check_fields(fields: Mapping[str, Any]) -> None:
-    """After `pack` has refused something, raise the error that names the field, if it was one of these."""
-    for field, value in fields.items():
-        pack(value, f"field {field!r}")
-
-
-def secrets_in(data: bytes, masker: Masker) -> list[str]:
-    """Only these are passed on with it. The others, such as the keys in a context, are stored nowhere."""
-    return secrets_in_json(masker, data)
-
-
 def pack_error(error: BaseException) -> Json:
-    """Of its arguments and attributes, those that cannot be sent are left out."""
+    """Describe an exception for `Unpacker.error`. Arguments and attributes that cannot be sent are left out."""
     parts = {}
     for name, value in {**vars(error), "args": error.args}.items():
         with suppress(RuleError):
@@ -100,7 +95,7 @@ class OnWorker(Exception):
 
 
 class Unpacker:
-    """Rebuilds what was packed, with the classes that are near one graph's code."""
+    """Decodes what `pack` and `pack_error` wrote, using the classes that one graph's code can reach."""
 
     def __init__(self, plan: Plan) -> None:
         self._restorer, self._classes = Restorer(_NoMasks(), code_of(plan)), Classes(code_of(plan))
@@ -112,7 +107,11 @@ class Unpacker:
             raise RuleError(f"another process sent {why}.") from None
 
     def error(self, packed: Json) -> BaseException:
-        """Of its own class if that gives the same message, and otherwise of a subclass of the nearest that will do."""
+        """Rebuild an exception, with its traceback on the worker as its cause.
+
+        It has its original class if that gives the same message. Otherwise its class is made here, with the same name
+        and message, as a subclass of the nearest base class that allows it.
+        """
         parts = {}
         for name, data in packed["parts"].items():
             with suppress(RuleError):
@@ -137,7 +136,10 @@ class Unpacker:
 
 
 def version_of(plan: Plan) -> str:
-    """What two processes must agree on to share a run. As on resuming, the code of nodes and conditions may differ."""
+    """A hash of a graph's nodes and edges, on which two processes must agree to share a run.
+
+    As when a run is resumed, the code of nodes and conditions may differ.
+    """
     return hashlib.sha256(json.dumps(_outline(plan)).encode()).hexdigest()[:12]
 
 

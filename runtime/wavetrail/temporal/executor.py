@@ -1,4 +1,7 @@
-"""`Temporal`: hand a run to the workers, and get it back. The caller holds nothing, so it may leave at any time."""
+"""`Temporal`, the caller's side: it submits a run to the workers and gets the result.
+
+The caller holds nothing that the run needs, so it may exit at any time.
+"""
 
 from __future__ import annotations
 
@@ -29,12 +32,13 @@ from wavetrail.graph.builder import Builder
 from wavetrail.graph.plan import Plan
 from wavetrail.graph.policies import is_seconds
 from wavetrail.otel.logs import logger
+from wavetrail.record.events import Json
 from wavetrail.run import Run
 from wavetrail.stores import find, open_store
 from wavetrail.stores.base import has_owner
 from wavetrail.temporal import run_result
 from wavetrail.temporal.blobs import BlobCache
-from wavetrail.temporal.codec import Json, check_fields, pack, version_of
+from wavetrail.temporal.codec import pack, version_of
 from wavetrail.temporal.run_attempt import has_ended
 from wavetrail.temporal.workflow import RunWorkflow, workflow_id
 
@@ -45,7 +49,7 @@ _LOCAL_ONLY: Final = {
     "on_node": "Follow the run in the dashboard, in its spans or with wavetrail.load.",
 }
 _MOST_WORKERS_ASKED: Final = 10
-"""While workers are being replaced, some have the run's graph and some do not."""
+"""How often a request is offered. During a deployment, some workers may have the run's graph and some not."""
 
 
 class Temporal:
@@ -76,14 +80,14 @@ class Temporal:
         return f"Temporal({self.address!r}, task_queue={self.task_queue!r}, namespace={self.namespace!r})"
 
     def start(self, graph: Builder, state: Any = None, **options: Unpack[RunOptions]) -> str:
-        """Begin a run and leave it. Gives its id, once a worker has taken it."""
+        """Start a run without waiting for its end. Returns the run's id once a worker has begun it."""
         return _blocking(self.astart(graph, state, **options))
 
     async def astart(self, graph: Builder, state: Any = None, **options: Unpack[RunOptions]) -> str:
         """`start` on the caller's event loop."""
         plan, given = graph._plan(), as_state(state)
         request = Request("run", checked_input(plan, given), [*given])
-        return (await self._hand_over(plan, as_options(options), request, awaited=False)).run_id
+        return (await self._submit(plan, as_options(options), request, awaited=False)).run_id
 
     def result(self, graph: Builder, run_id: str, *, store: str | Path | None = None) -> Run:
         """Wait for a run that any process began, until it ends or pauses. Raises `RunFailed` if it failed."""
@@ -119,8 +123,8 @@ class Temporal:
         return self._client
 
     async def execute(self, plan: Plan, options: Options, request: Request) -> Run:
-        """What `Graph` calls. As with a local run, to cancel the call is to cancel the run."""
-        blobs = await self._hand_over(plan, options, request, awaited=True)
+        """Submit a request and wait for its run, for `Graph`. Cancelling this call cancels the run."""
+        blobs = await self._submit(plan, options, request, awaited=True)
         try:
             return await self._outcome(plan, blobs, {} if request.kind == "resume" else {**request.values})
         except asyncio.CancelledError:
@@ -128,8 +132,11 @@ class Temporal:
                 await asyncio.wait_for(self.acancel(blobs.run_id), 1)
             raise
 
-    async def _hand_over(self, plan: Plan, options: Options, request: Request, *, awaited: bool) -> BlobCache:
-        """Returns once a worker has begun the run."""
+    async def _submit(self, plan: Plan, options: Options, request: Request, *, awaited: bool) -> BlobCache:
+        """Submit a request, and return its blobs once a worker has begun the run.
+
+        `awaited` says that this caller will wait for the result, so the owner should leave it the run's ending.
+        """
         store = open_store(options.store)
         blobs = BlobCache(store, options.run_id or os.urandom(6).hex(), os.urandom(8).hex())
         if request.kind != "run":
@@ -155,7 +162,10 @@ class Temporal:
         raise WavetrailError(f"Run {blobs.run_id} of {plan.name!r} did not start. {last['trouble']}")
 
     async def _start_workflow(self, plan: Plan, blobs: BlobCache, asked: bytes) -> Json:
-        """Start the workflow. Gives the worker's last answer if it has one already. Unless begun, nothing is left."""
+        """Store the request and start its workflow. Returns `{}` once a worker has begun the run.
+
+        If the workflow ends first, this returns its result. The stored request is removed unless the run has begun.
+        """
         job = {"run_id": blobs.run_id, "token": blobs.token, "graph": plan.name, "version": version_of(plan)}
         client, is_begun = await self.client(), False
         await threads.awaited(lambda: blobs.put({blobs.request: asked}, alone=True))
@@ -177,12 +187,13 @@ class Temporal:
                     await threads.awaited(blobs.drop, blobs.request)
 
     async def _is_accepted(self, handle: WorkflowHandle[Any, Any]) -> bool:
-        """False if the workflow is over. Raises `TimeoutError` if no worker has come."""
+        """Wait for a worker to begin the run. False if the workflow ends first; `TimeoutError` if none answers."""
         deadline = time.monotonic() + self.wait
         try:
             async with asyncio.timeout(self.wait):
                 return await handle.execute_update(RunWorkflow.accepted)
-        except TemporalError as error:  # It ended before it could be asked, or the SDK took the time limit for its own.
+        except TemporalError as error:
+            # Either the workflow ended before it could be asked, or the SDK reported our time limit as its own error.
             if time.monotonic() >= deadline:
                 raise TimeoutError from None
             if isinstance(error, RPCError) and error.status is not RPCStatusCode.NOT_FOUND:
@@ -190,7 +201,11 @@ class Temporal:
             return False
 
     async def _joins(self, plan: Plan, options: Options, request: Request, blobs: BlobCache) -> bool:
-        """The run has a workflow. True if this request only repeats that one's, and False once that has ended."""
+        """Handle a request for a run that has a workflow already.
+
+        Returns True if the request repeats the one that started that workflow, so that both callers share the run.
+        Returns False once the workflow has ended and a new one may start. Raises if the run is still going on.
+        """
         handle = await self._handle(blobs.run_id)
         if request.kind == "run" and await self._is_accepted(handle):
             await threads.awaited(repeated, plan, request.values, request.given, options)
@@ -202,6 +217,7 @@ class Temporal:
         return False
 
     async def _outcome(self, plan: Plan, blobs: BlobCache, given: Json) -> Run:
+        """Wait for the workflow to end, and read the run from the store."""
         handle = await self._handle(blobs.run_id)
         watching = asyncio.create_task(self._warn_while_stuck(handle, blobs.run_id))
         try:
@@ -215,7 +231,7 @@ class Temporal:
         return run
 
     async def _warn_while_stuck(self, handle: WorkflowHandle[Any, Any], run_id: str) -> None:
-        """A run outlasts its workers and its server, so its caller goes on waiting, but not in silence."""
+        """Log why the run is not moving. Its caller goes on waiting, since workers and servers can come back."""
         told = None
         while True:
             await asyncio.sleep(self.wait)
@@ -251,7 +267,7 @@ class Temporal:
 
 
 async def _last_answer(handle: WorkflowHandle[Any, Any]) -> Json:
-    """The workflow's result, or why it has none. The store may have the run all the same."""
+    """Wait for the workflow's result. If there is none, `trouble` says why; the run may be stored even so."""
     while True:
         try:
             last: Json = await handle.result()
@@ -268,6 +284,7 @@ async def _last_answer(handle: WorkflowHandle[Any, Any]) -> Json:
 
 
 def _packed(request: Request, options: Options, *, awaited: bool) -> bytes:
+    """Encode a request, with its options and the caller's trace context, for the worker that will own the run."""
     for name, instead in _LOCAL_ONLY.items():
         if getattr(options, name) is not None:
             raise WavetrailError(f"{name}= cannot be sent to Temporal's workers, which are other processes. {instead}")
@@ -283,15 +300,12 @@ def _packed(request: Request, options: Options, *, awaited: bool) -> bytes:
         "awaited": awaited,
     }
     try:
-        try:
-            return pack(asked, "a tag or an answer")
-        except RuleError:
-            check_fields(request.values)
-            raise
+        return pack(asked, "a tag or an answer", request.values)
     except RuleError as error:
         raise WavetrailError(f"The run cannot go to Temporal: {error}") from None
 
 
 def _blocking(awaitable: Awaitable[T]) -> T:
+    """Wait on this thread while the background event loop runs an awaitable."""
     result: T = complete(ThreadExecutor[Any]().wait(awaitable))
     return result

@@ -1,7 +1,8 @@
 """The runs that one worker owns. Whichever worker Temporal gives a run's workflow to takes the run over.
 
-The store lets one process at a time own a run. A worker that finds a run owned leaves word in the store, and the
-owner, whose workflow has stopped calling, lets go. So a run stays owned, and shows as running, through a long node.
+The store lets one process at a time own a run, and an owner keeps it between the workflow's calls, so that the run
+shows as running through a long node. A worker that finds a run owned by another writes a "wanted" blob. The old owner,
+which the workflow no longer calls, sees that blob and releases the run.
 """
 
 from __future__ import annotations
@@ -21,17 +22,18 @@ from temporalio.service import RPCError
 from wavetrail.engine import threads
 from wavetrail.engine.options import Options
 from wavetrail.errors import RecordError, WavetrailError
+from wavetrail.record.events import Json
 from wavetrail.run import Run, RunFailed
 from wavetrail.stores import Taken
 from wavetrail.temporal import run_attempt
 from wavetrail.temporal.blobs import BlobCache
 from wavetrail.temporal.catalog import Catalog, NotServed
-from wavetrail.temporal.codec import Json, pack, pack_error
+from wavetrail.temporal.codec import pack, pack_error
 from wavetrail.temporal.run_attempt import RunAttempt
 from wavetrail.temporal.workflow import RunWorkflow, workflow_id
 
 _WANTED: Final = ".wanted"
-"""The shelf on which word is left. No run can have this id."""
+"""The run id under which the "wanted" blobs are stored, each named for its run. No real run can have this id."""
 _LOOK_SECONDS: Final = 0.25
 _WAIT_FOR_OWNER: Final = 2.0
 _ASK_SERVER_SECONDS: Final = 10.0
@@ -39,7 +41,7 @@ _COLLECT_SECONDS: Final = 60.0
 
 
 class Owner:
-    """It is used on one event loop."""
+    """Holds a `RunAttempt` for each run that this worker owns. It must be used on one event loop."""
 
     def __init__(self, catalog: Catalog, client: Client) -> None:
         self._catalog, self._client, self._wanted = catalog, client, catalog.blobs(_WANTED)
@@ -51,7 +53,11 @@ class Owner:
         return self._locks.setdefault(run_id, asyncio.Lock())
 
     async def advance(self, call: Json) -> Json:
-        """The workflow's question, and its answer: steps, `ended`, or the `trouble` that this worker has."""
+        """Answer a workflow's call for its next steps, taking the run over first if need be.
+
+        The reply has the steps to `start` and to `cancel`, or `ended`, or the `trouble` that keeps this worker from
+        going on. With `trouble`, `elsewhere` says whether another worker might do better.
+        """
         async with self._lock(run_id := call["job"]["run_id"]):
             try:
                 return await self._advance(call)
@@ -60,13 +66,14 @@ class Owner:
                 return {"trouble": str(error), "elsewhere": isinstance(error, NotServed)}
 
     def owns(self, job: Json) -> bool:
-        own = self._attempts.get(job["run_id"])
-        return own is not None and own.blobs.token == job["token"]
+        attempt = self._attempts.get(job["run_id"])
+        return attempt is not None and attempt.blobs.token == job["token"]
 
-    async def go_on(self, job: Json, ticket: str, result: bytes) -> Json | None:
-        """The answer that the workflow would get for a run's only step, which spares it the question.
+    async def advance_with_result(self, job: Json, ticket: str, result: bytes) -> Json | None:
+        """Take the result of a run's only running step straight from its activity, and return the next reply.
 
-        With None it has to ask, and the result has yet to be stored.
+        The activity carries that reply to the workflow, which saves a call to `advance`. None means that there is no
+        reply, so the activity has to store the result and the workflow has to call.
         """
         async with self._lock(run_id := job["run_id"]):
             if not self.owns(job):
@@ -80,32 +87,33 @@ class Owner:
 
     async def _advance(self, call: Json) -> Json:
         job = call["job"]
-        own = self._attempts.get(run_id := job["run_id"])
-        if own and (own.blobs.token != job["token"] or call["owner"] not in (None, own.name)):
+        attempt = self._attempts.get(run_id := job["run_id"])
+        if attempt and (attempt.blobs.token != job["token"] or call["owner"] not in (None, attempt.name)):
             self._release(run_id)  # Another worker has had the run meanwhile.
-            own = None
-        if own is None and (own := await self._take(job, is_accepted=call["owner"] is not None)) is None:
+            attempt = None
+        if attempt is None and (attempt := await self._take(job, is_accepted=call["owner"] is not None)) is None:
             return {"ended": True}
         if call["cancel"]:
-            await own.cancel()
-        if (reply := await own.advance(call, {})) is not None:
+            await attempt.cancel()
+        if (reply := await attempt.advance(call, {})) is not None:
             return reply
-        await self._end(own)
+        await self._end(attempt)
         return {"ended": True}
 
-    async def _end(self, own: RunAttempt) -> None:
-        del self._attempts[own.blobs.run_id]
-        if ending := await threads.awaited(own.ending):
-            self._in_background(_drop_uncollected(own.blobs))
-        await threads.awaited(_clear, own.blobs, ending)
+    async def _end(self, attempt: RunAttempt) -> None:
+        """Remove an ended run's blobs, and store its ending if a caller waits for it."""
+        del self._attempts[attempt.blobs.run_id]
+        if ending := await threads.awaited(attempt.ending):
+            self._in_background(_drop_uncollected(attempt.blobs))
+        await threads.awaited(_clear, attempt.blobs, ending)
 
     async def _take(self, job: Json, *, is_accepted: bool) -> RunAttempt | None:
-        """None if there is nothing left to do."""
+        """Begin a job's run, or take it over from its record. None if it has ended, or the request is refused."""
         served, blobs = self._catalog.graph(job), self._catalog.blobs(run_id := job["run_id"], job["token"])
         found = await threads.awaited(blobs.get, [blobs.request, blobs.begun])
         taken_over = is_accepted or blobs.begun in found
         if taken_over and await threads.awaited(run_attempt.has_ended, blobs.store, run_id):
-            if found:  # Otherwise its last owner has tidied up, and may have left an ending.
+            if found:  # Otherwise the last owner has cleaned up, and its ending may await the caller.
                 blobs.drop()
             return None
         if blobs.request not in found:
@@ -122,7 +130,7 @@ class Owner:
         except WavetrailError as error:
             if taken_over:
                 raise
-            # It may quote a value, so it does not go through Temporal.
+            # The error may quote a value, so it goes through the store and not through Temporal's history.
             blobs.put({blobs.ending: pack({"refusal": pack_error(error)}, "the refusal")})
             blobs.drop(blobs.request)
             return None
@@ -137,10 +145,11 @@ class Owner:
                 ready.owned.abandon()
             raise
         wake = partial(self._wake, run_id)
-        own = self._attempts[run_id] = RunAttempt(served, blobs, asked, options, ready, wake, taken_over=taken_over)
-        return own
+        attempt = self._attempts[run_id] = RunAttempt(served, blobs, asked, options, ready, wake, taken_over=taken_over)
+        return attempt
 
     async def _once_free(self, run_id: str, begin: partial[Any]) -> Any:
+        """Call `begin`. While another worker owns the run, ask that worker to release it, and try again."""
         deadline, has_asked = time.monotonic() + _WAIT_FOR_OWNER, False
         try:
             while True:
@@ -157,43 +166,47 @@ class Owner:
                 self._wanted.drop(run_id)
 
     def _release(self, run_id: str) -> None:
-        if own := self._attempts.pop(run_id, None):
-            own.leave()
+        if attempt := self._attempts.pop(run_id, None):
+            attempt.leave()
 
     def _wake(self, run_id: str) -> None:
         self._in_background(self._client.get_workflow_handle(workflow_id(run_id)).signal(RunWorkflow.wake))
 
     def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
-        async def attempt() -> None:
-            with suppress(RPCError, RecordError):  # The workflow also calls by itself, and `watch` comes round again.
+        async def guarded() -> None:
+            with suppress(RPCError, RecordError):  # Safe to lose: the workflow and `watch` both try again.
                 await work
 
-        self._background.add(task := asyncio.create_task(attempt(), context=Context()))
+        self._background.add(task := asyncio.create_task(guarded(), context=Context()))
         task.add_done_callback(self._background.discard)
 
     async def watch(self) -> None:
-        """Let go of the runs that another worker wants, and end those whose workflow has been terminated."""
+        """Keep releasing the runs that another worker wants, and ending those whose workflow was terminated."""
         asked_at = time.monotonic()
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
             now = time.monotonic()
-            idle = {run_id: own for run_id, own in self._attempts.items() if now - own.last_called > _LOOK_SECONDS / 5}
+            idle = {
+                run_id: attempt
+                for run_id, attempt in self._attempts.items()
+                if now - attempt.last_called > _LOOK_SECONDS / 5
+            }
             with suppress(RecordError):
                 for run_id in await threads.awaited(self._wanted.get, idle) if idle else ():
                     if self._attempts.get(run_id) is idle[run_id] and not self._lock(run_id).locked():
                         self._release(run_id)
             if now - asked_at > _ASK_SERVER_SECONDS:
-                for own in (own for own in idle.values() if own.last_called < asked_at):
-                    self._in_background(self._end_if_orphaned(own))
+                for attempt in (attempt for attempt in idle.values() if attempt.last_called < asked_at):
+                    self._in_background(self._end_if_orphaned(attempt))
                 asked_at = now
 
-    async def _end_if_orphaned(self, own: RunAttempt) -> None:
-        status = (await self._client.get_workflow_handle(workflow_id(run_id := own.blobs.run_id)).describe()).status
+    async def _end_if_orphaned(self, attempt: RunAttempt) -> None:
+        status = (await self._client.get_workflow_handle(workflow_id(run_id := attempt.blobs.run_id)).describe()).status
         if status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
             async with self._lock(run_id):
-                if self._attempts.get(run_id) is own:
-                    await own.cancel()
-                    await self._end(own)
+                if self._attempts.get(run_id) is attempt:
+                    await attempt.cancel()
+                    await self._end(attempt)
 
     async def close(self) -> None:
         for run_id in [*self._attempts]:
@@ -207,6 +220,6 @@ def _clear(blobs: BlobCache, ending: Json | None) -> None:
 
 
 async def _drop_uncollected(blobs: BlobCache) -> None:
-    """An ending holds secrets, and the caller that it is for may have died."""
+    """Remove a run's ending after a while, since it holds secrets and its caller may have died."""
     await asyncio.sleep(_COLLECT_SECONDS)
     await threads.awaited(blobs.drop, blobs.ending)

@@ -1,7 +1,8 @@
 """The owner's side of a step: the `Executor` that hands it to a worker as an activity, and takes in its result.
 
-A step's ticket follows from its place in the run, so every owner of a run gives it the same one. The ticket names the
-step's order and its result, and is its span's id. That is how a result finds its step after the run has changed hands.
+A step's *ticket* is a hash of its position in the run, so every owner of the run gives it the same one. The ticket is
+the step's span id, and names two blobs: its *order*, which has all that a worker needs to run it, and its result. So a
+result finds its step even after the run has moved to another owner.
 """
 
 from __future__ import annotations
@@ -29,9 +30,9 @@ from wavetrail.temporal.codec import Unpacker
 
 
 class OwnersRecorder:
-    """An `EventTarget` before the run's Recorder. It gives steps their tickets, and stops once the run has moved."""
+    """Wraps the run's Recorder: it gives steps their tickets as ids, and drops events once the run has moved."""
 
-    flush_would_wait = False  # The owner's loop is no user's, and waits for the store at every step anyway.
+    flush_would_wait = False  # So flushes run inline: a worker's loop waits for the store at every step anyway.
 
     def __init__(self, ready: ReadyRun, token: str) -> None:
         recorder = self._recorder = ready.recorder
@@ -80,8 +81,9 @@ class WaitingStep:
     step: Step
     executor: ActivityExecutor
     order: bytes | None
-    """What a worker needs to run it, until that has been stored."""
+    """The step's order, or None once that has been stored."""
     may_have_run: bool
+    """Whether an activity may have run the step before, so that a worker should look for its result first."""
 
     @property
     def node(self) -> str:
@@ -89,33 +91,35 @@ class WaitingStep:
 
 
 class RemoteSteps:
-    """The steps of one run that are out with workers, at any depth. It is used on one event loop."""
+    """The steps of one run and its subgraphs that are with workers. It must be used on one event loop."""
 
     def __init__(
-        self, ready: ReadyRun, blobs: BlobCache, unpacker: Unpacker, tell: Callable[[], None], *, taken_over: bool
+        self, ready: ReadyRun, blobs: BlobCache, unpacker: Unpacker, notify: Callable[[], None], *, taken_over: bool
     ) -> None:
-        """`tell` is called when `waiting` or `given_up` has gained a step."""
+        """`notify` is called when `waiting` or `given_up` has gained a step."""
         self.recorder = OwnersRecorder(ready, blobs.token)
         self.waiting: dict[str, WaitingStep] = {}
-        """By ticket."""
+        """The steps whose results have yet to come, by ticket."""
         self.given_up: set[str] = set()
+        """The tickets of cancelled steps, whose activities the workflow should cancel."""
         self.at_rest = asyncio.Event()
         """Set while the run can do nothing more until a worker sends a result."""
         self._busy = 1
         """How many runners and local steps can go on without a result. At first, the run's own runner can."""
-        self._blobs, self._unpacker, self._tell, self._taken_over = blobs, unpacker, tell, taken_over
+        self._blobs, self._unpacker, self._notify, self._taken_over = blobs, unpacker, notify, taken_over
         self._pending = ready.pending or Pending()
         self._flags = int(get_current_span(ready.recorder.tracing.context).get_span_context().trace_flags)
         self._references = ReferenceWriter(self.recorder.masker)
 
     def count_busy(self, change: int) -> None:
+        """Change the number of runners and local steps that can go on. At zero, the run is `at_rest`."""
         self._busy += change
         self.at_rest.clear() if self._busy else self.at_rest.set()
 
     def send(self, step: Step, executor: ActivityExecutor) -> None:
         """Offer a step to the workers. Raises `RuleError` if its state cannot be sent to another process."""
         self.waiting[step.record.id] = WaitingStep(step, executor, self._order(step), self._taken_over)
-        self._tell()
+        self._notify()
 
     def deliver(self, ticket: str, result: bytes | WavetrailError) -> None:
         """Hand a step's result, or why it has none, to the runner that waits for it."""
@@ -134,10 +138,10 @@ class RemoteSteps:
             for ticket in tickets:
                 del self.waiting[ticket]
             self.given_up.update(tickets)
-            self._tell()
+            self._notify()
 
     def _order(self, step: Step) -> bytes:
-        """All that `activity` needs to run a step. Values go by reference."""
+        """Encode all that `StepActivity` needs to run a step. Values are replaced by references to blobs."""
         refer, options, pending = self._references.reference, step.graph.run.options, self._pending
         path, item = [], None
         within: Step | None = step
@@ -169,7 +173,7 @@ class RemoteSteps:
         return json.dumps(order).encode()
 
     def store_orders(self, also: dict[str, bytes]) -> None:
-        """Put the new orders, and the values that they refer to, where the workers will look for them."""
+        """Store the new orders and the values that they refer to, with the blobs in `also`, in one write."""
         blobs, self._references.unsent = self._references.unsent | also, {}
         for ticket, waiting in self.waiting.items():
             if waiting.order:
@@ -200,6 +204,7 @@ class ActivityExecutor(AsyncioExecutor[Step]):
             self.finish(step, failed(step, error))
 
     def finish(self, step: Step, outcome: Outcome) -> None:
+        """Give the runner the outcome of a step that was sent to a worker."""
         self._report((step, outcome))
 
     async def cancel(self) -> None:

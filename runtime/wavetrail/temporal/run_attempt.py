@@ -1,4 +1,4 @@
-"""A run for as long as one worker owns it: the engine's own driver, whose steps the workflow comes to fetch."""
+"""One run while one worker owns it: the engine's runner in a task, which the workflow asks for steps."""
 
 from __future__ import annotations
 
@@ -23,20 +23,27 @@ from wavetrail.engine.subgraphs import run_subgraph
 from wavetrail.errors import RecordError, WavetrailError
 from wavetrail.graph.plan import Plan
 from wavetrail.graph.policies import Slots
+from wavetrail.record.events import Json
 from wavetrail.record.masking import MASK
 from wavetrail.run import Run, RunFailed
 from wavetrail.stores import Store
 from wavetrail.temporal.blobs import BlobCache
 from wavetrail.temporal.catalog import ServedGraph
-from wavetrail.temporal.codec import Json, pack_error
+from wavetrail.temporal.codec import pack_error
 from wavetrail.temporal.remote_steps import ActivityExecutor, RemoteSteps
 
 _WAIT_FOR_STEPS, _WAIT_FOR_MORE = 0.25, 0.05
-"""How long a call waits for a runner that is busy, without and with steps to give. Later ones wake the workflow."""
+"""Seconds that `advance` waits for a busy runner: with no step to hand out yet, and with some.
+
+A step that starts later than that wakes the workflow with a signal.
+"""
 
 
 def begin(plan: Plan, asked: Json, options: Options, *, taken_over: bool) -> ReadyRun | Run:
-    """`asked` is what the executor left in the store. Call it in a context of its own."""
+    """Start the run that a caller `asked` for, or resume it from its record if it is `taken_over`.
+
+    Call this in a new `Context`, since it attaches the caller's trace context.
+    """
     request = Request(**asked["request"])
     otel_context.attach(TraceContextTextMapPropagator().extract(asked["trace"]))
     return start.begin(plan, Request("resume", {}, source=str(options.run_id)) if taken_over else request, options)
@@ -50,6 +57,8 @@ def has_ended(store: Store, run_id: str) -> bool:
 
 
 class RunAttempt:
+    """Runs a run from where this worker took it, until it ends or moves to another worker."""
+
     def __init__(
         self,
         served: ServedGraph,
@@ -61,13 +70,13 @@ class RunAttempt:
         *,
         taken_over: bool,
     ) -> None:
-        """`wake` asks the workflow to call."""
+        """`asked` is the caller's decoded request. `wake` signals the workflow to call `advance`."""
         self.name, self.blobs = os.urandom(6).hex(), blobs
         self.last_called = time.monotonic()
         self._is_awaited, self._recorder, self._wake = asked["awaited"], ready.recorder, wake
-        self._is_expected = True
-        """Whether the workflow is here, or has been asked to come."""
-        steps = self._steps = RemoteSteps(ready, blobs, served.unpacker, self._tell, taken_over=taken_over)
+        self._is_call_expected = True
+        """Whether the workflow is calling now or has been signalled to, so that no further signal is needed."""
+        steps = self._steps = RemoteSteps(ready, blobs, served.unpacker, self._notify, taken_over=taken_over)
         slots, new_executor = Slots(options.concurrency), partial(ActivityExecutor, steps)
         run = RunContext(steps.recorder, options, slots, run_subgraph, ready.pending, new_executor=new_executor)
         spent = max(time.time() - asked["began"], 0)
@@ -83,21 +92,23 @@ class RunAttempt:
             return error
         finally:
             self._steps.at_rest.set()
-            self._tell()
+            self._notify()
         return None
 
-    def _tell(self) -> None:
-        if not (self._is_expected or self._execution.is_handed_over):
-            self._is_expected = True
+    def _notify(self) -> None:
+        """Signal the workflow that there is news, unless it is going to call anyway."""
+        if not (self._is_call_expected or self._execution.is_handed_over):
+            self._is_call_expected = True
             self._wake()
 
     async def advance(self, call: Json, unstored: dict[str, bytes]) -> Json | None:
-        """Take in the steps that have finished, and give those to start and to cancel, or None at the run's end.
+        """Take in the steps that have finished, and return those to start and to cancel, or None at the run's end.
 
-        It goes by what the workflow has out, not by what it was told, so a call whose answer was lost can be repeated.
-        `unstored` are the parcels of results that come by hand. Unless the run ends, they go with the orders.
+        The reply is worked out from the steps that the workflow says it has `out`, so a call whose reply was lost can
+        be repeated. `unstored` has result blobs that came straight from an activity in this process. Unless the run
+        ends, they are stored with the new orders.
         """
-        steps, self._is_expected = self._steps, True
+        steps, self._is_call_expected = self._steps, True
         self._take(call["finished"], unstored)
         await self._settle()
         if self._task.done():
@@ -105,16 +116,20 @@ class RunAttempt:
         self._recorder.flush()
         steps.store_orders(unstored)
         starting, out = [], {*call["out"]}
-        for ticket, handed in steps.waiting.items():
+        for ticket, waiting in steps.waiting.items():
             if ticket not in out:
-                starting.append([ticket, handed.node, handed.may_have_run])
-                handed.may_have_run = True
+                starting.append([ticket, waiting.node, waiting.may_have_run])
+                waiting.may_have_run = True
         steps.given_up &= out
-        self._is_expected, self.last_called = False, time.monotonic()
+        self._is_call_expected, self.last_called = False, time.monotonic()
         return {"owner": self.name, "start": starting, "cancel": [*steps.given_up]}
 
     def _take(self, finished: dict[str, str | None], unstored: dict[str, bytes]) -> None:
-        """A result that nothing waits for yet stays in the store, where the step's next activity finds it."""
+        """Deliver the results of finished activities to the steps that wait for them.
+
+        After a takeover, a result may come before its step has been started again. It then stays in the store, where
+        the step's next activity finds it.
+        """
         waiting = self._steps.waiting
         mine = {ticket: why for ticket, why in finished.items() if ticket in waiting}
         found = unstored or self.blobs.take(f"result-{ticket}" for ticket in mine)
@@ -123,28 +138,29 @@ class RunAttempt:
             self._steps.deliver(ticket, found.get(f"result-{ticket}") or missing)
 
     async def _settle(self) -> None:
-        """Wait until the results have led to all the steps that they will, so that one answer can give them all."""
+        """Wait briefly for the runner to start every step that it can, so that one reply has them all."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_WAIT_FOR_MORE if self._steps.waiting else _WAIT_FOR_STEPS):
                 await self._steps.at_rest.wait()
 
     async def cancel(self) -> None:
-        self._is_expected = True
+        self._is_call_expected = True
         await self._has_started.wait()  # A task that has yet to start would not end its run.
         self._task.cancel()
         await asyncio.wait([self._task])
 
     def leave(self) -> None:
-        """Let go of the run as it stands. The steps that have not ended are the next owner's to record and to send."""
+        """Release the run without ending it. The next owner records and sends out its unfinished steps."""
         if not (self._task.done() or self._execution.is_handed_over):
             self._execution.is_handed_over = True
             self._steps.recorder.hand_over()
             self._task.cancel()
 
     def ending(self) -> Json | None:
-        """What a caller who waits gets besides the record: the secrets in the last state, and the exception.
+        """What a waiting caller needs that the record lacks: the secrets in the last state, and the exception.
 
-        Raises `RecordError` if it was only this sitting that ended, because the store was lost or the run taken over.
+        Returns None if there is nothing, or nobody waits. Raises `RecordError` if the runner stopped but the run has
+        not ended, because the store was lost or the run was taken over.
         """
         error, recorder = self._task.result(), self._recorder
         if error is not None and not has_ended(self.blobs.store, recorder.id):

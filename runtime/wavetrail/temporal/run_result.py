@@ -1,4 +1,7 @@
-"""What a caller gets once a run's workflow is over: the stored run, with what only its last owner knew."""
+"""What a caller gets once a run's workflow is over: the stored run, completed by its *ending*.
+
+The ending is a blob from the last owner with what the record lacks: real secrets and the exception, or a refusal.
+"""
 
 from __future__ import annotations
 
@@ -11,10 +14,11 @@ from wavetrail.engine.resume.repeats import secrets_given
 from wavetrail.engine.stalls import unless_stalled
 from wavetrail.errors import WavetrailError
 from wavetrail.graph.plan import Plan, code_of
+from wavetrail.record.events import Json
 from wavetrail.record.scalars import clean
 from wavetrail.run import Run, RunFailed, from_json
 from wavetrail.temporal.blobs import BlobCache
-from wavetrail.temporal.codec import Json, Unpacker
+from wavetrail.temporal.codec import Unpacker
 
 
 def _ending(plan: Plan, blobs: BlobCache) -> Json:
@@ -23,14 +27,18 @@ def _ending(plan: Plan, blobs: BlobCache) -> Json:
 
 
 def raise_refusal(plan: Plan, blobs: BlobCache) -> None:
-    """Raise what the same request would have raised in this process, if the worker refused it."""
+    """If the worker refused the request, raise the error that the request would have raised in this process."""
     if refusal := _ending(plan, blobs).get("refusal"):
         blobs.drop(blobs.ending)
         raise Unpacker(plan).error(refusal) from None
 
 
 def run_of(plan: Plan, blobs: BlobCache, last: Json, given: Mapping[str, Any]) -> Run:
-    """`last` is the workflow's result. `given` is the request's values, with the secrets of a run that it repeats."""
+    """Read the ended run and restore its secrets, or raise as a local run would.
+
+    `last` is the workflow's result. `given` is the caller's input, which supplies the secrets if the request repeats
+    one that has been answered.
+    """
     store = blobs.store
     run = from_json(store.read(blobs.run_id), f"Run {blobs.run_id} in {store.location}")
     if run.name != clean(plan.name):

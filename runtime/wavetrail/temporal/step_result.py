@@ -11,29 +11,30 @@ from wavetrail.engine.run_step import failed
 from wavetrail.engine.step import Step
 from wavetrail.engine.tasks import Outcome, Paused
 from wavetrail.errors import RuleError
-from wavetrail.record.events import AttemptFailed, Event, StepStarted, SubgraphStarted
+from wavetrail.record.events import AttemptFailed, Event, Json, StepStarted, SubgraphStarted
+from wavetrail.record.remask import secrets_in_json
 from wavetrail.state.values import MISSING
 from wavetrail.state.writes import Write
 from wavetrail.temporal.buffer import EventBuffer
-from wavetrail.temporal.codec import Json, Unpacker, check_fields, pack, pack_error, secrets_in
+from wavetrail.temporal.codec import Unpacker, pack, pack_error
 
 _AS_THEY_ARE = ("condition_reads", "decided", "explanation", "end_ns", "facts", "subgraph", "before_edit")
 
 
 def write(step: Step, outcome: Outcome, buffer: EventBuffer) -> bytes:
-    """Two lines: the result, and the secrets in it that this worker knows of. What cannot be sent fails the step."""
+    """Encode a step's result as two lines: its outcome and events, and the known secrets that occur in them.
+
+    Other secrets, such as the keys in the worker's context, are stored nowhere. A value that cannot be sent to another
+    process fails the step.
+    """
     events = [*buffer.events]
     try:
-        try:
-            data = pack(_described(step, outcome, events), "what it gave")
-        except RuleError:
-            check_fields(outcome.updates())
-            raise
+        data = pack(_described(step, outcome, events), "what it gave", outcome.updates())
     except RuleError as error:
         own_errors = [event for event in events if isinstance(event, AttemptFailed) and event.step == step.record.id]
         data = pack(_described(step, failed(step, error, outcome), [*own_errors]), "its error")
     buffer.masker.learn_environment()
-    return b"%b\n%b" % (data, json.dumps(secrets_in(data, buffer.masker)).encode())
+    return b"%b\n%b" % (data, json.dumps(secrets_in_json(buffer.masker, data)).encode())
 
 
 def _described(step: Step, outcome: Outcome, events: list[Event | StepStarted]) -> Json:
@@ -52,7 +53,7 @@ def _described(step: Step, outcome: Outcome, events: list[Event | StepStarted]) 
 
 
 def _described_write(write: Write, old: Any) -> list[Any]:
-    """A write, without what the owner has already."""
+    """A write as `[field, how, value]`, leaving out any part of the value that the owner has already."""
     if write.fed:
         return [write.field, "fed", write.value]
     if write.value is old:
@@ -63,7 +64,7 @@ def _described_write(write: Write, old: Any) -> list[Any]:
 
 
 def _described_event(event: Event | StepStarted, seen: Mapping[str, Any]) -> Any:
-    """An event that can be packed. `MISSING` stands for a value that the step was given, and so the owner has."""
+    """An event in a form that can be packed. `MISSING` replaces a state value that the owner has already."""
     if isinstance(event, AttemptFailed):
         return {"step": event.step, "error": pack_error(event.error)}
     if isinstance(event, SubgraphStarted):
@@ -72,7 +73,7 @@ def _described_event(event: Event | StepStarted, seen: Mapping[str, Any]) -> Any
 
 
 def read(data: bytes, step: Step, unpacker: Unpacker) -> Outcome:
-    """A step's outcome, once its events have been sent on to the run's recorder."""
+    """Decode a step's result: send its events to the run's recorder, and return its outcome."""
     packed, _, secrets = data.rpartition(b"\n")
     recorder, seen = step.graph.run.recorder, step.task.state.values
     recorder.masker.seek(json.loads(secrets), always=True)
@@ -97,7 +98,7 @@ def read(data: bytes, step: Step, unpacker: Unpacker) -> Outcome:
     if "error" not in result:
         return outcome
     error = unpacker.error(result["error"])
-    if isinstance(error, KeyboardInterrupt | SystemExit):  # It must not end the owner, and its other runs.
+    if isinstance(error, KeyboardInterrupt | SystemExit):  # Raised here, it would end the owner's other runs too.
         return failed(step, RuleError(f"it raised {type(error).__name__}, which on a worker ends only its own run."))
     return replace(outcome, error=error)
 

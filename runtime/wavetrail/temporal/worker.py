@@ -1,6 +1,6 @@
-"""A worker: Temporal's own, with the one workflow and its two activities.
+"""Runs a Temporal worker with Wavetrail's one workflow and its two activities.
 
-Users' code never runs on the event loop that talks to Temporal, so a node that blocks cannot silence its worker.
+Users' code never runs on the event loop that talks to Temporal, so a node that blocks cannot stop the heartbeats.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ async def serve(
     temporal: Temporal, catalog: Catalog, stop: asyncio.Event, *, steps: int, grace: float, ready: Callable[[], None]
 ) -> None:
     """Run up to `steps` at once until `stop` is set. Those that are running then get `grace` seconds to finish."""
-    catalog.blobs(".check").get(["store"])
+    catalog.blobs(".check").get(["store"])  # A worker that cannot reach its store must not start.
     client = await temporal.client()
     owner = Owner(catalog, client)
 
@@ -68,12 +68,19 @@ async def serve(
 
 
 def _on_nodes_loop(coroutine: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
-    """On the loop of async nodes. An owner runs some of a graph's code too, which may share their clients."""
+    """Run a coroutine on the background event loop, where async nodes run.
+
+    The owner runs some of a graph's code too, such as detectors, which may share loop-bound clients with the nodes.
+    """
     return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, threads.background_loop(0)))
 
 
 async def _run_step(catalog: Catalog, owner: Owner, job: Any, ticket: str, may_have_run: bool, is_alone: bool) -> Any:
-    """Gives the owner's next answer, if that can be had on the spot."""
+    """The activity for one step: run it on a thread, with heartbeats, and store its result.
+
+    If the step `is_alone` and this worker owns its run, the result goes straight to the owner, and the activity returns
+    the owner's next reply.
+    """
     may_have_run = may_have_run or activity.info().attempt > 1
     step = StepActivity(catalog.graph(job), catalog.blobs(job["run_id"], job["token"]), ticket, catalog.context)
     loop = asyncio.get_running_loop()
@@ -89,7 +96,7 @@ async def _run_step(catalog: Catalog, owner: Owner, job: Any, ticket: str, may_h
         if not (is_alone and owner.owns(job)):
             return await threads.awaited(partial(step.run_and_store, may_have_run=may_have_run))
         if result := await threads.awaited(partial(step.run, may_have_run=may_have_run)):
-            reply = await asyncio.shield(_on_nodes_loop(owner.go_on(job, ticket, result)))
+            reply = await asyncio.shield(_on_nodes_loop(owner.advance_with_result(job, ticket, result)))
             return reply or await threads.awaited(step.store, result)
     except asyncio.CancelledError:
         step.cancel()

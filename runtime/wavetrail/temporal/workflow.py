@@ -1,7 +1,8 @@
-"""The one workflow. It knows no graph: it asks the run's owner for steps, and makes each an activity.
+"""The Temporal workflow of every run. It knows no graph: it asks the owner for steps, and makes each an activity.
 
-Its history has a run's id, its nodes' names and tickets, and nothing of the state. The record in the store is the only
-checkpoint, so to continue as new it carries next to nothing. This is replayed: keep it free of clocks and I/O.
+Its history has the run's id, nodes' names and steps' tickets, and no state. The record in the store is the only
+checkpoint, so little is carried over when it continues as new. Temporal replays this code: keep it free of clocks and
+I/O, and keep the names that appear in histories.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ _FIRST_PAUSE: Final = 5.0
 _LONGEST_PAUSE: Final = 600.0
 _LONG_HISTORY: Final = 4_000
 _FULL_HISTORY: Final = 20_000
-"""From here on no step starts, so that those which are out can finish before the workflow continues as new."""
+"""With this many events no more steps start, so that running ones can finish and the workflow can continue as new."""
 
 
 def workflow_id(run_id: str) -> str:
@@ -38,27 +39,29 @@ def workflow_id(run_id: str) -> str:
 
 @workflow.defn(name="wavetrail.run", sandboxed=False)
 class RunWorkflow:
+    """`job` names the run, its request and its graph. `carried` comes from the last continue-as-new."""
+
     @workflow.init
     def __init__(self, job: Any, carried: Any) -> None:
         self._job = job
         self._owner: str | None = carried.get("owner")
         self._finished: dict[str, str | None] = carried.get("finished", {})
-        """By ticket, with why if the activity failed."""
+        """The tickets of finished activities that the owner has yet to hear of, with the reason for any that failed."""
         self._troubles: int = carried.get("troubles", 0)
         self._trouble: str | None = carried.get("trouble")
         self._is_cancelled: bool = carried.get("cancelled", False)
         self._out: dict[str, workflow.ActivityHandle[Any]] = {}
         self._alone: str | None = None
-        """The one step that is out, if the owner has not been asked since it started."""
+        """The ticket of the only running step, if the owner has not been called since that step started."""
         self._reply: dict[str, Any] | None = None
-        """The owner's next answer, if that step has brought it along."""
+        """The owner's next reply, if the only running step's activity returned it."""
         self._is_woken = self._has_ended = False
         self._pause = _FIRST_PAUSE
         self._alarm: asyncio.TimerHandle | None = None
 
     @workflow.run
     async def run(self, job: Any, carried: Any) -> Any:
-        """Gives the last answer of the run's owner, with the request's token."""
+        """Run until the owner says that the run has ended. Returns that last reply, with the request's token."""
         for step in carried.get("start", ()):
             self._start(*step)
         while True:
@@ -74,19 +77,22 @@ class RunWorkflow:
 
     @workflow.update
     async def accepted(self) -> bool:
-        """Returns once a worker has begun the run, or will not."""
+        """True once a worker has begun the run, or False if the workflow ends first."""
         await workflow.wait_condition(lambda: self._owner is not None or self._has_ended)
         return self._owner is not None
 
     @workflow.signal
     def wake(self) -> None:
+        """The owner's signal that it has steps to start or to cancel, or that the run has ended."""
         self._is_woken = True
 
     @workflow.query
     def trouble(self) -> str | None:
+        """Why the run cannot go on at present, if it cannot."""
         return self._trouble
 
     async def _run_round(self) -> dict[str, Any] | None:
+        """Get one reply from the owner, act on it, and wait for news. Returns the reply if it is the last."""
         finished = dict(self._finished)
         reply = await self._next_reply(finished)
         if "ended" in reply:
@@ -121,13 +127,17 @@ class RunWorkflow:
         return reply
 
     async def _handle_trouble(self, reply: dict[str, Any]) -> dict[str, Any] | None:
-        """Before the run has begun, its caller is there to be told. After, a worker or a store may yet come back."""
+        """Wait and try again after a worker could not advance the run, or return its reply to give up.
+
+        Before the run has begun it gives up at once, since the caller is there to be told. Later, a worker or a store
+        may yet come back.
+        """
         self._trouble, self._troubles = reply["trouble"], self._troubles + 1
         if self._owner is None or self._troubles > _MOST_TROUBLES:
             return reply
         await workflow.sleep(min(self._troubles / 5, 3))
         if not self._out:
-            await self._continue([])  # Any worker may get it then, and not only this one.
+            await self._continue([])  # A new execution is not tied to this worker, so another may take it.
         return None
 
     async def _continue(self, start: list[Any]) -> None:
@@ -154,9 +164,9 @@ class RunWorkflow:
             self._reply = activity.result()
 
     def _set_alarm(self, *, has_moved: bool) -> None:
-        """An owner that has died cannot wake the workflow, so it calls now and then, and less often as nothing moves.
+        """Set a timer to call the owner anyway, since a dead owner sends no signal.
 
-        One timer serves many steps, since each costs events.
+        The pause grows while nothing moves. One timer serves many steps, since each timer adds events to the history.
         """
         if has_moved and self._pause > 2 * _FIRST_PAUSE and self._alarm:
             self._alarm.cancel()
