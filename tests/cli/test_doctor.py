@@ -16,7 +16,7 @@ from tests.support.servers import free_ports
 from wavetrail import Graph, runs
 from wavetrail.cli.checks.diagnosis import port_mistake
 from wavetrail.cli.checks.endpoint import exposure
-from wavetrail.otel.provider import Destination
+from wavetrail.otel.destination import Destination
 
 SECRET = "hunter2"
 
@@ -38,7 +38,7 @@ def doctor(wavetrail, monkeypatch, caplog):
 
 
 def test_with_nothing_set_up_it_makes_no_connection_and_no_folder(doctor, monkeypatch, tmp_path):
-    monkeypatch.setattr(Destination, "exporter", lambda *_: pytest.fail("An exporter was made."))
+    monkeypatch.setattr("wavetrail.otel.exporter.sender.connect", lambda *_: pytest.fail("An exporter was made."))
     report = doctor()
 
     assert report["store"] == {"location": str(tmp_path / ".wavetrail"), "set_by": "default", "runs": {}}

@@ -7,8 +7,8 @@ from tests.support.browser import dashboard
 from tests.support.graphs import sketch
 from tests.support.jaeger import jaeger  # noqa: F401
 from tests.support.spans import collected
+from wavetrail.otel.destination import Destination
 from wavetrail.otel.exporter.sender import send
-from wavetrail.otel.provider import Destination
 
 
 def test_a_trace_opens_by_id_or_as_a_file_with_its_gaps_and_its_other_runs(page, jaeger, tmp_path):  # noqa: F811

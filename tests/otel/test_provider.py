@@ -7,7 +7,7 @@ import pytest
 from tests.support.servers import free_ports, python
 from wavetrail import settings
 from wavetrail.errors import WavetrailError
-from wavetrail.otel.provider import Destination, destination
+from wavetrail.otel.destination import Destination, destination
 
 APPLICATION = """
     from opentelemetry import trace

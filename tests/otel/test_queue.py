@@ -157,3 +157,22 @@ def test_a_pools_worker_waits_for_a_silent_backend_once_and_does_not_warn_for_ea
     assert f"`wavetrail export {result.stdout.strip()} --otlp`" in in_case_it_is_killed
     assert at_exit.startswith("400 spans were not sent")
     assert at_exit.endswith("and later ones in `wavetrail list`.")
+
+
+def test_a_forked_child_that_leaves_by_os_exit_has_sent_its_async_runs():
+    program = f"""{GRAPH}
+    import asyncio, os, posix
+
+    graph.run({{}})
+    if child := os.fork():
+        os.waitpid(child, 0)
+    else:
+        asyncio.run(graph.arun({{}}))
+        print(os._exit is posix._exit, flush=True)
+        posix._exit(0)
+    """
+    with backend() as healthy:
+        result = python(program, **healthy.receiver.variables("http/protobuf"))
+
+    assert (len({span.span_id for span in healthy.spans}), len(healthy.spans)) == (4, 4)
+    assert result.stdout.strip() == "True"

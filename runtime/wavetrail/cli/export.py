@@ -65,8 +65,8 @@ def export(ref: str, kind: str | None, output: Path, otlp: bool) -> None:
 def _send(run: Run) -> None:
     from wavetrail import settings
     from wavetrail.insight.text import count, safe
+    from wavetrail.otel.destination import destination
     from wavetrail.otel.exporter.sender import send
-    from wavetrail.otel.provider import destination
     from wavetrail.otel.stored_spans import spans_of
     from wavetrail.stores import shown
 

@@ -35,9 +35,10 @@ class SpanWriter:
 
     def __init__(self, run_id: str, trace_id: str, *, with_values: bool) -> None:
         self._with_values = with_values
-        self._identity = {"wavetrail.run.id": run_id, "wavetrail.trace_id": trace_id}
+        self._run_id, self._trace_id = run_id, trace_id
         self._kept = 0
-        self._changed: set[str] = set()
+        self.changed_fields: set[str] = set()
+        """The fields that the run's steps changed. The caller adds each step's."""
         self._carried: list[orjson.Fragment] = []
         self._room = MAX_CARRIED_BYTES
         self.late_edges: dict[str, Sequence[int]] = {}
@@ -46,14 +47,13 @@ class SpanWriter:
     def go_on_after(self, steps: Sequence[Json]) -> None:
         """The run is being resumed, and keeps these steps. Their spans were sent before."""
         self._kept = len(steps)
-        self._changed.update(_fields_changed(steps))
+        self.changed_fields.update(_fields_changed(steps))
 
     def close_step(self, span: Span, step: RecordedStep) -> None:
         """Fill in a step's span, and end it."""
         entry, failed_ns = step.entry, step.failed_ns
-        self._changed.update(step.changed)
         if span.is_recording():
-            span.set_attributes(self._step_attributes(step))
+            span.set_attributes(self.step_attributes(step))
             if failed_ns:
                 errors = zip(entry["errors"][-len(failed_ns) :], failed_ns, strict=True)
                 for attempt, (error, at) in enumerate(errors, 1):
@@ -66,18 +66,19 @@ class SpanWriter:
 
     def carry(self, step: RecordedStep) -> None:
         """Note a step that a resumed run reuses. It has had its span, so the run's span tells where it stands now."""
-        entry, attributes = step.entry, self._step_attributes(step._replace(failed_ns=()))
-        self._changed.update(step.changed)
+        entry, attributes = step.entry, self.step_attributes(step._replace(failed_ns=()))
         told = orjson.dumps([entry["span_id"], entry["start_ns"], entry["end_ns"], attributes])
         if len(told) <= self._room:
             self._room -= len(told)
             self._carried.append(orjson.Fragment(told))
 
-    def _step_attributes(self, recorded: RecordedStep) -> dict[str, Any]:
+    def step_attributes(self, recorded: RecordedStep) -> dict[str, Any]:
+        """The attributes of a step's span."""
         step, edges = recorded.entry, recorded.edges or ()
         targets: list[str] = []
         attributes = {
-            **self._identity,
+            "wavetrail.run.id": self._run_id,
+            "wavetrail.trace_id": self._trace_id,
             "wavetrail.node": step["node"],
             "wavetrail.wave": step["wave"],
             "wavetrail.lap": step["lap"],
@@ -133,7 +134,8 @@ class SpanWriter:
             loops = [{key: loop.get(key) for key in ("head", "laps", "reason")} for loop in body["loops"]]
             span.set_attributes(
                 {
-                    **self._identity,
+                    "wavetrail.run.id": self._run_id,
+                    "wavetrail.trace_id": self._trace_id,
                     "gen_ai.operation.name": "invoke_workflow",
                     "gen_ai.workflow.name": summary["name"],
                     "wavetrail.source": summary["source"],
@@ -156,7 +158,7 @@ class SpanWriter:
         parent, state = body.get("parent"), body["state"]
         always = {name: summary[name] for name in ("step_count", "start_ns", "end_ns")} | {
             "span_id": body["span_id"],
-            "changed": sorted(self._changed),
+            "changed": sorted(self.changed_fields),
             "state": {field: checksum(value) if self._with_values else None for field, value in state.items()},
         }
         sometimes = {

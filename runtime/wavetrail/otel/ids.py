@@ -14,7 +14,7 @@ os.register_at_fork(after_in_child=_own.seed)
 
 def new_span_id() -> str:
     """A span id, in hex."""
-    return _own.randbytes(8).hex()
+    return _own.getrandbits(64).to_bytes(8).hex()
 
 
 class Ids:

@@ -1,7 +1,8 @@
-"""The spans of a live run and of its steps.
+"""The spans of a live run and of its steps. `otel.attributes` says what they hold.
 
-With the application's tracer provider a step's span comes from its `Tracer`. With no provider, spans record nothing
-but still have ids of their own, because the record and the logs go by those.
+What a step's span is depends on the provider. With the application's, it comes from that provider's `Tracer`. With
+Wavetrail's own, it is a light `StepSpan`. With none, it is a `SpanStandIn`, which records nothing but still has ids,
+because the record and the logs go by those.
 """
 
 from __future__ import annotations
@@ -17,8 +18,9 @@ from opentelemetry.trace import Link, NonRecordingSpan, Span, SpanContext, Trace
 
 from wavetrail.otel.attributes import SpanWriter
 from wavetrail.otel.ids import Ids, new_span_id
-from wavetrail.otel.provider import run_ended, tracer_provider
+from wavetrail.otel.provider import run_ended, step_exporter, tracer_provider
 from wavetrail.otel.scope import SCOPE
+from wavetrail.otel.step_span import StepSpan
 from wavetrail.otel.trace_secrets import secrets_of
 from wavetrail.record.events import EarlierRecord, Json, StepStarted
 from wavetrail.record.masking import Masker
@@ -69,16 +71,19 @@ class SpanSink(Sink):
         outer = trace.get_current_span(around).get_span_context()
         provider = tracer_provider()
         self._tracer = None if provider is None else tracer_of(provider)
+        self._exporter = step_exporter(provider)
         self.span: Span = trace.INVALID_SPAN
         if self._tracer is not None:
             self.span = self._tracer.start_span(f"invoke_workflow {name}", around, start_time=start_ns)
         if self.span.get_span_context().span_id in (0, outer.span_id):  # There is no provider, or it is disabled.
-            self._tracer, self.span = None, _silent_root(outer)
+            self._tracer, self._exporter, self.span = None, None, _silent_root(outer)
         ids = self._ids = self.span.get_span_context()
         self.trace_id, self.span_id = f"{ids.trace_id:032x}", f"{ids.span_id:016x}"
         self.parent_span_id = f"{outer.span_id:016x}" if outer.is_valid else None
         self.is_sampled = ids.trace_flags.sampled
         self.context = trace.set_span_in_context(self.span)
+        self._last_parent = self.context, ids
+        """The context in which the last exported step was opened, and the ids of that context's span."""
         self.are_sent = self._tracer is not None
         self._ids_in_use = {self.span_id}
         if self.are_sent:
@@ -96,6 +101,9 @@ class SpanSink(Sink):
         return span_id
 
     def start_step(self, event: StepStarted, parent: Context, start_ns: int) -> tuple[Span, str]:
+        if self._exporter is not None:
+            step_id = event.id or new_span_id()
+            return StepSpan(self._open_with_ids, event.node, parent, start_ns, self._ids, step_id), step_id
         if self._tracer is None or event.id:
             step_id = event.id or new_span_id()
             return SpanStandIn(self._ids, step_id), step_id
@@ -113,23 +121,42 @@ class SpanSink(Sink):
             self.edges_taken(step)
 
     def edges_taken(self, step: RecordedStep) -> None:
+        """End a step's span, which had to wait until the step's edges were known."""
+        span, entry = step.span, step.entry
+        self._writer.changed_fields.update(step.changed)
         if step.was_sent:
             self._writer.carry(step)
+        elif type(span) is StepSpan and not step.failed_ns and span.end_if_unused():
+            self._export(step)
         else:
-            self._writer.close_step(self._with_its_id(step) if type(step.span) is SpanStandIn else step.span, step)
+            if type(span) is SpanStandIn:  # The step ran elsewhere, where other spans named its id as their parent.
+                span = self._open_with_ids(entry["node"], step.parent, entry["start_ns"], span.get_span_context())
+            self._writer.close_step(span, step)
 
-    def _with_its_id(self, step: RecordedStep) -> Span:
-        """Open the span of a step that ran elsewhere, where other spans have already named its id as their parent."""
+    def _export(self, step: RecordedStep) -> None:
+        """Hand a step straight to Wavetrail's exporter."""
+        exporter, entry = self._exporter, step.entry
+        if not (exporter and exporter.destination and self.is_sampled):
+            return
+        context, parent = self._last_parent
+        if step.parent is not context:
+            parent = trace.get_current_span(step.parent).get_span_context()
+            self._last_parent = step.parent, parent
+        attributes = self._writer.step_attributes(step)
+        exporter.export_step(entry["node"], entry["span_id"], parent, entry["start_ns"], entry["end_ns"], attributes)
+
+    def _open_with_ids(self, name: str, parent: Context, start_ns: int, ids: SpanContext) -> Span:
+        """Open a span whose id has been given out already."""
         from opentelemetry.sdk.trace import Tracer
 
         tracer: Any = self._tracer
-        ids, links = step.span.get_span_context(), []
+        links = []
         if type(tracer) is Tracer:  # A private copy takes the id, so the provider's own tracer stays as it is.
             tracer = copy.copy(tracer)
             tracer.id_generator = SimpleNamespace(generate_span_id=lambda: ids.span_id)
         else:  # Other tracers choose their own ids, so the span links to the one that its children name.
             links.append(Link(ids))
-        span: Span = tracer.start_span(step.entry["node"], step.parent, links=links, start_time=step.entry["start_ns"])
+        span: Span = tracer.start_span(name, parent, links=links, start_time=start_ns)
         return span
 
     def abandon(self) -> None:
@@ -139,7 +166,10 @@ class SpanSink(Sink):
         self._writer.late_edges[step_id] = edges
 
     def run_ended(self, summary: Json, body: Json) -> None:
-        self._writer.close_run(self.span, summary, body, summary["end_ns"])
+        if self._exporter and not self._exporter.destination:  # Nothing would read the attributes.
+            self.span.end(summary["end_ns"])
+        else:
+            self._writer.close_run(self.span, summary, body, summary["end_ns"])
         run_ended()
 
 

@@ -16,7 +16,7 @@ from wavetrail import settings
 from wavetrail.errors import RecordError
 from wavetrail.otel.attributes import SpanWriter
 from wavetrail.otel.inner import USAGE_NAMES
-from wavetrail.otel.provider import resource
+from wavetrail.otel.own_provider import resource
 from wavetrail.otel.scope import SCOPE
 from wavetrail.record import models, patches
 from wavetrail.record.events import TOP
@@ -82,6 +82,7 @@ class _Export(IdGenerator):
             entry = step.model_dump(exclude={"steps", "patch", "opening"}) | {"end_ns": end_ns}
             edges = [graph.edges[at].model_dump() for at in step.edges]
             diff, changed = orjson.dumps(step.patch), patches.fields(step.patch)
+            self._writer.changed_fields.update(changed)
             failed_ns = [end_ns] * len(step.errors)
             self._writer.close_step(
                 span,

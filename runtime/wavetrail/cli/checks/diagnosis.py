@@ -1,6 +1,6 @@
 """Why an endpoint did not take a span.
 
-The exporter's log gives the answer's status. If there was no answer, the same host and port are asked what they
+The response's status gives the cause. If there was no answer, the same host and port are asked what they
 speak, with no header and no span.
 """
 
@@ -15,10 +15,10 @@ from urllib.parse import urlsplit
 
 from wavetrail.cli.checks import Check
 from wavetrail.cli.checks.variables import otlp_variable
-from wavetrail.otel.provider import Destination
+from wavetrail.otel.destination import Destination
+from wavetrail.otel.exporter.transport import Response
 
 _SECONDS = 2.0
-_STATUS = re.compile(r"code: (?:StatusCode\.)?(\d{3}|[A-Z_]{4,})\b")
 _UNANSWERED = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "UNKNOWN", "INTERNAL", "CANCELLED")
 _SETTINGS_FRAME = b"\x04"  # The fourth byte of what an HTTP/2 server sends first.
 _NOT_OTLP = {
@@ -53,8 +53,8 @@ def port_mistake(destination: Destination) -> Check | None:
     return {(4317, False): _GRPC_WITH_HTTP, (4318, True): _HTTP_WITH_GRPC}.get((port or 0, destination.grpc))
 
 
-def diagnose(destination: Destination, exporter_log: str) -> Check:
-    status = next(iter(_STATUS.findall(exporter_log)), None)
+def diagnose(destination: Destination, response: Response) -> Check:
+    status = response.status
     if status in ("401", "403", "UNAUTHENTICATED", "PERMISSION_DENIED"):
         name = otlp_variable("HEADERS")
         fix = f"Check the key in {name}." if name else "Give its key in OTEL_EXPORTER_OTLP_HEADERS."
@@ -67,7 +67,7 @@ def diagnose(destination: Destination, exporter_log: str) -> Check:
         return Check("problem", "wrong_path", message)
     if mismatch := _probe(destination):
         return mismatch
-    if re.search("CERTIFICATE_VERIFY_FAILED|Hostname Verification|not in peer certificate", exporter_log):
+    if re.search("CERTIFICATE_VERIFY_FAILED|Hostname Verification|not in peer certificate", response.detail):
         # Over HTTP, `requests` puts these before the exporter's own setting.
         bundles = [name for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE") if os.environ.get(name)]
         fix = "Name its authority's file in OTEL_EXPORTER_OTLP_CERTIFICATE."

@@ -16,9 +16,10 @@ from wavetrail.cli.checks import Check, Section
 from wavetrail.cli.checks.diagnosis import diagnose, port_mistake
 from wavetrail.cli.checks.variables import otlp_variable
 from wavetrail.errors import WavetrailError
+from wavetrail.otel.destination import Destination, destination
 from wavetrail.otel.exporter.sender import Sender
 from wavetrail.otel.ids import Ids
-from wavetrail.otel.provider import Destination, destination, resource
+from wavetrail.otel.own_provider import resource
 from wavetrail.otel.scope import SCOPE
 from wavetrail.stores.base import without_password
 
@@ -57,7 +58,7 @@ def examine(*, by_option: bool) -> Section:
         # A web page may answer 200 to anything. But a receiver that took the span has the right protocol.
         section.checks += [suspect] if suspect and suspect.level == "warning" else []
     else:
-        section.checks += dict.fromkeys(filter(None, [diagnose(found, sender.problem), suspect]))
+        section.checks += dict.fromkeys(filter(None, [diagnose(found, sender.last_response), suspect]))
     section.checks += exposure(found)
     return section
 

@@ -1,5 +1,8 @@
-"""Take finished spans to an OTLP backend. These modules import the SDK, so nothing imports them until it is needed.
+"""Wavetrail's own OTLP exporter. These modules import the SDK, so nothing imports them until it is needed.
 
-`processor` gets the spans of Wavetrail's own provider, `screening` masks those of other code, `fitting` makes each fit
-to send, `backlog` holds them, and `sending` posts them. `retracing` makes the spans of a stored run again.
+A span passes through them in this order. `processor` takes it from the provider, and `masking` hides the secrets in
+it. `encoding` turns it into protobuf bytes, which `truncation` keeps within a size. `queue` holds the bytes, `sender`
+groups them into requests, and `transport` makes the HTTP or gRPC call.
+
+The SDK's exporters are not used, because they encode slowly and do not tell their caller why a request failed.
 """

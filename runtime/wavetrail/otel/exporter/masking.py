@@ -31,12 +31,13 @@ _HOLDS_NO_VALUE = re.compile(
 _held: WeakKeyDictionary[Span, TraceSecrets] = WeakKeyDictionary()
 
 
-def expect(span: Span) -> None:
-    """Remember its trace's secrets while it lasts. A request's span ends after its run, and may quote the error."""
+def hold_secrets(span: Span) -> None:
+    """Keep the secrets of a span's trace while the span lives. A request's span outlasts its run, and may quote it."""
     _held[span] = secrets_of(span.get_span_context().trace_id)
 
 
 def masked(span: ReadableSpan) -> ReadableSpan:
+    """A copy of the span without its secrets, and without any value under `capture="keys"`."""
     options = settings.current()
     masker = Unnumbered(options.mask)
     masker.share(*secrets_of(span.context.trace_id).maskers() if span.context else ())
@@ -48,7 +49,7 @@ def masked(span: ReadableSpan) -> ReadableSpan:
 
 
 def _copy(span: ReadableSpan, masker: Masker, *, with_values: bool) -> ReadableSpan:
-    def screened(attributes: Mapping[str, Any] | None) -> dict[str, Any]:
+    def mask_all(attributes: Mapping[str, Any] | None) -> dict[str, Any]:
         return {
             masker.key(name): _value(value, masker.secrecy(name), masker)
             for name, value in (attributes or {}).items()
@@ -61,9 +62,9 @@ def _copy(span: ReadableSpan, masker: Masker, *, with_values: bool) -> ReadableS
         context=span.context,
         parent=span.parent,
         resource=span.resource,
-        attributes=screened(span.attributes),
-        events=[Event(masker.text(each.name), screened(each.attributes), each.timestamp) for each in span.events],
-        links=[Link(link.context, screened(link.attributes)) for link in span.links],
+        attributes=mask_all(span.attributes),
+        events=[Event(masker.text(each.name), mask_all(each.attributes), each.timestamp) for each in span.events],
+        links=[Link(link.context, mask_all(link.attributes)) for link in span.links],
         kind=span.kind,
         status=Status(span.status.status_code, masker.text(why) if why and with_values else None),
         start_time=span.start_time,

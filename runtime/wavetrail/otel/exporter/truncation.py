@@ -1,150 +1,98 @@
-"""Make any span fit to send, so that one large or odd value costs neither the span nor its neighbours.
+"""Cut a span's longest values, so that one huge value costs neither the span nor the others in its request.
 
-An ordinary span passes through as the same object. Otherwise the copy has its lone surrogates spelled out, NaN and
-oversized integers as text, and its longest values cut and named in `wavetrail.cut`.
+The span names what was cut in its `wavetrail.cut` attribute.
 """
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
-from opentelemetry.sdk.trace import Event, ReadableSpan
-from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from opentelemetry.trace import Link, Status
-
-from wavetrail.record.scalars import clean
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span
 
 MAX_SPAN_BYTES: Final = 1_000_000
 
-_SPAN_BYTES = 100  # Ids, times and framing.
-_VALUE_BYTES = 20  # Framing, or a whole number.
 _SHORTEST_CUT = 128
+_ITEM_BYTES = 4  # What protobuf adds around each item of a list.
 _DIFF = "wavetrail.state.diff"
 _NO_DIFF = '[{"op":"test","path":"","cut":true}]'
-_FIELDS = "name context parent resource attributes events links kind status start_time end_time instrumentation_scope"
 
 
-class Fitted(NamedTuple):
-    span: ReadableSpan
-    size: int
-    """In bytes, a little above its encoded size."""
-
-
-class _UnsendableError(Exception):
-    """OTLP cannot carry a value, or Jaeger cannot show it."""
-
-
-def fit(span: ReadableSpan, limit: int = MAX_SPAN_BYTES) -> Fitted:
-    """The span within `limit` bytes, or as near to that as cutting its values gets."""
-    try:
-        if (size := _span_size(span)) <= limit:
-            return Fitted(span, size)
-    except (_UnsendableError, UnicodeEncodeError):
-        pass
+def truncate(data: bytes, limit: int) -> bytes:
+    """Bring a serialized `ScopeSpans` with one span within `limit` bytes, or as near as cutting its values gets."""
     room = limit
     while True:
-        mended = _Mender(room).span(span)
-        if (size := _span_size(mended)) <= limit or room <= _SHORTEST_CUT:
-            return Fitted(mended, size)
+        holder = ScopeSpans.FromString(data)
+        _Truncation(room).apply(holder.spans[0])
+        if holder.ByteSize() <= limit or room <= _SHORTEST_CUT:
+            return holder.SerializeToString()
         room = max(room // 2, _SHORTEST_CUT)
 
 
-def copy(span: ReadableSpan, **changes: Any) -> ReadableSpan:
-    return ReadableSpan(**{name: getattr(span, name) for name in _FIELDS.split()} | changes)
-
-
-def _span_size(span: ReadableSpan) -> int:
-    size = _SPAN_BYTES + len(span.name.encode()) + _mapping_size(span.attributes or {})
-    if description := span.status.description:
-        size += _size(description)
-    if (scope := span.instrumentation_scope) and not scope.name.isascii():
-        size += _size(scope.name)
-    for event in span.events:
-        size += _size(event.name) + _mapping_size(event.attributes or {})
-    for link in span.links:
-        size += _SPAN_BYTES + _mapping_size(link.attributes or {})
-    return size
-
-
-def _mapping_size(values: Mapping[str, Any]) -> int:
-    return len("".join(values).encode()) + sum(map(_size, values.values()))
-
-
-def _size(value: Any) -> int:
-    if isinstance(value, str):
-        return _VALUE_BYTES + len(value if value.isascii() else value.encode())
-    if isinstance(value, (int, float)):
-        if _is_odd(value):
-            raise _UnsendableError
-        return _VALUE_BYTES
-    if isinstance(value, bytes):
-        return _VALUE_BYTES + len(value)
-    if isinstance(value, (tuple, list)):
-        return _VALUE_BYTES + sum(map(_size, value))
-    return _VALUE_BYTES + (_mapping_size(value) if isinstance(value, Mapping) else 0)
-
-
-def _is_odd(number: float) -> bool:
-    return not (-(2**63) <= number < 2**63 if isinstance(number, int) else math.isfinite(number))
-
-
-class _Mender:
-    """Copies one span with about `room` bytes at most in each value."""
+class _Truncation:
+    """Cuts each value of one span, in place, to about `room` bytes."""
 
     def __init__(self, room: int) -> None:
         self._room = room
         self._cut: dict[str, None] = {}
+        """The names of the values that were cut, in order."""
 
-    def span(self, span: ReadableSpan) -> ReadableSpan:
-        status, scope = span.status, span.instrumentation_scope
-        attributes = self._mapping(span.attributes)
-        changes = {
-            "name": self._value(span.name, "name"),
-            "status": Status(status.status_code, self._value(status.description, "status")),
-            "events": [
-                Event(self._value(event.name, "event"), self._mapping(event.attributes), event.timestamp)
-                for event in span.events
-            ],
-            "links": [Link(link.context, self._mapping(link.attributes)) for link in span.links],
-            "instrumentation_scope": scope
-            and InstrumentationScope(clean(scope.name), scope.version, scope.schema_url, scope.attributes),
-        }
+    def apply(self, span: Span) -> None:
+        self._attributes(span.attributes)
+        span.name = self._text(span.name, "name")
+        span.status.message = self._text(span.status.message, "status")
+        for event in span.events:
+            event.name = self._text(event.name, "event")
+            self._attributes(event.attributes)
+        for link in span.links:
+            self._attributes(link.attributes)
         if _DIFF in self._cut:  # Readers are promised valid JSON.
-            attributes |= {_DIFF: _NO_DIFF, "wavetrail.state.cut": True}
+            _attribute(span, _DIFF).string_value = _NO_DIFF
+            _attribute(span, "wavetrail.state.cut").bool_value = True
         if self._cut:
-            attributes["wavetrail.cut"] = tuple(dict.fromkeys([*attributes.get("wavetrail.cut", ()), *self._cut]))
-        return copy(span, attributes=attributes, **changes)
+            names = _attribute(span, "wavetrail.cut").array_value.values
+            listed = {name.string_value for name in names}
+            names.extend(AnyValue(string_value=name) for name in self._cut if name not in listed)
 
-    def _mapping(self, values: Mapping[str, Any] | None) -> dict[str, Any]:
-        named = ((self._value(key, "key"), value) for key, value in (values or {}).items())
-        return {key: self._value(value, key) for key, value in named}
+    def _attributes(self, pairs: Any) -> None:
+        for pair in pairs:
+            pair.key = self._text(pair.key, "key")
+            self._value(pair.value, pair.key)
 
-    def _value(self, value: Any, name: str) -> Any:
-        if isinstance(value, str):
-            start = clean(value[: self._room + 1])
-            if len(encoded := start.encode()) <= self._room:
-                return start
-            self._cut[name] = None
-            return encoded[: self._room].decode(errors="ignore") + "… cut"
-        if isinstance(value, (int, float)) and _is_odd(value):
-            # Python refuses to write a very long integer in decimal.
-            return self._value(hex(value) if isinstance(value, int) and value.bit_length() > 2000 else str(value), name)
-        if isinstance(value, bytes) and len(value) > self._room:
-            self._cut[name] = None
-            return value[: self._room]
-        if isinstance(value, Mapping):
-            return dict(self._leading([*value.items()], name))
-        return self._leading(value, name) if isinstance(value, (tuple, list)) else value
+    def _text(self, text: str, name: str) -> str:
+        if len(encoded := text.encode()) <= self._room:
+            return text
+        self._cut[name] = None
+        return encoded[: self._room].decode(errors="ignore") + "… cut"
 
-    def _leading(self, items: Sequence[Any], name: str) -> tuple[Any, ...]:
-        kept: list[Any] = []
-        room = self._room
-        for item in items:
-            if room < 0 and len(kept) > 1:  # A key stays with its value.
+    def _value(self, value: AnyValue, name: str) -> None:
+        match value.WhichOneof("value"):
+            case "string_value":
+                value.string_value = self._text(value.string_value, name)
+            case "bytes_value" if len(value.bytes_value) > self._room:
                 self._cut[name] = None
-                break
-            kept.append(self._value(item, name))
-            room -= _size(kept[-1])
-        return tuple(kept)
+                value.bytes_value = value.bytes_value[: self._room]
+            case "array_value":
+                self._keep_leading(value.array_value.values, name)
+            case "kvlist_value":
+                self._keep_leading(value.kvlist_value.values, name)
+
+    def _keep_leading(self, items: Any, name: str) -> None:
+        """Keep as many of a list's values, or of a mapping's pairs, as there is room for."""
+        room = self._room
+        for position, item in enumerate(items):
+            if room < 0:
+                self._cut[name] = None
+                del items[position:]
+                return
+            if isinstance(item, AnyValue):
+                self._value(item, name)
+            else:
+                item.key = self._text(item.key, name)
+                self._value(item.value, name)
+            room -= item.ByteSize() + _ITEM_BYTES
+
+
+def _attribute(span: Span, key: str) -> AnyValue:
+    """The value of a span's attribute, which is added if the span lacks it."""
+    return (next((pair for pair in span.attributes if pair.key == key), None) or span.attributes.add(key=key)).value
