@@ -12,10 +12,13 @@ from autogen_agentchat.teams import GraphFlow, RoundRobinGroupChat
 
 from tests.support.autogen_flows import Says, diamond, flow, review, searcher, streamer, stuck
 from wavetrail import Unchanged, instrument, load, runs
-from wavetrail.adapters.autogen import hooks, instrument_all
+from wavetrail.adapters.autogen import hooks
 from wavetrail.adapters.autogen.conversation import Conversation
 from wavetrail.adapters.autogen.turns import AgentTurn
+from wavetrail.adapters.frameworks import FRAMEWORKS
 from wavetrail.adapters.guard import Guard
+from wavetrail.adapters.options import default_options
+from wavetrail.adapters.registry import instrument_all
 
 ROOT = Path(__file__).parents[2]
 FLOWS = {
@@ -67,11 +70,11 @@ def test_a_malformed_task_is_refused_by_autogen(task, caplog):
     assert (load("last").error.type, warnings(caplog)) == ("ValueError", [])
 
 
-def test_instrumenting_twice_gives_the_same_flow_and_records_once(monkeypatch):
-    monkeypatch.setattr(hooks, "_for_all", None)
-    team = diamond()
-    instrument_all()
-    instrument_all()
+def test_instrumenting_twice_gives_the_same_flow_and_records_once(request):
+    request.addfinalizer(default_options.clear)
+    team, (autogen,) = diamond(), [each for each in FRAMEWORKS if each.name == "autogen"]
+    instrument_all(autogen)
+    instrument_all(autogen)
 
     assert instrument(instrument(team)) is team
     assert type(team) is GraphFlow

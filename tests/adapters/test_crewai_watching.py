@@ -16,7 +16,8 @@ from tests.support.spans import collected
 from wavetrail import Unchanged, instrument, load, runs
 from wavetrail.adapters import crewai as adapter
 from wavetrail.adapters.guard import Guard
-from wavetrail.adapters.watch import Watch, WatchedGraph, WatchedStep
+from wavetrail.adapters.watch import Watch
+from wavetrail.adapters.watched_graph import WatchedGraph, WatchedStep
 from wavetrail.otel.logs import log_ids
 
 

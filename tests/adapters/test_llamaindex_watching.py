@@ -65,7 +65,7 @@ def test_a_store_that_cannot_be_written_does_not_break_the_run(monkeypatch):
     ],
 )
 def test_a_fault_in_the_adapter_is_logged_once_and_breaks_nothing(cls, method, monkeypatch, capsys, caplog):
-    monkeypatch.setattr(llamaindex._guard, "_logged", False)
+    monkeypatch.setattr(llamaindex.guard, "_logged", False)
     monkeypatch.setattr(cls, method, lambda *args, **kwargs: 1 / 0)
 
     for make, _ in CASES["loop"], CASES["sent events"]:

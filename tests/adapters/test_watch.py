@@ -42,7 +42,7 @@ def test_an_edit_in_place_deep_in_an_old_item_is_seen():
 def test_a_subgraph_is_readable_while_it_runs_and_leaves_its_parents_state_alone():
     watch = Watch("w", "test", {"log": [], "outer": 1})
     outer = watch.top.begin("sub")
-    inner = outer.open(state := {"log": []})
+    inner = outer.open_subgraph(state := {"log": []})
     step = inner.begin("x")
     state["log"].append(1)
     step.end(state)

@@ -1,4 +1,5 @@
-"""Record workflows that run without Wavetrail's engine. Each adapter is a thin translation into a `Watch`.
+"""Record workflows that run without Wavetrail's engine. Importing this package imports no framework.
 
-Importing this package imports no framework.
+Each adapter tells a `watch.Watch` of the steps that it sees, and the watch turns them into the Recorder's events.
+`frameworks` lists the adapters, and `patching` attaches them to their frameworks.
 """

@@ -1,4 +1,4 @@
-"""Keep a fault in the watching from reaching the workflow that is watched."""
+"""Keep a fault in an adapter from reaching the workflow that is watched."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from wavetrail.otel.logs import logger
 
 
 class Guard:
-    """`with guard:` goes around an adapter's own code, and never around the user's. It logs its first fault."""
+    """A context manager that swallows exceptions, and logs the first. It goes around an adapter's own code only."""
 
     def __init__(self, source: str) -> None:
         self._source = source
@@ -24,7 +24,7 @@ class Guard:
             return False
         if not self._logged:
             self._logged = True
-            # Its message may quote the state, and which run's secrets to look for is not known here.
+            # The error's message is left out: it may quote the state, and no run's masker is at hand.
             place = traceback.extract_tb(frames)[-1]
             fault = f"{type(error).__name__} in {Path(place.filename).name}, line {place.lineno}"
             logger.warning(

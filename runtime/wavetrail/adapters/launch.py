@@ -12,21 +12,14 @@ import os
 import sys
 from contextlib import suppress
 from functools import partial
-from importlib import import_module
 from types import ModuleType
 
 from wrapt import register_post_import_hook
 
+from wavetrail.adapters.frameworks import FRAMEWORKS, Framework
+
 _NOTES, _FIRST_PROCESS = "WAVETRAIL_RUN_NOTES", "WAVETRAIL_RUN_PID"
 _environment = dict(os.environ)  # The program may change its own.
-
-_ADAPTERS = {
-    # The module to wait for: its adapter, and a module that only the real framework has.
-    "langgraph.pregel": ("langgraph", "langgraph.pregel"),
-    "workflows": ("llamaindex", "workflows.context.context"),
-    "crewai": ("crewai", "crewai.flow"),
-    "autogen_agentchat.teams": ("autogen", "autogen_agentchat.teams"),
-}
 
 
 def variables(notes: str) -> dict[str, str]:
@@ -35,8 +28,9 @@ def variables(notes: str) -> dict[str, str]:
 
 
 def start() -> None:
-    for module, (adapter, proof) in _ADAPTERS.items():
-        register_post_import_hook(partial(_instrument, adapter, proof), module)
+    """Arrange to watch each framework once the program imports it, and to list the runs at exit."""
+    for framework in FRAMEWORKS:
+        register_post_import_hook(partial(_instrument, framework), framework.module)
     register_post_import_hook("wavetrail.otel.proxy_tracer:install", "opentelemetry.trace")
     register_post_import_hook(lambda provider: provider.stand_in(), "wavetrail.otel.provider")
     register_post_import_hook(lambda writer: writer.listeners.append(_note), "wavetrail.stores.writer")
@@ -44,7 +38,7 @@ def start() -> None:
 
 
 def take_notes() -> list[tuple[str, str]]:
-    """Each run's id and store, oldest first. The file is deleted."""
+    """Read the id and the store of each run that was noted, oldest first, and delete the file of notes."""
     with open(_environment[_NOTES], "rb") as file:
         words = os.fsdecode(file.read()).split("\0")
     os.unlink(_environment[_NOTES])
@@ -52,7 +46,7 @@ def take_notes() -> list[tuple[str, str]]:
 
 
 def _report() -> None:
-    """A new process lists the runs: imports here would meet the program's modules, and undo Ctrl-C's exit status."""
+    """List the runs from a new process. Imports here could find the program's modules, and reset Ctrl-C's status."""
     if _environment.get(_FIRST_PROCESS) != str(os.getpid()):
         return
     for stream in (sys.stdout, sys.stderr):
@@ -72,17 +66,19 @@ def _note(run_id: str, store: str) -> None:
             os.close(file)
 
 
-def _instrument(adapter: str, proof: str, _: ModuleType) -> None:
-    if proof not in sys.modules:  # `workflows` may well be the program's own module.
+def _instrument(framework: Framework, _: ModuleType) -> None:
+    if framework.submodule not in sys.modules:  # `workflows` may well be the program's own module.
         return
     try:
-        import_module(f"{__package__}.{adapter}").instrument_all()
+        from wavetrail.adapters.registry import instrument_all
+
+        instrument_all(framework)
     except Exception as error:  # This runs inside the program's own import statement.
         from wavetrail.otel.logs import logger
 
         logger.warning(
-            "The %s adapter cannot start (%s: %s), so its workflows run unrecorded. Check the framework's version.",
-            adapter,
+            "The %s adapter cannot start, so its workflows run unrecorded. %s: %s",
+            framework.name,
             type(error).__name__,
             error,
         )

@@ -1,9 +1,9 @@
-"""What `instrument` was told about a workflow. An adapter keeps that with the workflow, for each of its runs."""
+"""How a workflow is to be watched."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from wavetrail.convergence import Detector
@@ -11,6 +11,12 @@ from wavetrail.convergence import Detector
 
 @dataclass(frozen=True)
 class WatchOptions:
+    """The arguments of `instrument`. An adapter keeps them with the workflow, and uses them for each of its runs."""
+
     name: str | None = None
-    tags: Mapping[str, Any] | None = None
+    tags: Mapping[str, Any] = field(default_factory=dict)
     detectors: tuple[Detector, ...] = ()
+
+
+default_options: dict[str, WatchOptions] = {}
+"""By framework, the options of workflows that were never instrumented. With no entry, those are not watched."""

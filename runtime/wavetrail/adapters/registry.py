@@ -1,42 +1,21 @@
-"""Which frameworks can be watched, and `instrument`, which hands an object to its framework's adapter.
+"""Turn watching on: for one workflow with `instrument`, or for a whole framework with `instrument_all`.
 
-An object is recognised by its base classes, so no framework and no adapter is imported until one is given.
+A workflow is recognised by its base classes, so no framework and no adapter is imported until one is given.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from importlib import import_module
-from types import ModuleType
-from typing import Any, Final, TypeVar, cast
+from typing import Any, TypeVar, cast
 
+from wavetrail.adapters.frameworks import FRAMEWORKS, Framework
+from wavetrail.adapters.options import WatchOptions, default_options
+from wavetrail.adapters.patching import attach_adapter
 from wavetrail.convergence import Converge, detectors
 from wavetrail.errors import WavetrailError
 from wavetrail.state.values import descends_from
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Framework:
-    name: str
-    """That of its module in this package, and the `source` of its runs."""
-    package: str
-    base: str
-    """The class in `package` that its workflows descend from."""
-    described: str
-
-    def adapter(self) -> ModuleType:
-        return import_module(f"{__package__}.{self.name}")
-
-
-FRAMEWORKS: Final = (
-    Framework("langgraph", "langgraph", "Pregel", "a compiled LangGraph graph, from builder.compile()"),
-    Framework("llamaindex", "workflows", "Workflow", "a LlamaIndex Workflow"),
-    Framework("crewai", "crewai", "Flow", "a CrewAI Flow"),
-    Framework("autogen", "autogen_agentchat", "GraphFlow", "an AutoGen GraphFlow"),
-)
 
 
 def instrument(
@@ -47,11 +26,18 @@ def instrument(
     It behaves as before, unless `converge` is given: then a loop that has stopped making progress is stopped.
     """
     for framework in FRAMEWORKS:
-        if descends_from(type(obj), framework.package, framework.base):
-            return cast(T, framework.adapter().instrument(obj, name=name, tags=tags, detectors=detectors(converge)))
+        if descends_from(type(obj), framework.module.partition(".")[0], framework.base):
+            options = WatchOptions(name, dict(tags or {}), detectors(converge))
+            return cast(T, attach_adapter(framework).instrument(obj, options))
     given = f"the class {obj.__name__}, not an instance" if isinstance(obj, type) else f"a {type(obj).__name__}"
     supported = "".join(f"\n  - {framework.described}" for framework in FRAMEWORKS)
     raise WavetrailError(
         f"instrument() was given {given}. It takes:{supported}\n"
         "For plain Python, use @wavetrail.workflow and @wavetrail.node. A wavetrail.Graph is recorded as it is."
     )
+
+
+def instrument_all(framework: Framework) -> None:
+    """Record every workflow of a framework from now on. Those that were instrumented keep their own options."""
+    attach_adapter(framework)
+    default_options[framework.name] = WatchOptions()

@@ -3,7 +3,7 @@
 They are pure and keep nothing between calls, so the engine, the adapters and insight can all use them.
 """
 
-from wavetrail.convergence.base import FUSE_LAPS, Converge, Detector, State, detectors, first_reason, widest_window
+from wavetrail.convergence.base import FUSE_LAPS, Converge, Detector, State, detectors
 from wavetrail.convergence.plateau import Plateau
 from wavetrail.convergence.repeating import Repeating
 from wavetrail.convergence.similar import Similar
@@ -19,6 +19,4 @@ __all__ = [
     "State",
     "Unchanged",
     "detectors",
-    "first_reason",
-    "widest_window",
 ]

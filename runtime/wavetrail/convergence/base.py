@@ -90,19 +90,6 @@ def detectors(converge: Converge) -> tuple[Detector, ...]:
     return tuple(each if isinstance(each, Detector) else Predicate(each) for each in given)
 
 
-def widest_window(judges: Iterable[Detector]) -> int:
-    """How many states to keep for these detectors."""
-    return max((judge.window for judge in judges), default=0)
-
-
-def first_reason(judges: Iterable[Detector], history: Sequence[State], fields: Collection[str]) -> str | None:
-    """The reason of the first detector to give one. Those after it are not asked."""
-    for judge in judges:
-        if reason := judge.reason(history, fields):
-            return reason
-    return None
-
-
 def field_list(fields: str | Iterable[str]) -> tuple[str, ...]:
     """One name is one field, not a list of letters."""
     return (fields,) if isinstance(fields, str) else tuple(fields)

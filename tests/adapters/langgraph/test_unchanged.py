@@ -18,8 +18,9 @@ from langgraph.types import Send, interrupt
 
 import wavetrail
 from tests.support.langgraph import agent, builder, drain, fails, last_run, question, stalling
-from wavetrail.adapters import watch
-from wavetrail.adapters.langgraph import calls, hooks, runs, shape, writes
+from wavetrail.adapters import watch, watched_graph
+from wavetrail.adapters.langgraph import calls, runs, shape, writes
+from wavetrail.adapters.options import WatchOptions, default_options
 
 MODES = ["values", "updates", "messages", "custom", "tasks", "checkpoints", "debug", "tools"]
 
@@ -88,7 +89,7 @@ def test_it_is_still_a_compiled_graph():
 def test_a_traceback_has_no_frame_of_the_adapter():
     with pytest.raises(ValueError, match="no good") as caught:
         wavetrail.instrument(builder("a", a=fails).compile()).invoke({"n": 0})
-    assert str(Path(hooks.__file__).parent) not in "".join(traceback.format_exception(caught.value))
+    assert str(Path(runs.__file__).parent) not in "".join(traceback.format_exception(caught.value))
 
 
 def test_the_users_callbacks_hear_the_same():
@@ -112,7 +113,7 @@ def test_the_calls_of_a_batch_are_separate_runs():
 
 
 def test_twice_records_once_and_keeps_the_earlier_options(monkeypatch):
-    monkeypatch.setattr(hooks, "watch_all", True)
+    monkeypatch.setitem(default_options, "langgraph", WatchOptions())
     once = wavetrail.instrument(builder("a").compile(), name="first", tags={"a": 1})
     wavetrail.instrument(once, tags={"b": 2}).invoke({"n": 0})
     assert [(run.name, run.tags, run.path) for run in wavetrail.runs()] == [("first", {"a": 1, "b": 2}, [(1, "a")])]
@@ -145,8 +146,8 @@ def test_a_store_that_cannot_be_written_costs_one_warning(tmp_path, monkeypatch,
         (shape.GraphLayout, "state"),
         (watch.Watch, "__init__"),
         (watch.Watch, "finish"),
-        (watch.WatchedGraph, "begin"),
-        (watch.WatchedStep, "end"),
+        (watched_graph.WatchedGraph, "begin"),
+        (watched_graph.WatchedStep, "end"),
         (runs.GraphRun, "finished"),
         (writes.ParallelWrites, "release"),
         (calls.CallSpan, "__init__"),
@@ -162,7 +163,6 @@ def test_a_fault_in_the_adapter_is_logged_once(owner, name, expects_fault, monke
 
 
 def test_a_langgraph_whose_loop_is_unknown_is_refused_by_name(monkeypatch):
-    monkeypatch.setattr(hooks, "_installed", False)
     monkeypatch.delattr(PregelLoop, "after_tick")
     with pytest.raises(wavetrail.WavetrailError, match="it has no after_tick"):
         wavetrail.instrument(builder("a").compile())

@@ -1,4 +1,4 @@
-"""One run of a flow, as told by the hooks, translated for a `Watch`.
+"""Report one run of a flow to a `Watch`, from what the hooks see of it.
 
 A turn begins when the flow's manager selects its agent, and ends when the manager adds its reply to the thread.
 So steps are in the thread's own order. All of it happens on one event loop.
@@ -14,21 +14,23 @@ from wavetrail.adapters.autogen.messages import THREAD, entry, transcript
 from wavetrail.adapters.autogen.shape import shape_of
 from wavetrail.adapters.autogen.turns import AgentTurn
 from wavetrail.adapters.options import WatchOptions
-from wavetrail.adapters.watch import Watch, WatchedStep
-from wavetrail.convergence import Detector, State, first_reason, widest_window
+from wavetrail.adapters.watch import Watch
+from wavetrail.adapters.watched_graph import WatchedStep
 
 _LIMITS = ("Maximum number of turns", "Maximum number of messages")
 """How `max_turns` and `MaxMessageTermination` begin their stop reasons, which is all that tells them apart."""
 
 
 class Conversation:
+    """One watched run of a flow. `thread` has the messages that it begins with."""
+
     def __init__(self, flow: Any, options: WatchOptions, thread: Iterable[Any]) -> None:
         shape = shape_of(flow._graph)
         self.stop_reason: str | None = None
-        self.judge = _Judge(options.detectors, flow._graph.nodes) if options.detectors else None
-        self._edges = {(edge["source"], edge["target"]): at for at, edge in enumerate(shape["edges"])}
+        self.detectors, self._agents = options.detectors, list(flow._graph.nodes)
         self._state = {THREAD: [entry(message) for message in thread]}
         self._said: dict[str, str] = {}
+        """The text of each agent's latest turn."""
         self._turns: list[AgentTurn] = []
         self._arrived: dict[tuple[str, str], list[WatchedStep]] = defaultdict(list)
         """The steps whose edges have fired, by the agent and the activation group that they wait at."""
@@ -48,7 +50,7 @@ class Conversation:
                 self._arrived.pop((speaker, group), None)
 
     def ask(self, container: Any) -> AgentTurn | None:
-        """The turn that an agent is about to take."""
+        """Find the turn that the agent in `container` is about to take, and mark it as taken."""
         for turn in self._turns:
             if turn.speaker is None and turn.step.node == container._agent.name:
                 turn.speaker = container
@@ -56,17 +58,17 @@ class Conversation:
         return None
 
     def append(self, messages: Sequence[Any], fired: Iterable[Any], error: BaseException | None) -> None:
-        """The thread has gained `messages`, and the edges `fired` held, unless a condition raised `error`."""
+        """End the turn that added `messages` to the thread. The edges `fired` held, or a condition raised `error`."""
         turn = next((turn for turn in self._turns if turn.reply is messages[-1]), None)
         if turn is None:  # It is the task, which the run began with.
             return
         self._turns.remove(turn)
         step = turn.step
         for edge in fired:
-            step.take(self._edges.get((step.node, edge.target)))
+            step.take_edge(edge.target)
             self._arrived[edge.target, edge.activation_group].append(step)
         self._state[THREAD] += map(entry, messages)
-        if self.judge:
+        if self.detectors:
             self._said[step.node] = transcript(messages)
         self.end(turn, error, self._state)
 
@@ -76,21 +78,28 @@ class Conversation:
         turn.end(state, error)
 
     def stall(self, ready: Iterable[str], groups: Mapping[str, Collection[str]]) -> str | None:
-        """Between waves: why the flow should stop, if one of the `ready` agents would start a pointless lap."""
-        # A turn that is still open was missed through a fault, and what went unheard must not pass for a stall.
-        if self.judge is None or self._turns:
+        """Why the flow should stop between waves, if one of the `ready` agents would start a pointless lap.
+
+        The thread grows even when nothing is new, so detectors look at each agent's latest turn.
+        """
+        if self._turns:  # A turn was missed through a fault, and what went unheard must not pass for a stall.
             return None
-        state, top = self._said | self._state, self.watch.top
-        for speaker in dict.fromkeys(ready):
-            if reason := top.verdict(speaker, self._causes(speaker, groups), state, [self.judge], wave=self._wave + 1):
-                return f"Wavetrail stopped the loop at {speaker}: {reason}."
+        state, top, wave = self._said | self._state, self.watch.top, self._wave + 1
+        try:
+            for speaker in dict.fromkeys(ready):
+                causes = self._causes(speaker, groups)
+                if reason := top.verdict(speaker, causes, state, self.detectors, wave=wave, fields=self._agents):
+                    return f"Wavetrail stopped the loop at {speaker}: {reason}."
+        except Exception as error:
+            if error is not top.detector_error:  # The hook raises that one to the user.
+                raise
         return None
 
     def finish(self, error: BaseException | None = None) -> None:
         if isinstance(error, GeneratorExit) and self.stop_reason is not None:
             error = None  # Closing the stream does not stop a flow, and this one got to its end.
         elif isinstance(error, Exception | GeneratorExit) and self._failure:
-            self.watch.top.failed, error = self._failure
+            self.watch.top.failed_node, error = self._failure
         cut_short = error is None and any(limit in (self.stop_reason or "") for limit in _LIMITS)
         self.watch.top.stopped |= cut_short
         for turn in self._turns:
@@ -100,23 +109,3 @@ class Conversation:
     def _causes(self, speaker: str, groups: Mapping[str, Collection[str]]) -> list[WatchedStep]:
         arrivals = (step for group in sorted(groups.get(speaker, ())) for step in self._arrived[speaker, group])
         return [*dict.fromkeys(arrivals)]
-
-
-class _Judge(Detector):
-    """The user's detectors, pointed at the agents' latest turns, since the thread grows even when nothing is new."""
-
-    def __init__(self, detectors: Sequence[Detector], agents: Iterable[str]) -> None:
-        self.error: Exception | None = None
-        """What a detector raised. That is the user's to see, and no fault of the recording."""
-        self._detectors, self._agents = detectors, list(agents)
-
-    @property
-    def window(self) -> int:
-        return widest_window(self._detectors)
-
-    def reason(self, history: Sequence[State], fields: Collection[str]) -> str | None:
-        try:
-            return first_reason(self._detectors, history, self._agents)
-        except Exception as error:
-            self.error = error
-            return None

@@ -2,15 +2,14 @@
 
 AutoGen has no callbacks, and its stream tells neither when a turn begins nor which edges held, so methods of its
 classes are wrapped, once. Each wrapper calls the original exactly once, and does nothing else for a team that is
-not being watched. A flow's manager and its agents' containers are known by the team's id, which is their key.
+not being watched. A flow's manager and its agents' containers have the team's id as their `id.key`.
 """
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import ExitStack, aclosing, contextmanager
 from contextvars import ContextVar
-from functools import cache, wraps
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -31,54 +30,28 @@ from wavetrail.adapters.autogen.conversation import Conversation
 from wavetrail.adapters.autogen.messages import task_messages
 from wavetrail.adapters.autogen.turns import AgentTurn
 from wavetrail.adapters.guard import Guard
-from wavetrail.adapters.options import WatchOptions
+from wavetrail.adapters.options import WatchOptions, default_options
+from wavetrail.adapters.patching import Function, Patch
 from wavetrail.record.active import STEP_KEY
 
 guard = Guard("AutoGen")
 
 _watched: WeakKeyDictionary[Any, WatchOptions] = WeakKeyDictionary()
-_for_all: WatchOptions | None = None
 _running: dict[str, Conversation] = {}
+"""The watched runs that are under way, by the id of their team."""
 _turn: ContextVar[AgentTurn | None] = ContextVar("wavetrail_autogen_turn", default=None)
 _fired: ContextVar[list[Any] | None] = ContextVar("wavetrail_autogen_edges", default=None)
 
 
-def watch(flow: Any, options: WatchOptions) -> None:
-    _install()
+def instrument(flow: Any, options: WatchOptions) -> Any:
+    """Watch `flow` itself from its next run on. A second call replaces the options of the first."""
     _watched[flow] = options
-
-
-def watch_all() -> None:
-    global _for_all
-    _install()
-    _for_all = WatchOptions()
-
-
-@cache
-def _install() -> None:
-    _wrap(GraphFlow, "run_stream", _run_stream)
-    _wrap(GraphFlowManager, "select_speaker", _select_speaker)
-    _wrap(GraphFlowManager, "update_message_thread", _update_message_thread)
-    _wrap(GraphFlowManager, "_apply_termination_condition", _apply_termination_condition)
-    _wrap(GraphFlowManager, "_signal_termination", _signal_termination)
-    _wrap(DiGraphEdge, "check_condition", _check_condition)
-    _wrap(ChatAgentContainer, "on_message_impl", _on_message)
-    _wrap(ChatAgentContainer, "publish_message", _publish_message)
-
-
-def _wrap(cls: type, name: str, hook: Callable[..., Any]) -> None:
-    original = getattr(cls, name)
-
-    @wraps(original)
-    def method(*args: Any, **kwargs: Any) -> Any:
-        return hook(original, *args, **kwargs)
-
-    setattr(cls, name, method)
+    return flow
 
 
 def _run_stream(original: Any, flow: Any, /, *args: Any, **kwargs: Any) -> Any:
     stream = original(flow, *args, **kwargs)
-    options = _watched.get(flow, _for_all)
+    options = _watched.get(flow) or default_options.get("autogen")
     return stream if options is None else _watch_stream(stream, flow, options, kwargs.get("task"))
 
 
@@ -120,7 +93,7 @@ async def _thread_so_far(flow: Any) -> Sequence[Any]:
 
 @contextmanager
 def _unrecorded(context: otel_context.Context | None = None) -> Iterator[None]:
-    """AutoGen opens several spans for each message that it passes. They stay in the trace but out of the record."""
+    """Keep the spans opened inside out of the record, though in the trace. AutoGen opens several for each message."""
     token = otel_context.attach(otel_context.set_value(STEP_KEY, None, context))
     try:
         yield
@@ -153,7 +126,7 @@ async def _update_message_thread(original: Any, manager: Any, /, messages: Any) 
 
 
 def _check_condition(original: Any, edge: Any, /, message: Any) -> Any:
-    """Conditions are overheard and never asked again, since one may count its calls or cost money."""
+    """Note each edge whose condition holds. Asking a condition again might cost money, or change its answer."""
     held = original(edge, message)
     if (fired := _fired.get()) is not None and held:
         fired.append(edge)
@@ -164,12 +137,12 @@ async def _apply_termination_condition(original: Any, manager: Any, /, *args: An
     if await original(manager, *args, **kwargs):
         return True
     conversation, reason = _running.get(manager.id.key), None
-    if conversation is None or conversation.judge is None:
+    if conversation is None or not conversation.detectors:
         return False
     with guard:
         reason = conversation.stall(manager._ready, manager._triggered_activation_groups)
-    if conversation.judge.error:
-        raise conversation.judge.error
+    if error := conversation.watch.top.detector_error:
+        raise error
     if reason is None:
         return False
     # This is how a termination condition ends a run, so the flow can go on from here in the same way.
@@ -192,7 +165,7 @@ async def _on_message(original: Any, container: Any, /, message: Any, ctx: Any) 
         with guard:
             if turn := conversation.ask(container):  # The runtime delivers each message in a task of its own.
                 _turn.set(turn)
-                turn.step.record.make_current()
+                turn.step.active.make_current()
     try:
         return await original(container, message, ctx)
     except BaseException as error:
@@ -213,3 +186,20 @@ async def _publish_message(original: Any, container: Any, /, message: Any, *args
             turn.reply = message.response.chat_message
     with _unrecorded():
         return await original(container, message, *args, **kwargs)
+
+
+def _patch(cls: type, name: str, hook: Function) -> Patch:
+    """A patch that calls `hook` in place of a method, with the original method as its first argument."""
+    return Patch(cls, name, lambda original: lambda *args, **kwargs: hook(original, *args, **kwargs))
+
+
+PATCHES = (
+    _patch(GraphFlow, "run_stream", _run_stream),
+    _patch(GraphFlowManager, "select_speaker", _select_speaker),
+    _patch(GraphFlowManager, "update_message_thread", _update_message_thread),
+    _patch(GraphFlowManager, "_apply_termination_condition", _apply_termination_condition),
+    _patch(GraphFlowManager, "_signal_termination", _signal_termination),
+    _patch(DiGraphEdge, "check_condition", _check_condition),
+    _patch(ChatAgentContainer, "on_message_impl", _on_message),
+    _patch(ChatAgentContainer, "publish_message", _publish_message),
+)

@@ -10,10 +10,11 @@ from autogen_agentchat.messages import BaseChatMessage, TextMessage, ToolCallExe
 THREAD: Final = "messages"
 
 _BOOKKEEPING: Final = {"id", "created_at", "models_usage"}
-"""These differ even between messages that say the same. The step has the time and the tokens."""
+"""Fields that are left out, since they differ between messages that say the same. The step has times and tokens."""
 
 
 def entry(message: Any) -> dict[str, Any]:
+    """A message as it is recorded in the thread."""
     fields = message.model_dump(exclude=_BOOKKEEPING, warnings=False)
     if not fields["metadata"]:
         del fields["metadata"]
@@ -21,7 +22,7 @@ def entry(message: Any) -> dict[str, Any]:
 
 
 def task_messages(task: Any) -> list[Any]:
-    """What a task adds to the thread. A malformed one is for AutoGen to refuse."""
+    """The messages that a task adds to the thread. A malformed task adds none, and AutoGen will refuse it."""
     if isinstance(task, str):
         return [TextMessage(content=task, source="user")]
     return [each for each in (task if isinstance(task, list) else [task]) if isinstance(each, BaseChatMessage)]

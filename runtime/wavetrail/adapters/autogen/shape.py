@@ -10,7 +10,7 @@ from wavetrail.record.scalars import clean
 
 
 def shape_of(graph: Any) -> dict[str, Any]:
-    """Several edges from one agent to another are drawn as one, which is taken if any of them is."""
+    """The shape of a `DiGraph`. Several edges from one agent to another become one, taken if any of them is."""
     conditions: dict[tuple[str, str], list[str | None]] = {}
     for source, node in graph.nodes.items():
         for edge in node.edges:

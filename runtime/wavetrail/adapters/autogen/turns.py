@@ -5,16 +5,17 @@ AutoGen reports a call only once it is over, so a call is timed from the message
 
 from __future__ import annotations
 
-import os
 import time
 from typing import Any
 
 from autogen_agentchat.messages import ModelClientStreamingChunkEvent, ThoughtEvent, ToolCallExecutionEvent
 
-from wavetrail.adapters.watch import WatchedStep
+from wavetrail.adapters.watched_graph import WatchedStep
 
 
 class AgentTurn:
+    """An agent's step, from when the manager selects the agent until its reply is in the thread."""
+
     def __init__(self, step: WatchedStep) -> None:
         self.step = step
         self.speaker: Any = None
@@ -24,6 +25,7 @@ class AgentTurn:
         self._since_ns = time.time_ns()
 
     def hear(self, message: Any) -> None:
+        """Note the model and tool calls that one of the agent's messages reports."""
         if isinstance(message, ModelClientStreamingChunkEvent | ThoughtEvent):
             return  # They are part of a model call whose usage has yet to come.
         now_ns = time.time_ns()
@@ -37,29 +39,17 @@ class AgentTurn:
     def end(self, state: dict[str, Any] | None, error: BaseException | None) -> None:
         self.add_calls()
         self.step.end(state, error=error, reads=state or ())
-        self.step.settle()
+        self.step.record_edges()
 
     def add_calls(self) -> None:
-        """Calls that have real spans, from AutoGen or an instrumented model client, must not count twice."""
-        record, calls, self._calls = self.step.record, self._calls, []
-        traced = self.step.graph.recorder.kinds_of_spans(record.id)
+        """Record the calls heard so far, except those of a kind that has real spans, which would count twice."""
+        calls, self._calls = self._calls, []
+        traced = self.step.graph.recorder.kinds_of_spans(self.step.active.id)
         for call in calls:
             if call["kind"] not in traced:
-                record.add_span(call)
+                self.step.add_call(**call)
 
     def _call(self, name: str, kind: str, end_ns: int, error: str | None = None, **tokens: int) -> None:
         self._calls.append(
-            {
-                "name": name,
-                "span_id": os.urandom(8).hex(),
-                "parent_id": self.step.record.id,
-                "start_ns": self._since_ns,
-                "end_ns": end_ns,
-                "kind": kind,
-                "model": None,
-                "error": error,
-                "attributes": {},
-                "traced": False,
-                **tokens,
-            }
+            {"name": name, "start_ns": self._since_ns, "end_ns": end_ns, "kind": kind, "error": error, **tokens}
         )

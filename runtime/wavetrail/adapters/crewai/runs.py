@@ -13,11 +13,14 @@ from crewai.flow.async_feedback.types import HumanFeedbackPending
 from wavetrail.adapters.change_tracker import fields_of
 from wavetrail.adapters.crewai.shape import events_of, satisfying, shape_of
 from wavetrail.adapters.options import WatchOptions
-from wavetrail.adapters.watch import Watch, WatchedStep
+from wavetrail.adapters.watch import Watch
+from wavetrail.adapters.watched_graph import WatchedStep
 from wavetrail.state.values import copy
 
 
 class FlowRun:
+    """Reports one kickoff to a `Watch`. A method's step follows the steps whose events met its condition."""
+
     def __init__(self, flow: Any, options: WatchOptions) -> None:
         self.flow, self.over = flow, False
         self._options = options
@@ -33,7 +36,7 @@ class FlowRun:
 
     @cached_property
     def _watch(self) -> Watch:
-        """Begun as late as can be, since CrewAI first puts the inputs, or what was persisted, into the state."""
+        """The run's watch, made on first use: CrewAI must first put the inputs, or a persisted state, in place."""
         definition, options = self.flow._definition, self._options
         return Watch(options.name or definition.name, "crewai", self._state(), shape_of(self._methods), options.tags)
 
@@ -49,7 +52,7 @@ class FlowRun:
         return {str(field): value for field, value in state.items()} if fields is None else fields
 
     def hear(self, key: str, condition: Any, event: str, met: bool) -> bool:
-        """CrewAI has tried a method's condition on an event. Gives whether the method is to run.
+        """Note that CrewAI has tried a method's condition on an event, and return whether the method is to run.
 
         A stalled loop is stopped here: its head is not triggered, and the flow ends as if no one were listening.
         """
@@ -78,7 +81,7 @@ class FlowRun:
         if not causes:
             self._stalled(node, causes)  # The detectors need the state that the first lap began with.
         step = self._watch.top.begin(node, [*dict.fromkeys(causes.values())])
-        step.tells_route = True
+        step.reports_own_end = True
         self._running += 1
         self._overlapped |= self._running > 1
         _tell_routes(node, causes)
@@ -99,7 +102,7 @@ class FlowRun:
             label = str(result.value if isinstance(result, Enum) else result)
             self._senders[label] = step
             if not any(label in events_of(method) for method in self._methods.values()):
-                step.route(None, label)
+                step.take_route(None, label)
 
     def finish(self, result: Any) -> None:
         self.over = True
@@ -111,12 +114,12 @@ class FlowRun:
     def fail(self, error: BaseException) -> None:
         self.over = True
         # CrewAI drops the errors of methods that race for an `or_`, so the last to fail need not be at fault.
-        node = self._watch.top.failed = next((node for raised, node in self._raisers if raised is error), None)
+        node = self._watch.top.failed_node = next((node for raised, node in self._raisers if raised is error), None)
         self._watch.finish(error, fused=node is None and isinstance(error, RecursionError))
 
 
 def _tell_routes(node: str, causes: Mapping[str, WatchedStep]) -> None:
-    """An event that is not its sender's own name is a router's label."""
+    """Record the routes that led to `node`. An event that is not its sender's own name is a router's label."""
     for event, cause in causes.items():
         if event != cause.node:
-            cause.route(node, event)
+            cause.take_route(node, event)

@@ -1,4 +1,4 @@
-"""Read a flow's graph from its definition. Pure.
+"""Read a flow's graph from its definition.
 
 Methods listen to events. Each method sends its own name when it ends, and a router also sends the label that it
 returns. A condition is an event's name, or `{"and": [...]}` or `{"or": [...]}` of conditions.
@@ -13,7 +13,7 @@ from wavetrail.adapters.inferred_graph import BETWEEN_LABELS
 
 
 def shape_of(methods: Mapping[str, Any]) -> dict[str, Any]:
-    """A router that does not declare its labels has no routes yet. They are added as they are taken."""
+    """A flow's `record.models.Shape`. Routes that a router does not declare are added later, as they are taken."""
     heard = {name: events_of(method) for name, method in methods.items()}
     listened_to = {event for events in heard.values() for event in events}
     edges: list[dict[str, Any]] = []
@@ -39,7 +39,7 @@ def _route(labels: Collection[str]) -> dict[str, str]:
 
 
 def events_of(method: Any) -> list[str]:
-    """All that a method listens to, or is started again by."""
+    """The events that a method listens to, or is started again by."""
     conditions = [each for each in (method.listen, method.start) if isinstance(each, str | dict)]
     return [event for condition in conditions for event in _events_in(condition)]
 
@@ -51,7 +51,7 @@ def _events_in(condition: Any) -> list[str]:
 
 
 def satisfying(condition: Any, events: Collection[str]) -> list[str]:
-    """Those of the events that make a condition hold. Half of an `and_` inside an `or_` has no part in it."""
+    """The events among `events` that make a condition hold. An `and_` that is only partly met contributes none."""
     if isinstance(condition, str):
         return [condition] if condition in events else []
     ((operator, branches),) = condition.items()

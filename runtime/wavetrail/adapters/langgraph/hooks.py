@@ -6,82 +6,64 @@ knows all that, so a few of its functions are wrapped, once. For a graph that is
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable
-from functools import wraps
+import copy
+import time
+from collections.abc import Sequence
+from types import TracebackType
 from typing import Any, Final
 
 from langgraph.errors import GraphInterrupt
 from langgraph.pregel import Pregel, _runner
 from langgraph.pregel._loop import PregelLoop
+from langgraph.types import RetryPolicy
 
-from wavetrail.adapters.langgraph.calls import CallHandler, guard
-from wavetrail.adapters.langgraph.runs import GraphRun
-from wavetrail.adapters.langgraph.tasks import TaskContext
-from wavetrail.adapters.options import WatchOptions
-from wavetrail.errors import WavetrailError
-
-Wrapped = Callable[..., Any]
+from wavetrail.adapters.langgraph.calls import CallSpan, guard
+from wavetrail.adapters.langgraph.runs import GraphRun, RunHandler
+from wavetrail.adapters.langgraph.tasks import WatchedTask
+from wavetrail.adapters.options import WatchOptions, default_options
+from wavetrail.adapters.patching import Function, Patch
 
 _OPTIONS: Final = "_wavetrail_options"
+"""The attribute that marks a graph as watched."""
 _RUN: Final = "_wavetrail_run"
-
-watch_all = False
-_installed = False
-_installing = threading.Lock()
+"""The attribute of a `PregelLoop` that holds its `GraphRun`."""
 
 
-def options_of(graph: Any) -> WatchOptions | None:
-    options: WatchOptions | None = vars(graph).get(_OPTIONS)
-    return options
+def instrument(graph: Any, options: WatchOptions) -> Any:
+    """A watched copy of a compiled graph. If it was watched already, options that are not given again are kept."""
+    before, watched = vars(graph).get(_OPTIONS) or WatchOptions(), copy.copy(graph)
+    tags = {**before.tags, **options.tags}
+    setattr(watched, _OPTIONS, WatchOptions(options.name or before.name, tags, options.detectors or before.detectors))
+    return watched
 
 
-def mark(graph: Any, options: WatchOptions) -> None:
-    setattr(graph, _OPTIONS, options)
-
-
-def install() -> None:
-    global _installed
-    with _installing:
-        if _installed:
-            return
-        if missing := [name for owner, name, _ in _HOOKS if not hasattr(owner, name)]:
-            raise WavetrailError(
-                f"This version of LangGraph cannot be watched, because it has no {', '.join(missing)}. "
-                "Install langgraph 1.3, or a newer Wavetrail."
-            )
-        for owner, name, hook in _HOOKS:
-            original = getattr(owner, name)
-            setattr(owner, name, wraps(original)(hook(original)))
-        _installed = True
-
-
-def _copy(original: Wrapped) -> Wrapped:
-    """`with_config` and LangGraph's server make copies, which keep only what the constructor knows."""
+def _copy(original: Function) -> Function:
+    """Keep the copies of a watched graph watched. `with_config` and LangGraph's server make such copies."""
 
     def copy(graph: Any, *args: Any, **kwargs: Any) -> Any:
         made = original(graph, *args, **kwargs)
-        if options := options_of(graph):
-            mark(made, options)
+        if options := vars(graph).get(_OPTIONS):
+            setattr(made, _OPTIONS, options)
         return made
 
     return copy
 
 
-def _init(original: Wrapped) -> Wrapped:
+def _init(original: Function) -> Function:
     def init(loop: Any, *args: Any, **kwargs: Any) -> None:
         original(loop, *args, **kwargs)
         with guard:
             graph = loop._migrate_checkpoint.__self__  # The loop has no other reference to its graph.
-            options, outer = options_of(graph), CallHandler.among(loop.manager)
-            if options or outer or watch_all:
+            options = vars(graph).get(_OPTIONS) or default_options.get("langgraph")
+            outer = RunHandler.among(loop.manager)
+            if options or outer:
                 parent = outer.task_of(loop.config.get("metadata")) if outer else None
                 setattr(loop, _RUN, GraphRun(graph, loop, options or WatchOptions(), parent))
 
     return init
 
 
-def _tick(original: Wrapped) -> Wrapped:
+def _tick(original: Function) -> Function:
     def tick(loop: Any) -> Any:
         more = original(loop)
         if more and (run := getattr(loop, _RUN, None)):
@@ -94,7 +76,7 @@ def _tick(original: Wrapped) -> Wrapped:
     return tick
 
 
-def _after_tick(original: Wrapped) -> Wrapped:
+def _after_tick(original: Function) -> Function:
     def after_tick(loop: Any) -> Any:
         if (run := getattr(loop, _RUN, None)) is None:
             return original(loop)
@@ -103,8 +85,8 @@ def _after_tick(original: Wrapped) -> Wrapped:
     return after_tick
 
 
-def _suppress_interrupt(original: Wrapped) -> Wrapped:
-    """As the outermost graph pauses, it applies what the interrupted node's siblings wrote."""
+def _suppress_interrupt(original: Function) -> Function:
+    """End the last wave of a run that pauses. The outermost graph applies its finished tasks' writes only here."""
 
     def suppress_interrupt(loop: Any, cls: Any, error: Any, frames: Any) -> Any:
         run = getattr(loop, _RUN, None)
@@ -116,28 +98,68 @@ def _suppress_interrupt(original: Wrapped) -> Wrapped:
     return suppress_interrupt
 
 
-def _run_task(original: Wrapped) -> Wrapped:
+def _run_task(original: Function) -> Function:
     def run_task(task: Any, retry_policy: Any, *args: Any, **kwargs: Any) -> Any:
-        with TaskContext(task, retry_policy) as task:
+        with _TaskContext(task, retry_policy) as task:
             return original(task, retry_policy, *args, **kwargs)
 
     return run_task
 
 
-def _arun_task(original: Wrapped) -> Wrapped:
+def _arun_task(original: Function) -> Function:
     async def arun_task(task: Any, retry_policy: Any, *args: Any, **kwargs: Any) -> Any:
-        with TaskContext(task, retry_policy) as task:
+        with _TaskContext(task, retry_policy) as task:
             return await original(task, retry_policy, *args, **kwargs)
 
     return arun_task
 
 
-_HOOKS: Final[tuple[tuple[Any, str, Callable[[Wrapped], Wrapped]], ...]] = (
-    (Pregel, "copy", _copy),
-    (PregelLoop, "__init__", _init),
-    (PregelLoop, "tick", _tick),
-    (PregelLoop, "after_tick", _after_tick),
-    (PregelLoop, "_suppress_interrupt", _suppress_interrupt),
-    (_runner, "run_with_retry", _run_task),
-    (_runner, "arun_with_retry", _arun_task),
+class _TaskContext:
+    """Goes around LangGraph's running of a task, retries and all, and gives the task to run.
+
+    Inside it the step's span is current. A `@task` is called by a node, so it is a span in that node's step.
+    """
+
+    __slots__ = ("_call", "_current", "_given", "_policies", "_run", "_task")
+
+    def __init__(self, task: Any, policies: Sequence[RetryPolicy] | None) -> None:
+        self._given, self._policies = task, policies
+        self._task: WatchedTask | None = None
+        self._call: CallSpan | None = None
+
+    def __enter__(self) -> Any:
+        given = self._given
+        with guard:
+            if (handler := RunHandler.among(given.config.get("callbacks"))) is None:
+                return given
+            if given.path[-1] is True:
+                self._call = handler.begin_function(given.name, given.config["metadata"])
+            elif (run := handler.run) and (task := run.start(given)) and task.step:
+                self._current = task.step.active.current()
+                self._current.__enter__()
+                self._run, self._task = run, task
+                if policies := given.retry_policy or self._policies:
+                    return task.with_retries_noted(policies)
+        return given
+
+    def __exit__(self, cls: type | None, error: BaseException | None, frames: TracebackType | None) -> None:
+        if error is not None and frames is not None:
+            error.__traceback__ = frames.tb_next  # LangGraph trims its own frames, but would stop at our wrapper's.
+        with guard:
+            if self._call:
+                self._call.end(error)
+            elif task := self._task:
+                task.error, task.end_ns = error, time.time_ns()
+                self._current.__exit__(None, None, None)
+                self._run.finished(task)
+
+
+PATCHES: Final = (
+    Patch(Pregel, "copy", _copy),
+    Patch(PregelLoop, "__init__", _init),
+    Patch(PregelLoop, "tick", _tick),
+    Patch(PregelLoop, "after_tick", _after_tick),
+    Patch(PregelLoop, "_suppress_interrupt", _suppress_interrupt),
+    Patch(_runner, "run_with_retry", _run_task),
+    Patch(_runner, "arun_with_retry", _arun_task),
 )

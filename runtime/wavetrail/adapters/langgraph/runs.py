@@ -18,19 +18,23 @@ from langgraph.constants import START
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.pregel._algo import task_path_str
 
-from wavetrail.adapters.langgraph.calls import NAMESPACE, CallHandler, guard
+from wavetrail.adapters.langgraph.callbacks import NAMESPACE, CallHandler
+from wavetrail.adapters.langgraph.calls import guard
 from wavetrail.adapters.langgraph.shape import layout_of
 from wavetrail.adapters.langgraph.tasks import UserFrames, WatchedTask
 from wavetrail.adapters.langgraph.writes import ParallelWrites
 from wavetrail.adapters.options import WatchOptions
-from wavetrail.adapters.watch import Watch, WatchedGraph, WatchedStep
+from wavetrail.adapters.watch import Watch
+from wavetrail.adapters.watched_graph import WatchedGraph, WatchedStep
 from wavetrail.convergence import Detector
 
 
 class GraphRun:
+    """One call of a watched graph. `loop` is LangGraph's `PregelLoop`, and `parent` the task that made the call."""
+
     def __init__(self, graph: Any, loop: Any, options: WatchOptions, parent: WatchedTask | None) -> None:
         self.interrupted = False
-        self.detectors: tuple[Detector, ...] = options.detectors or (parent.run.detectors if parent else ())
+        self.detectors: tuple[Detector, ...] = options.detectors or (parent.detectors if parent else ())
         self._loop = weakref.proxy(loop)  # The loop holds this run, and should be freed as its call returns.
         self._layout, self._options, self._parent = layout_of(graph), options, parent
         self._name = options.name or loop.config.get("run_name") or graph.get_name()
@@ -46,15 +50,16 @@ class GraphRun:
         """The task behind each `Send` of the last wave."""
         self._questions: dict[str, Any] = {}
         self._blocked = False
+        """Whether a loop was stopped in the subgraph of one of the steps."""
 
         # These lists may be shared with the caller's, so they are replaced rather than added to.
-        manager, self._calls = loop.manager, CallHandler(self)
-        inherited = [handler for handler in manager.inheritable_handlers if type(handler) is not CallHandler]
+        manager, self._calls = loop.manager, RunHandler(self)
+        inherited = [handler for handler in manager.inheritable_handlers if type(handler) is not RunHandler]
         manager.inheritable_handlers = [*inherited, self._calls]
-        manager.handlers = [*manager.handlers, _EndHandler(self)]
+        manager.handlers = [*manager.handlers, _EndHandler(self._calls)]
 
     def begin_wave(self) -> None:
-        """LangGraph has worked out the next superstep's tasks. Those that a detector stops are taken from it."""
+        """Note the next superstep's tasks and their causes, and remove from LangGraph those that a detector stops."""
         loop = self._loop
         self._tasks = {}
         if any(task.name == START for task in loop.tasks.values()):
@@ -77,27 +82,29 @@ class GraphRun:
             if self.detectors and any(cause.blocks_successors for cause in causes):
                 del loop.tasks[task.id]
             else:
-                self._tasks[task.id] = WatchedTask(self, task, [cause.step for cause in causes if cause.step], item)
+                self._tasks[task.id] = WatchedTask(
+                    task, [cause.step for cause in causes if cause.step], self.detectors, item
+                )
         for key in taken:
             del self._triggered[key]
         if self.detectors:
             self._stop_stalled_loops(graph)
 
     def start(self, given: Any) -> WatchedTask | None:
-        """LangGraph is about to run a task, on whichever thread. None if it is not a step."""
+        """Begin the step of a task that LangGraph is about to run, on any thread. Returns None if it is no step."""
         if self._graph is None or self._graph.closed or given.name == START:
             return None
         task = self._tasks.get(given.id)
         if _is_handler(given):
             failed = [each.step for each in list(self._tasks.values()) if each.task.path[:3] == given.path[:-2]]
-            task = self._tasks[given.id] = WatchedTask(self, given, [step for step in failed if step])
+            task = self._tasks[given.id] = WatchedTask(given, [step for step in failed if step], self.detectors)
         if task is not None:
             task.begin(self._graph, self._wave)
             self._calls.tasks[given.config["metadata"][NAMESPACE]] = task
         return task
 
     def finished(self, task: WatchedTask) -> None:
-        """A step that must wait for its siblings is shown as finished meanwhile."""
+        """Show a task's step as finished, if it must wait for its siblings before it can end."""
         if len(self._tasks) > 1 and task.step and task.end_ns and task.error is None:
             task.step.finished(self._update_of(task), task.end_ns)
 
@@ -123,6 +130,7 @@ class GraphRun:
                 self._end_steps(tasks, parallel, applied=applied)
 
     def end(self, error: BaseException | None) -> None:
+        """End the run or the subgraph, as the call returns or raises `error`."""
         graph = self._graph or self._begin()
         with guard:
             self._end_steps(self._take_tasks(), None, applied=False)
@@ -138,19 +146,20 @@ class GraphRun:
             self._parent.blocks_successors = True
         if self._watch is None:
             with graph.lock:
-                graph.close("fuse" if fused else None if error or paused else "exited")
+                graph.close(reached_end=not (error or paused), fused=fused)
             return
         with UserFrames(error) if error else nullcontext():
             self._watch.finish(error, questions=self._questions if paused else None, fused=fused)
 
     def _begin(self) -> WatchedGraph:
+        """Begin the record, as the subgraph of the parent's step or else as a run of its own."""
         parent, state, shape = self._parent, self._state(), self._layout.shape
         if parent and parent.step:
             with parent.step.graph.lock:
                 # A step has room for one subgraph. Any other that its node calls is a run in the same trace.
                 if not parent.has_subgraph and parent.end_ns is None:
                     parent.has_subgraph = True
-                    self._graph = parent.step.open(state, shape)
+                    self._graph = parent.step.open_subgraph(state, shape)
                     return self._graph
         configurable = self._loop.config["configurable"]
         tags = {"thread_id": str(configurable["thread_id"])} if configurable.get("thread_id") else {}
@@ -159,7 +168,7 @@ class GraphRun:
         # Keys usually reach nodes by these two ways, and an error or a tool's result may quote them.
         given = {key: value for key, value in configurable.items() if not key.startswith("__")}
         context = getattr(configurable.get("__pregel_runtime"), "context", None)
-        tags |= self._options.tags or {}
+        tags |= self._options.tags
         self._watch = Watch(self._name, "langgraph", state, shape, tags, (given, context))
         self._graph = self._watch.top
         return self._graph
@@ -195,25 +204,26 @@ class GraphRun:
             if step is None:
                 continue
             update, targets = self._update_of(task), self._follow(task)
-            if task.end_ns is None and step.record.started.facts.get("attempts", 1):
+            if task.end_ns is None and step.active.started.facts.get("attempts", 1):
                 task.error = GeneratorExit()  # It was left running.
             elif task.error:
                 self._questions |= task.questions()
-            self._blocked |= bool(step.inside and step.inside.stopped)
+            self._blocked |= bool(step.subgraph and step.subgraph.stopped)
             if not applied:
-                task.end(step, None, targets, writes=update, unapplied=update if task.error is None else None)
-            elif (
-                step is last or parallel is None
-            ):  # It also answers for what no write explains, such as edits in place.
-                task.end(step, final, targets, writes=update)
-            else:
-                task.end(step, parallel.after(position, final), targets, writes=update, whole=False)
+                task.end(step, targets, writes=update, unapplied=update if task.error is None else None)
+                continue
+            with graph.lock:
+                if step is last or parallel is None:  # The last step also gets the edits that were made in place.
+                    changes = graph.tracker.changes(final)
+                else:
+                    changes = graph.tracker.changes(parallel.after(position, final), whole=False)
+                task.end(step, targets, writes=update, changes=changes)
 
     def _step_of(self, task: WatchedTask, graph: WatchedGraph) -> WatchedStep | None:
-        """A task that has writes and did not run got them from the cache, or from before the thread was resumed."""
+        """A task's step. One that has writes but never ran, being cached or from before a pause, is begun here."""
         writes = task.task.writes
         if task.step is None and writes and all(key != ERROR for key, _ in writes):
-            task.begin(graph, self._wave, attempts=0).record.span.set_attribute("wavetrail.cached", True)
+            task.begin(graph, self._wave, attempts=0).active.span.set_attribute("wavetrail.cached", True)
         return task.step
 
     def _update_of(self, task: WatchedTask) -> dict[str, Any]:
@@ -238,13 +248,30 @@ def _is_handler(task: Any) -> bool:
     return bool(task.path[-2:] == ("node_error_handler", False))
 
 
+class RunHandler(CallHandler):
+    """The handler of one run. All that the run's nodes call inherits it, which is how tasks and subgraphs find it."""
+
+    def __init__(self, run: GraphRun) -> None:
+        super().__init__()
+        self.run: GraphRun | None = run
+        """None once the run has ended, so that its state is freed without waiting for the garbage collector."""
+
+    @staticmethod
+    def among(manager: Any) -> RunHandler | None:
+        """The handler of the innermost watched run that a callback manager belongs to, if any."""
+        for handler in getattr(manager, "handlers", ()):
+            if type(handler) is RunHandler:
+                return handler
+        return None
+
+
 class _EndHandler(BaseCallbackHandler):
-    """Hears how the graph's own call ends, and nothing of what is inside it."""
+    """Ends a run when the graph's own call ends. It is not inherited, so it hears nothing of what is inside."""
 
     run_inline = True
 
-    def __init__(self, run: GraphRun) -> None:
-        self._run: GraphRun | None = run
+    def __init__(self, handler: RunHandler) -> None:
+        self._handler = handler
 
     def on_chain_end(self, outputs: Any, **kwargs: Any) -> None:
         self._end(None)
@@ -253,7 +280,7 @@ class _EndHandler(BaseCallbackHandler):
         self._end(error)
 
     def _end(self, error: BaseException | None) -> None:
-        run, self._run = self._run, None
+        run, self._handler.run = self._handler.run, None
         if run is not None:
             with guard:
                 run.end(error)

@@ -15,7 +15,7 @@ from wavetrail.adapters.inferred_graph import BETWEEN_LABELS, InferredGraph
 from wavetrail.record.scalars import clean
 
 _FIELD_NAMES: Final = {"__root__": "state", END: "output"}
-"""For a state that is one bare value, and for the result of an `@entrypoint`."""
+"""The names that the record gives to a state that is one bare value, and to the result of an `@entrypoint`."""
 
 _OVERWRITTEN: Final = (AnyValue, EphemeralValue, LastValue, UntrackedValue)
 
@@ -29,6 +29,8 @@ def layout_of(graph: Any) -> GraphLayout:
 
 
 class GraphLayout:
+    """A compiled graph's shape and state fields. `layout_of` works them out once for each graph."""
+
     def __init__(self, graph: Any) -> None:
         self.fields: dict[str, str] = {
             key: _FIELD_NAMES.get(key, key) for key in graph.stream_channels_list if not key.startswith("__pregel")
@@ -50,6 +52,7 @@ class GraphLayout:
         }
 
     def state(self, channels: Mapping[str, Any]) -> dict[str, Any]:
+        """The state that these channels hold, without the fields that have no value."""
         state = {}
         for key, field in self.fields.items():
             try:
@@ -60,7 +63,7 @@ class GraphLayout:
 
 
 def _is_drawn(name: str, node: Any) -> bool:
-    """An error handler joins the graph if it runs."""
+    """Whether a node is in the declared shape. An error handler is added only if it runs."""
     return name != START and not getattr(node, "is_error_handler", False)
 
 
@@ -71,7 +74,7 @@ def _node(name: str, node: Any) -> dict[str, Any]:
 
 
 def _edges(builder: Any) -> Iterator[tuple[str, str, str, str]]:
-    """Source, target, kind and label. Routes that are not declared are added as they are taken."""
+    """Yield the source, target, kind and label of each declared edge. Others are added as they are taken."""
     order = {name: position for position, name in enumerate([START, *builder.nodes, END])}
     fixed = builder.edges | {(source, target) for sources, target in builder.waiting_edges for source in sources}
     for source, target in sorted(fixed, key=lambda edge: (order[edge[0]], order[edge[1]])):

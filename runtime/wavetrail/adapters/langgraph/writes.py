@@ -22,7 +22,7 @@ Writes = dict[int, list[Any]]
 
 
 class ParallelWrites:
-    """Make it just before a wave's writes are applied, and `release` it just after."""
+    """The values that a wave's writes pass through. Make it just before they are applied, and `release` it after."""
 
     def __init__(self, channels: Mapping[str, Any], fields: Mapping[str, str], tasks: Sequence[Any]) -> None:
         """`tasks` are in the order in which LangGraph applies them."""
@@ -43,6 +43,7 @@ class ParallelWrites:
                     self._between[fields[key]] = dict(_rehearsed(channel, writes))
 
     def release(self) -> None:
+        """Give the channels their own reducers back."""
         for field, spy in self._spies.items():
             self._between[field] = dict(spy.remove())
 
@@ -54,6 +55,7 @@ class ParallelWrites:
 
 
 def _rehearsed(channel: Any, writes: Writes) -> Iterator[tuple[int, Any]]:
+    """Apply each task's writes but the last to a copy of a channel, and yield its position and the value."""
     scratch = channel.copy()
     for position, values in list(writes.items())[:-1]:
         try:
@@ -69,7 +71,7 @@ def _rehearsed(channel: Any, writes: Writes) -> Iterator[tuple[int, Any]]:
 
 
 class _ReducerSpy:
-    """Stands in for one channel's reducer, for one superstep of one run."""
+    """Stands in for one channel's reducer for one superstep of one run, and notes what the reducer returns."""
 
     def __init__(self, channel: Any, writes: Writes) -> None:
         self._channel, self._reducer, self._writes = channel, channel.operator, writes
@@ -84,6 +86,7 @@ class _ReducerSpy:
         return result
 
     def remove(self) -> list[tuple[int, Any]]:
+        """Put the reducer back. Returns each task's position, with the channel's value after its writes."""
         self._channel.operator = self._reducer
         results, found, overwritten, value = self._results, [], False, MISSING
         for position, writes in self._writes.items():

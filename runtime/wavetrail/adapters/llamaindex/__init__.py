@@ -7,9 +7,7 @@ the runs of one that is not watched pass straight through.
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from workflows import Workflow
 from workflows.context.internal_context import InternalContext
@@ -21,80 +19,82 @@ from workflows.runtime.types.results import StepWorkerResult
 from workflows.runtime.types.step_function import StepWorkerFunction
 from workflows.runtime.types.ticks import TickStepResult, WorkflowTick
 
-from wavetrail.adapters.guard import Guard
 from wavetrail.adapters.llamaindex.runs import WorkflowRun
-from wavetrail.adapters.llamaindex.work import current_work
-from wavetrail.adapters.options import WatchOptions
-from wavetrail.convergence import Detector
+from wavetrail.adapters.llamaindex.work import current_work, guard
+from wavetrail.adapters.options import WatchOptions, default_options
+from wavetrail.adapters.patching import Function, Patch
 from wavetrail.errors import WavetrailError
 
-W = TypeVar("W", bound=Workflow)
-
-_guard = Guard("LlamaIndex")
 _watched: WeakIdentityKeyDictionary[Workflow, WatchOptions] = WeakIdentityKeyDictionary()
-_for_all: WatchOptions | None = None
 
 
-def instrument(obj: W, *, name: str | None, tags: Mapping[str, Any] | None, detectors: tuple[Detector, ...]) -> W:
-    if detectors and obj.stop_event_class is not StopEvent:
+def instrument(workflow: Workflow, options: WatchOptions) -> Workflow:
+    """Watch `workflow` itself from its next run on."""
+    if options.detectors and workflow.stop_event_class is not StopEvent:
         raise WavetrailError(
-            f"converge= cannot stop {type(obj).__name__}: its callers expect a {obj.stop_event_class.__name__}, which "
-            "only its own steps can make. Leave converge= out to have stalls reported, or end with a plain StopEvent."
+            f"converge= cannot stop {type(workflow).__name__}: its callers expect a "
+            f"{workflow.stop_event_class.__name__}, which only its own steps can make. Leave converge= out to have "
+            "stalls reported, or end with a plain StopEvent."
         )
-    _hook()
-    _watched[obj] = WatchOptions(name, tags, detectors)
-    return obj
+    _watched[workflow] = options
+    return workflow
 
 
-def instrument_all() -> None:
-    global _for_all
-    _hook()
-    _for_all = WatchOptions()
-
-
-@functools.cache
-def _hook() -> None:
-    drive, send, stream = _ControlLoopRunner.run, InternalContext.send_event, InternalContext.write_event_to_stream
-
-    async def run(runner: _ControlLoopRunner, start_event: Event | None = None, *args: Any, **kwargs: Any) -> StopEvent:
+def _run(original: Function) -> Function:
+    async def run(runner: _ControlLoopRunner, start_event: Event | None = None, *args: Any, **kwargs: Any) -> Any:
         current_work.set(None)  # This task has inherited it, if the workflow is run by a step of another.
         watched = None
-        if options := _watched.get(runner.workflow) or _for_all:
-            with _guard:
-                watched = await WorkflowRun.start(runner, start_event, options, _guard)
+        if options := _watched.get(runner.workflow) or default_options.get("llamaindex"):
+            with guard:
+                watched = await WorkflowRun.start(runner, start_event, options)
                 runner.step_workers = {name: _worker(watched, work) for name, work in runner.step_workers.items()}
-                runner.adapter = _Ticks(runner.adapter, watched)
+                runner.adapter = _TickListener(runner.adapter, watched)
         if watched is None:
-            return await drive(runner, start_event, *args, **kwargs)
+            return await original(runner, start_event, *args, **kwargs)
         try:
-            outcome = await drive(runner, start_event, *args, **kwargs)
+            outcome = await original(runner, start_event, *args, **kwargs)
         except BaseException as error:
             await watched.finish(error)
             raise
         await watched.finish(outcome)
         return outcome
 
+    return run
+
+
+def _send_event(original: Function) -> Function:
     def send_event(context: InternalContext[Any], message: Event, step: str | None = None) -> None:
-        send(context, message, step)
+        original(context, message, step)
         if work := current_work.get():
-            with _guard:
+            with guard:
                 work.emit(message)
 
+    return send_event
+
+
+def _write_event_to_stream(original: Function) -> Function:
     def write_event_to_stream(context: InternalContext[Any], ev: Event | None) -> None:
-        stream(context, ev)
+        original(context, ev)
         if ev is not None and (work := current_work.get()):
-            with _guard:
+            with guard:
                 work.stream(ev)
 
-    for cls, hook in (_ControlLoopRunner, run), (InternalContext, send_event), (InternalContext, write_event_to_stream):
-        setattr(cls, hook.__name__, hook)
+    return write_event_to_stream
+
+
+PATCHES = (
+    Patch(_ControlLoopRunner, "run", _run),
+    Patch(InternalContext, "send_event", _send_event),
+    Patch(InternalContext, "write_event_to_stream", _write_event_to_stream),
+)
 
 
 def _worker(watched: WorkflowRun, call: StepWorkerFunction) -> Any:
+    """Wrap a step's function. Each call of it has an asyncio task, and so a context, of its own."""
+
     async def worker(**given: Any) -> Any:
-        """It has a task, and so a context, of its own."""
         stop = None
-        with _guard:
+        with guard:
             stop = await watched.call(given["state"], given["event"], given["bound_events"], given["retry"])
         if stop is not None:
             return [StepWorkerResult(result=stop)]
@@ -103,8 +103,8 @@ def _worker(watched: WorkflowRun, call: StepWorkerFunction) -> Any:
     return worker
 
 
-class _Ticks(BaseInternalRunAdapterDecorator):
-    """Only once the control loop has taken in a call's results is it known whether the step will be called again."""
+class _TickListener(BaseInternalRunAdapterDecorator):
+    """Reports a call's results once the control loop has them. Only then is it known whether another call follows."""
 
     def __init__(self, decorated: InternalRunAdapter, watched: WorkflowRun) -> None:
         super().__init__(decorated)
@@ -113,5 +113,5 @@ class _Ticks(BaseInternalRunAdapterDecorator):
     async def on_tick(self, tick: WorkflowTick) -> None:
         await super().on_tick(tick)
         if isinstance(tick, TickStepResult):
-            with _guard:
+            with guard:
                 await self._watched.returned(tick)

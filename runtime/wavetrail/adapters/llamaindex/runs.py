@@ -19,36 +19,35 @@ from workflows.runtime.types.results import (
 )
 from workflows.runtime.types.ticks import TickStepResult
 
-from wavetrail.adapters.guard import Guard
 from wavetrail.adapters.llamaindex.shape import shape_of
 from wavetrail.adapters.llamaindex.state import LatestEvents, WatchedStore, data_of, event_fields
-from wavetrail.adapters.llamaindex.work import EventOrigins, WorkItem, current_work
+from wavetrail.adapters.llamaindex.work import EventOrigins, WorkItem, current_work, guard
 from wavetrail.adapters.options import WatchOptions
-from wavetrail.adapters.watch import CANCELLATIONS, Watch, WatchedStep
+from wavetrail.adapters.watch import Watch
+from wavetrail.adapters.watched_graph import CANCELLATIONS, WatchedStep
 from wavetrail.state.values import copy
 
 
 class WorkflowRun:
+    """One watched run of a workflow. All its methods are called on the workflow's event loop."""
+
     @classmethod
-    async def start(
-        cls, runner: _ControlLoopRunner, event: Event | None, options: WatchOptions, guard: Guard
-    ) -> WorkflowRun:
-        """There is no start `event` when a saved context is resumed."""
+    async def start(cls, runner: _ControlLoopRunner, event: Event | None, options: WatchOptions) -> WorkflowRun:
+        """Begin the record. There is no start `event` when a saved context is resumed."""
         own = runner.adapter.get_state_store()
         assert own is not None, "its runtime has no state store"
-        store = WatchedStore(own, guard)
-        return cls(runner, event, options, guard, store, await store.fields())
+        store = WatchedStore(own)
+        return cls(runner, event, options, store, await store.fields())
 
     def __init__(
         self,
         runner: _ControlLoopRunner,
         start: Event | None,
         options: WatchOptions,
-        guard: Guard,
         store: WatchedStore,
         stored: dict[str, Any],
     ) -> None:
-        self._runner, self._start, self._detectors, self._guard = runner, start, options.detectors, guard
+        self._runner, self._start, self._detectors = runner, start, options.detectors
         self._store, self._stored = store, stored
         self._events, self._sent = LatestEvents(), EventOrigins()
         self._open: dict[tuple[str, str | None], WorkItem] = {}
@@ -70,7 +69,7 @@ class WorkflowRun:
     async def call(
         self, state: StepWorkerState, event: Event, bound: Mapping[str, Event] | None, retry: RetryAttempt
     ) -> StopEvent | None:
-        """A step is about to be called. If this gives an event, that is to end the run in its place."""
+        """Note that a step is about to be called. If this returns an event, the run is to end with it instead."""
         node = state.step_name
         work = self._open.get((node, state.work_item_id))
         if work is None:
@@ -86,7 +85,7 @@ class WorkflowRun:
         self._calls[state.invocation_id] = state
         work.waiting = None
         work.step.facts["attempts"] = retry.retry_number + 1
-        work.step.record.make_current()
+        work.step.active.make_current()
         current_work.set(work)
         return None
 
@@ -127,7 +126,7 @@ class WorkflowRun:
         return copy(state) if self._watch.top.verdict(node, after, state, self._detectors, wave=wave) else None
 
     async def returned(self, tick: TickStepResult) -> None:
-        """The control loop has taken in the results of a call."""
+        """Take the results of a call, and end its step unless LlamaIndex will call it again."""
         state = self._calls.pop(tick.invocation_id, None)
         if state is None:
             return
@@ -154,7 +153,7 @@ class WorkflowRun:
         await self._look_at_store(work)
         self._end(work, error=error)
         if not work.counts:  # It leads nowhere, so its span need not wait for its edges.
-            work.step.settle()
+            work.step.record_edges()
 
     def _take_results(self, work: WorkItem, state: StepWorkerState, results: Iterable[object]) -> None:
         for waiter in state.collected_waiters:
@@ -171,7 +170,7 @@ class WorkflowRun:
                 self._empty_fan_out = [work.step]
 
     async def _look_at_store(self, work: WorkItem) -> None:
-        """What only other steps have written is left for their own diffs."""
+        """Read the store as a step ends. Fields that only other running steps wrote are left for those steps."""
         theirs = {field for other in self._open.values() for field in other.written} - work.written
         now = {field: value for field, value in (await self._store.fields()).items() if field not in theirs}
         self._stored = now | {field: value for field, value in self._stored.items() if field in theirs}
@@ -180,22 +179,22 @@ class WorkflowRun:
         step = work.step
         self._events.add(work.events, step.wave)
         carried = self._events.fields()
-        step.graph.merges([*carried, *self._store.merged])  # Events are queued, so none overwrites another.
+        step.graph.mark_merged([*carried, *self._store.merged])  # Events are queued, so none overwrites another.
         if (origin := self._sent.origins.get(id(work.trigger))) and origin.item is not None:
             step.facts["item"] = origin.item
         if any(issubclass(cls, StopEvent) for cls in work.counts):
-            step.take(step.graph.edge(step.node, None))
+            step.take_edge(None)
         work.record_streams()
         step.end(self._stored | carried, error=error, paused=paused)
         self._ended.append(step)
 
     async def finish(self, outcome: StopEvent | BaseException) -> None:
-        """A run that is let go while all it does is wait for a person is paused: its context may have been saved."""
+        """End the run. One that is cancelled while it only waits for a person is paused: its context may be saved."""
         error = outcome if isinstance(outcome, BaseException) else None
         questions = None
         if isinstance(outcome, WorkflowCancelledByUser | IdleReleasedEvent):
             error = asyncio.CancelledError()
-        with self._guard:
+        with guard:
             self._store.detach()
             if isinstance(error, CANCELLATIONS) and (questions := self._questions()):
                 error = None
@@ -204,12 +203,13 @@ class WorkflowRun:
                 await self._look_at_store(work)
                 self._end(work, error=None if questions else asyncio.CancelledError(), paused=bool(questions))
             for step in self._ended:  # Or those that were cut short would be taken to have reached the end.
-                step.settle()
-            self._watch.top.failed = next((work.step.node for work, its in self._failed if its is error), None)
-        with self._guard:
+                step.record_edges()
+            self._watch.top.failed_node = next((work.step.node for work, its in self._failed if its is error), None)
+        with guard:
             self._watch.finish(error, questions=questions)
 
     def _questions(self) -> dict[str, Any] | None:
+        """The run's open questions, or None if it has none or some step is still working."""
         if not all(work.waiting for work in self._open.values()):
             return None
         asked = [(work, data_of(event)) for work, event in self._sent.questions if not work.waiting]

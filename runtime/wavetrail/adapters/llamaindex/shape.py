@@ -10,7 +10,7 @@ from workflows.events import StopEvent
 
 
 def shape_of(workflow: Workflow) -> dict[str, Any]:
-    """Edges through a person or an error handler are left to be found when they are taken."""
+    """A workflow's `record.models.Shape`. Edges through a person or an error handler are added when they are taken."""
     steps = workflow._step_configs()
 
     def takers(event: Any) -> list[str]:

@@ -14,13 +14,12 @@ from pydantic import BaseModel
 from workflows.context.state_store import StateStore
 from workflows.events import DictLikeModel, Event, StopEvent
 
-from wavetrail.adapters.guard import Guard
-from wavetrail.adapters.llamaindex.work import current_work
+from wavetrail.adapters.llamaindex.work import current_work, guard
 from wavetrail.state.values import MISSING, same
 
 
 def data_of(model: BaseModel) -> dict[str, Any]:
-    """Events and the default store keep what they do not declare in private attributes."""
+    """The fields of an event or a store, including the undeclared ones that it keeps in private attributes."""
     data = dict(BaseModel.__iter__(model))
     if isinstance(model, DictLikeModel):
         data |= {str(key): value for key, value in model._data.items()}
@@ -34,6 +33,8 @@ def event_fields(event: Event) -> dict[str, Any]:
 
 
 class LatestEvents:
+    """The fields of each type of event, as the last wave to emit that type left them."""
+
     def __init__(self) -> None:
         self._latest: dict[str, tuple[int, dict[str, list[Any]]]] = {}
 
@@ -54,16 +55,17 @@ class LatestEvents:
 
 
 class WatchedStore:
-    """A run's store. Parallel steps share it, so it notes who writes what, for each change to go to its own step."""
+    """Notes which step writes which field of a run's store, so that parallel steps each get their own changes."""
 
-    def __init__(self, store: StateStore[Any], guard: Guard) -> None:
-        self._store, self._guard = store, guard
+    def __init__(self, store: StateStore[Any]) -> None:
+        self._store = store
         self.merged: set[str] = set()
         """The fields that a step wrote after looking at them, which loses no other step's write."""
         self._get, self._set, self._edit, self._replace = store.get, store.set, store.edit_state, store.set_state
         self._hooks = {"get": self.get, "set": self.set, "edit_state": self.edit_state, "set_state": self.set_state}
 
     def attach(self) -> None:
+        """Route the calls of this one store object through the methods below, until `detach`."""
         vars(self._store).update(self._hooks)
 
     def detach(self) -> None:
@@ -102,7 +104,7 @@ class WatchedStore:
 
     async def _note_changes(self, state: Any) -> None:
         if work := current_work.get():
-            with self._guard:
+            with guard:
                 old, new = await self.fields(), data_of(state)
                 changed = {field for field in old | new if not same(old.get(field, MISSING), new.get(field, MISSING))}
                 work.written |= changed

@@ -1,12 +1,11 @@
 """One step of the record: all the calls that LlamaIndex makes for one piece of work.
 
-It calls a step again, from the top, to retry it, when an event that it waits for has come, and when another call has
-added to the events that it collects.
+LlamaIndex calls a step again, from the top, to retry it, when an event that it waits for has come, and when another
+call has added to the events that it collects.
 """
 
 from __future__ import annotations
 
-import os
 import time
 from collections import Counter
 from contextvars import ContextVar
@@ -15,20 +14,26 @@ from typing import Any, NamedTuple
 
 from workflows.events import Event, InputRequiredEvent
 
-from wavetrail.adapters.watch import WatchedStep
+from wavetrail.adapters.guard import Guard
+from wavetrail.adapters.watched_graph import WatchedStep
+
+guard = Guard("LlamaIndex")
 
 current_work: ContextVar[WorkItem | None] = ContextVar("wavetrail_llamaindex_work", default=None)
 
 
 class Origin(NamedTuple):
+    """The step that emitted an event."""
+
     event: Event
-    """Held so that its `id` stays its own."""
+    """Kept alive, so that no other event can get its `id`."""
     work: WorkItem
     position: int
-    """Among the events of its type that the step emitted."""
+    """The event's place among those of its type that the step emitted."""
 
     @property
     def item(self) -> int | None:
+        """The event's index in a fan-out, or None if the step emitted no other of its type."""
         return self.position if self.work.counts[type(self.event)] > 1 else None
 
 
@@ -41,7 +46,7 @@ class EventOrigins:
     _answers: dict[int, tuple[Event, WatchedStep]] = field(default_factory=dict)
 
     def askers(self, answer: Event) -> list[WatchedStep]:
-        """An event from outside is taken to answer the oldest open question, for every step that accepts it."""
+        """The step, if any, whose question an event from outside answers. That is taken to be the oldest open one."""
         if id(answer) not in self._answers and self.questions:
             self._answers[id(answer)] = answer, self.questions.pop(0)[0].step
         return [self._answers[id(answer)][1]] if id(answer) in self._answers else []
@@ -49,6 +54,8 @@ class EventOrigins:
 
 @dataclass(eq=False)
 class WorkItem:
+    """A step of the record, with what it has emitted, streamed, read and written over all its calls."""
+
     step: WatchedStep
     trigger: Event
     sent: EventOrigins
@@ -59,7 +66,7 @@ class WorkItem:
     """The question that it is suspended on."""
     read: set[str] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
-    """Fields of the store."""
+    """The fields of the store that it has read, and those that it has written."""
     _streamed: dict[type, dict[str, Any]] = field(default_factory=dict)
 
     def emit(self, event: Event) -> None:
@@ -70,7 +77,7 @@ class WorkItem:
             self.sent.questions.append((self, event))
 
     def stream(self, event: Event) -> None:
-        """A stream may be one event a token, so only the number and the times of each type are kept."""
+        """Count a streamed event. There may be one a token, so only the number and times of each type are kept."""
         now = time.time_ns()
         span = self._streamed.setdefault(type(event), {"start_ns": now, "attributes": {"events": 0}})
         span["end_ns"] = now
@@ -79,8 +86,7 @@ class WorkItem:
             self.sent.questions.append((self, event))
 
     def record_streams(self) -> None:
-        record = self.step.record
+        """Record one call for each type of event that the step streamed."""
         for cls, span in self._streamed.items():
-            ids = {"span_id": os.urandom(8).hex(), "parent_id": record.id, "traced": False}
-            record.add_span({"name": f"stream {cls.__name__}", "model": None, "error": None, **ids, **span})
+            self.step.add_call(f"stream {cls.__name__}", **span)
         self._streamed = {}

@@ -14,51 +14,27 @@ from typing import Any
 from wavetrail.adapters.plain.branches import Branch
 from wavetrail.adapters.plain.functions import fields_now
 from wavetrail.adapters.plain.pending_changes import PendingChanges, is_whole
-from wavetrail.adapters.watch import WatchedGraph, WatchedStep
+from wavetrail.adapters.plain.steps import PlainStep
+from wavetrail.adapters.watched_graph import WatchedGraph
 from wavetrail.state.values import MISSING, same
-from wavetrail.state.writes import Change
-
-
-class PlainStep:
-    """A step, and what is known so far of what it changed."""
-
-    def __init__(self, step: WatchedStep, branch: Branch, mentions: Collection[str] = ()) -> None:
-        self.step, self.branch, self.mentions = step, branch, mentions
-        self.after, self.before = branch.frontier.steps, branch.seen
-        self.takes_state = False
-        self.arguments: dict[str, Any] = {}
-        """Those other than the state."""
-        self.edits: dict[str, None] = {}
-        """The fields that changed while it ran."""
-        self.yields: set[str] = set()
-        """The fields of the dicts that it has yielded."""
-        self.result: Any = None
-        self.update: dict[str, Any] = {}
-        """The fields of its result."""
-        self.changes: list[Change] = []
-        self.start_ns, self.end_ns = time.time_ns(), 0
-
-    def wrote(self, field: str, state: Any) -> bool:
-        """Whether its result has a new value for `field`, or has become the `state` and lacks it."""
-        if field not in self.update:
-            return self.result is state and field in self.before
-        return self.update[field] is not self.before.get(field, MISSING)
 
 
 class Body:
+    """Begins and ends the steps of one function's body, and gives each the changes that it made."""
+
     def __init__(
         self,
         lock: RLock,
         state: Any,
         arguments: dict[str, Any],
-        outer: Branch | None,
         open_graph: Callable[[dict[str, Any]], WatchedGraph],
+        depth: int = 0,
     ) -> None:
         """With a `state` of None, arguments and results stand in for one. The graph is opened at the first step."""
-        self.lock, self.outer, self.closed = lock, outer, False
-        self.depth: int = outer.body.depth + 1 if outer else 0
-        self.root = Branch(self, state, {})
+        self.lock, self.depth, self.closed = lock, depth, False
+        self.root = Branch(state, {})
         self.forks = 0
+        """How many of the tasks and jobs that it started are still running."""
         self.running: list[PlainStep] = []
         """The steps whose code is executing, on any thread."""
         self.graph: WatchedGraph
@@ -69,11 +45,16 @@ class Body:
         """What the last step that failed raised."""
         self._state, self._arguments, self._open_graph = state, arguments, open_graph
         self._unfinished: dict[PlainStep, None] = {}
-        self._waiting: dict[PlainStep, None] = {}
+        """The steps whose functions have yet to return."""
+        self._waiting: dict[PlainStep, int] = {}
+        """The steps that wait to see what becomes of their results, each with the number of its branch."""
         self._last_calls: dict[str, tuple[dict[str, Any], int]] = {}
+        """For each node, the arguments of its last call, and how many calls in a row had repeated them."""
         self._rebinds = False
+        """Whether the function has been seen to move its state to a new object."""
 
     def open(self) -> None:
+        """Begin the body's graph in the record, unless that has been done."""
         if not self.opened:
             fields = fields_now(self._state)
             self.root.seen = fields or {}
@@ -82,7 +63,7 @@ class Body:
             self.opened = True
 
     def adopt(self, branch: Branch, candidate: Any) -> bool:
-        """Take `candidate` as the strand's state, if it is that or a new version of it, and not just some record."""
+        """Make `candidate` the branch's state if it is that state or a new version of it. Returns whether it is."""
         if candidate is branch.state:
             return candidate is not None
         if (fields := fields_now(candidate)) is None:
@@ -97,9 +78,12 @@ class Body:
         branch.state = candidate
         return True
 
-    def look(self, branch: Branch, by: PlainStep | None = None, fields: dict[str, Any] | None = None) -> list[str]:
-        """`by` is the step that has just been executing. Steps on other threads may have been too."""
-        changed = self.pending.look(branch, alone=branch is self.root and not self.forks, fields=fields)
+    def look(self, branch: Branch, by: PlainStep | None = None) -> list[str]:
+        """Look at a branch's state, give each changed field to a running step, and return those fields.
+
+        `by` is the step that has just been executing. Steps on other threads may have been too.
+        """
+        changed = self.pending.look(branch, alone=branch is self.root and not self.forks)
         suspects = self.running[::-1] if by is None else [by, *self.running]
         for field in changed if suspects else ():
             if by or not any(field in step.update for step in branch.frontier.steps):
@@ -109,6 +93,7 @@ class Body:
     def begin(
         self, branch: Branch, node: str, mentions: Collection[str], call: tuple[str, Any, dict[str, Any]]
     ) -> PlainStep:
+        """Begin the step of a node that is being called. `call` is what `DecoratedFunction.read` returns."""
         self.open()
         branch.join()
         first, candidate, arguments = call
@@ -124,50 +109,51 @@ class Body:
         return entry
 
     def _tell_items_from_laps(self, branch: Branch, node: str, arguments: dict[str, Any]) -> None:
-        """Calling a node for one item after another is no loop that could stall, though the state stands still."""
+        """Keep calls of a node with ever new arguments from counting as a loop, which would seem to stall."""
         last, repeats = self._last_calls.get(node, (None, 0))
         repeats = repeats + 1 if same(last, arguments) else 0
         self._last_calls[node] = arguments, repeats
         if last is not None and repeats != 1:
-            self.graph.inferred.excuse(
-                [(cause.step.node, node) for cause in branch.frontier.steps], excused=not repeats
+            self.graph.inferred.ignore_for_loops(
+                [(cause.watched.node, node) for cause in branch.frontier.steps], ignored=not repeats
             )
 
     def _begin(self, branch: Branch, node: str, mentions: Collection[str] = ()) -> PlainStep:
-        after = [cause.step for cause in branch.frontier.steps]
-        if not branch.loops:
-            return PlainStep(self.graph.begin(node, after), branch, mentions)
+        after = [cause.watched for cause in branch.frontier.steps]
         for loop in branch.loops:
-            if loop.ended and not node.startswith("("):
+            if loop.has_ended and not node.startswith("("):
                 loop.leave(node)
-        branch.loops = tuple(loop for loop in branch.loops if not loop.left)
-        loops = [loop for loop in branch.loops if not loop.ended]
+        branch.loops = tuple(loop for loop in branch.loops if not loop.was_left)
+        loops = [loop for loop in branch.loops if not loop.has_ended]
         for loop in loops:
-            loop.claim(node, after)
+            loop.add_node(node, after)
         step = self.graph.begin(node, after, lap=loops[-1].lap if loops else None)
         for loop in loops:
-            loop.count(step)
-        return PlainStep(step, branch, mentions)
+            loop.add_step(step)
+        return PlainStep(step, branch.frontier.steps, branch.seen, mentions)
 
-    def end(self, entry: PlainStep, result: Any, error: BaseException | None) -> None:
-        branch = entry.branch
+    def end(self, branch: Branch, entry: PlainStep, result: Any, error: BaseException | None) -> None:
+        """Note that a node has returned or raised. If it returned something, its step waits for `catch_up`."""
         entry.end_ns = time.time_ns()
         del self._unfinished[entry]
-        call = f"{entry.step.node}()"
+        call = f"{entry.watched.node}()"
         if not self.stateful and not entry.takes_state:
             self.pending.note(call, {"arguments": entry.arguments, **({} if error else {"result": result})})
         self.look(branch, entry)
         entry.changes += self.pending.take([call])  # At once, since a parallel call of the node notes the same field.
-        branch.advance(entry, entry.after)
+        branch.advance(entry)
         if result is None or result is branch.state:
             self._close(entry, error)
         else:
             entry.result = result
             entry.update |= fields_now(result) or {}
-            self._waiting[entry] = None
+            self._waiting[entry] = branch.number
 
     def catch_up(self, branch: Branch, steps: Collection[PlainStep], *, shown: bool) -> None:
-        """End the `steps` that wait to see what became of their results. `shown`: the state is the caller's own."""
+        """End those of `steps` that wait to see what became of their results.
+
+        `shown` says that the caller has just handed over its state object, so there is no need to guess what it holds.
+        """
         changed = self.look(branch)
         if not (waiting := [step for step in steps if step in self._waiting]):
             return
@@ -200,8 +186,8 @@ class Body:
         if entry.takes_state or self.stateful:
             kept_apart = entry.result is not None and not entry.changes and not writes
             if entry.arguments or kept_apart:
-                _record_call(entry)
-        entry.step.end(error=error, changes=changes, writes=writes, end_ns=entry.end_ns, flush=flush)
+                entry.record_call()
+        entry.watched.end(error=error, changes=changes, writes=writes, end_ns=entry.end_ns, flush=flush)
         entry.after, entry.before, entry.changes, entry.update, entry.result = [], {}, [], {}, None
 
     def record_own_changes(self, branch: Branch, name: str, *, always: bool = False) -> None:
@@ -210,21 +196,21 @@ class Body:
             return
         spoken_for = {field for step in (*self._unfinished, *self._waiting) for field in (*step.edits, *step.update)}
         changes = self.pending.take([field for field in self.pending.due if field not in spoken_for])
-        if always or (changes and self.graph.would_change(changes)):
+        if always or (changes and self.graph.recorder.would_change(self.graph.scope, changes)):
             entry = self._begin(branch, name)
-            entry.step.end(changes=changes)
+            entry.watched.end(changes=changes)
             entry.after = []
-            branch.frontier.steps = [entry]  # In place, since strands that forked from here come after it too.
+            branch.frontier.steps = [entry]  # In place, since branches that forked from here come after it too.
 
     def close(self, result: Any) -> None:
-        """The function has ended. A state that it returned is the last one, and other fields are added to that."""
+        """End the body. If the function returned a state, that is the last one. Other fields are added to it."""
         self.closed = True
         if not self.opened:
             return
         root, fields = self.root, fields_now(result)
         root.join()
         for step in self._unfinished:  # Left running, or a generator that was not read to its end.
-            step.step.end(error=GeneratorExit(), changes=self.pending.take(step.edits))
+            step.watched.end(error=GeneratorExit(), changes=self.pending.take(step.edits))
         self._unfinished, self.running, self.forks = {}, [], 0
         now = fields_now(root.state)
         if fields is not None and now is not None:
@@ -234,25 +220,6 @@ class Body:
                 root.state = now | fields
         if not self.stateful and result is not None and result is not root.state:
             self.pending.note("result", result)
-        waiting = sorted(self._waiting, key=lambda step: (step.step.wave, step.branch.number))
+        waiting = sorted(self._waiting, key=lambda step: (step.watched.wave, self._waiting[step]))
         self.catch_up(root, waiting, shown=fields is not None)
         self.record_own_changes(root, "(end)")
-
-
-def _record_call(entry: PlainStep) -> None:
-    """Arguments and results that are no part of the state are kept as a span inside the step."""
-    record = entry.step.record
-    attributes = entry.arguments | ({} if entry.result is None else {"return": entry.result})
-    record.add_span(
-        {
-            "name": f"{entry.step.node}()",
-            "span_id": f"{int(record.id, 16) ^ 1:016x}",
-            "parent_id": record.id,
-            "start_ns": entry.start_ns,
-            "end_ns": entry.end_ns,
-            "model": None,
-            "error": None,
-            "attributes": attributes,
-            "traced": False,
-        }
-    )

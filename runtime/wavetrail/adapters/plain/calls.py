@@ -1,7 +1,7 @@
 """One call of a `@workflow` or a `@node`, from its beginning to its end.
 
 The function runs in its caller's own context, so that the variables that it sets are seen as they always were. Only
-the place, the span and the log ids are put in each time that its code resumes, and taken out when it suspends.
+the current caller, the span and the log ids are set each time that its code resumes, and reset when it suspends.
 """
 
 from __future__ import annotations
@@ -16,9 +16,8 @@ from typing import Any
 from opentelemetry import context as otel_context
 
 from wavetrail.adapters.guard import Guard
-from wavetrail.adapters.plain import branches
 from wavetrail.adapters.plain.body import Body
-from wavetrail.adapters.plain.branches import Branch, BranchSource
+from wavetrail.adapters.plain.forks import Caller, Position, current_caller, current_position, follow_forks
 from wavetrail.adapters.plain.functions import DecoratedFunction, fields_now
 from wavetrail.adapters.watch import Watch
 from wavetrail.record.active import ActiveStep, BoundLogIds
@@ -31,34 +30,35 @@ _MOST_ITEMS = 100
 
 
 class FunctionCall(ABC):
-    """`with call:` goes around each stretch of the function's code."""
+    """One call of a decorated function. `with call:` goes around each stretch of the function's code."""
 
     _spans: otel_context.Context
     _step: ActiveStep | None = None
-    _tokens: tuple[Token[BranchSource | None], Any, AbstractContextManager[None] | None]
+    _tokens: tuple[Token[Caller | None], Any, AbstractContextManager[None] | None]
     _items: list[Any] | None = None
 
     @abstractmethod
-    def branch(self) -> Branch | None: ...
+    def position(self) -> Position | None:
+        """Where the nodes that the function calls belong. None if they are not to be recorded."""
 
     def __enter__(self) -> None:
         if ids := BoundLogIds(self._step) if self._step else None:
             ids.__enter__()
-        self._tokens = branches.branch_source.set(self), otel_context.attach(self._spans), ids
+        self._tokens = current_caller.set(self), otel_context.attach(self._spans), ids
 
     def __exit__(self, *_: object) -> None:
-        branch_source, spans, ids = self._tokens
+        caller, spans, ids = self._tokens
         self._spans = otel_context.get_current()  # The function may be inside a span of its own.
         otel_context.detach(spans)
-        branches.branch_source.reset(branch_source)
+        current_caller.reset(caller)
         if ids:
             ids.__exit__(None, None, None)
 
     def suspend(self) -> None:  # noqa: B027
-        """Other code is about to run."""
+        """Note that the function is about to yield or await, so that other code may change the state."""
 
     def resume(self) -> None:  # noqa: B027
-        """Other code has run."""
+        """Note that the function is about to go on, after other code has run."""
 
     def yielded(self, item: Any) -> None:
         if self._items is None:
@@ -68,7 +68,7 @@ class FunctionCall(ABC):
 
     @contextmanager
     def handing_out(self, item: Any) -> Iterator[None]:
-        """Goes around the `yield` of an async generator."""
+        """Suspend the call around an async generator's `yield` of `item`."""
         self.yielded(item)
         self.suspend()
         try:
@@ -84,7 +84,7 @@ class FunctionCall(ABC):
     def _end(self, result: Any, error: BaseException | None) -> None: ...
 
     def drive(self, steps: Any, *, items: bool = False) -> Generator[Any, Any, Any]:
-        """As `yield from steps`, for a generator of `items` or for what an awaitable yields to its event loop."""
+        """Do what `yield from steps` does, inside this call. `items` says that `steps` is no awaitable, but yields."""
         advance, value = steps.send, None
         while True:
             try:
@@ -107,38 +107,45 @@ class FunctionCall(ABC):
 
     @coroutine
     def wait(self, awaitable: Any) -> Generator[Any, Any, Any]:
+        """Await `awaitable` inside this call."""
         return (yield from self.drive(awaitable))
 
 
 class WorkflowCall(FunctionCall):
+    """A call of a `@workflow` from outside any other, which is a run."""
+
     def __init__(self, function: DecoratedFunction, tags: Mapping[str, Any] | None, args: Any, kwargs: Any) -> None:
-        branches.follow_forks()
         _, state, arguments = function.read(args, kwargs)
         fields = fields_now(state)
         others = None if fields is None else {name: value for name, value in arguments.items() if value is not state}
         recorded = arguments if fields is None else fields
         watch = self._watch = Watch(function.name, "python", recorded, tags=tags, context=others or None)
-        self._body = Body(watch.top.lock, None if fields is None else state, arguments, None, lambda _: watch.top)
+        self._body = Body(watch.top.lock, None if fields is None else state, arguments, lambda _: watch.top)
         self._body.open()
         self._spans = watch.recorder.tracing.context
+        self._root = Position(self._body, self._body.root)
+        self._stop_following_forks = follow_forks(self)
 
-    def branch(self) -> Branch | None:
-        return self._body.root.branch()
+    def position(self) -> Position | None:
+        return self._root.position()
 
     def _end(self, result: Any, error: BaseException | None) -> None:
+        self._stop_following_forks()
         body = self._body
         with body.lock, guard:
             body.close(result)
             if error is not body.failure:  # The workflow had caught what its node raised.
-                body.graph.failed = None
+                body.graph.failed_node = None
             body.failure = None
         self._watch.finish(error)
 
 
 class NodeCall(FunctionCall):
-    def __init__(self, function: DecoratedFunction, branch: Branch, args: Any, kwargs: Any) -> None:
-        self._outer, self._body = branch, branch.body
-        self._inside: Body | None = None
+    """A call of a `@node`, or of a `@workflow` inside another, which is a step."""
+
+    def __init__(self, function: DecoratedFunction, outer: Position, args: Any, kwargs: Any) -> None:
+        self._outer, self._body, branch = outer, outer.body, outer.branch
+        self._inside: Position | None = None
         self._ended = False
         with self._body.lock:
             entry = self._entry = self._body.begin(
@@ -146,23 +153,25 @@ class NodeCall(FunctionCall):
             )
             self._body.running.append(entry)
             self._state = branch.state if entry.takes_state else None
-        record = entry.step.record
+        record = entry.watched.active
         if entry.arguments:  # They are recorded only after its error and its spans, which may quote them.
             record.target.masker.learn_from(entry.arguments)
         self._spans = record.context(otel_context.get_current())
         self._step = record
 
-    def branch(self) -> Branch | None:
-        """The nodes that a node calls are its subgraph."""
+    def position(self) -> Position | None:
+        """The position inside the node's own body, which is made on first use. The nodes it calls are its subgraph."""
         with self._body.lock:
             if self._ended or self._body.closed:
-                return self._outer.branch()
+                return self._outer.position()
             if self._body.depth == MAX_NESTING:  # Deeper calls just run, inside this step.
                 return None
             if self._inside is None:
                 entry = self._entry
-                self._inside = Body(self._body.lock, self._state, entry.arguments, self._outer, entry.step.open)
-            return self._inside.root
+                depth = self._body.depth + 1
+                body = Body(self._body.lock, self._state, entry.arguments, entry.watched.open_subgraph, depth)
+                self._inside = Position(body, body.root, self._outer)
+            return self._inside
 
     def yielded(self, item: Any) -> None:
         super().yielded(item)
@@ -175,14 +184,16 @@ class NodeCall(FunctionCall):
             if not body.closed:
                 body.running.remove(entry)
                 if body.forks or self._items:
-                    body.look(self._outer, entry)
+                    body.look(self._outer.branch, entry)
 
     def resume(self) -> None:
         body, entry = self._body, self._entry
         with guard, body.lock:
             if not body.closed:
                 if body.forks or self._items:
-                    entry.edits |= dict.fromkeys(field for field in body.look(self._outer) if field in entry.yields)
+                    entry.edits |= dict.fromkeys(
+                        field for field in body.look(self._outer.branch) if field in entry.yields
+                    )
                 body.running.append(entry)
 
     def _end(self, result: Any, error: BaseException | None) -> None:
@@ -194,25 +205,25 @@ class NodeCall(FunctionCall):
             if entry in body.running:
                 body.running.remove(entry)
             if self._inside:
-                self._inside.close(result)
+                self._inside.body.close(result)
             if error:
                 body.failure = error
-            body.end(entry, result, error)
+            body.end(self._outer.branch, entry, result, error)
 
 
 def begin_node(function: DecoratedFunction, args: Any, kwargs: Any) -> FunctionCall | None:
-    """None if the call is not recorded."""
-    if branch := branches.current_branch():
+    """Begin the step of a node that is being called. Returns None if the call is not recorded."""
+    if position := current_position():
         with guard:
-            return NodeCall(function, branch, args, kwargs)
+            return NodeCall(function, position, args, kwargs)
     return None
 
 
 def begin_workflow(
     function: DecoratedFunction, tags: Mapping[str, Any] | None, args: Any, kwargs: Any
 ) -> FunctionCall | None:
-    """A workflow that another calls is a step of that one."""
-    if branches.current_branch():
+    """Begin the run of a workflow that is being called, or a step if another workflow calls it."""
+    if current_position():
         return begin_node(function, args, kwargs)
     with guard:
         return WorkflowCall(function, tags, args, kwargs)

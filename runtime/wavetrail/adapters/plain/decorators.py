@@ -19,7 +19,7 @@ Function: TypeAlias = Callable[..., Any]
 Begin: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], FunctionCall | None]
 
 _wrappers: WeakKeyDictionary[Function, str] = WeakKeyDictionary()
-"""The decorator that made each."""
+"""The name of the decorator that made each wrapper."""
 
 
 @overload
@@ -56,7 +56,7 @@ def _decorate(fn: Any, decorator: str, name: str | None, beginning: Callable[[De
     if not isinstance(name, str | None):
         raise TypeError(f"name= takes a string, not {name!r}.")
     made = getattr(fn, "__func__", fn)
-    if inspect.isfunction(made) and _wrappers.get(made) == decorator:  # Twice records once.
+    if inspect.isfunction(made) and _wrappers.get(made) == decorator:  # Decorating twice records once.
         inner = inspect.unwrap(made, stop=lambda each: each is not made)
         fn, name = inner.__get__(fn.__self__) if inspect.ismethod(fn) else inner, name or fn._wavetrail_name
     code = fn if inspect.isroutine(fn) or isinstance(fn, partial) else fn.__call__
@@ -156,7 +156,7 @@ def _async_generator(fn: Function, begin: Begin) -> Function:
 
 
 def _first_step(items: Any) -> Any:
-    """Only its wrapper may close it. An event loop that knew of both would close them at once, and clash."""
+    """Start an async generator unknown to the event loop, which would else close it and its wrapper at once."""
     hooks = sys.get_asyncgen_hooks()
     sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
     try:

@@ -17,6 +17,8 @@ def fields_now(state: Any) -> dict[str, Any] | None:
 
 
 class DecoratedFunction:
+    """What is read once from a function when it is decorated: its name, its parameters and the words in its code."""
+
     def __init__(self, fn: Callable[..., Any], name: str | None) -> None:
         inner = inspect.unwrap(fn.func if isinstance(fn, partial) else fn)
         self.name: str = name or getattr(inner, "__name__", type(inner).__name__)

@@ -6,22 +6,21 @@ The verdict needs no run, so the loop ends at the same lap whether or not it is 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Sequence
-from itertools import count
+from collections.abc import Iterator, Mapping
 from typing import Any, Final
 
-from wavetrail.adapters.inferred_graph import InferredLoopRun
-from wavetrail.adapters.plain import branches
-from wavetrail.adapters.plain.branches import Branch
 from wavetrail.adapters.plain.calls import guard
+from wavetrail.adapters.plain.forks import Position, current_position
 from wavetrail.adapters.plain.functions import fields_now
-from wavetrail.adapters.watch import WatchedStep
-from wavetrail.convergence import FUSE_LAPS, Converge, Detector, Unchanged, detectors, first_reason, widest_window
+from wavetrail.adapters.plain.steps import DeclaredLoop
+from wavetrail.convergence import Converge, Unchanged, detectors
+from wavetrail.convergence.monitor import LoopMonitor
 from wavetrail.errors import WavetrailError
 from wavetrail.state.values import MISSING, copy
 
 _DEFAULT_DETECTOR: Final = Unchanged()
 _NOTE: Final = "laps()"
+"""The field that records what `laps` was given, if that is not the workflow's state."""
 
 
 def laps(state: Any, *, max_laps: int | None = None, converge: Converge = _DEFAULT_DETECTOR) -> Iterator[int]:
@@ -37,63 +36,62 @@ def laps(state: Any, *, max_laps: int | None = None, converge: Converge = _DEFAU
             f"laps() cannot see changes in a {type(state).__name__}. Pass a dict, a model, a dataclass or a list, or "
             "a function that gives the current value, as in laps(lambda: draft)."
         )
-    return _laps(state, max_laps, detectors(converge))
+    return _laps(state, LoopMonitor(detectors(converge), max_laps))
 
 
-def _laps(given: Any, max_laps: int | None, judges: Sequence[Detector]) -> Iterator[int]:
+def _laps(given: Any, monitor: LoopMonitor) -> Iterator[int]:
     is_function = callable(given) and fields_now(given) is None
-    history: deque[dict[str, Any]] = deque(maxlen=widest_window(judges))
-    branch, reason = branches.current_branch(), None
-    loop = branch and LapsRecord(branch)
+    position, reason = current_position(), None
+    record = position and _LapsRecord(position)
+    snapshot: dict[str, Any] = {}
     try:
-        for lap in count(1):
-            state = given() if is_function else given
-            fields = None
-            if loop:
+        while True:
+            state, fields = given() if is_function else given, None
+            if record:
                 with guard:
-                    fields = loop.between_laps(state, shown=is_function or lap == 1)
-            if judges:
-                history.append(copy(fields or fields_now(state) or {"value": state}))
-                if lap > 1:
-                    reason = first_reason(judges, list(history), history[-1].keys() | history[-2].keys())
-            if not reason and lap > 1 and lap - 1 == max_laps:
-                reason = "max_laps"
-            if reason:
+                    fields = record.between_laps(state, shown=is_function or not monitor.laps)
+            previous = snapshot
+            if monitor.detectors:
+                snapshot = copy(fields or fields_now(state) or {"value": state})
+            if monitor.laps and (reason := monitor.verdict(snapshot, snapshot.keys() | previous.keys())):
                 return
-            if lap > FUSE_LAPS and max_laps is None and _may_be_stalled(judges, history):
+            if monitor.blows_fuse and _may_be_stalled(monitor, snapshot):
                 reason = "fuse"
                 raise WavetrailError(
-                    f"laps() has gone round {lap - 1} times, and its state has stopped changing, apart from live "
+                    f"laps() has gone round {monitor.laps} times, and its state has stopped changing, apart from live "
                     "objects whose contents cannot be seen. To allow more laps, pass max_laps=. To stop such a loop "
                     "sooner, leave those fields out with converge=Unchanged(ignore=[…])."
                 )
-            if loop:
-                loop.lap = lap
-            yield lap
+            monitor.begin_lap(snapshot)
+            if record and record.loop:
+                record.loop.lap = monitor.laps
+            yield monitor.laps
     finally:
-        if loop:
+        if record:
             with guard:
-                loop.end(reason)
+                record.end(reason)
 
 
-def _may_be_stalled(judges: Sequence[Detector], history: Sequence[dict[str, Any]]) -> bool:
+def _may_be_stalled(monitor: LoopMonitor, state: Mapping[str, Any]) -> bool:
     """Whether only a live object keeps the loop going. Without a fuse, a real stall of this kind would never end."""
-    return any(isinstance(each, Unchanged) and each.visible_reason([*history], history[-1].keys()) for each in judges)
+    history = [*monitor.history, state]
+    return any(isinstance(each, Unchanged) and each.visible_reason(history, state.keys()) for each in monitor.detectors)
 
 
-class LapsRecord:
-    """The record of one stay in a `laps` loop. Its head is the first step that runs in it."""
+class _LapsRecord:
+    """Keeps the record up to date between the laps of one `laps` loop inside a workflow."""
 
-    def __init__(self, branch: Branch) -> None:
-        self.lap = 0
-        self.ended = self.left = False
-        self._branch, self._body = branch, branch.body
-        self._loop_run: InferredLoopRun | None = None
-        self._counted = 0
+    def __init__(self, position: Position) -> None:
+        self.loop: DeclaredLoop | None = None
+        self._branch, self._body = position.branch, position.body
         self._follows_state = False
+        """Whether what `laps` was given is the workflow's state."""
 
     def between_laps(self, state: Any, *, shown: bool) -> dict[str, Any] | None:
-        """Bring the record up to date. Gives the state's fields, which nodes may have moved to another object."""
+        """End the last lap's steps. `shown` says that `state` is the object that the loop's variable holds now.
+
+        If the loop follows the workflow's state, this returns its fields, which nodes may have moved to another object.
+        """
         branch, body = self._branch, self._body
         with body.lock:
             if body.closed:
@@ -104,54 +102,37 @@ class LapsRecord:
                 self._follows_state = body.adopt(branch, state)
             if not self._follows_state:
                 body.pending.note(_NOTE, state)
-            if not self.lap:
+            if self.loop:
+                guess = self._end_lap(self.loop, shown=shown and self._follows_state)
+            else:
                 body.catch_up(branch, branch.frontier.steps, shown=self._follows_state)
                 body.record_own_changes(branch, "(before laps)")
-                branch.loops += (self,)
-                guess = {}
-            else:
-                guess = self._end_lap(shown=shown and self._follows_state)
+                self.loop, guess = DeclaredLoop(body.graph), {}
+                branch.loops += (self.loop,)
             return branch.seen | guess if self._follows_state else None
 
-    def _end_lap(self, *, shown: bool) -> dict[str, Any]:
+    def _end_lap(self, loop: DeclaredLoop, *, shown: bool) -> dict[str, Any]:
+        """End a lap's steps, unless the caller has yet to show what it made of their updates. Returns any such."""
         branch, body = self._branch, self._body
         if not (body.look(branch) or shown) and (guess := body.guess(branch, branch.frontier.steps)):
-            return guess  # The next node will show what became of these updates.
+            return guess
         body.catch_up(branch, branch.frontier.steps, shown=True)
-        empty = self._counted < self.lap
-        body.record_own_changes(branch, "(lap)" if empty else "(end of lap)", always=empty)
+        body.record_own_changes(branch, "(lap)" if loop.lap_is_empty else "(end of lap)", always=loop.lap_is_empty)
         return {}
 
-    def claim(self, node: str, after: Sequence[WatchedStep]) -> None:
-        inferred = self._body.graph.inferred
-        if 0 < self._counted < self.lap:
-            inferred.excuse([(cause.node, node) for cause in after])
-        self._loop_run = inferred.claim(self._loop_run, node)
-
-    def count(self, step: WatchedStep) -> None:
-        assert self._loop_run
-        if self._counted < self.lap:
-            self._counted = self.lap
-            self._body.graph.begin_lap(self._loop_run, step.wave)
-        self._loop_run.last_wave = max(self._loop_run.last_wave, step.wave)
-
     def end(self, reason: str | None) -> None:
-        """With no `reason` it was left by `break`, `return` or an exception, and only what follows will tell."""
-        body = self._body
+        """End the loop: stopped for `reason`, or with none left by `break`, `return` or an exception."""
+        body, loop = self._body, self.loop
+        if loop is None:
+            return
         with body.lock:
             if not body.closed:
-                if reason is None and self.lap:
+                if reason:
+                    loop.stop(reason)
+                else:
                     self._branch.join()
-                    if self._counted < self.lap:
-                        self._end_lap(shown=False)
-                if reason and self._loop_run:
-                    body.graph.stop(self._loop_run, reason)
+                    if loop.lap_is_empty:
+                        self._end_lap(loop, shown=False)
                 if not self._follows_state and body.stateful:
                     body.pending.note(_NOTE, MISSING)
-            self.ended = True
-
-    def leave(self, node: str) -> None:
-        """The workflow has gone on to `node`."""
-        if self._loop_run and not self.left:
-            self._body.graph.leave(self._loop_run, node)
-        self.left = True
+            loop.has_ended = True

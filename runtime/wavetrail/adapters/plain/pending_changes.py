@@ -9,33 +9,33 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from operator import is_
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wavetrail.adapters.change_tracker import ChangeTracker
+from wavetrail.adapters.plain.branches import Branch
 from wavetrail.adapters.plain.functions import fields_now
+from wavetrail.adapters.plain.steps import PlainStep
 from wavetrail.state.values import MISSING, SCALARS
 from wavetrail.state.writes import Change
 
-if TYPE_CHECKING:
-    from wavetrail.adapters.plain.body import PlainStep
-    from wavetrail.adapters.plain.branches import Branch
-
 
 class PendingChanges:
+    """Finds the changes to one body's state, and holds each in `due` until a step takes it."""
+
     def __init__(self, tracker: ChangeTracker, fields: Mapping[str, Any], *, stateful: bool) -> None:
         self.view = dict(fields)
+        """The state as the record is to have it: the notes, and the latest fields that any branch has shown."""
         self.notes = {} if stateful else dict(fields)
         """The fields that belong to no state object: arguments and results."""
         self.due: dict[str, Change] = {}
         self._tracker = tracker
 
-    def look(self, branch: Branch, *, alone: bool, fields: dict[str, Any] | None = None) -> list[str]:
-        """Look at a strand's state, and give the fields that have changed.
+    def look(self, branch: Branch, *, alone: bool) -> list[str]:
+        """Look at a branch's state, and return the fields that have changed.
 
         Unless it is `alone`, it may hold a copy that is behind its siblings', so only what it changed there counts.
         """
-        if fields is None:
-            fields = fields_now(branch.state) or {}
+        fields = fields_now(branch.state) or {}
         if alone:
             self.view = self.notes | fields
         else:
@@ -53,6 +53,7 @@ class PendingChanges:
         return [change.field for change in changes]
 
     def note(self, field: str, value: Any) -> None:
+        """Set a field that belongs to no state object, or remove it if `value` is `MISSING`."""
         if value is MISSING:
             self.notes.pop(field, None)
             self.view.pop(field, None)
@@ -60,6 +61,7 @@ class PendingChanges:
             self.notes[field] = self.view[field] = value
 
     def take(self, fields: Iterable[str]) -> list[Change]:
+        """Remove and return the changes that are due for these fields."""
         return [self.due.pop(field) for field in fields if field in self.due]
 
     def share(self, steps: list[PlainStep], state: Any) -> None:
@@ -84,7 +86,7 @@ class PendingChanges:
 
 
 def _share_items(change: Change, writers: list[PlainStep]) -> Change:
-    """Give each of the steps whose items were added to one list its own. What is left is the last one's."""
+    """Give each writer but the last the items that it added to a list. Returns the change that is left."""
     field, items, at = change
     assert at is not None
     for step in writers[:-1]:
@@ -96,7 +98,7 @@ def _share_items(change: Change, writers: list[PlainStep]) -> Change:
 
 
 def _holds(change: Change, result: Any) -> bool:
-    """Whether the result was put in the field, or at the end of its list."""
+    """Whether a change put a step's `result` in the field, or at the end of the field's list."""
     if result is None:
         return False
     if change.value is result or change.kept is None:
