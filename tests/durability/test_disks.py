@@ -16,10 +16,11 @@ import pytest
 
 from tests.support.crashes import check_patches, check_same_end, die, exit_code, fork, noting, recorded_keys, trials
 from tests.support.graphs import sketch
+from tests.support.markers import seeds
 from wavetrail import RunFailed, WavetrailError, current, load, runs
 from wavetrail.errors import RecordError
 
-SEEDS = range(*map(int, os.environ.get("SEEDS", "0:25").split(":")))
+SEEDS = seeds(range(*map(int, os.environ.get("SEEDS", "0:25").split(":"))), quick=6)
 
 
 def diamond(calls, last=None):
@@ -84,7 +85,7 @@ def test_generated_runs_resume_from_a_journal_torn_in_any_line():
                 assert not recorded_keys(torn, calls) & {call.key for call in trial.calls()}
                 cuts += 1
 
-    assert cuts > 120
+    assert cuts > 4.8 * len(SEEDS)
 
 
 @contextmanager

@@ -3,9 +3,10 @@
 import os
 
 from tests.support.crashes import check_same_states, noting, trials
+from tests.support.markers import seeds
 from wavetrail import load
 
-SEEDS = range(*map(int, os.environ.get("SEEDS", "1:20").split(":")))
+SEEDS = seeds(range(*map(int, os.environ.get("SEEDS", "1:20").split(":"))), quick=5)
 
 
 def starts(run):
@@ -34,7 +35,7 @@ def test_a_fork_at_every_step_ends_as_its_parent_did():
                 forks += 1
             assert load(parent.id, store="store").to_json() == parent.to_json()
 
-    assert forks > 80
+    assert forks > 4 * len(SEEDS)
 
 
 def test_so_does_a_fork_of_a_fork():

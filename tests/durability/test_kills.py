@@ -7,8 +7,9 @@ import os
 from collections import Counter
 
 from tests.support.crashes import Trial, noting, seeded_crashes, survive, trials
+from tests.support.markers import seeds
 
-SEEDS = range(*map(int, os.environ.get("SEEDS", "0:120").split(":")))
+SEEDS = seeds(range(*map(int, os.environ.get("SEEDS", "0:120").split(":"))), quick=30)
 
 
 def test_generated_runs_survive_being_killed_at_seeded_points(store):
@@ -18,7 +19,7 @@ def test_generated_runs_survive_being_killed_at_seeded_points(store):
         with noting(trial):
             deaths.update(survive(trial, seeded_crashes(trial)))
 
-    assert deaths.total() >= 200
+    assert deaths.total() >= len(SEEDS) * 5 / 3
     points = [f"{side} {what}" for side in ("before", "after") for what in ("append", "finish", "node")]
     assert {(point, life) for point in points for life in ("running", "resuming")} - set(deaths) == set()
     assert {("before rewrite", "resuming"), ("after rewrite", "resuming")} <= set(deaths)

@@ -16,10 +16,11 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExport
 
 from tests.support.crashes import every_step, exit_code, fork, left_behind, noting, seeded_crashes, survive, trials
 from tests.support.graphs import PATIENCE, async_run, nothing, sketch, statuses, sync_run
+from tests.support.markers import seeds
 from wavetrail import load, runs
 from wavetrail.engine import sigterm as signals
 
-SEEDS = range(*map(int, os.environ.get("SEEDS", "200:225").split(":")))
+SEEDS = seeds(range(*map(int, os.environ.get("SEEDS", "200:225").split(":"))), quick=6)
 
 
 def streamed(graph, **options):
@@ -115,7 +116,7 @@ def test_generated_runs_survive_it_at_seeded_points():
         with noting(trial):
             deaths += survive(trial, seeded_crashes(trial), terminate)
 
-    assert len(deaths) > 20
+    assert len(deaths) > 0.8 * len(SEEDS)
 
 
 def test_every_live_run_is_ended_whichever_thread_it_is_on():

@@ -19,6 +19,7 @@ from tests.support.interruptions import (
     paths_of,
     reasons_in,
 )
+from tests.support.markers import seeds
 from tests.support.reference import Reference
 from tests.support.resume_methods import answering
 from wavetrail import ask, current, load
@@ -90,7 +91,7 @@ def pause_and_fail(seed, expected, met):
     assert set(trial.finished.values()) == {1}, "a step that had finished ran again"
 
 
-@pytest.mark.parametrize("first", range(0, 400, BATCH))
+@pytest.mark.parametrize("first", seeds(range(0, 400, BATCH), quick=1))
 def test_a_run_that_pauses_and_fails_anywhere_ends_as_one_that_ran_straight_through(first):
     met = Counter()
     for seed, expected in cases(first):
@@ -124,7 +125,7 @@ class AskingTrial(Trial):
 
 def test_a_run_that_asks_and_is_killed_in_every_other_life_ends_as_one_that_ran_straight_through():
     deaths = 0
-    for seed, expected in (case for case in cases(0) if may_ask(case[1])):
+    for seed, expected in seeds([case for case in cases(0) if may_ask(case[1])], quick=6):
         trial, stored = AskingTrial(seed, "store"), None
         with noting(seed, expected.flow):
             while stored is None or stored.status in ("paused", "crashed"):
@@ -163,7 +164,7 @@ def item_at(expected, path):
     return item_at(step.inside, path[1:]) if step.inside else step.arguments
 
 
-@pytest.mark.parametrize("first", range(0, 800, BATCH))
+@pytest.mark.parametrize("first", seeds(range(0, 800, BATCH), quick=1))
 def test_a_run_that_is_resumed_with_an_edit_ends_as_the_reference_does_with_that_edit(first):
     checked = 0
     for seed, straight in cases(first, in_step_with_waves):

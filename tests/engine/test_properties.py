@@ -12,6 +12,7 @@ import jsonpatch
 import pytest
 
 from tests.support.generated import INPUT, REDUCERS, Body, build, workflow
+from tests.support.markers import seeds
 from tests.support.orders import Dawdling, Order, ShuffledWaves, Straggler
 from tests.support.reference import Reference
 from tests.support.workflows import Edge, Guard, Workflow
@@ -87,7 +88,7 @@ def check_seed(seed, how, kind):
 
 
 @pytest.mark.parametrize("kind", [ShuffledWaves, Dawdling, Straggler])
-@pytest.mark.parametrize("first", SEEDS[::BATCH])
+@pytest.mark.parametrize("first", seeds(SEEDS[::BATCH], quick=1))
 def test_a_run_and_its_stored_patches_agree_with_the_reference(first, kind):
     for seed in range(first, first + BATCH):
         check_seed(seed, random.Random(f"{seed} {kind.__name__}").choice(["run", "arun"]), kind)

@@ -14,13 +14,14 @@ import pytest
 from click.testing import CliRunner
 
 from tests.support import sample_records
+from tests.support.markers import seeds
 from wavetrail import RunFailed, WavetrailError, load, runs
 from wavetrail.cli import main
 from wavetrail.insight.across import across, digest
 from wavetrail.insight.replay.comparison import comparison
 from wavetrail.insight.walk import walk
 
-SEEDS = range(int(os.environ.get("FUZZ_SEEDS", "60")))
+SEEDS = seeds(range(int(os.environ.get("FUZZ_SEEDS", "60"))), quick=15)
 RUNS = ["completed", "failed", "paused", "edited", "fork"]
 JOURNAL = Path(".wavetrail/live/failed.jsonl")
 
