@@ -10,6 +10,8 @@ from wavetrail import settings
 
 # CrewAI reads these as it is imported, and would otherwise report to its makers. Child processes inherit them.
 os.environ.update(CREWAI_DISABLE_TELEMETRY="true", CREWAI_TRACING_ENABLED="false")
+# Hundreds of tests start Python, and without cached bytecode each would spend most of its time compiling.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def pytest_pycollect_makemodule(module_path, parent):

@@ -5,14 +5,19 @@ searches the graph afresh for every question. Keep it that plain, so that it can
 of declared reads and writes, which may change when a node starts and nothing else.
 """
 
+import pickle
 from collections import Counter, UserDict
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 from tests.support.workflows import Guard, Shape, Workflow, reach
 
 FUSE_LAPS = 100
 LONGEST_CYCLE = 16
+
+
+def deepcopy(value):
+    """As `copy.deepcopy`, and several times faster on plain data."""
+    return pickle.loads(pickle.dumps(value))
 
 
 @dataclass(eq=False)
@@ -181,7 +186,7 @@ class Reference:
 
     @staticmethod
     def up_to(steps):
-        return {earlier for step in steps for earlier in (step, *step.earlier)}
+        return set(steps).union(*(step.earlier for step in steps))
 
     def fire(self, index, earlier):
         target = self.shape.links[index][1]
@@ -258,9 +263,11 @@ class Reference:
             self.end("stopped", "dead_end")
 
     def apply(self, step):
-        for other in self.steps:
-            shared = set(step.writes) & set(other.writes) - {*self.flow.reducers, step.filling, other.filling}
-            if other not in step.earlier and any(step.writes[name] != other.writes[name] for name in shared):
+        writes = step.writes
+        could_clash = set(writes) - {*self.flow.reducers, step.filling}
+        for other in [other for other in self.steps if other not in step.earlier] if could_clash else ():
+            shared = could_clash & set(other.writes) - {other.filling}
+            if any(writes[name] != other.writes[name] for name in shared):
                 # Both writes stay in the record, so that they can be compared.
                 self.clashed = True
                 self.seen.add("conflict" if other.wave == step.wave else "conflict_across_waves")
