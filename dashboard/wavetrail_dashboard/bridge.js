@@ -1,15 +1,26 @@
+// Joins the viewer to the server (api.py): serves its requests, keeps the list and a running run up to
+// date, and keeps the URL naming the run and the step.
 
-// Joins the viewer to the server (answers.py): serves its requests, keeps the list and a running run up to
-// date, and keeps the URL naming the run and the step. It follows the viewer's script.
+/** @import { Library, ListedRun, Message, Requests, Source, State } from "wavetrail/viewer/app.js" */
+/** @import { Replay } from "wavetrail/viewer/types.js" */
+
+import { h } from "wavetrail/viewer/core/dom.js";
+import { mountViewer } from "wavetrail/viewer/index.js";
+
+/** @typedef {Record<string, string>} Query */
+/** @typedef {{source: Source, revision: string, replay: Replay}} Opened */
 
 const POLL_MS = 1000;
 const NO_ANSWER = "The dashboard's server does not answer. Start it again with `wavetrail dashboard`.";
 
+/** @param {string} question @param {Query} query @param {BodyInit} [body] */
 async function post(question, query, body) {
   const url = `/wavetrail/${question}?${new URLSearchParams(query)}`;
-  const response = await fetch(url, { method: "POST", body }).catch(() => null);
-  if (response?.ok) return response;
-  throw new Error(response?.status === 422 ? await response.json() : NO_ANSWER);
+  const response = await fetch(url, { method: "POST", body }).catch(() => {
+    throw new Error(NO_ANSWER);
+  });
+  if (response.ok) return response;
+  throw new Error(response.status === 422 ? await response.json() : NO_ANSWER);
 }
 
 /** The key that lets this browser run code. It comes once, in the printed address, and is then kept out of sight. */
@@ -19,60 +30,81 @@ function takeKey() {
   return localStorage.getItem("wavetrail-key") ?? "";
 }
 
-const ask = async (...question) => (await post(...question)).json();
+/** @param {string} question @param {Query} query @param {BodyInit} [body] */
+const ask = async (question, query, body) => (await post(question, query, body)).json();
 
 /** Gives a function that fetches the list's news, and returns the same object for as long as there is none. */
 function followLibrary() {
+  /** @type {Map<string, ListedRun>} */
   const rows = new Map();
   let seen = { epoch: "", tick: 0 };
+  /** @type {Library} */
   let library = null;
-  return async (extra) => {
-    const { epoch, tick, rows: changed, ...about } = await ask("runs", { ...seen, ...extra });
+  return async (extra = {}) => {
+    /** @type {Omit<Library, "runs"> & {epoch: string, tick: number, rows: ListedRun[]}} */
+    const { epoch, tick, rows: changed, ...about } = await ask("runs", { ...seen, tick: `${seen.tick}`, ...extra });
     const same = epoch === seen.epoch;
     if (same && (tick < seen.tick || !changed.length)) return library;
     if (!same) rows.clear();
     seen = { epoch, tick };
     for (const row of changed) rows.set(row.id, row);
-    return (library = { ...about, runs: [...rows.values()].sort((a, b) => b.order - a.order) });
+    library = { ...about, runs: [...rows.values()].sort((a, b) => b.order - a.order) };
+    return library;
   };
 }
 
+/** @param {State} state */
 function writeUrl({ source, step, compare, replay, following }) {
   // A run that is being followed has no step of its own, so that a reload goes on following it.
   const pinned = following && replay?.run.status === "running" ? null : step;
   const parts = Object.entries({ ...source, step: pinned, compare }).filter(([, value]) => value != null);
-  const query = source && !source.upload ? `?${new URLSearchParams(parts)}` : "";
+  const query =
+    source && !source.upload ? `?${new URLSearchParams(parts.map(([name, value]) => [name, `${value}`]))}` : "";
   history.replaceState(history.state, "", location.pathname + query);
 }
 
+/** @param {ParentNode} parent */
 async function connect(parent) {
   const readLibrary = followLibrary();
+  /** @type {Record<string, object>} */
   const turns = {};
   takeKey();
   addEventListener("hashchange", takeKey);
-  let [revision, uploaded, urlTimer] = [];
+  let revision = "";
+  let uploaded = /** @type {Blob | undefined} */ (undefined);
+  let urlTimer = 0;
 
-  /** Asks, and gives null if the same question was asked again meanwhile, or another run was opened. */
+  /**
+   * Asks, and gives null if the same question was asked again meanwhile, or another run was opened.
+   * @param {string} question @param {Query} query @param {BodyInit} [body]
+   */
   async function latest(question, query, body) {
-    const [turn, source] = [(turns[question] = {}), state.source];
+    const [turn, source] = [{}, state.source];
+    turns[question] = turn;
     const answer = await ask(question, query, body);
     return turns[question] === turn && (question === "open" || source === state.source) ? answer : null;
   }
 
+  /** @param {Source} source @param {Partial<State> & {file?: Blob}} options */
   async function open(source, { file, step, ...rest } = {}) {
+    /** @type {Opened | null} */
     const answer = await latest("open", source, file);
     if (!answer) return;
     [revision, uploaded] = [answer.revision, file];
+    /** @type {Partial<State>} */
     const cleared = { notice: null, compare: null, comparison: null, across: null };
     viewer.show({ replay: answer.replay, source: answer.source, step, ...cleared, ...rest });
   }
 
+  /** @param {string} id */
   async function compare(id) {
     turns.compare = null;
+    /** @type {Partial<State>} */
     const stopped = { compare: null, comparison: null };
     viewer.set((id ? await latest("compare", { ...state.source, with: id }, uploaded) : stopped) ?? {});
   }
 
+  /** @type {{[Kind in keyof Requests]: (message: Requests[Kind]) => Promise<unknown>}} */
   const serve = {
     run: ({ id }) => open({ run: id }),
     file: ({ path }) => open({ file: path }),
@@ -80,18 +112,18 @@ async function connect(parent) {
     pick: ({ id }) => open({ ...state.source, pick: id }, { file: uploaded }),
     trace: async ({ id }) => open({ upload: `Trace ${id}` }, { file: await (await post("trace", { id })).blob() }),
     compare: ({ id }) => compare(id),
-    refresh: async () => viewer.set({ library: await readLibrary({ fresh: 1 }) }),
+    refresh: async () => viewer.set({ library: await readLibrary({ fresh: "1" }) }),
     async across({ ids }) {
       const across = await latest("across", state.source, JSON.stringify(ids));
       if (across) viewer.set({ across });
     },
-    values: ({ step }) => ask("values", { ...state.source, step: step ?? "" }),
+    values: ({ step }) => ask("values", { ...state.source, step: `${step ?? ""}` }),
     /** Resumes or forks, and opens what comes of it. Gives the reason if it is refused. */
     async act({ verb, run, step, edit, answers }) {
       const body = JSON.stringify({ key: takeKey(), step, edit, answers });
       const { id, message } = await ask(verb, { run }, body).catch((error) => error);
       if (!id) return message;
-      await serve.refresh();
+      await serve.refresh({});
       await open({ run: id });
       if (verb === "fork") await compare(run).then(() => viewer.set({ stage: "Compare" }));
     },
@@ -104,9 +136,11 @@ async function connect(parent) {
     },
   };
 
-  const report = (error) => viewer.set({ notice: error.message });
+  /** @template {keyof Requests} Kind @param {Message<Kind>} message */
+  const dispatch = (message) => serve[message.kind](message);
+  const report = (/** @type {Error} */ error) => viewer.set({ notice: error.message });
   const viewer = mountViewer(parent, {
-    request: (message) => serve[message.kind](message).catch(report),
+    request: (message) => dispatch(message).catch(report),
     moved() {
       // Browsers limit how often the URL may change, and a held key or a drag would pass that.
       clearTimeout(urlTimer);
@@ -123,6 +157,7 @@ async function connect(parent) {
     const { status, steps } = replay.run;
     const behind = listed && !listed.reason && (listed.status !== status || listed.steps !== steps);
     if (source.upload || !(behind || status === "running" || status === "paused")) return;
+    /** @type {Opened | null} */
     const answer = await ask("open", { ...source, revision });
     if (!answer || state.source !== source || !viewer.update(answer.replay)) return;
     revision = answer.revision;
@@ -136,19 +171,19 @@ async function connect(parent) {
         viewer.set({ library: await readLibrary() });
         await catchUp();
       }
-      viewer.set({ trouble: null });
+      viewer.set({ pollError: null });
     } catch (error) {
-      viewer.set({ trouble: error.message });
+      viewer.set({ pollError: error.message });
     }
     // A large run is asked for less often, so that the page stays free for the user.
     const rest = Math.max(POLL_MS, 3 * (performance.now() - began));
-    setTimeout(poll, state.library.pending && !state.trouble && !document.hidden ? 50 : rest);
+    setTimeout(poll, state.library.pending && !state.pollError && !document.hidden ? 50 : rest);
   }
 
   const url = Object.fromEntries(new URLSearchParams(location.search));
   const named = "run" in url ? { run: url.run } : "file" in url ? { file: url.file, pick: url.pick ?? "" } : {};
-  const unlisted = (error) => (report(error), { location: "", runs: [], pending: 0 });
-  viewer.set({ library: await readLibrary({ fresh: 1 }).catch(unlisted) });
+  viewer.set({ library: { location: "", runs: [], pending: 0 } });
+  await serve.refresh({}).catch(report);
   const first = { step: Number.parseInt(url.step, 10), compare: url.compare, notice: state.notice };
   await open(named, first).catch(report);
   if (!state.replay) viewer.show({ replay: null });
@@ -162,6 +197,7 @@ async function connect(parent) {
 
 const connected = new WeakSet();
 
+/** @param {{parentElement: ParentNode}} options */
 export default function ({ parentElement }) {
   if (!connected.has(parentElement)) connect(parentElement);
   connected.add(parentElement);

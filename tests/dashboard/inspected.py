@@ -2,6 +2,8 @@
 
 import json
 import operator
+from pathlib import Path
+from urllib.parse import urlsplit
 
 from tests.support.snapshots import MS, START, shape, snapshot, step
 from wavetrail import Graph, viewer
@@ -68,8 +70,23 @@ def retried_item():
     return snapshot(shape("fetch>edit", edit=shape("cut>sign")), steps, {"text": "long"})
 
 
-def mount(page, run, step, **state):
-    page.add_style_tag(content=viewer.styles())
-    page.add_script_tag(content=f'"use strict";\n{viewer.script()}')
-    shown = json.dumps({"replay": replay(run), "step": step, **state})
-    page.evaluate("shown => mountViewer(document.body).show(JSON.parse(shown))", shown)
+def serve_modules(page):
+    """Opens an empty page from which the viewer's files can be imported as they are, with no linking."""
+    folder = Path(viewer.__file__).parent
+
+    def answer(route):
+        if name := urlsplit(route.request.url).path.removeprefix("/"):
+            route.fulfill(path=folder / name, content_type="text/javascript")
+        else:
+            route.fulfill(
+                body=f"<!doctype html><style>{viewer.styles()}</style>", content_type="text/html; charset=utf-8"
+            )
+
+    page.route("http://127.0.0.1/**", answer)  # Playwright answers, so nothing is sent.
+    page.goto("http://127.0.0.1/")
+
+
+def mount(page, run, step=0, **state):
+    serve_modules(page)
+    script = "async shown => (await import('/index.js')).mountViewer(document.body).show(JSON.parse(shown))"
+    page.evaluate(script, json.dumps({"replay": replay(run), "step": step, **state}))

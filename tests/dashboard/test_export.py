@@ -1,6 +1,7 @@
 """The HTML replay, opened from a file with no server."""
 
 import contextlib
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -72,6 +73,19 @@ def test_users_text_stays_text(opened):
     for _ in every_tab(page):
         assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
     assert page.title().startswith(shown)
+
+
+def test_the_policy_allows_one_script_by_its_hash_and_no_request(opened):
+    page = opened(looping("report", "write", "text"))
+    policy = page.locator("meta[http-equiv=Content-Security-Policy]").get_attribute("content")
+    assert re.fullmatch(r"default-src 'none'; script-src 'sha256-[^' ]+'; style-src [^;]+; img-src data:", policy)
+
+
+def test_fields_opens_on_one_that_the_step_wrote_even_if_nothing_changed(opened):
+    graph = Graph().add_node("check", lambda s: {"ok": False})
+    page = opened(graph.run({"topic": "tides", "ok": False}, store="off"))
+    page.get_by_role("tab", name="Fields").click()
+    expect(page.locator(".fields-title")).to_have_text("ok1 write by 1 node")
 
 
 def test_a_graph_that_is_too_large_to_draw_loses_only_its_picture(opened, monkeypatch):

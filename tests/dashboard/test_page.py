@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from tests.dashboard.inspected import serve_modules
 from tests.dashboard.workflows import MARKUP, article
 from tests.support.browser import dashboard
-from wavetrail import viewer
 from wavetrail.insight.replay import replay
 
 DOCS = Path(__file__).parents[2] / "docs" / "dashboard.md"
@@ -189,10 +189,13 @@ def test_a_dashboard_started_on_a_file_opens_it(page, tmp_path):
 
 def test_the_viewer_needs_no_streamlit_and_a_new_tab_is_one_panel(page, recorded):
     (example,) = re.findall(r"```js\n(.*?)```", DOCS.read_text(encoding="utf-8"), re.DOTALL)
-    page.add_style_tag(content=viewer.styles())
-    page.add_script_tag(content=f'"use strict";\n{viewer.script()}{example}')
-    view = replay(recorded["passed"].snapshot)
-    page.evaluate("replay => mountViewer(document.body).show({ replay, step: 4 })", view)
+    serve_modules(page)
+    page.route("**/panels/reads.js", lambda route: route.fulfill(body=example, content_type="text/javascript"))
+    script = """async replay => {
+        const [{ mountViewer }, { readsPanel }] = [await import("/index.js"), await import("/panels/reads.js")];
+        mountViewer(document.body, {}, [readsPanel]).show({ replay, step: 4 });
+    }"""
+    page.evaluate(script, replay(recorded["passed"].snapshot))
     expect(selected(page)).to_have_text("review")
     expect(page.locator(".side")).to_have_count(0)
     page.get_by_role("tab", name="Reads").click()

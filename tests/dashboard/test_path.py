@@ -1,25 +1,18 @@
 """The path, the waves and the transport, in Chromium. There is no server, so nothing here can be a round trip."""
 
 import itertools
-import json
+from functools import partial
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.dashboard.inspected import mount
 from tests.support.paths import laps, mesh, nested, wide
-from wavetrail import viewer
-from wavetrail.insight.replay import replay
 
 
 @pytest.fixture
 def show(page):
-    def mount(run, step=0):
-        page.add_style_tag(content=viewer.styles())
-        page.add_script_tag(content=f'"use strict";\n{viewer.script()}')
-        script = "([json, step]) => mountViewer(document.body).show({ replay: JSON.parse(json), step })"
-        page.evaluate(script, [json.dumps(replay(run)), step])
-
-    return mount
+    return partial(mount, page)
 
 
 def node(page, name):

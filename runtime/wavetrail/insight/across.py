@@ -105,7 +105,7 @@ def _loop(head: str, loop_runs: Sequence[tuple[str, str | None, int]]) -> dict[s
     laps = [number for _, _, number in loop_runs] or [0]
     return {
         "head": safe(head),
-        "stays": len(loop_runs),
+        "entered": len(loop_runs),
         "median_laps": median_low(laps),
         "most_laps": max(laps),
         "endings": _shares(endings),

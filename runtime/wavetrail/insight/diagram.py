@@ -34,6 +34,8 @@ View = dict[str, Any]
 
 _TERMINAL: Size = (16, 16)
 _GAP = 10
+_NARROWEST_LABEL = 4
+"""In cells. The view across runs writes a share such as `100%` in the place of an edge's label."""
 
 
 def diagram(snapshot: Snapshot, visits: Sequence[Visit] | None = None) -> View:
@@ -72,7 +74,7 @@ def _picture(found: Coverage, scope: list[str]) -> View:
         view = _merged([edges[at] for at in bundle])
         edge, taken = found.edges[view["index"]].edge, view["count"] > 0
         target = terminal("end", reached=taken) if edge.target is None else place[edge.target]
-        label = _label_size(view["label"], 12, 14) if view["label"] else None
+        label = _label_size(view["label"].ljust(_NARROWEST_LABEL), 12, 14) if view["label"] else None
         is_back = (edge.source, edge.target) in back
         drawn.append((view, Arrow(place[edge.source], target, label, is_back, 4 if taken and not is_back else 1)))
     if found.entries:

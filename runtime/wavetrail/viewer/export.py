@@ -10,25 +10,17 @@ import base64
 import hashlib
 import html
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wavetrail import viewer
 from wavetrail.insight.replay import replay
 from wavetrail.insight.text import safe
+from wavetrail.viewer.linker import link
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot
 
-_START = """
-const named = Number.parseInt(new URLSearchParams(location.hash.slice(1)).get("step"), 10);
-let naming;
-mountViewer(document.body, {
-  moved({ step }) {
-    clearTimeout(naming); // Browsers limit how often the URL may change.
-    if (step !== null) naming = setTimeout(() => history.replaceState(null, "", `#step=${step}`), 120);
-  },
-}).show({ replay: JSON.parse(document.getElementById("replay").textContent), step: named });
-"""
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -46,13 +38,13 @@ _PAGE = """<!doctype html>
 
 
 def to_html(snapshot: Snapshot) -> str:
-    script = viewer.script() + _START
+    script = link(Path(__file__).with_name("standalone.js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return _PAGE.format(
         policy=f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; img-src data:",
         title=html.escape(safe(f"{snapshot.name} {snapshot.id}")),
         styles=viewer.styles(),
-        # Not orjson: the replay of a deep value has more levels than that writes.
+        # Not orjson: the replay of a deep value has more levels than orjson can write.
         data=json.dumps(replay(snapshot), ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
         script=script,
     )

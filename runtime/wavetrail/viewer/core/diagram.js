@@ -1,23 +1,19 @@
-// Draws what `insight.diagram.diagram` gives, with pan, zoom and folding, for any panel.
-//
-//   const picture = drawDiagram(diagram, {
-//     label: "Both paths",
-//     edge: (edge) => ({ class: "only-a", when: "past", label: "40%", title: "…", width: 3 }),
-//     node: (node) => ({ class: "only-a", when: "never", badge: "12", title: "…", onclick }),
-//     loop: (loop) => ({ tone: "calm", label: "8 exited" }),
-//     key: aLegend, // In the bottom left corner. `tools` go beside the zoom buttons instead.
-//   });
-//   return picture.element;
-//
-// Every option and mark may be left out. `when` is "past" (bold), "later" (pale), "never" (dashed) or, for a
-// node, "now". A class may set `--stroke` on an edge and `--mark` on a node.
+// Draws what `insight.diagram.diagram` gives, with pan, zoom and folding, for any panel. The panel says how to
+// mark each node, edge and loop, through `DiagramOptions`.
 //
 // `diagram.edges[i]` is the graph's edge i. A subgraph or a stack of siblings has a diagram `inside`, whose
 // parts are marked by the same functions; a part's `scope` names the subgraphs around it, and is empty at the
 // top. A stack lists its `members`, and its one drawn edge lists the indexes `merged` into it.
 // A graph that is too large to draw has no parts, and `missing` is shown in their place.
 
-const boxCentre = (box) => ({ x: box.x + box.width / 2, y: box.y + box.height / 2 });
+/** @import { Attributes, Child, DiagramOptions, DrawnParts, Marks, PlacedDiagram, PlacedEdge, PlacedLoop, PlacedTerminal, Point } from "../app.js" */
+/** @import { Box, Diagram, DiagramNode, NamedText } from "../types.js" */
+
+import { createCamera } from "./camera.js";
+import { fill, h, iconButton, prose, svg } from "./dom.js";
+import { boxCentre, FRAME_HEAD, unfoldDiagram } from "./unfold.js";
+
+/** @param {string} selector @param {Box} box @param {number} rx */
 const boxRect = (selector, { x, y, width, height }, rx) => svg(selector, { x, y, width, height, rx });
 
 /**
@@ -25,16 +21,20 @@ const boxRect = (selector, { x, y, width, height }, rx) => svg(selector, { x, y,
  * now, as `{view, element}`, and `options.drawn()` is called when folding has changed them. It may return the
  * box to keep in view.
  * `options.memory` is an object in which the folds and the camera outlive the drawing.
+ * @param {Diagram} diagram @param {DiagramOptions} options
  */
-function drawDiagram(diagram, options = {}) {
+export function drawDiagram(diagram, options = {}) {
   const memory = options.memory ?? {};
-  const opened = (memory.opened ??= new Set());
+  const opened = memory.opened ?? new Set();
+  memory.opened = opened;
+  /** @type {DrawnParts} */
   const parts = { nodes: [], edges: [] };
-  const size = {};
+  const size = { width: 0, height: 0 };
   const scene = svg("g.scene");
   const frame = svg("svg.diagram", { role: "group", "aria-label": options.label ?? "The graph" }, scene);
   const camera = createCamera(frame, scene, size, memory);
 
+  /** @param {PlacedDiagram} placed @param {Point} origin @returns {Child} */
   function level(placed, origin) {
     const edges = placed.edges.map((edge) => {
       const element = diagramEdge(edge, options.edge?.(edge.view) ?? {});
@@ -52,12 +52,12 @@ function drawDiagram(diagram, options = {}) {
       return [element, svg("g", { transform: `translate(${x} ${y})` }, within)];
     });
     const loops = placed.loops.map((loop) => ({ ...loop, marks: options.loop?.(loop.view) ?? {} }));
-    const faint = (edge) => edge.dataset.when === "never";
+    const faint = (/** @type {SVGElement} */ edge) => edge.dataset.when === "never";
     return [
       loops.map(({ view, box, marks }) =>
         svg("g.loop", { "data-tone": marks.tone ?? view.tone }, boxRect("rect", box, 14)),
       ),
-      edges.sort((a, b) => faint(b) - faint(a)),
+      edges.sort((a, b) => Number(faint(b)) - Number(faint(a))),
       placed.terminals.map(diagramTerminal),
       loops.map(diagramLoopLabel),
       nodes,
@@ -71,7 +71,10 @@ function drawDiagram(diagram, options = {}) {
     fill(scene, level(placed, { x: 0, y: 0 }));
   }
 
-  /** Returns whether anything changed. `clicked` is the node whose button asked for it. */
+  /**
+   * Returns whether anything changed. `clicked` is the node whose button asked for it.
+   * @param {string[]} keys @param {boolean} open @param {DiagramNode} [clicked]
+   */
   function setOpen(keys, open, clicked) {
     if (keys.every((key) => opened.has(key) === open)) return false;
     for (const key of keys) opened[open ? "add" : "delete"](key);
@@ -79,10 +82,11 @@ function drawDiagram(diagram, options = {}) {
     const subject = options.drawn?.();
     const part = parts.nodes.find(({ view }) => view === clicked);
     camera.resized(part?.box ?? subject);
-    part?.element.querySelector(".fold").focus({ preventScroll: true });
+    /** @type {SVGElement} */ (part?.element.querySelector(".fold"))?.focus({ preventScroll: true });
     return true;
   }
 
+  /** @type {(diagram: Diagram) => string[]} */
   const keysIn = ({ nodes }) => nodes.flatMap((node) => (node.inside ? [node.key, ...keysIn(node.inside)] : []));
   const foldable = keysIn(diagram);
   const toggleAll = () => setOpen(foldable, !foldable.every((key) => opened.has(key)));
@@ -100,17 +104,22 @@ function drawDiagram(diagram, options = {}) {
   return { element, camera, parts, setOpen };
 }
 
-/** `diagramLegend([["past", "taken"]])`. The first of each pair is a `when`, and a class as well. */
-function diagramLegend(entries) {
-  const entry = ([kind, text]) => h("span", h("i", { "data-when": kind, class: kind }), text);
+/**
+ * `diagramLegend([["past", "taken"]])`. The first of each pair is a `when`, and a class as well.
+ * @param {NamedText[]} entries
+ */
+export function diagramLegend(entries) {
+  const entry = (/** @type {NamedText} */ [kind, text]) => h("span", h("i", { "data-when": kind, class: kind }), text);
   return h(".legend", entries.map(entry));
 }
 
+/** @param {SVGElement} element */
 function withClasses(element, classes = "") {
   element.classList.add(...classes.split(" ").filter(Boolean));
   return element;
 }
 
+/** @param {PlacedEdge} edge @param {Marks} marks */
 function diagramEdge({ view, path, arrow, label }, marks) {
   const text = marks.label ?? view.label?.text;
   const when = marks.when ?? (view.count || view.refused ? "past" : "never");
@@ -128,6 +137,7 @@ function diagramEdge({ view, path, arrow, label }, marks) {
   return withClasses(element, marks.class);
 }
 
+/** @param {PlacedLoop & {marks: Marks}} loop */
 function diagramLoopLabel({ view, label, marks }) {
   const text = marks.label ?? view.label.text;
   if (!text) return null;
@@ -137,21 +147,27 @@ function diagramLoopLabel({ view, label, marks }) {
   return svg("g.loop-label", attributes, boxRect("rect", box, box.height / 2), svg("text", boxCentre(box), text));
 }
 
+/** @param {PlacedTerminal} terminal */
 function diagramTerminal({ view, box }) {
   const { x, y } = boxCentre(box);
   const ring = view.kind === "end" && svg("circle.ring", { cx: x, cy: y, r: box.width / 2 - 1 });
   return svg("g.terminal", { "data-reached": `${view.reached}` }, ring, svg("circle", { cx: x, cy: y, r: 4 }));
 }
 
-/** Attributes that make an SVG group a button. */
+/**
+ * Attributes that make an SVG group a button.
+ * @param {() => void} run
+ * @returns {Attributes}
+ */
 function pressable(run) {
-  const onclick = (event) => {
+  const onclick = (/** @type {Event} */ event) => {
     event.stopPropagation();
     run();
   };
   return { role: "button", tabindex: 0, onclick, onkeydown: (event) => event.key === "Enter" && onclick(event) };
 }
 
+/** @param {DiagramNode} view @param {Box} box */
 function diagramOutline(view, box) {
   if (view.kind !== "router") return boxRect("rect.node-box", box, 8);
   const { x, y, width, height } = box;
@@ -160,10 +176,17 @@ function diagramOutline(view, box) {
   return svg("path.node-box", { d });
 }
 
+/**
+ * @param {DiagramNode} view
+ * @param {Box} box
+ * @param {boolean} open
+ * @param {() => void} toggle
+ * @param {Marks} marks
+ */
 function diagramNode(view, box, open, toggle, marks) {
   const { x, y } = boxCentre(open ? { ...box, height: FRAME_HEAD } : box);
   const note = !open && view.note;
-  const sheet = (by) => boxRect("rect.node-sheet", { ...box, x: box.x + by, y: box.y + by }, 8);
+  const sheet = (/** @type {number} */ by) => boxRect("rect.node-sheet", { ...box, x: box.x + by, y: box.y + by }, 8);
   const fold = { x: box.x + box.width - 15, y };
   const middle = view.inside && !open ? x - 9 : x;
   const element = svg(
@@ -193,7 +216,10 @@ function diagramNode(view, box, open, toggle, marks) {
   return withClasses(element, marks.class);
 }
 
-/** It sits bottom left, since arrowheads land on top, or on the right when they go round a loop. */
+/**
+ * It sits bottom left, since arrowheads land on top, or on the right when they go round a loop.
+ * @param {string} text @param {Box} box
+ */
 function diagramBadge(text, box) {
   if (!text) return null;
   const [x, y, width] = [box.x + 2, box.y + box.height - 1, Math.max(17, `${text}`.length * 6.5 + 9)];

@@ -1,18 +1,31 @@
 // Builds elements. Strings become text nodes and nothing here parses markup, so users' text stays text.
 
-/** `h("button.quiet", {onclick}, "Label")`. The attributes are optional; null and false are left out. */
-function h(selector, ...rest) {
-  return build((tag) => document.createElement(tag || "div"), selector, rest);
-}
+/** @import { Attributes, Child, ElementOf } from "../app.js" */
 
-/** The same as `h`, for SVG. */
-function svg(selector, ...rest) {
-  return build((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag), selector, rest);
-}
-
-function build(create, selector, rest) {
+/**
+ * `h("button.quiet", {onclick}, "Label")`. The attributes are optional; null and false are left out.
+ * @template {string} Selector
+ * @param {Selector} selector @param {...(Attributes | Child)} rest
+ */
+export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
-  const element = create(tag);
+  return /** @type {ElementOf<Selector>} */ (build(document.createElement(tag || "div"), classes, rest));
+}
+
+/**
+ * The same as `h`, for SVG.
+ * @param {string} selector @param {...(Attributes | Child)} rest
+ */
+export function svg(selector, ...rest) {
+  const [tag, ...classes] = selector.split(".");
+  return build(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, rest);
+}
+
+/**
+ * @template {HTMLElement | SVGElement} Made
+ * @param {Made} element @param {string[]} classes @param {(Attributes | Child)[]} rest
+ */
+function build(element, classes, rest) {
   if (classes.length) element.classList.add(...classes);
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
@@ -21,14 +34,28 @@ function build(create, selector, rest) {
     else if (name === "style") Object.assign(element.style, value);
     else element.setAttribute(name, value);
   }
-  return fill(element, rest);
+  return fill(element, /** @type {Child[]} */ (rest));
 }
 
-/** Replaces an element's children. */
-function fill(element, ...children) {
-  element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
+/**
+ * Replaces an element's children.
+ * @template {Element} Parent
+ * @param {Parent} element @param {...Child} children
+ */
+export function fill(element, ...children) {
+  const flat = /** @type {unknown[]} */ (children).flat(Infinity).filter((child) => child != null && child !== false);
+  element.replaceChildren(.../** @type {(Node | string)[]} */ (flat));
   return element;
 }
+
+/**
+ * The element whose listener is running, or that the event began on.
+ * @param {Event} event @param {"currentTarget" | "target"} which
+ */
+export const elementOf = (event, which = "currentTarget") => /** @type {HTMLElement} */ (event[which]);
+
+/** @param {Node} node */
+export const focusedIn = (node) => /** @type {Document | ShadowRoot} */ (node.getRootNode()).activeElement;
 
 const ICONS = {
   play: "M5 3.2v9.6L12.6 8z",
@@ -55,33 +82,45 @@ const ICONS = {
   logo: "M1.5 10c2-7 4-7 5.5-2s3.5 5 5.5-1M14.2 4.2v.1",
 };
 
-function icon(name) {
+/** @param {keyof typeof ICONS} name */
+export function icon(name) {
   return svg("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": true }, svg("path", { d: ICONS[name] }));
 }
 
-function iconButton(name, label, onclick) {
+/** @param {keyof typeof ICONS} name @param {string} label @param {() => void} onclick */
+export function iconButton(name, label, onclick) {
   return h("button.icon-button", { type: "button", title: label, "aria-label": label, onclick }, icon(name));
 }
 
-/** `count(2, "lap")` is "2 laps". */
-function count(number, noun) {
+/**
+ * `count(2, "lap")` is "2 laps".
+ * @param {number} number @param {string} noun
+ */
+export function count(number, noun) {
   return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 }
 
-function clock(milliseconds) {
+/** @param {number} milliseconds */
+export function clock(milliseconds) {
+  /** @type {Intl.DateTimeFormatOptions} */
   const options = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
   return milliseconds ? new Date(milliseconds).toLocaleString("en", options) : "";
 }
 
-function clamp(value, low, high) {
+/** @param {number} value @param {number} low @param {number} high */
+export function clamp(value, low, high) {
   return Math.max(low, Math.min(high, value));
 }
 
-function section(title, ...children) {
+/** @param {string} title @param {...Child} children */
+export function section(title, ...children) {
   return h("section.section", h("h3", title), children);
 }
 
-/** A sentence, with what it has in backticks set as code. */
-function prose(text) {
+/**
+ * A sentence, with what it has in backticks set as code.
+ * @param {string} text
+ */
+export function prose(text) {
   return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
 }

@@ -1,16 +1,22 @@
 // Long things stay cheap: a list draws only what is in view, and the rest of anything long is a click away.
 
+/** @import { Child } from "../app.js" */
+
+import { clamp, elementOf, fill, h } from "./dom.js";
+
 /**
  * A scrolling list of `length` items that are each `size` pixels along its axis.
  * Returns `{element, redraw(length?), reveal(index)}`.
+ * @param {{length: number, size: number, render: (index: number) => HTMLElement, horizontal?: boolean}} options
  */
-function windowed({ length, size, render, horizontal = false }) {
+export function windowed({ length, size, render, horizontal = false }) {
   const [offset, extent, start, span] = horizontal
-    ? ["scrollLeft", "clientWidth", "left", "width"]
-    : ["scrollTop", "clientHeight", "top", "height"];
+    ? /** @type {const} */ (["scrollLeft", "clientWidth", "left", "width"])
+    : /** @type {const} */ (["scrollTop", "clientHeight", "top", "height"]);
   const track = h(".track");
   const element = h(horizontal ? ".windowed.across" : ".windowed.down", { onscroll: draw }, track);
   const drawn = new Map();
+  /** @type {number | null} */
   let wanted = null;
 
   function draw() {
@@ -46,6 +52,7 @@ function windowed({ length, size, render, horizontal = false }) {
       fill(track);
       draw();
     },
+    /** @param {number} index */
     reveal(index) {
       wanted = index;
       draw();
@@ -53,20 +60,26 @@ function windowed({ length, size, render, horizontal = false }) {
   };
 }
 
-/** The first `limit` items, and a button that adds a hundred more at a time. */
-function folded(items, render, limit, from = 0) {
+/**
+ * The first `limit` items, and a button that adds a hundred more at a time.
+ * @template Item
+ * @param {Item[]} items @param {(item: Item) => Child} render @param {number} limit
+ * @returns {Child[]}
+ */
+export function folded(items, render, limit, from = 0) {
   const rest = items.length - from - limit;
-  const more = (event) => {
-    event.currentTarget.replaceWith(...folded(items, render, 100, from + limit));
+  const more = (/** @type {Event} */ event) => {
+    elementOf(event).replaceWith(...h("div", folded(items, render, 100, from + limit)).childNodes);
   };
   const shown = items.slice(from, from + limit).map(render);
-  return rest > 0
-    ? [...shown, h("button.more", { onclick: more }, `${rest.toLocaleString("en")} more`)]
-    : shown;
+  return rest > 0 ? [...shown, h("button.more", { onclick: more }, `${rest.toLocaleString("en")} more`)] : shown;
 }
 
-/** Text in full if it is short, and otherwise its start with a button for the rest. */
-function longText(text, lines = 12, characters = 900) {
+/**
+ * Text in full if it is short, and otherwise its start with a button for the rest.
+ * @param {string} text
+ */
+export function longText(text, lines = 12, characters = 900) {
   const start = text.slice(0, characters).toWellFormed().split("\n").slice(0, lines).join("\n");
   if (text.length - start.length < 80) return text;
   const all = () => fill(element, text);

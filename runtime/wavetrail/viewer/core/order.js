@@ -1,26 +1,37 @@
 // The order of a replay's steps across subgraphs, worked out once for each replay.
 
+/** @import { StepOrder, WavePlace } from "../app.js" */
+/** @import { Replay, Wave } from "../types.js" */
+
 const STEP_ORDERS = new WeakMap();
 
 /**
- * `all` lists the steps with each subgraph's step just before those inside it, and `rank[step]` is a place in it.
- * `wavesIn(step)` gives a subgraph step's own waves, and `placeOf(step)` the `{waves, column}` that it is among.
+ * Orders the steps of a replay. The result is kept for as long as the replay is.
+ * @param {Replay} replay
+ * @returns {StepOrder}
  */
-function stepOrder(replay) {
+export function stepOrder(replay) {
   if (STEP_ORDERS.has(replay)) return STEP_ORDERS.get(replay);
-  const [all, rank, places, insides] = [[], [], [], new Map()];
-  const visit = (waves) =>
-    waves.forEach((wave, column) => {
+  const all = /** @type {number[]} */ ([]);
+  const rank = /** @type {number[]} */ ([]);
+  const places = /** @type {WavePlace[]} */ ([]);
+  const insides = /** @type {Wave[][]} */ ([]);
+  /** @param {Wave[]} waves */
+  function visit(waves) {
+    for (const [column, wave] of waves.entries()) {
       const place = { waves, column };
       for (const step of wave.steps) {
         rank[step] = all.push(step) - 1;
         places[step] = place;
-        if (wave.inside?.[step]) visit(insides.set(step, wave.inside[step]).get(step));
+        insides[step] = wave.inside?.[step];
+        if (insides[step]) visit(insides[step]);
       }
-    });
+    }
+  }
   visit(replay.waves);
-  /** A step, after the subgraph steps around it. */
+  /** @type {StepOrder["lineage"]} */
   const lineage = (step) => (replay.steps[step] ? [...lineage(replay.steps[step].parent), step] : []);
-  const order = { all, rank, lineage, placeOf: (step) => places[step], wavesIn: (step) => insides.get(step) };
+  /** @type {StepOrder} */
+  const order = { all, rank, lineage, placeOf: (step) => places[step], wavesIn: (step) => insides[step] };
   return STEP_ORDERS.set(replay, order).get(replay);
 }

@@ -1,6 +1,18 @@
 // Finds text anywhere in a replay. It runs in the browser, so that an exported page can search too.
 
-/** Every `[place, text, placeIsUsers]` of a step. A value is found where it was written, not where it was replaced. */
+/** @import { Replay, Step, Tree } from "../types.js" */
+
+import { stepOrder } from "./order.js";
+import { partsOf } from "./states.js";
+import { sideOf, stepTitle } from "./values.js";
+
+/** @typedef {[place: string, text: string, searchPlaceToo?: boolean]} Searchable */
+
+/**
+ * Yields a step's texts. A value is found where it was written, not where it was replaced.
+ * @param {Step} step
+ * @returns {Iterable<Searchable>}
+ */
 function* textsOf(step) {
   yield ["node", stepTitle(step)];
   // A subgraph's step repeats the changes of the steps inside it.
@@ -14,32 +26,33 @@ function* textsOf(step) {
   }
 }
 
+/** @param {Tree} tree @param {string} path @returns {Iterable<Searchable>} */
 function* leavesOf(tree, path) {
   if (typeof tree === "string") return yield [path, tree, true];
   for (const [label, part] of partsOf(tree)) {
-    yield* leavesOf(part, !path ? label : typeof label === "number" ? `${path}[${label}]` : `${path}.${label}`);
+    yield* leavesOf(part, !path ? `${label}` : typeof label === "number" ? `${path}[${label}]` : `${path}.${label}`);
   }
 }
 
-/** `{step, place, before, match, after}` for each text that has `query` in it, in any case. The input's step is null. */
-function searchReplay(replay, query) {
+/**
+ * `{step, place, before, match, after}` for each text that has `query` in it, in any case. The input's step is null.
+ * @param {Replay} replay @param {string} query
+ */
+export function searchReplay(replay, query) {
   const pattern = new RegExp(query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
+  /** @type {{step: number | null, place: string, before: string, match: string, after: string}[]} */
   const hits = [];
-  const look = (step, texts) => {
-    for (const [place, text, placeIsUsers] of texts) {
+  const look = (/** @type {number} */ step, /** @type {Iterable<Searchable>} */ texts) => {
+    for (const [place, text, searchPlaceToo] of texts) {
       const found = pattern.exec(text);
-      if (!found && !(placeIsUsers && pattern.test(place))) continue;
+      if (!found && !(searchPlaceToo && pattern.test(place))) continue;
       const [start, match] = [found?.index ?? 0, found?.[0] ?? ""];
       const before = (start > 24 ? "…" : "") + text.slice(Math.max(0, start - 24), start).toWellFormed();
       const after = text.slice(start + match.length, start + match.length + 200).toWellFormed();
       hits.push({ step, place, before, match, after });
     }
   };
-  const visit = (index) => {
-    look(index, textsOf(replay.steps[index]));
-    replay.steps[index].inner?.forEach(visit);
-  };
   look(null, leavesOf(replay.input, ""));
-  replay.steps.forEach((step, index) => step.parent == null && visit(index));
+  for (const index of stepOrder(replay).all) look(index, textsOf(replay.steps[index]));
   return hits;
 }

@@ -7,30 +7,33 @@
 //
 // `side` is there when the host offers runs, and `empty` stands in for the other slots when no run is open.
 
-const PANELS = [];
+/** @import { App, Host, Message, Panel, Reply, Slot, State } from "../app.js" */
+/** @import { Replay, Step } from "../types.js" */
+
+import { fill, h } from "./dom.js";
+import { redrawInPlace } from "./redraw.js";
+import { createStore } from "./store.js";
 
 /**
- * Registers `{slot, order, title?, when?(state), mount(app) -> element}`. A tab needs a title.
- * Panels outside `side` are mounted afresh for each replay, and a tab only while it is shown.
+ * Where to be when following a run: at its latest step, and once it has ended, wherever it would open.
+ * @param {Replay} replay
  */
-function panel(definition) {
-  PANELS.push(definition);
-  PANELS.sort((a, b) => a.order - b.order);
-}
-
-/** Where to be when following a run: at its latest step, and once it has ended, wherever it would open. */
 function newest(replay) {
   return replay.run.status === "running" && replay.run.steps ? replay.run.steps - 1 : replay.opening;
 }
 
-/** Where a step of one replay is in a later one. Steps inside subgraphs, and unfinished ones, move as a run grows. */
+/**
+ * Where a step of one replay is in a later one. Steps inside subgraphs, and unfinished ones, move as a run grows.
+ * @param {Replay} earlier @param {number} index @param {Replay} later
+ */
 function sameStep(earlier, index, later) {
+  /** @type {(replay: Pick<Replay, "steps">, step: Step) => string} */
   const identity = ({ steps }, step) =>
     JSON.stringify([step.node, step.wave, step.item, steps[step.parent] && identity({ steps }, steps[step.parent])]);
   const was = earlier.steps[index];
   if (!was) return later.opening;
   const wanted = identity(earlier, was);
-  const same = (step) => step?.wave === was.wave && identity(later, step) === wanted;
+  const same = (/** @type {Step} */ step) => step?.wave === was.wave && identity(later, step) === wanted;
   const found = same(later.steps[index]) ? index : later.steps.findIndex(same);
   return found < 0 ? later.opening : found;
 }
@@ -39,8 +42,9 @@ function sameStep(earlier, index, later) {
  * `host` may have `request(message)`, to ask for other data, and `moved(state)`, to hear of the selection.
  * `request` may return a promise, and the page is dimmed until that settles, unless the message is `quiet`.
  * Returns `{show({replay, step, ...state}), update(replay), set(state), state, destroy()}`.
+ * @param {ParentNode} parent @param {Host} host @param {Panel[]} panels
  */
-function mountViewer(parent, host = {}) {
+export function mountShell(parent, host, panels) {
   const store = createStore({ replay: null, step: null, playing: false, busy: false, theme: null });
   const life = new AbortController();
   const main = h("main.main");
@@ -48,9 +52,13 @@ function mountViewer(parent, host = {}) {
   const root = h(".viewer", host.request && side, main);
   let waiting = 0;
   let pressed = false;
-  let placed = null; // The step that the viewer chose by itself. Any other is the user's choice.
+  let placed = /** @type {number | null} */ (null); // The step that the viewer chose by itself. Any other is the user's choice.
 
-  /** What a panel is given. Whatever it watches or listens to ends with `signal`. */
+  /**
+   * What a panel is given. Whatever it watches or listens to ends with `signal`.
+   * @returns {App}
+   * @param {AbortSignal} signal
+   */
   function appFor(signal) {
     return {
       signal,
@@ -58,21 +66,29 @@ function mountViewer(parent, host = {}) {
       set: store.set,
       watch: (keys, run) => store.watch(keys, run, signal),
       select: (step) => store.set({ step, playing: false }),
+      /** @template {Message} Sent @param {Sent} message */
       async request(message) {
-        if (message.quiet) return host.request(message);
+        const send = () => /** @type {Promise<Reply<Sent["kind"]>>} */ (host.request(message));
+        if (message.quiet) return send();
         store.set({ busy: ++waiting > 0 });
-        const answer = await host.request(message);
+        const answer = await send();
         store.set({ busy: --waiting > 0 });
         return answer;
       },
     };
   }
 
-  const panelsIn = (slot) => PANELS.filter((one) => one.slot === slot && (one.when?.(store.state) ?? true));
-  const stack = (slot, signal) => panelsIn(slot).map((one) => one.mount(appFor(signal)));
+  const panelsIn = (/** @type {Slot} */ slot) =>
+    panels.filter((one) => one.slot === slot && (one.when?.(store.state) ?? true));
+  const stack = (/** @type {Slot} */ slot, /** @type {AbortSignal} */ signal) =>
+    panelsIn(slot).map((one) => one.mount(appFor(signal)));
 
-  /** Calls `draw` with a new signal on each change of `keys`, and ends the last one first. */
+  /**
+   * Calls `draw` with a new signal on each change of `keys`, and ends the last one first.
+   * @param {(keyof State)[]} keys @param {AbortSignal} outer @param {(signal: AbortSignal) => unknown} draw
+   */
   function remount(keys, outer, draw) {
+    /** @type {AbortController} */
     let inner;
     const again = () => {
       inner?.abort();
@@ -82,13 +98,16 @@ function mountViewer(parent, host = {}) {
     store.watch(keys, again, outer);
   }
 
-  /** The chosen tab's title is kept in the state under the slot's name, so any panel can open a tab. */
+  /**
+   * The chosen tab's title is kept in the state under the slot's name, so any panel can open a tab.
+   * @param {"stage" | "inspector"} slot @param {AbortSignal} outer
+   */
   function tabs(slot, outer) {
     const all = panelsIn(slot);
     const element = h(`section.${slot}`);
     remount([slot], outer, (signal) => {
       const shown = all.find((one) => one.title === store.state[slot]) ?? all[0];
-      const tab = (one) => {
+      const tab = (/** @type {Panel} */ one) => {
         const onclick = () => store.set({ [slot]: one.title });
         return h("button.tab", { role: "tab", "aria-selected": `${one === shown}`, onclick }, one.title);
       };
@@ -97,6 +116,7 @@ function mountViewer(parent, host = {}) {
     return element;
   }
 
+  /** @param {AbortSignal} signal */
   function drawMain(signal) {
     const alerts = h(".alerts", stack("alerts", signal));
     if (!store.state.replay) return fill(main, alerts, stack("empty", signal));
@@ -110,17 +130,20 @@ function mountViewer(parent, host = {}) {
     remount(["replay"], life.signal, drawMain);
     watch(["step"], ({ step }) => step === placed || store.set({ following: false }));
     watch(["source", "step", "compare", "following", "replay"], (state) => host.moved?.(state));
-    for (const type of ["pointerdown", "pointerup", "pointercancel", "pointermove"])
+    for (const type of /** @type {const} */ (["pointerdown", "pointerup", "pointercancel", "pointermove"]))
       addEventListener(type, (event) => (pressed = event.buttons > 0), { signal: life.signal, capture: true });
     watch(["following"], ({ following, replay }) => {
-      if (following) store.set({ step: (placed = newest(replay)) });
+      if (!following) return;
+      placed = newest(replay);
+      store.set({ step: placed });
     });
-    watch(["busy"], ({ busy }) => root.setAttribute("aria-busy", busy));
+    watch(["busy"], ({ busy }) => root.setAttribute("aria-busy", `${busy}`));
     watch(["theme"], ({ theme }) => (root.style.colorScheme = theme ?? ""));
     parent.append(root);
   }
 
   return {
+    /** @param {Partial<State>} partial */
     show({ replay, step, ...rest }) {
       const chosen = replay?.steps[step] ? step : (replay?.opening ?? null);
       const playing = store.state.playing && replay === store.state.replay;
@@ -132,12 +155,13 @@ function mountViewer(parent, host = {}) {
     /**
      * Shows a later replay of the open run, and keeps the user's place in it. Returns false, having done
      * nothing, in the middle of something that a redraw would break: a drag, a click, playing or a menu.
+     * @param {Replay} replay
      */
     update(replay) {
       const { following, playing, step, replay: earlier } = store.state;
       if (pressed || playing || main.querySelector(":popover-open, select:focus")) return false;
       placed = following ? newest(replay) : sameStep(earlier, step, replay);
-      carryOver(main, () => store.set({ replay, step: placed }), { scroll: !following });
+      redrawInPlace(main, () => store.set({ replay, step: placed }), { scroll: !following });
       return true;
     },
     set: store.set,

@@ -3,15 +3,28 @@
 // The plane is stretched along each axis where such a node lies. Stretching only moves things apart and keeps
 // their order, so nothing comes to overlap and the picture stays recognisable.
 
-const FRAME_HEAD = 34;
+/** @import { PlacedDiagram } from "../app.js" */
+/** @import { Box, Diagram, DiagramEdge } from "../types.js" */
+
+import { clamp } from "./dom.js";
+
+export const FRAME_HEAD = 34;
 const FRAME_MARGIN = 16;
 const SHORT_EDGE = 90;
 const BEND = 14;
 
-/** A function that moves coordinates so that each `{from, length, needs}` spans at least what it needs. */
+/** @param {Box} box */
+export const boxCentre = (box) => ({ x: box.x + box.width / 2, y: box.y + box.height / 2 });
+
+/**
+ * A function that moves coordinates so that each `{from, length, needs}` spans at least what it needs.
+ * @param {{from: number, length: number, needs: number}[]} spans
+ */
 function stretcher(spans) {
+  /** @type {{from: number, length: number, extra: number}[]} */
   const gaps = [];
-  const move = (at) => gaps.reduce((sum, gap) => sum + gap.extra * clamp((at - gap.from) / gap.length, 0, 1), at);
+  const move = (/** @type {number} */ at) =>
+    gaps.reduce((sum, gap) => sum + gap.extra * clamp((at - gap.from) / gap.length, 0, 1), at);
   for (const span of spans) {
     const extra = span.needs - (move(span.from + span.length) - move(span.from));
     if (extra > 0) gaps.push({ ...span, extra });
@@ -19,29 +32,39 @@ function stretcher(spans) {
   return move;
 }
 
-/** Where each part goes when the nodes whose keys are in `opened` show their insides. Each has its `view`. */
-function unfoldDiagram(diagram, opened) {
-  const sized = [...diagram.nodes, ...diagram.terminals].map((view) => {
+/**
+ * Where each part goes when the nodes whose keys are in `opened` show their insides. Each has its `view`.
+ * @param {Diagram} diagram @param {Set<string>} opened
+ * @returns {PlacedDiagram}
+ */
+export function unfoldDiagram(diagram, opened) {
+  const sized = diagram.nodes.map((view) => {
     if (!view.inside || !opened.has(view.key)) return { view, width: view.box.width, height: view.box.height };
     const inside = unfoldDiagram(view.inside, opened);
     const width = Math.max(view.box.width + 24, inside.width + 2 * FRAME_MARGIN);
     return { view, inside, width, height: inside.height + FRAME_HEAD + FRAME_MARGIN };
   });
   const open = sized.filter((part) => part.inside);
-  const along = (at, size) =>
+  const along = (/** @type {"x" | "y"} */ at, /** @type {"width" | "height"} */ size) =>
     stretcher(open.map((part) => ({ from: part.view.box[at], length: part.view.box[size], needs: part[size] })));
   const [moveX, moveY] = [along("x", "width"), along("y", "height")];
-  const stretched = ({ x, y, width, height }) => ({
+  const stretched = (/** @type {Box} */ { x, y, width, height }) => ({
     x: moveX(x),
     y: moveY(y),
     width: moveX(x + width) - moveX(x),
     height: moveY(y + height) - moveY(y),
   });
-  const placed = sized.map(({ view, inside, width, height }) => {
-    const centre = boxCentre(view.box);
-    const { x, y } = inside ? boxCentre(stretched(view.box)) : { x: moveX(centre.x), y: moveY(centre.y) };
+  const moved = (/** @type {Box} */ box) => {
+    const { x, y } = boxCentre(box);
+    return { ...box, x: moveX(x) - box.width / 2, y: moveY(y) - box.height / 2 };
+  };
+  const nodes = sized.map(({ view, inside, width, height }) => {
+    if (!inside) return { view, box: moved(view.box) };
+    const { x, y } = boxCentre(stretched(view.box));
     return { view, inside, box: { x: x - width / 2, y: y - height / 2, width, height } };
   });
+  const terminals = diagram.terminals.map((view) => ({ view, box: moved(view.box) }));
+  const placed = [...nodes, ...terminals];
 
   const loops = diagram.loops.map((view) => {
     const [box, label] = [stretched(view.box), view.label.box];
@@ -52,18 +75,25 @@ function unfoldDiagram(diagram, opened) {
   return {
     width: moveX(diagram.width),
     height: moveY(diagram.height),
-    nodes: placed.slice(0, diagram.nodes.length),
-    terminals: placed.slice(diagram.nodes.length),
+    nodes,
+    terminals,
     edges: diagram.edges.filter((view) => view.path).map((view) => stretchEdge(view, placed, moveX, moveY)),
     loops,
   };
 }
 
-/** An edge's ends stay on their nodes, its middle follows the plane, and its label follows its middle. */
+/**
+ * An edge's ends stay on their nodes, its middle follows the plane, and its label follows its middle.
+ * @param {DiagramEdge} view
+ * @param {{view: {box: Box}, box: Box}[]} placed
+ * @param {(at: number) => number} moveX
+ * @param {(at: number) => number} moveY
+ */
 function stretchEdge(view, placed, moveX, moveY) {
-  const pointsOf = (path) => path.match(/[-\d.]+,[-\d.]+/g).map((pair) => pair.split(",").map(Number));
+  const pointsOf = (/** @type {string} */ path) =>
+    path.match(/[-\d.]+,[-\d.]+/g).map((pair) => pair.split(",").map(Number));
   const [line, head] = [pointsOf(view.path), pointsOf(view.arrow)];
-  const shiftOn = ({ view: { box: old }, box }, [x, y]) => [
+  const shiftOn = (/** @type {(typeof placed)[0]} */ { view: { box: old }, box }, /** @type {number[]} */ [x, y]) => [
     box.x - old.x + (box.width - old.width) * clamp((x - old.x) / old.width, 0, 1),
     box.y - old.y + (box.height - old.height) * clamp((y - old.y) / old.height, 0, 1),
   ];
@@ -78,13 +108,19 @@ function stretchEdge(view, placed, moveX, moveY) {
   let arrow = head.map(([x, y]) => [x + last[0], y + last[1]]);
 
   // A node beside an unfolded one is reached by a straight line down its own column, clear of the frame.
-  /** Bends the curve's end towards the node's column, and returns which way the node lies from there, or 0. */
+  /**
+   * Bends the curve's end towards the node's column, and returns which way the node lies from there, or 0.
+   * @param {number} end @param {number[]} list1 @param {number[]} list2 @param {number[]} list3
+   */
   function detour(end, [, oldY], [x, y], [tip, control]) {
     const [old, rim] = [placed[end].view.box, moveY(oldY)];
     const onSide = oldY > old.y + 2 && oldY < old.y + old.height - 2;
     if (onSide || Math.abs(rim - y) < BEND) return 0;
     const way = Math.sign(y - rim);
-    [moved[tip], moved[control]] = [[x, rim], [x, rim - way * BEND]];
+    [moved[tip], moved[control]] = [
+      [x, rim],
+      [x, rim - way * BEND],
+    ];
     return way;
   }
   const [start, [tipX, tipY]] = [moved[0], arrow[0]];
@@ -92,7 +128,7 @@ function stretchEdge(view, placed, moveX, moveY) {
   const way = detour(view.ends[1], head[0], arrow[0], [line.length - 1, line.length - 2]);
   if (way) arrow = [arrow[0], ...[-4, 4].map((side) => [tipX + side, tipY - way * 8.6])];
 
-  const middle = (values) => {
+  const middle = (/** @type {number[][]} */ values) => {
     const [a, b] = [values[(values.length - 1) >> 1], values[values.length >> 1]];
     return [(a[0] + b[0]) / 2, (a[1] + b[1]) / 2];
   };

@@ -1,23 +1,40 @@
 // Many runs of one graph: how often each edge is taken, and how each loop ends. It follows the list's filters.
 
+/** @import { App, Attributes, DiagramMemory, Marks, Panel } from "../app.js" */
+/** @import { Across, AcrossEdge, AcrossLoop, Diagram, Share, Tone } from "../types.js" */
+
+import { diagramLegend, drawDiagram } from "../core/diagram.js";
+import { count, fill, h, section } from "../core/dom.js";
+import { filterRuns, spaced } from "../core/filters.js";
+import { folded } from "../core/lists.js";
+
 const ASK_EVERY_MS = 1000;
+/** @type {Record<string, Tone>} */
 const ENDING_TONES = { exited: "calm", unfinished: "idle", fuse: "error" };
 const views = new WeakMap(); // By source, so that the pan and the folds outlive a live update.
 
-/** Never rounds a rare thing down to 0%, nor a common one up to 100%. */
+/**
+ * Never rounds a rare thing down to 0%, nor a common one up to 100%.
+ * @param {number} part @param {number} whole
+ */
 function percent(part, whole) {
   const rounded = Math.round((100 * part) / (whole || 1));
   return rounded === 0 && part > 0 ? "<1%" : rounded === 100 && part < whole ? ">99%" : `${rounded}%`;
 }
 
+/** @param {Diagram} diagram @param {Across} across @param {DiagramMemory} memory */
 function frequencies(diagram, across, memory) {
   const ran = new Map(across.nodes.map(({ name, runs }) => [name, runs]));
-  const outOf = (runs) => `${runs.toLocaleString("en")} of ${count(across.runs, "run")}`;
+  const outOf = (/** @type {number} */ runs) => `${runs.toLocaleString("en")} of ${count(across.runs, "run")}`;
+  /** @type {Marks} */
   const unknown = { when: "later", label: "", badge: "", title: "Only the run's own graph is added up" };
   return drawDiagram(diagram, {
     memory,
     label: "How often each edge is taken",
-    key: diagramLegend([["past", "share of runs"], ["never", "never taken"]]),
+    key: diagramLegend([
+      ["past", "share of runs"],
+      ["never", "never taken"],
+    ]),
     edge(view) {
       if (view.scope?.length) return unknown;
       const merged = (view.merged ?? [view.index]).map((index) => across.edges[index]).filter(Boolean);
@@ -38,15 +55,17 @@ function frequencies(diagram, across, memory) {
     },
     loop(view) {
       const loop = !view.scope?.length && across.loops.find(({ head }) => head === view.head);
-      if (!loop?.stays) return { tone: "idle", label: "" };
+      if (!loop?.entered) return { tone: "idle", label: "" };
       const exited = loop.endings.find(({ name }) => name === "exited")?.count ?? 0;
-      return { tone: exited < loop.stays ? "warning" : "calm", label: `${percent(exited, loop.stays)} exited` };
+      return { tone: exited < loop.entered ? "warning" : "calm", label: `${percent(exited, loop.entered)} exited` };
     },
   }).element;
 }
 
+/** @param {AcrossEdge} edge */
 const ends = (edge) => `${edge.source} → ${edge.target ?? "END"}`;
 
+/** @param {App} app @param {Share} share @param {number} whole @param {Attributes} attributes */
 function shareRow(app, { name, count: part, example }, whole, attributes) {
   const onclick = () => app.request({ kind: "run", id: example });
   return h(
@@ -59,29 +78,35 @@ function shareRow(app, { name, count: part, example }, whole, attributes) {
   );
 }
 
+/** @param {App} app @param {Across} across */
 function tallies(app, across) {
   const { runs, statuses, findings, loops, edges } = across;
-  const loop = ({ head, stays, median_laps: median, most_laps: most, endings }) =>
+  const loop = (/** @type {AcrossLoop} */ { head, entered, median_laps: median, most_laps: most, endings }) =>
     h(
       ".across-loop",
       h("code.clip", { title: head }, head),
-      h("p.muted", stays ? `median ${count(median, "lap")}, most ${most.toLocaleString("en")}` : "never entered"),
-      endings.map((one) => shareRow(app, one, stays, { "data-tone": ENDING_TONES[one.name] ?? "warning" })),
+      h("p.muted", entered ? `median ${count(median, "lap")}, most ${most.toLocaleString("en")}` : "never entered"),
+      endings.map((one) => shareRow(app, one, entered, { "data-tone": ENDING_TONES[one.name] ?? "warning" })),
     );
-  const finding = (one) => shareRow(app, { ...one, name: spaced(one.name) }, runs, { "data-tone": "warning" });
-  const edge = (one) => shareRow(app, { ...one, name: ends(one), count: one.runs }, runs, { "data-tone": "calm" });
+  const finding = (/** @type {Share} */ one) =>
+    shareRow(app, { ...one, name: spaced(one.name) }, runs, { "data-tone": "warning" });
+  const edge = (/** @type {AcrossEdge} */ one) =>
+    shareRow(app, { ...one, name: ends(one), count: one.runs }, runs, { "data-tone": "calm" });
   const sometimes = edges.filter((one) => one.runs < runs).sort((a, b) => b.runs - a.runs);
   return [
-    section(count(runs, "run"), statuses.map((one) => shareRow(app, one, runs, { "data-status": one.name }))),
+    section(
+      count(runs, "run"),
+      statuses.map((one) => shareRow(app, one, runs, { "data-status": one.name })),
+    ),
     loops.length > 0 && section("How loops end", folded(loops, loop, 6)),
     findings.length > 0 && section("Findings", findings.map(finding)),
     sometimes.length > 0 && section("Edges not always taken", folded(sometimes, edge, 8)),
   ];
 }
 
-panel({
+/** @type {Panel} */
+export const acrossPanel = {
   slot: "stage",
-  order: 60,
   title: "Across runs",
   when: ({ library, source }) => Boolean(library && !source.upload),
   mount(app) {
@@ -90,7 +115,8 @@ panel({
     if (!views.has(state.source)) views.set(state.source, {});
     const [picture, sheet, note] = [h(".across-picture"), h(".sheet"), h("p.muted")];
     // A fork has only part of a path, and would make the edges before it look optional.
-    const namesakes = () => state.library.runs.filter(({ name, reason, parent }) => name === run.name && !reason && !parent);
+    const namesakes = () =>
+      state.library.runs.filter(({ name, reason, parent }) => name === run.name && !reason && !parent);
 
     let stale = false;
     const ask = () => {
@@ -107,7 +133,7 @@ panel({
     const timer = setInterval(() => stale && ask(), ASK_EVERY_MS);
     signal.addEventListener("abort", () => clearInterval(timer));
 
-    let drawn;
+    let drawn = "";
     app.watch(["across"], ({ across, library, source }) => {
       const text = JSON.stringify(across);
       if (!across || text === drawn) return;
@@ -118,4 +144,4 @@ panel({
     });
     return h(".across-runs", picture, sheet);
   },
-});
+};

@@ -1,25 +1,50 @@
 // The open run (A) beside another (B): where they first part, both paths on one diagram, and the steps aligned.
 
+/** @import { App, DiagramMemory, ListedRun, Marks, Panel, State, Watcher } from "../app.js" */
+/** @import { Box, Comparison, ComparisonRow, DiagramEdge, DiagramNode, Difference, Differences, RunHeading } from "../types.js" */
+
+import { diagramLegend, drawDiagram } from "../core/diagram.js";
+import { clock, count, fill, focusedIn, h, icon, iconButton, prose, section } from "../core/dom.js";
+import { filterRuns, needsALook } from "../core/filters.js";
+import { folded, windowed } from "../core/lists.js";
+
 const ROW = 26;
+/** @type {Partial<Record<ComparisonRow["kind"], string>>} */
 const SIGNS = { same: "=", values: "~", only_a: "", only_b: "", before_fork: "" };
+/** @type {Partial<Record<ComparisonRow["kind"], string>>} */
 const KINDS = { same: "The same in both runs", values: "The values differ" };
 const PAGES = { rows: "This step", input: "Input", state: "Last state" };
 
-/** What the user was looking at in each pair of runs, which outlives the tab and a running run's updates. */
+/** @typedef {keyof typeof PAGES} Page */
+/** @typedef {{row: number, start: number, step: number | null, page: Page, picture: DiagramMemory}} Place */
+
+/**
+ * What the user was looking at in each pair of runs, which outlives the tab and a running run's updates.
+ * @type {Map<string, Place>}
+ */
 const places = new Map();
 
+/** @param {"a" | "b"} side */
 const mark = (side) => h("span.run-mark", { "data-side": side }, side.toUpperCase());
+/** @param {ComparisonRow} row */
 const differs = (row) => row.kind !== "same" && row.kind !== "before_fork";
-const sideOf = (row) => (row.a && row.b ? "both" : row.a ? "a" : "b");
+/** @param {ComparisonRow} row */
+const runsWith = (row) => (row.a && row.b ? "both" : row.a ? "a" : "b");
 
-/** The runs to compare with: a fork's parent, then those of the same graph, and of those the healthy ones. */
+/**
+ * The runs to compare with: a fork's parent, then those of the same graph, and of those the healthy ones.
+ * @param {State} state @param {string} text
+ */
 function candidates({ library, replay }, text) {
-  const rank = (run) =>
-    run.id === replay.run.parent ? -1 : 4 * (run.name !== replay.run.name) + 2 * (run.status !== "completed") + needsALook(run);
+  const rank = (/** @type {ListedRun} */ run) =>
+    run.id === replay.run.parent
+      ? -1
+      : (run.name === replay.run.name ? 0 : 4) + (run.status === "completed" ? 0 : 2) + Number(needsALook(run));
   const others = filterRuns(library.runs, { text }).filter((run) => !run.reason && run.id !== replay.run.id);
   return others.sort((a, b) => rank(a) - rank(b));
 }
 
+/** @param {RunHeading} run */
 function runLine(run) {
   return [
     h("span.dot", { "data-status": run.status }),
@@ -29,9 +54,11 @@ function runLine(run) {
   ];
 }
 
+/** @param {App} app */
 function chooser(app) {
+  /** @type {ListedRun[]} */
   let runs = [];
-  const choice = (run) =>
+  const choice = (/** @type {ListedRun} */ run) =>
     h("button.compare-choice", { onclick: () => app.request({ kind: "compare", id: run.id }) }, runLine(run));
   const list = windowed({ length: 0, size: 34, render: (index) => choice(runs[index]) });
   const none = h("p.muted");
@@ -43,29 +70,44 @@ function chooser(app) {
   }
   app.watch(["library"], refresh);
   const hint = "Healthy runs of the same graph come first.";
-  return h(".compare-chooser", h("p", h("b", "Compare this run with another. "), h("span.muted", hint)), search, none, list.element);
+  return h(
+    ".compare-chooser",
+    h("p", h("b", "Compare this run with another. "), h("span.muted", hint)),
+    search,
+    none,
+    list.element,
+  );
 }
 
+/** @param {Difference} difference */
 function differenceCard({ path, noise, sides, edits }) {
-  const text = (at) =>
-    edits?.map((edit) => [edit[0], edit[at + 1] ? h("mark", edit[at + 1]) : null]) ?? sides[at] ?? h("i.faint", "nothing");
+  const text = (/** @type {number} */ at) =>
+    edits?.map((edit) => [edit[0], edit[at + 1] ? h("mark", edit[at + 1]) : null]) ??
+    sides[at] ??
+    h("i.faint", "nothing");
   return h(
     ".difference",
     { "data-brief": sides?.every((side) => (side ?? "").length <= 14) },
     h("code.difference-path", path, noise && h("span.faint", "  an id or a time")),
-    ["a", "b"].map((side, at) => h(".difference-side", { "data-side": side }, mark(side), h("span", text(at)))),
+    /** @type {const} */ (["a", "b"]).map((side, at) =>
+      h(".difference-side", { "data-side": side }, mark(side), h("span", text(at))),
+    ),
   );
 }
 
+/** @param {string} title @param {Differences} found */
 function differences(title, found) {
   if (!found) return null;
-  const more = found.more > 0 && h("p.muted", `${count(found.more, "more difference")}. `, h("code", "wavetrail diff --full"), " lists all.");
+  const more =
+    found.more > 0 &&
+    h("p.muted", `${count(found.more, "more difference")}. `, h("code", "wavetrail diff --full"), " lists all.");
   return section(title, folded(found.shown, differenceCard, 20), more);
 }
 
+/** @param {App} app @param {ComparisonRow} row */
 function rowDetail(app, row) {
   if (!row) return h("p.muted", "No node has run.");
-  const facts = (side) =>
+  const facts = (/** @type {"a" | "b"} */ side) =>
     row[side] && h("span", mark(side), [`step ${row[side].name}`, row[side].took].filter(Boolean).join(" · "));
   const open = () => app.set({ stage: "Path", inspector: "Step", step: row.a.index });
   const note = row.note && `${row.note[0].toUpperCase()}${row.note.slice(1)}`;
@@ -83,8 +125,9 @@ function rowDetail(app, row) {
   ];
 }
 
+/** @param {ComparisonRow} row @param {{first: boolean, current: boolean, onclick: () => void}} options */
 function alignedRow(row, { first, current, onclick }) {
-  const cell = (side) =>
+  const cell = (/** @type {"a" | "b"} */ side) =>
     h(
       "span.compare-cell",
       { "data-failed": row[side]?.status === "error" },
@@ -93,12 +136,23 @@ function alignedRow(row, { first, current, onclick }) {
     );
   const attributes = { "data-kind": row.kind, "data-first": first, "aria-current": `${current}`, onclick };
   const title = `${row.label}: ${row.note?.replaceAll("`", "") ?? KINDS[row.kind]}`;
-  return h("button.compare-row", { ...attributes, title }, cell("a"), h("span.compare-sign", SIGNS[row.kind] ?? "≠"), cell("b"));
+  return h(
+    "button.compare-row",
+    { ...attributes, title },
+    cell("a"),
+    h("span.compare-sign", SIGNS[row.kind] ?? "≠"),
+    cell("b"),
+  );
 }
 
+/** @param {Comparison} comparison @param {Place} place @param {(row: number) => void} choose */
 function bothPaths({ diagram, rows }, place, choose) {
+  /** @type {(part: DiagramNode | DiagramEdge) => Marks} */
   const marks = (part) => ({ class: `by-${part.side}`, when: part.side === "neither" ? "never" : "past" });
-  /** A click goes to the node's first row that differs, and more clicks go on through its rows. */
+  /**
+   * A click goes to the node's first row that differs, and more clicks go on through its rows.
+   * @param {DiagramNode} node
+   */
   function visit(node) {
     const keys = new Set(node.members ? node.inside.nodes.map((member) => member.key) : [node.key]);
     const own = rows.flatMap((row, at) => (keys.has(row.key) ? [at] : []));
@@ -110,63 +164,86 @@ function bothPaths({ diagram, rows }, place, choose) {
     edge: marks,
     node: (node) => ({ ...marks(node), onclick: node.side !== "neither" && (() => visit(node)) }),
     loop: (loop) => ({ label: loop.caption, tone: loop.tone === "warning" ? "warning" : "idle" }),
-    tools: diagramLegend([["by-both", "both"], ["by-a", "A only"], ["by-b", "B only"]]),
+    tools: diagramLegend([
+      ["by-both", "both"],
+      ["by-a", "A only"],
+      ["by-b", "B only"],
+    ]),
     memory: place.picture,
     drawn: point,
   });
-  /** Marks the innermost drawn node that holds the chosen row. */
+  /**
+   * Marks the innermost drawn node that holds the chosen row.
+   * @returns {Box | undefined}
+   */
   function point() {
     const key = `${rows[place.row]?.key}\n`;
-    const holds = (view) => key.startsWith(`${view.key}\n`) || (view.members && view.inside.nodes.some(holds));
+    const holds = (/** @type {DiagramNode} */ view) =>
+      key.startsWith(`${view.key}\n`) || (view.members && view.inside.nodes.some(holds));
     const chosen = picture.parts.nodes.findLast(({ view }) => holds(view));
-    for (const part of picture.parts.nodes) part.element.setAttribute("aria-current", part === chosen);
+    for (const part of picture.parts.nodes) part.element.setAttribute("aria-current", `${part === chosen}`);
     picture.camera.follow(chosen?.box);
+    return chosen?.box;
   }
   return { element: picture.element, point };
 }
 
+/** @param {App} app @param {Comparison} comparison @param {boolean} asked */
 function sideBySide(app, comparison, asked) {
   const { rows, opening } = comparison;
-  const start = opening ?? Math.max(0, rows.findIndex((row) => row.kind !== "before_fork"));
+  const start =
+    opening ??
+    Math.max(
+      0,
+      rows.findIndex((row) => row.kind !== "before_fork"),
+    );
   const pair = JSON.stringify([comparison.a.id, comparison.b.id]);
   // A comparison that the user has just asked for opens at the first divergence, and so does a link with no step.
   const free = asked || app.state.step === app.state.replay.opening;
-  if (!places.has(pair)) places.set(pair, { row: start, start, step: free && app.state.step, page: "rows", picture: {} });
+  if (!places.has(pair))
+    places.set(pair, { row: start, start, step: free ? app.state.step : null, page: "rows", picture: {} });
   const place = places.get(pair);
   // A run that is still going may part from the other later. Whoever has not moved is taken there.
   if (place.row === place.start && (place.start !== start || app.state.following))
     Object.assign(place, { row: start, start, step: app.state.step });
 
-  const render = (at) => alignedRow(rows[at], { first: at === opening, current: at === place.row, onclick: () => choose(at) });
+  const render = (/** @type {number} */ at) =>
+    alignedRow(rows[at], { first: at === opening, current: at === place.row, onclick: () => choose(at) });
   const list = windowed({ length: rows.length, size: ROW, render });
   const paths = bothPaths(comparison, place, choose);
   const [pages, detail] = [h(".compare-pages"), h(".sheet")];
 
-  /** The nearest row in a direction that begins a difference. A stretch that one run lacks counts once. */
+  /**
+   * The nearest row in a direction that begins a difference. A stretch that one run lacks counts once.
+   * @param {number} by
+   */
   function nextDifference(by) {
     for (let at = place.row + by; rows[at]; at += by) {
-      const continues = sideOf(rows[at]) !== "both" && rows[at - 1]?.kind === rows[at].kind;
+      const continues = runsWith(rows[at]) !== "both" && rows[at - 1]?.kind === rows[at].kind;
       if (differs(rows[at]) && !continues) return at;
     }
     return place.row;
   }
 
+  /** @param {Page} page */
   function showPage(page) {
     place.page = page;
-    const tab = ([name, title]) =>
+    const tab = (/** @type {[Page, string]} */ [name, title]) =>
       h("button.tab", { "aria-pressed": `${name === page}`, onclick: () => showPage(name) }, title);
-    fill(pages, Object.entries(PAGES).map(tab));
-    const whole = () => differences("Differences", comparison[page]) ?? h("p.muted", "The same in both runs.");
-    fill(detail, page === "rows" ? rowDetail(app, rows[place.row]) : whole());
+    fill(pages, /** @type {[Page, string][]} */ (Object.entries(PAGES)).map(tab));
+    if (page === "rows") fill(detail, rowDetail(app, rows[place.row]));
+    else fill(detail, differences("Differences", comparison[page]) ?? h("p.muted", "The same in both runs."));
     detail.scrollTop = 0;
   }
 
+  /** @param {number} at @param {Page} page */
   function choose(at, page = "rows") {
-    const focused = list.element.contains(list.element.getRootNode().activeElement);
+    const focused = list.element.contains(focusedIn(list.element));
     place.row = at;
     list.redraw();
     list.reveal(at);
-    if (focused) list.element.querySelector("[aria-current=true]")?.focus({ preventScroll: true });
+    if (focused)
+      /** @type {HTMLElement} */ (list.element.querySelector("[aria-current=true]"))?.focus({ preventScroll: true });
     paths.point();
     showPage(page);
     place.step = rows[at]?.a?.index ?? app.state.step;
@@ -175,7 +252,13 @@ function sideBySide(app, comparison, asked) {
 
   if (place.step === app.state.step) choose(Math.min(place.row, rows.length - 1), place.page);
   app.watch(["step"], ({ step }) => {
-    if (step !== place.step) choose(Math.max(0, rows.findIndex((row) => row.a?.index === step)));
+    if (step !== place.step)
+      choose(
+        Math.max(
+          0,
+          rows.findIndex((row) => row.a?.index === step),
+        ),
+      );
   });
 
   const jump = opening !== null && h("button.link", { onclick: () => choose(opening) }, "Go there", icon("forward"));
@@ -188,7 +271,7 @@ function sideBySide(app, comparison, asked) {
   return h(
     ".compare-open",
     h(
-      ".compare-story",
+      ".compare-summary",
       h("p.compare-headline", h("span", prose(comparison.headline)), jump),
       comparison.context.length > 0 && h("p.muted", prose(comparison.context.join(" "))),
     ),
@@ -199,22 +282,25 @@ function sideBySide(app, comparison, asked) {
   );
 }
 
-panel({
+/** @type {Panel} */
+export const comparePanel = {
   slot: "stage",
-  order: 50,
   title: "Compare",
   when: (state) => Boolean(state.library),
   mount(app) {
     const element = h(".compare");
+    /** @type {AbortController} */
     let shown;
     app.watch(["comparison"], ({ comparison }) => {
       const asked = Boolean(shown);
       shown?.abort();
-      const { signal } = (shown = new AbortController());
-      const watch = (keys, run) => app.watch(keys, (state) => signal.aborted || run(state));
+      shown = new AbortController();
+      const { signal } = shown;
+      const watch = (/** @type {(keyof State)[]} */ keys, /** @type {Watcher} */ run) =>
+        app.watch(keys, (state) => signal.aborted || run(state));
       if (!comparison) places.clear();
       fill(element, comparison ? sideBySide({ ...app, watch }, comparison, asked) : chooser({ ...app, watch }));
     });
     return element;
   },
-});
+};

@@ -1,5 +1,14 @@
 // Who wrote each field, with what was overwritten struck out; and search across the whole run.
 
+/** @import { App, Attributes, Child, Panel, State } from "../app.js" */
+/** @import { Change, FieldHistory, FieldWrite, Replay } from "../types.js" */
+
+import { count, fill, h } from "../core/dom.js";
+import { windowed } from "../core/lists.js";
+import { searchReplay } from "../core/search.js";
+import { treeLine } from "../core/states.js";
+import { sideOf, stepLink, stepPlace, stepTitle } from "../core/values.js";
+
 const ROW = 54;
 const VERBS = {
   input: "",
@@ -13,7 +22,10 @@ const VERBS = {
   unchanged: "wrote the same value",
 };
 
-/** A row about a step, or about the input if `index` is null. Clicking it shows that in the inspector. */
+/**
+ * A row about a step, or about the input if `index` is null. Clicking it shows that in the inspector.
+ * @param {App} app @param {number} index @param {Attributes} attributes @param {Child} top @param {Child} bottom
+ */
 function entry(app, index, attributes, top, bottom) {
   const { replay } = app.state;
   const given = index === null;
@@ -34,11 +46,14 @@ function entry(app, index, attributes, top, bottom) {
   );
 }
 
-/** What a write put in the field, on one line. A revised text is shown from its first edit. */
+/**
+ * What a write put in the field, on one line. A revised text is shown from its first edit.
+ * @param {Replay} replay @param {string} name @param {FieldWrite} write
+ */
 function written(replay, name, write) {
   if (write.step === null) return treeLine(new Map(replay.input.entries).get(name), 200);
   const changes = replay.steps[write.step].changes?.filter((change) => (change.field ?? change.path) === name);
-  const line = (change) => {
+  const line = (/** @type {Change} */ change) => {
     const skip = Math.max(0, (change.edits?.[0][0].length ?? 0) - 30);
     const text = (skip ? "…" : "") + (sideOf(change, "new") ?? "removed").slice(skip, skip + 200).toWellFormed();
     return change.path === name ? text : `${change.path.slice(name.length)} ${text}`;
@@ -46,7 +61,8 @@ function written(replay, name, write) {
   return changes?.slice(0, 5).map(line).join(", ");
 }
 
-function fate(app, { by, lost, readers = [] }) {
+/** @param {App} app @param {FieldWrite} write */
+function writeOutcome(app, { by, lost, readers = [] }) {
   const names = [...new Set(readers.map((at) => app.state.replay.steps[at].node))];
   const others = names.length > 2 ? ` +${names.length - 2}` : "";
   if (lost) return h("span.entry-fate.clip", "overwritten unread by ", stepLink(app, by));
@@ -58,19 +74,21 @@ function fate(app, { by, lost, readers = [] }) {
   );
 }
 
+/** @param {App} app @param {FieldHistory} history */
 function history(app, { name, summary, writes }) {
-  const render = (at) => {
+  const render = (/** @type {number} */ at) => {
     const write = writes[at];
     const marks = { "data-overwritten": write.by != null, "data-lost": write.lost };
     const value = h("code.entry-value.clip", written(app.state.replay, name, write));
-    return entry(app, write.step, marks, h("span.entry-verb", VERBS[write.kind]), [value, fate(app, write)]);
+    return entry(app, write.step, marks, h("span.entry-verb", VERBS[write.kind]), [value, writeOutcome(app, write)]);
   };
   return { title: [h("code.clip", name), h("span.muted", summary)], items: writes, render };
 }
 
+/** @param {App} app @param {string} query */
 function results(app, query) {
   const hits = searchReplay(app.state.replay, query);
-  const render = (at) => {
+  const render = (/** @type {number} */ at) => {
     const { step, place, before, match, after } = hits[at];
     const text = h("code.entry-value.clip", before, match !== "" && h("mark", match), after);
     return entry(app, step, {}, h("code.entry-verb.clip", place), text);
@@ -79,21 +97,32 @@ function results(app, query) {
   return { title: h("span.muted", summary), items: hits, render };
 }
 
-/** The field that was asked for, else one that lost a value, else one that the selected step changed. */
+/**
+ * The field to show: the one asked for, else one that lost a value, else one that the selected step wrote.
+ * @param {State} state
+ */
 function chosen({ replay, field, step }) {
-  const change = replay.steps[step]?.changes?.[0];
-  const named = (name) => replay.fields.find((one) => one.name === name);
-  return named(field) ?? replay.fields.find((one) => one.lost) ?? named(change?.field ?? change?.path) ?? replay.fields[0];
+  const { changes, rewrote } = replay.steps[step] ?? {};
+  const named = (/** @type {string} */ name) => replay.fields.find((one) => one.name === name);
+  return (
+    named(field) ??
+    replay.fields.find((one) => one.lost) ??
+    named(changes?.[0].field ?? changes?.[0].path ?? rewrote?.[0]) ??
+    replay.fields.find((one) => one.count) ??
+    replay.fields[0]
+  );
 }
 
-panel({
+/** @type {Panel} */
+export const fieldsPanel = {
   slot: "stage",
-  order: 40,
   title: "Fields",
   mount(app) {
     const { fields } = app.state.replay;
-    let shown, current;
-    const fieldRow = (at) => {
+    /** @type {{title: Child, items: {step: number | null}[], render?: (at: number) => HTMLElement}} */
+    let shown;
+    let current = /** @type {string | null} */ (null);
+    const fieldRow = (/** @type {number} */ at) => {
       const { name, lost, count: writes } = fields[at];
       return h(
         "button.fields-item",
@@ -118,8 +147,8 @@ panel({
       const field = query ? null : chosen(app.state);
       if (search.value !== query) search.value = query;
       current = field?.name;
-      const none = { title: h("span.muted", "The state has no fields."), items: [] };
-      shown = query ? results(app, query) : field ? history(app, field) : none;
+      if (query) shown = results(app, query);
+      else shown = field ? history(app, field) : { title: h("span.muted", "The state has no fields."), items: [] };
       if (field && asked != null && asked !== current) {
         [current, shown] = [null, { title: [h("code.clip", asked), h("span.muted", "never set")], items: [] }];
       }
@@ -137,4 +166,4 @@ panel({
     app.signal.addEventListener("abort", () => app.state.replay?.fields !== fields && app.set({ field: null }));
     return h(".fields", h(".fields-side", search, names.element), h(".fields-main", title, rows.element));
   },
-});
+};

@@ -1,13 +1,23 @@
 // What went wrong, at the top: a request that failed, the run's error, and each finding with its fix.
 
-/** With `brief`, the fix waits behind a button, so that many findings leave room for the run. */
+/** @import { App, Panel } from "../app.js" */
+/** @import { Alert } from "../types.js" */
+
+import { elementOf, fill, h, icon, iconButton, prose } from "../core/dom.js";
+import { folded, longText } from "../core/lists.js";
+
+/**
+ * With `brief`, the fix waits behind a button, so that many findings leave room for the run.
+ * @param {App} app @param {Alert} alert
+ */
 function alertRow(app, { tone, label, message, fix, step, stage, whole }, brief = false) {
   const target = app.state.replay?.steps[step];
   const link = target && [h("span.clip", target.node), ` · wave ${target.wave}`, icon("forward")];
   const advice = fix && h("p.alert-fix", { hidden: brief }, prose(fix));
-  function toggle({ currentTarget }) {
+  /** @param {Event} event */
+  function toggle(event) {
     advice.hidden = !advice.hidden;
-    currentTarget.setAttribute("aria-expanded", !advice.hidden);
+    elementOf(event).setAttribute("aria-expanded", `${!advice.hidden}`);
   }
   function open() {
     app.select(step);
@@ -17,18 +27,15 @@ function alertRow(app, { tone, label, message, fix, step, stage, whole }, brief 
     ".alert",
     { "data-tone": tone },
     h("span.alert-label", icon(tone === "calm" ? "clock" : tone), label),
-    h(
-      ".alert-text",
-      fix || whole ? [h("p", prose(message)), advice] : longText(message, 3, 400),
-    ),
+    h(".alert-text", fix || whole ? [h("p", prose(message)), advice] : longText(message, 3, 400)),
     fix && brief && h("button.alert-toggle", { "aria-expanded": "false", onclick: toggle }, "Fix"),
     link && h("button.link", { onclick: open }, link),
   );
 }
 
-panel({
+/** @type {Panel} */
+export const noticePanel = {
   slot: "alerts",
-  order: 10,
   mount(app) {
     const element = h(".notice", { role: "alert" });
     app.watch(["notice"], ({ notice }) => {
@@ -38,16 +45,16 @@ panel({
     });
     return element;
   },
-});
+};
 
-panel({
+/** @type {Panel} */
+export const findingsPanel = {
   slot: "alerts",
-  order: 20,
   when: ({ replay }) => replay !== null,
   mount(app) {
     const { alerts } = app.state.replay;
     const many = alerts.length > 2;
-    const row = (one) => alertRow(app, one, many && one !== alerts[0]);
+    const row = (/** @type {Alert} */ one) => alertRow(app, one, many && one !== alerts[0]);
     return h(".findings", { "data-many": many }, folded(alerts, row, alerts.length > 4 ? 3 : 4));
   },
-});
+};

@@ -1,5 +1,12 @@
 // The run's name, how it ended and its size, and the ways to take it elsewhere.
 
+/** @import { App, Panel, State } from "../app.js" */
+/** @import { RunHeading } from "../types.js" */
+
+import { canAct } from "../core/actions.js";
+import { clock, count, fill, h, icon, iconButton } from "../core/dom.js";
+
+/** @param {App} app */
 function live(app) {
   const element = h("span.live");
   const follow = h("button.link", { onclick: () => app.set({ following: true }) }, "Follow the latest step");
@@ -7,6 +14,7 @@ function live(app) {
   return element;
 }
 
+/** @param {State} state */
 function traceLink({ library, replay }) {
   // An id of zeros is what OpenTelemetry gives when it is switched off.
   if (!library?.jaeger || !/^(?!0+$)[0-9a-f]+$/.test(replay.run.trace_id)) return null;
@@ -15,16 +23,22 @@ function traceLink({ library, replay }) {
   return h("a.head-action", { href, title, target: "_blank", rel: "noreferrer" }, "Jaeger", icon("outside"));
 }
 
-/** A trace may hold several runs. */
+/**
+ * A trace may hold several runs.
+ * @param {App} app
+ */
 function siblings(app) {
   const { run, siblings: runs = [] } = app.state.replay;
-  const onchange = ({ target }) => app.request({ kind: "pick", id: target.value });
-  const option = ({ id, name }) => h("option", { value: id, selected: id === run.id }, `${name} · ${id}`);
-  return runs.length > 1 && h("select.head-action", { "aria-label": "Run in this trace", onchange }, runs.map(option));
+  const onchange = () => app.request({ kind: "pick", id: select.value });
+  const option = (/** @type {RunHeading} */ { id, name }) =>
+    h("option", { value: id, selected: id === run.id }, `${name} · ${id}`);
+  const select = h("select.head-action", { "aria-label": "Run in this trace", onchange }, runs.map(option));
+  return runs.length > 1 && select;
 }
 
+/** @param {App} app */
 function downloads(app) {
-  const item = (format, name, purpose) => {
+  const item = (/** @type {string} */ format, /** @type {string} */ name, /** @type {string} */ purpose) => {
     const onclick = () => {
       menu.hidePopover();
       app.request({ kind: "download", format });
@@ -42,17 +56,21 @@ function downloads(app) {
   return [button, menu];
 }
 
-panel({
+/** @type {Panel} */
+export const headerPanel = {
   slot: "head",
-  order: 10,
   mount(app) {
     const { library, source, replay } = app.state;
     const { run } = replay;
-    const facts = [run.imported && "imported", count(run.waves, "wave"), count(run.steps, "step"), run.duration, clock(run.start_ms)];
+    const facts = [
+      run.imported && "imported",
+      count(run.waves, "wave"),
+      count(run.steps, "step"),
+      run.duration,
+      clock(run.start_ms),
+    ];
     const switchTheme = () => {
-      const dark = app.state.theme
-        ? app.state.theme === "dark"
-        : matchMedia("(prefers-color-scheme: dark)").matches;
+      const dark = app.state.theme ? app.state.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
       app.set({ theme: dark ? "light" : "dark" });
     };
     const name = source?.upload ?? source?.file ?? run.id;
@@ -71,4 +89,4 @@ panel({
       iconButton("theme", "Switch between light and dark", switchTheme),
     );
   },
-});
+};

@@ -1,8 +1,16 @@
 // The runs in the store, and the filters that narrow them down.
 
+/** @import { App, Attributes, Filter, ListedRun, Panel, State } from "../app.js" */
+
+import { clock, count, fill, h, icon, iconButton } from "../core/dom.js";
+import { filterRuns, needsALook, spaced } from "../core/filters.js";
+import { windowed } from "../core/lists.js";
+import { redrawInPlace } from "../core/redraw.js";
+
 const ROW = 50;
 const MOST_CHOICES = 200;
 
+/** @param {App} app @param {ListedRun} run */
 function runRow(app, run) {
   const current = app.state.source?.run === run.id;
   const onclick = () => app.request({ kind: "run", id: run.id });
@@ -16,22 +24,34 @@ function runRow(app, run) {
     h("span.run-name.clip", run.name),
     findings.length > 0 &&
       h("span.run-findings", { "aria-label": findings.join(", ") }, icon("warning"), findings.length),
-    h("span.run-meta.clip", h("span.run-status", run.status), `${run.parent ? " fork" : ""} · ${run.reason ?? clock(run.start_ms)}`),
+    h(
+      "span.run-meta.clip",
+      h("span.run-status", run.status),
+      `${run.parent ? " · fork" : ""} · ${run.reason ?? clock(run.start_ms)}`,
+    ),
   );
 }
 
+/** @param {App} app @param {Filter} changes */
 const refine = (app, changes) => app.set({ filter: { ...app.state.filter, ...changes } });
 
-/** A menu of the values that the runs have, the commonest first, each with its count. */
-function choice(app, key, label, valuesOf, spell = (value) => value) {
+/**
+ * A menu of the values that the runs have, the commonest first, each with its count.
+ * @param {App} app
+ * @param {"status" | "finding" | "tag"} key
+ * @param {string} label
+ * @param {(run: ListedRun) => string | string[]} valuesOf
+ */
+function choice(app, key, label, valuesOf, spell = (/** @type {string} */ value) => value) {
   const select = h("select.input", { "aria-label": label, onchange: () => refine(app, { [key]: select.value }) });
-  const draw = ({ library, filter }) => {
+  const draw = (/** @type {State} */ { library, filter }) => {
     const chosen = filter?.[key] ?? "";
     const counts = new Map();
     for (const value of library.runs.flatMap(valuesOf)) counts.set(value, (counts.get(value) ?? 0) + 1);
     const shown = new Map([...counts].sort((a, b) => b[1] - a[1]).slice(0, MOST_CHOICES));
     if (chosen) shown.set(chosen, counts.get(chosen) ?? 0);
-    const option = ([value, runs]) => h("option", { value }, `${spell(value)} (${runs.toLocaleString("en")})`);
+    const option = (/** @type {[string, number]} */ [value, runs]) =>
+      h("option", { value }, `${spell(value)} (${runs.toLocaleString("en")})`);
     fill(select, h("option", { value: "" }, "Any"), [...shown].map(option)).value = chosen;
   };
   app.watch(["filter"], draw);
@@ -41,6 +61,7 @@ function choice(app, key, label, valuesOf, spell = (value) => value) {
   return h("label", label, select);
 }
 
+/** @param {App} app @param {"text" | "since" | "until"} key @param {Attributes} attributes */
 function typedFilter(app, key, attributes) {
   const input = h("input.input", { ...attributes, oninput: () => refine(app, { [key]: input.value }) });
   app.watch(["filter"], ({ filter }) => {
@@ -49,6 +70,7 @@ function typedFilter(app, key, attributes) {
   return input;
 }
 
+/** @param {App} app */
 function filters(app) {
   const more = h(
     ".filter-more",
@@ -62,14 +84,14 @@ function filters(app) {
   const toggle = iconButton("filter", "More filters", () => app.set({ filtering: more.hidden }));
   app.watch(["filtering"], ({ filtering }) => {
     more.hidden = !filtering;
-    toggle.setAttribute("aria-expanded", !more.hidden);
+    toggle.setAttribute("aria-expanded", `${!more.hidden}`);
   });
   const look = h("button.look", { onclick: () => refine(app, { look: !app.state.filter?.look }) });
   const clear = h("button.link", { onclick: () => app.set({ filter: {} }) }, "Clear");
   app.watch(["library", "filter"], ({ library, filter = {} }) => {
     const number = library.runs.filter(needsALook).length;
     fill(look, icon("warning"), `${number.toLocaleString("en")} ${number === 1 ? "needs" : "need"} a look`);
-    look.setAttribute("aria-pressed", Boolean(filter.look));
+    look.setAttribute("aria-pressed", `${Boolean(filter.look)}`);
     look.hidden = !number && !filter.look;
     clear.hidden = !Object.values(filter).some(Boolean);
   });
@@ -77,16 +99,18 @@ function filters(app) {
   return h(".filters", h(".filter-row", text, toggle), more, h(".filter-row", look, clear));
 }
 
-function progress({ library, trouble }, shown) {
-  if (trouble) return h("span", { "data-tone": "error", title: trouble }, "Not updating: ", trouble);
+/** @param {State} state @param {ListedRun[]} shown */
+function progress({ library, pollError }, shown) {
+  if (pollError) return h("span", { "data-tone": "error", title: pollError }, "Not updating: ", pollError);
   if (library.pending) return `Checking ${count(library.pending, "run")} for findings…`;
   return library.runs.length && !shown.length ? "No run matches." : null;
 }
 
-panel({
+/** @type {Panel} */
+export const libraryPanel = {
   slot: "side",
-  order: 10,
   mount(app) {
+    /** @type {ListedRun[]} */
     let shown = [];
     const list = windowed({ length: 0, size: ROW, render: (index) => runRow(app, shown[index]) });
     const [total, note] = [h("span.faint.library-total"), h(".library-note")];
@@ -100,12 +124,18 @@ panel({
       const numbers = new Set([shown.length, library.runs.length].map((runs) => runs.toLocaleString("en")));
       fill(total, [...numbers].join(" of ")).title = library.location;
       fill(note, progress(app.state, shown));
-      carryOver(list.element, () => list.redraw(shown.length));
+      redrawInPlace(list.element, () => list.redraw(shown.length));
     };
-    const release = () => held && setTimeout(() => ((held = false), draw()));
+    const release = () => {
+      if (!held) return;
+      setTimeout(() => {
+        held = false;
+        draw();
+      });
+    };
     list.element.addEventListener("pointerdown", () => (held = true));
     for (const type of ["pointerup", "pointercancel"]) addEventListener(type, release, { signal: app.signal });
-    app.watch(["library", "source", "filter", "trouble"], draw);
+    app.watch(["library", "source", "filter", "pollError"], draw);
     app.watch(["filter"], () => list.reveal(0));
     app.watch(["source"], ({ source }) => {
       const index = shown.findIndex((run) => run.id === source?.run);
@@ -122,4 +152,4 @@ panel({
       list.element,
     );
   },
-});
+};

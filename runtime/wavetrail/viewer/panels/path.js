@@ -1,24 +1,39 @@
 // The graph with the path taken. Moving through the run only changes attributes, unless it opens a subgraph.
 
+/** @import { DiagramMemory, Panel, StepOrder } from "../app.js" */
+/** @import { Box, Diagram, DiagramNode } from "../types.js" */
+
+import { diagramLegend, drawDiagram } from "../core/diagram.js";
+import { fill } from "../core/dom.js";
+import { stepOrder } from "../core/order.js";
+
 // The folds and the camera outlast a change of tab, and the updates of a run in progress.
+/** @type {DiagramMemory & {run?: string}} */
 let remembered = {};
 
-/** A click selects the node's latest step so far. More clicks go on through its steps. */
+/**
+ * A click selects the node's latest step so far. More clicks go on through its steps.
+ * @param {DiagramNode} node @param {number} current @param {StepOrder} order
+ */
 function stepFor(node, current, { rank }) {
   const at = node.steps.indexOf(current);
   if (at >= 0) return node.steps[(at + 1) % node.steps.length];
   return node.failed ?? node.steps.findLast((step) => rank[step] < rank[current]) ?? node.steps[0];
 }
 
-/** The keys of the subgraphs that a step is inside. */
+/**
+ * The keys of the subgraphs that a step is inside.
+ * @param {Diagram} diagram @param {number[]} list1
+ * @returns {string[]}
+ */
 function subgraphsAround(diagram, [outer, ...inner]) {
   const node = inner.length > 0 && diagram.nodes.find((node) => node.steps.includes(outer));
   return node?.inside ? [node.key, ...subgraphsAround(node.inside, inner)] : [];
 }
 
-panel({
+/** @type {Panel} */
+export const pathPanel = {
   slot: "stage",
-  order: 10,
   title: "Path",
   mount(app) {
     const { replay } = app.state;
@@ -40,21 +55,22 @@ panel({
     function mark() {
       const selected = app.state.step;
       const lineage = order.lineage(selected);
-      const waveOf = (step) => order.placeOf(step).waves[order.placeOf(step).column];
+      const waveOf = (/** @type {number} */ step) => order.placeOf(step).waves[order.placeOf(step).column];
       const together = new Set(lineage.flatMap((step) => waveOf(step).steps));
       // A subgraph's step stands for all of its work, so its inside is done when it is the one selected.
-      const reached = (step) =>
+      const reached = (/** @type {number} */ step) =>
         step == null ||
         order.rank[step] <= order.rank[selected] ||
         order.lineage(step).some((one) => together.has(one) && (one === selected || !lineage.includes(one)));
 
+      /** @type {Box | undefined} */
       let subject;
       for (const { view, element, box } of picture.parts.nodes) {
         const around = lineage.some((step) => view.steps.includes(step));
         const open = element.hasAttribute("data-open");
         const now = view.steps.some((step) => together.has(step));
         element.dataset.when = now ? "now" : !view.steps.length ? "never" : reached(view.steps[0]) ? "past" : "later";
-        element.setAttribute("aria-current", around && !open);
+        element.setAttribute("aria-current", `${around && !open}`);
         if (around) subject = box;
         if (view.members) {
           const member = around && !open && view.inside.nodes.find((node) => node.steps.includes(selected));
@@ -73,4 +89,4 @@ panel({
     });
     return picture.element;
   },
-});
+};

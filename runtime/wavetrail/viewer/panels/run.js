@@ -1,8 +1,14 @@
 // The run as a whole: the state it ended with, the state it began with, what people gave it, and its ids.
 
-panel({
+/** @import { Panel } from "../app.js" */
+
+import { h, section } from "../core/dom.js";
+import { stateBefore, stateRows } from "../core/states.js";
+import { pairRows } from "../core/values.js";
+
+/** @type {Panel} */
+export const runPanel = {
   slot: "inspector",
-  order: 90,
   title: "Run",
   mount(app) {
     const { replay } = app.state;
@@ -17,4 +23,4 @@ panel({
       section("Ids", h(".state", pairRows(ids))),
     );
   },
-});
+};

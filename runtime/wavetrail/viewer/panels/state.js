@@ -1,16 +1,26 @@
 // The whole state before or after the selected step, with the fields that the step changed marked.
 
+/** @import { Panel } from "../app.js" */
+/** @import { Replay } from "../types.js" */
+
+import { fill, h } from "../core/dom.js";
+import { patchedTree, stateBefore, stateRows } from "../core/states.js";
+import { stepPlace, stepTitle } from "../core/values.js";
+
 const SIDES = ["Before", "After"];
 
-/** Whether a sibling's update is in the state before the step, though the step never saw it. */
+/**
+ * Whether a sibling's update is in the state before the step, though the step never saw it.
+ * @param {Replay} replay @param {number} index
+ */
 function followsSibling(replay, index) {
   const { wave, parent } = replay.steps[index];
   return replay.steps.some((step, at) => at < index && step.patch && step.wave === wave && step.parent === parent);
 }
 
-panel({
+/** @type {Panel} */
+export const statePanel = {
   slot: "inspector",
-  order: 15,
   title: "State",
   when: ({ replay }) => replay.steps.length > 0,
   mount(app) {
@@ -21,7 +31,7 @@ panel({
       if (!step) return;
       const patch = step.patch ?? [];
       const before = stateBefore(replay, index);
-      const choice = (side) =>
+      const choice = (/** @type {string} */ side) =>
         h("button", { "aria-pressed": `${side === stateSide}`, onclick: () => app.set({ stateSide: side }) }, side);
       const changed = new Set(patch.map(([, keys]) => keys[0]));
       fill(
@@ -40,4 +50,4 @@ panel({
     });
     return element;
   },
-});
+};

@@ -1,12 +1,26 @@
 // What the selected step did: its errors, its changes to the state, where it sent the run, and its spans.
 
+/** @import { App, Panel } from "../app.js" */
+/** @import { Change, Exit, FieldHistory, NamedText, Span, Step, StepError, TextEdit } from "../types.js" */
+
+import { canAct } from "../core/actions.js";
+import { count, fill, h, icon, iconButton, prose, section } from "../core/dom.js";
+import { folded, longText } from "../core/lists.js";
+import { stepOrder } from "../core/order.js";
+import { fieldLink, pairRows, stepLink, stepPlace, stepTitle } from "../core/values.js";
+
 const DEGRADED = {
   fallback: "The node gave no result, so its fallback's was used.",
   default: "The router chose none of its routes, so its default was taken.",
 };
+/** @type {Partial<Record<Step["status"], string>>} */
+const NO_CHANGES = { ok: "The state did not change.", running: "The step has not finished." };
 const CONTEXT = 90;
 
-/** The error that ended the step is open. Those that it got past show their tracebacks on request. */
+/**
+ * The error that ended the step is open. Those that it got past show their tracebacks on request.
+ * @param {StepError} error @param {string} title @param {boolean} fatal
+ */
 function errorBlock(error, title, fatal) {
   const traceback = error.traceback && h("pre.code.traceback", longText(error.traceback, 30, 3000));
   return h(
@@ -18,19 +32,24 @@ function errorBlock(error, title, fatal) {
   );
 }
 
+/** @param {Step} step */
 function failures({ errors = [], status }) {
-  const block = ([index, error]) => {
+  const block = (/** @type {[number, StepError]} */ [index, error]) => {
     const title = error.title || "Failed here";
     return errorBlock(error, title, status === "error" && index === errors.length - 1);
   };
   return errors.length > 0 && h(".section", folded([...errors.entries()].reverse(), block, 3));
 }
 
+/** @param {string} kind @param {string} sign @param {string} text */
 function side(kind, sign, text) {
   return text != null && h(`.value.${kind}`, h("span.sign", sign), h("span.text", longText(text)));
 }
 
-/** Text that stayed, with all but the ends that touch an edit folded away. */
+/**
+ * Text that stayed, with all but the ends that touch an edit folded away.
+ * @param {string} text @param {boolean} afterEdit @param {boolean} beforeEdit
+ */
 function unchanged(text, afterEdit, beforeEdit) {
   const [head, tail] = [afterEdit ? CONTEXT : 0, beforeEdit ? CONTEXT : 0];
   if (text.length < head + tail + 2 * CONTEXT) return text;
@@ -42,14 +61,18 @@ function unchanged(text, afterEdit, beforeEdit) {
   return element;
 }
 
-/** One text, with what was taken out and put in marked in place. */
+/**
+ * One text, with what was taken out and put in marked in place.
+ * @param {TextEdit[]} edits
+ */
 function revision(edits) {
-  const marked = (tag, text) => text !== "" && h(tag, longText(text));
-  const edit = ([at, [same, old, fresh]]) =>
+  const marked = (/** @type {string} */ tag, /** @type {string} */ text) => text !== "" && h(tag, longText(text));
+  const edit = (/** @type {[number, TextEdit]} */ [at, [same, old, fresh]]) =>
     h("span", unchanged(same, at > 0, old + fresh !== ""), marked("del", old), marked("ins", fresh));
   return h(".value.revised", h("span.text", folded([...edits.entries()], edit, 40)));
 }
 
+/** @param {App} app @param {Change} change */
 function changeCard(app, change) {
   const name = fieldLink(app, change.field ?? change.path, ".change-path", change.path);
   const kind = h("span.change-kind", change.kind);
@@ -62,22 +85,27 @@ function changeCard(app, change) {
   return h(".change", h(".change-head", name, !both && kind, h("span.brief", before, both && "→", after)));
 }
 
-/** Says so if a later step overwrote what this one wrote. */
+/**
+ * Says so if a later step overwrote what this one wrote.
+ * @param {App} app @param {number} index
+ */
 function overwritten(app, index) {
   const fields = new Set(app.state.replay.steps[index].changes?.map((change) => change.field ?? change.path));
-  const note = ({ name, writes }) =>
+  const note = (/** @type {FieldHistory} */ { name, writes }) =>
     writes
       .filter((write) => write.step === index && write.lost)
       .map(({ by }) =>
-        h(
-          "p.step-note",
-          { "data-tone": "warning" },
-          [fieldLink(app, name), " was overwritten by ", stepLink(app, by), " before any step read it."],
-        ),
+        h("p.step-note", { "data-tone": "warning" }, [
+          fieldLink(app, name),
+          " was overwritten by ",
+          stepLink(app, by),
+          " before any step read it.",
+        ]),
       );
   return app.state.replay.fields.filter((field) => field.lost && fields.has(field.name)).map(note);
 }
 
+/** @param {Exit} exit @param {boolean} taken */
 function nextRow(exit, taken) {
   return h(
     ".next",
@@ -88,10 +116,12 @@ function nextRow(exit, taken) {
   );
 }
 
+/** @param {App} app @param {Step} step */
 function next(app, step) {
-  const taken = (exit) => step.edges?.includes(exit.edge) ?? false;
-  const exits = app.state.replay.exits[step.exits].toSorted((a, b) => taken(b) - taken(a));
-  const value = ([field, text]) => h("code.chip", fieldLink(app, field), text !== null && ` = ${text}`);
+  const taken = (/** @type {Exit} */ exit) => step.edges?.includes(exit.edge) ?? false;
+  const exits = app.state.replay.exits[step.exits].toSorted((a, b) => Number(taken(b)) - Number(taken(a)));
+  const value = (/** @type {NamedText} */ [field, text]) =>
+    h("code.chip", fieldLink(app, field), text !== null && ` = ${text}`);
   return section(
     "Next",
     folded(exits, (exit) => nextRow(exit, taken(exit)), 8),
@@ -99,10 +129,15 @@ function next(app, step) {
   );
 }
 
+/** @param {App} app @param {string[]} fields */
 function chips(app, fields) {
-  return h(".chips", folded(fields, (field) => fieldLink(app, field, ".chip"), 16));
+  return h(
+    ".chips",
+    folded(fields, (field) => fieldLink(app, field, ".chip"), 16),
+  );
 }
 
+/** @param {Span} span */
 function spanRow(span) {
   const [left, width] = span.bar.map((percent) => `${percent}%`);
   const facts = [span.model, span.usage].filter(Boolean).join(" · ");
@@ -119,6 +154,7 @@ function spanRow(span) {
   return h("details", h("summary.span", { ...marks, title: "Show its attributes" }, head), pairRows(span.attributes));
 }
 
+/** @param {App} app @param {number} index */
 function innerRow(app, index) {
   const step = app.state.replay.steps[index];
   const fields = [...new Set(step.changes?.map((change) => change.field ?? change.path))].join(", ");
@@ -126,10 +162,13 @@ function innerRow(app, index) {
   return h(".inner-step", stepLink(app, index), status, h("code.clip.muted", fields), h("span.muted", step.duration));
 }
 
-/** In a wave of several steps, moves between them. */
+/**
+ * In a wave of several steps, moves between them.
+ * @param {App} app @param {number[]} indices
+ */
 function siblings(app, indices) {
   const at = indices.indexOf(app.state.step);
-  const move = (by) => () => app.select(indices.at((at + by) % indices.length));
+  const move = (/** @type {number} */ by) => () => app.select(indices.at((at + by) % indices.length));
   return h(
     "span.siblings",
     iconButton("back", "Previous step in this wave", move(-1)),
@@ -138,7 +177,10 @@ function siblings(app, indices) {
   );
 }
 
-/** A fork starts with one of the run's own steps, so a step inside a subgraph offers the whole subgraph. */
+/**
+ * A fork starts with one of the run's own steps, so a step inside a subgraph offers the whole subgraph.
+ * @param {App} app @param {number} index
+ */
 function rerunLink(app, index) {
   const { replay } = app.state;
   const [step] = stepOrder(replay).lineage(index);
@@ -147,6 +189,7 @@ function rerunLink(app, index) {
   return h("button.link.step-rerun", { onclick: () => app.set({ rerun: { step } }) }, icon("fork"), label);
 }
 
+/** @param {App} app @param {number} index */
 function heading(app, index) {
   const { replay } = app.state;
   const step = replay.steps[index];
@@ -160,16 +203,19 @@ function heading(app, index) {
     step.degraded && h("span.pill", { "data-tone": "warning" }, "degraded"),
     together.length > 1 && siblings(app, together),
     rerunLink(app, index),
-    h("p.step-facts", step.parent != null && ["in ", stepLink(app, step.parent), " · "], facts.filter(Boolean).join(" · ")),
+    h(
+      "p.step-facts",
+      step.parent != null && ["in ", stepLink(app, step.parent), " · "],
+      facts.filter(Boolean).join(" · "),
+    ),
     step.models && h("p.step-facts", step.models),
   );
 }
 
+/** @param {App} app @param {number} index */
 function describe(app, index) {
   const step = app.state.replay.steps[index];
-  const nothing =
-    { ok: "The state did not change.", running: "The step has not finished." }[step.status] ??
-    "Nothing was written to the state.";
+  const nothing = NO_CHANGES[step.status] ?? "Nothing was written to the state.";
   const changes = step.changes ? folded(step.changes, (one) => changeCard(app, one), 20) : h("p.muted", nothing);
   return [
     heading(app, index),
@@ -181,14 +227,18 @@ function describe(app, index) {
     step.rewrote && section("Written again, unchanged", chips(app, step.rewrote)),
     step.exits != null && next(app, step),
     step.reads && section("Read", chips(app, step.reads)),
-    step.inner && section("Steps inside", folded(step.inner, (at) => innerRow(app, at), 12)),
+    step.inner &&
+      section(
+        "Steps inside",
+        folded(step.inner, (at) => innerRow(app, at), 12),
+      ),
     step.spans && section("Spans inside", folded(step.spans, spanRow, 20)),
   ];
 }
 
-panel({
+/** @type {Panel} */
+export const stepPanel = {
   slot: "inspector",
-  order: 10,
   title: "Step",
   mount(app) {
     const element = h(".sheet.step");
@@ -198,4 +248,4 @@ panel({
     });
     return element;
   },
-});
+};

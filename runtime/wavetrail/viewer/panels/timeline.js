@@ -1,12 +1,24 @@
 // Where the time went: a lane for each node with its totals, or a row for each step and each span inside it.
 // A lane is a few SVG paths however many steps it has, and only the rows in view are drawn.
 
+/** @import { App, Attributes, Child, Panel, State } from "../app.js" */
+/** @import { Bar, Interval, Replay, SpanBar, Step, Timeline, Tokens } from "../types.js" */
+
+import { clamp, elementOf, fill, h, iconButton, svg } from "../core/dom.js";
+import { windowed } from "../core/lists.js";
+
 const ROW = 24;
 const UNITS = 1000;
 const THINNEST = 4;
 
-/** Microseconds, to two or three figures, as the command line writes them. */
-function lasting(micros) {
+/** @typedef {{from: number, length: number, ticks: number[], steps: Step[]}} TimeWindow The part of the run in view. */
+/** @typedef {{bars: Bar[], cells: (view: TimeWindow, chosen: number) => Child, inner?: boolean}} Row */
+
+/**
+ * Microseconds, to two or three figures, as the command line writes them.
+ * @param {number} micros
+ */
+function durationText(micros) {
   if (micros < 999.5) return `${Math.round(micros)} µs`;
   if (micros < 9950) return `${(micros / 1e3).toFixed(1)} ms`;
   if (micros < 999_500) return `${Math.round(micros / 1e3)} ms`;
@@ -17,10 +29,19 @@ function lasting(micros) {
 }
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+/** @param {Tokens} tokens */
 const tokenText = (tokens) => (tokens?.some(Boolean) ? tokens.map(compact.format).join(" → ") : "");
+/** @param {TimeWindow} view @param {number} time */
 const across = (view, time) => ((time - view.from) / view.length) * UNITS;
 
-/** One path with a box for each stretch of time in view. */
+/**
+ * One path with a box for each stretch of time in view.
+ * @param {string} name
+ * @param {TimeWindow} view
+ * @param {Interval[]} stretches
+ * @param {number} top
+ * @param {number} height
+ */
 function boxes(name, view, stretches, top, height) {
   const drawn = new Set();
   for (const { start, end } of stretches) {
@@ -32,29 +53,58 @@ function boxes(name, view, stretches, top, height) {
   return drawn.size > 0 && svg(`path.${name}`, { d: [...drawn].join("") });
 }
 
+/** @param {TimeWindow} view @param {...Child} paths */
 function lane(view, ...paths) {
   const rules = view.ticks.map((tick) => `M${across(view, tick)} 0v${ROW}`).join("");
   const frame = { viewBox: `0 0 ${UNITS} ${ROW}`, preserveAspectRatio: "none" };
   return svg("svg.time-lane", frame, svg("path.time-rules", { d: rules }), paths);
 }
 
+/** @param {TimeWindow} view @param {Bar[]} bars @param {number} [chosen] */
 function stepLane(view, bars, chosen) {
-  const seen = ({ start, end }) => ((end - start) / view.length) * UNITS >= 1;
-  const barriers = bars.flatMap((bar) => bar.barrier ?? []).filter(seen);
+  const seen = (/** @type {Interval} */ { start, end }) => ((end - start) / view.length) * UNITS >= 1;
+  const barriers = bars.map((bar) => bar.barrier).filter((barrier) => barrier && seen(barrier));
   const queues = bars.map((bar) => ({ start: bar.start - (bar.queue ?? 0), end: bar.start })).filter(seen);
-  const only = (test) => bars.filter(test);
+  const only = (/** @type {(bar: Bar) => boolean} */ test) => bars.filter(test);
   return lane(
     view,
     boxes("time-barrier", view, barriers, 10, 4),
     boxes("time-queue", view, queues, 10, 4),
-    boxes("time-aside", view, only((bar) => !bar.critical), 6, 12),
-    boxes("time-critical", view, only((bar) => bar.critical), 6, 12),
-    boxes("time-failed", view, only((bar) => view.steps[bar.step].status === "error"), 6, 12),
-    boxes("time-chosen", view, only((bar) => bar.step === chosen), 4, 16),
+    boxes(
+      "time-aside",
+      view,
+      only((bar) => !bar.critical),
+      6,
+      12,
+    ),
+    boxes(
+      "time-critical",
+      view,
+      only((bar) => bar.critical),
+      6,
+      12,
+    ),
+    boxes(
+      "time-failed",
+      view,
+      only((bar) => view.steps[bar.step].status === "error"),
+      6,
+      12,
+    ),
+    boxes(
+      "time-chosen",
+      view,
+      only((bar) => bar.step === chosen),
+      4,
+      16,
+    ),
   );
 }
 
-/** The part of the run in view, with round times to mark on it. */
+/**
+ * The part of the run in view, with round times to mark on it.
+ * @param {Replay} replay @param {number} from @param {number} length
+ */
 function viewOf({ timeline, steps }, from, length) {
   const power = 10 ** Math.floor(Math.log10(length / 6));
   const gap = power * [1, 2, 5, 10].find((factor) => length / (power * factor) <= 6);
@@ -64,36 +114,45 @@ function viewOf({ timeline, steps }, from, length) {
   return { from, length, ticks, steps };
 }
 
+/** @param {TimeWindow} view @param {number} tick */
 function tickText(view, tick) {
   const [unit, size] = view.from + view.length < 1e6 ? ["ms", 1e3] : ["s", 1e6];
   return tick ? `${Number((tick / size).toFixed(6)).toLocaleString("en", { maximumFractionDigits: 6 })} ${unit}` : "0";
 }
 
-function story({ steps }, bar) {
-  const lines = [`${steps[bar.step].node}, wave ${steps[bar.step].wave}: ${lasting(bar.end - bar.start)}`];
+/** @param {Replay} replay @param {Bar} bar */
+function tooltip({ steps }, bar) {
+  const lines = [`${steps[bar.step].node}, wave ${steps[bar.step].wave}: ${durationText(bar.end - bar.start)}`];
   const { barrier, queue } = bar;
-  if (barrier) lines.push(`Waited ${lasting(barrier.end - barrier.start)} for ${steps[barrier.for].node}`);
-  if (queue) lines.push(`Queued for ${lasting(queue)}`);
+  if (barrier) lines.push(`Waited ${durationText(barrier.end - barrier.start)} for ${steps[barrier.for].node}`);
+  if (queue) lines.push(`Queued for ${durationText(queue)}`);
   return lines.join("\n");
 }
 
+/** @param {string} text */
 const cell = (text) => h("span.time-cell", text);
-const waitCell = (micros) => h("span.time-cell.time-waited", micros >= 1000 ? lasting(micros) : "");
+/** @param {number} micros */
+const waitCell = (micros) => h("span.time-cell.time-waited", micros >= 1000 ? durationText(micros) : "");
+/** @param {Tokens} [tokens] */
 const tokenCell = (tokens) => h("span.time-cell.time-tokens", tokenText(tokens));
 
+/** @param {string} text */
 function nameCell(text, depth = 0) {
   return h("span.time-name.clip", { title: text, style: { paddingLeft: `${Math.min(depth, 4) * 10}px` } }, text);
 }
 
-/** Each view has column titles and rows. A row has the `bars` that it stands for, and draws its cells. */
+/**
+ * Each view has column titles and rows. A row has the `bars` that it stands for, and draws its cells.
+ * @type {Record<State["timeView"], (replay: Replay) => {rows: Row[], titles: string[]}>}
+ */
 const VIEWS = {
   "By node"({ timeline }) {
     const rows = timeline.nodes.map((node) => {
-      const bars = [];
-      const cells = (view, chosen) => [
+      const bars = /** @type {Bar[]} */ ([]);
+      const cells = (/** @type {TimeWindow} */ view, /** @type {number} */ chosen) => [
         nameCell(bars.length > 1 ? `${node.title} ×${bars.length.toLocaleString("en")}` : node.title),
         stepLane(view, bars, chosen),
-        cell(lasting(node.running)),
+        cell(durationText(node.running)),
         h("span.time-cell.time-share", node.share),
         waitCell(node.waiting),
         tokenCell(node.tokens),
@@ -105,19 +164,22 @@ const VIEWS = {
   },
 
   "By step"({ timeline, steps }) {
+    /** @type {(index: number) => number} */
     const depthOf = (index) => (steps[index].parent == null ? 0 : depthOf(steps[index].parent) + 1);
+    /** @type {(bar: Bar) => Row["cells"]} */
     const stepRow = (bar) => (view) => [
       nameCell(steps[bar.step].node, depthOf(bar.step)),
       stepLane(view, [bar]),
-      cell(lasting(bar.end - bar.start)),
+      cell(durationText(bar.end - bar.start)),
       cell(`${steps[bar.step].wave}`),
       waitCell((bar.queue ?? 0) + (bar.barrier ? bar.barrier.end - bar.barrier.start : 0)),
       tokenCell(),
     ];
+    /** @type {(bar: Bar, span: SpanBar) => Row["cells"]} */
     const spanRow = (bar, span) => (view) => [
       nameCell(span.name, depthOf(bar.step) + 1 + (span.depth ?? 0)),
       lane(view, boxes(span.failed ? "time-failed" : "time-span", view, [span], 9, 6)),
-      cell(lasting(span.end - span.start)),
+      cell(durationText(span.end - span.start)),
       cell(""),
       waitCell(0),
       tokenCell(span.tokens),
@@ -130,18 +192,24 @@ const VIEWS = {
   },
 };
 
+/** @param {Timeline} timeline */
 function summary({ duration, between, queued, tokens }) {
-  const large = (micros) => micros >= duration / 20;
+  const large = (/** @type {number} */ micros) => micros >= duration / 20;
   const facts = [
-    large(queued) && `${lasting(queued)} queued`,
-    large(between) && `${lasting(between)} between steps`,
+    large(queued) && `${durationText(queued)} queued`,
+    large(between) && `${durationText(between)} between steps`,
     tokens.some(Boolean) && `${tokens[0].toLocaleString("en")} tokens in, ${tokens[1].toLocaleString("en")} out`,
   ];
-  return h(".time-summary", h("strong", lasting(duration)), facts.filter(Boolean).map((fact) => ` · ${fact}`));
+  return h(
+    ".time-summary",
+    h("strong", durationText(duration)),
+    facts.filter(Boolean).map((fact) => ` · ${fact}`),
+  );
 }
 
+/** @param {Timeline} timeline */
 function legend({ bars }) {
-  const key = (name, text) => h("span.time-key", h(`i.${name}`), text);
+  const key = (/** @type {string} */ name, /** @type {string} */ text) => h("span.time-key", h(`i.${name}`), text);
   return h(
     ".time-legend",
     key("time-critical", "critical path"),
@@ -152,43 +220,55 @@ function legend({ bars }) {
   );
 }
 
+/** @param {App} app */
 function mountTimeline(app) {
   const { replay } = app.state;
   const { timeline } = replay;
   const head = h(".time-row.time-head");
   const modes = h(".time-modes");
-  let rows = [];
-  let titles, view;
+  let rows = /** @type {Row[]} */ ([]);
+  let titles = /** @type {string[]} */ ([]);
+  /** @type {TimeWindow} */
+  let view;
 
-  /** The row's step that is nearest to the pointer, or its longest if the pointer is not over the lane. */
+  /**
+   * The row's step that is nearest to the pointer, or its longest if the pointer is not over the lane.
+   * @param {Row} row @param {MouseEvent} event
+   */
   function barAt({ bars }, event) {
-    const box = event.target.closest(".time-lane")?.getBoundingClientRect();
+    const box = elementOf(event, "target").closest(".time-lane")?.getBoundingClientRect();
     const time = box && view.from + ((event.clientX - box.left) / box.width) * view.length;
-    const from = (bar) => bar.barrier?.start ?? bar.start - (bar.queue ?? 0);
-    const distance = (bar) => (box ? Math.max(from(bar) - time, time - bar.end) : bar.start - bar.end);
+    const from = (/** @type {Bar} */ bar) => bar.barrier?.start ?? bar.start - (bar.queue ?? 0);
+    const distance = (/** @type {Bar} */ bar) =>
+      box ? Math.max(from(bar) - time, time - bar.end) : bar.start - bar.end;
     return bars.reduce((best, bar) => (distance(bar) < distance(best) ? bar : best));
   }
 
-  const holdsChosen = (row) => !row.inner && row.bars.some((bar) => bar.step === app.state.step);
+  const holdsChosen = (/** @type {Row} */ row) => !row.inner && row.bars.some((bar) => bar.step === app.state.step);
+  /** @param {number} index */
   function render(index) {
     const row = rows[index];
+    /** @type {Attributes} */
     const attributes = {
       "aria-current": holdsChosen(row) && "true",
       onclick: (event) => app.select(barAt(row, event).step),
-      onpointermove: (event) => (event.currentTarget.title = story(replay, barAt(row, event))),
+      onpointermove: (event) => elementOf(event).setAttribute("title", tooltip(replay, barAt(row, event))),
     };
     return h(`button.time-row${row.inner ? ".time-inner" : ""}`, attributes, row.cells(view, app.state.step));
   }
   const list = windowed({ length: 0, size: ROW, render });
 
+  /** @param {number} from @param {number} length */
   function look(from, length) {
     app.set({ timeWindow: { run: replay.run.id, from, length: length < timeline.duration ? length : null } });
   }
   const chosenBar = () => timeline.bars.find((bar) => bar.step === app.state.step);
+  /** @param {number} factor */
   function zoom(factor, about = chosenBar()?.start ?? view.from) {
     const length = Math.max(view.length * factor, 20);
     look(about - (about - view.from) * (length / view.length), length);
   }
+  /** @param {WheelEvent} event */
   function onwheel(event) {
     const box = head.querySelector(".time-axis").getBoundingClientRect();
     const pinch = event.ctrlKey || event.metaKey;
@@ -199,13 +279,21 @@ function mountTimeline(app) {
     else look(view.from + (event.deltaX / box.width) * view.length, view.length);
   }
 
+  /** @param {State} state */
   function draw({ timeWindow }) {
     const zoomed = timeWindow?.run === replay.run.id && timeWindow.length;
     view = zoomed ? viewOf(replay, timeWindow.from, timeWindow.length) : viewOf(replay, 0, timeline.duration);
-    const tick = (time) => h("span", { style: { left: `${across(view, time) / 10}%` } }, tickText(view, time));
+    const tick = (/** @type {number} */ time) =>
+      h("span", { style: { left: `${across(view, time) / 10}%` } }, tickText(view, time));
     const [first, ...rest] = titles;
     const optional = [h("span.time-cell.time-waited", "Waited"), h("span.time-cell.time-tokens", "Tokens")];
-    fill(head, h("span", first), h(".time-axis", view.ticks.map(tick)), rest.map((title) => cell(title)), optional);
+    fill(
+      head,
+      h("span", first),
+      h(".time-axis", view.ticks.map(tick)),
+      rest.map((title) => cell(title)),
+      optional,
+    );
     list.redraw(rows.length);
   }
 
@@ -218,9 +306,9 @@ function mountTimeline(app) {
   }
 
   app.watch(["timeView"], ({ timeView = "By node" }) => {
-    const mode = (name) =>
+    const mode = (/** @type {State["timeView"]} */ name) =>
       h("button", { "aria-pressed": `${name === timeView}`, onclick: () => app.set({ timeView: name }) }, name);
-    fill(modes, Object.keys(VIEWS).map(mode));
+    fill(modes, /** @type {State["timeView"][]} */ (Object.keys(VIEWS)).map(mode));
     ({ rows, titles } = VIEWS[timeView](replay));
   });
   app.watch(["timeView", "timeWindow"], draw);
@@ -241,10 +329,10 @@ function mountTimeline(app) {
   return h(".timeline", { ...columns, onwheel }, top, head, list.element, legend(timeline));
 }
 
-panel({
+/** @type {Panel} */
+export const timelinePanel = {
   slot: "stage",
-  order: 20,
   title: "Timeline",
   when: ({ replay }) => Boolean(replay.timeline),
   mount: mountTimeline,
-});
+};

@@ -1,13 +1,22 @@
 // Play, the scrubber and the keys. All of it happens in the browser. Inside a subgraph they move through its
 // own waves, and go on with the graph around it at either end.
 
+/** @import { Panel, State } from "../app.js" */
+
+import { fill, h, icon, iconButton } from "../core/dom.js";
+import { stepOrder } from "../core/order.js";
+
 const PACE_MS = 800;
 const SPEEDS = [1, 4, 16];
 
-/** The ways to move from the selected step. Each gives a step, or undefined if there is none that way. */
+/**
+ * The ways to move from the selected step. Each gives a step, or undefined if there is none that way.
+ * @param {State} state
+ */
 function movesFrom(state) {
   const { steps } = state.replay;
   const order = stepOrder(state.replay);
+  /** @param {number} by */
   function byWave(by, step = state.step) {
     const { waves, column } = order.placeOf(step);
     const { parent } = steps[step];
@@ -17,16 +26,17 @@ function movesFrom(state) {
   }
   return {
     byWave,
-    byStep: (by) => order.all[order.rank[state.step] + by],
-    toWave: (column) => order.placeOf(state.step).waves.at(column).steps[0],
+    byStep: (/** @type {number} */ by) => order.all[order.rank[state.step] + by],
+    toWave: (/** @type {number} */ column) => order.placeOf(state.step).waves.at(column).steps[0],
     into: () => order.wavesIn(state.step)?.[0].steps[0],
     out: () => steps[state.step].parent,
   };
 }
 
+/** @param {Record<string, () => void>} keys @param {AbortSignal} signal */
 function listenForKeys(keys, signal) {
-  const onKey = (event) => {
-    const [target] = event.composedPath();
+  const onKey = (/** @type {KeyboardEvent} */ event) => {
+    const [target] = /** @type {Element[]} */ (event.composedPath());
     const typing = target.matches?.("input:not([type=range]), select, textarea");
     const pressing = event.key === " " && target.matches?.("button, summary");
     const action = keys[(event.shiftKey ? "Shift+" : "") + event.key];
@@ -37,20 +47,24 @@ function listenForKeys(keys, signal) {
   addEventListener("keydown", onKey, { signal });
 }
 
+/** @param {string[]} names @param {string} text */
 function hint(names, text) {
   const keys = names.map((name) => h("kbd", name));
   return h("span", keys, text);
 }
 
-panel({
+/** @type {Panel} */
+export const transportPanel = {
   slot: "foot",
-  order: 10,
   when: ({ replay }) => replay.steps.length > 0,
   mount(app) {
     const { state, signal } = app;
     const order = stepOrder(state.replay);
     const { byWave, byStep, toWave, into, out } = movesFrom(state);
-    const go = (move, by) => () => app.select(move(by) ?? state.step);
+    const go =
+      (/** @type {(by: number) => number | undefined} */ move, by = 0) =>
+      () =>
+        app.select(move(by) ?? state.step);
 
     function toggle() {
       if (state.playing) return app.set({ playing: false });
@@ -64,7 +78,7 @@ panel({
     const play = h("button.play", { onclick: toggle });
     const faster = () => app.set({ speed: SPEEDS[(SPEEDS.indexOf(state.speed ?? 1) + 1) % SPEEDS.length] });
     const pace = h("button.pace", { onclick: faster, title: "Speed", "aria-label": "Speed" });
-    let timer;
+    let timer = 0;
     app.watch(["playing", "speed"], ({ playing, speed = 1 }) => {
       fill(play, icon(playing ? "pause" : "play")).setAttribute("aria-label", playing ? "Pause" : "Play");
       fill(pace, `${speed}×`);
@@ -76,9 +90,12 @@ panel({
     const oninput = () => app.select(toWave(scrubber.valueAsNumber));
     const scrubber = h("input.scrubber", { type: "range", min: 0, "aria-label": "Wave", oninput });
     const [position, crumbs] = [h("span.position"), h("nav.crumbs", { "aria-label": "Subgraphs around this step" })];
-    const crumb = (step) => {
+    const crumb = (/** @type {number} */ step) => {
       const { node } = state.replay.steps[step];
-      return [h("button.clip", { title: `Step out to ${node}`, onclick: () => app.select(step) }, node), icon("forward")];
+      return [
+        h("button.clip", { title: `Step out to ${node}`, onclick: () => app.select(step) }, node),
+        icon("forward"),
+      ];
     };
     app.watch(["step"], ({ step }) => {
       const { waves, column } = order.placeOf(step);
@@ -119,4 +136,4 @@ panel({
       h(".hints", hint(["←", "→"], "waves"), hint(["↑", "↓"], "steps"), nested && hint(["⇧", "↑"], "out")),
     );
   },
-});
+};

@@ -1,13 +1,17 @@
 // What the page says when no run is open.
 
+/** @import { Panel } from "../app.js" */
+
+import { fill, h, section } from "../core/dom.js";
+
 const PROGRAM = `from wavetrail import Graph
 
 graph = Graph("hello").add_node("greet", lambda state: {"text": "Hello"})
 graph.run({})`;
 
-panel({
+/** @type {Panel} */
+export const welcomePanel = {
   slot: "empty",
-  order: 10,
   mount(app) {
     const element = h(".welcome");
     app.watch(["library"], ({ library }) => {
@@ -24,4 +28,4 @@ panel({
     });
     return element;
   },
-});
+};

@@ -1,11 +1,16 @@
 // Carries what the user has set up across a redraw: scroll positions, typed text, the focus and open details.
 
+import { focusedIn } from "./dom.js";
+
+/** @typedef {HTMLInputElement & {open?: boolean}} AnyControl An element, which may be an input or a details. */
+
 /**
  * Calls `redraw`, which replaces what is in `root`. Elements are matched by their tags, classes and order.
  * With `scroll: false`, lists are left to show the selection.
+ * @param {Element} root @param {() => void} redraw
  */
-function carryOver(root, redraw, { scroll = true } = {}) {
-  const focused = root.getRootNode().activeElement;
+export function redrawInPlace(root, redraw, { scroll = true } = {}) {
+  const focused = focusedIn(root);
   const saved = new Map();
   for (const [key, element] of keyedElements(root)) {
     const { scrollTop, scrollLeft, open, selectionStart, selectionEnd } = element;
@@ -31,16 +36,20 @@ function carryOver(root, redraw, { scroll = true } = {}) {
   }
 }
 
+/** @param {Element} root @returns {[key: string, element: AnyControl][]} */
 function keyedElements(root) {
   const seen = new Map();
   return Array.from(root.querySelectorAll(":not(svg *)"), (element) => {
     const kind = `${element.tagName}.${element.getAttribute("class")}`;
     seen.set(kind, (seen.get(kind) ?? 0) + 1);
-    return [`${kind} ${seen.get(kind)}`, element];
+    return [`${kind} ${seen.get(kind)}`, /** @type {AnyControl} */ (element)];
   });
 }
 
-/** Observers are called in the order that they were made, so this follows a panel's own, before the paint. */
+/**
+ * Observers are called in the order that they were made, so this follows a panel's own, before the paint.
+ * @param {Element} element @param {() => void} run
+ */
 function afterLayout(element, run) {
   const observer = new ResizeObserver(() => {
     observer.disconnect();

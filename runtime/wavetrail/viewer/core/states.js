@@ -1,0 +1,135 @@
+// Rebuilds the state around any step from the input and the patches, and draws a state as a tree.
+
+/** @import { App, Child } from "../app.js" */
+/** @import { KeyedTree, Operation, Replay, Step, Tree } from "../types.js" */
+
+import { elementOf, fill, h, icon } from "./dom.js";
+import { folded, longText } from "./lists.js";
+import { fieldLink } from "./values.js";
+
+/** @typedef {string | number} Label A key, or a position in a list. */
+/** @typedef {Tree[] | {type?: string, entries: Map<string, Tree>}} Container */
+
+/**
+ * `tree` after `patches`, sharing with it all that they left alone. See `insight/replay/states.py`.
+ * @param {KeyedTree} tree @param {Operation[][]} patches
+ * @returns {KeyedTree}
+ */
+export function patchedTree(tree, patches) {
+  const copies = new Set();
+  /**
+   * Copies a container the first time that a patch touches it.
+   * @param {Tree} part
+   */
+  function own(part) {
+    if (copies.has(part)) return /** @type {Container} */ (part);
+    const keyed = /** @type {KeyedTree | undefined} */ (part);
+    const copy = Array.isArray(part) ? [...part] : { type: keyed?.type, entries: new Map(keyed?.entries) };
+    copies.add(copy);
+    return copy;
+  }
+  const root = own(tree);
+  for (const [op, keys, value] of patches.flat()) {
+    let parent = root;
+    for (const key of keys.slice(0, -1)) {
+      const child = own(Array.isArray(parent) ? parent[Number(key)] : parent.entries.get(key));
+      if (Array.isArray(parent)) parent[Number(key)] = child;
+      else parent.entries.set(key, child);
+      parent = child;
+    }
+    const key = keys.at(-1);
+    const [added, dropped] = [op === "remove" ? [] : [value], op === "add" ? 0 : 1];
+    if (Array.isArray(parent)) parent.splice(key === "-" ? parent.length : Number(key), dropped, ...added);
+    else if (op === "remove") parent.entries.delete(key);
+    else parent.entries.set(key, value);
+  }
+  return /** @type {KeyedTree} */ (root);
+}
+
+/**
+ * The state before the step at `index`, or at the end of the run if that is null.
+ * @param {Replay} replay @param {number} index
+ * @returns {KeyedTree}
+ */
+export function stateBefore(replay, index) {
+  const parent = replay.steps[index]?.parent;
+  const patchesOf = (/** @type {Step[]} */ steps) => steps.map((step) => step.patch ?? []);
+  if (parent == null) {
+    const earlier = replay.steps.slice(0, index ?? Infinity).filter((step) => step.parent == null);
+    return patchedTree(replay.input, patchesOf(earlier));
+  }
+  // A subgraph began with the state before the step that is `back` places earlier, patched with `opening`.
+  const { opening = [], back = 0, inner, parent: outer } = replay.steps[parent];
+  const siblings = replay.steps[outer]?.inner;
+  const base = siblings ? siblings[siblings.indexOf(parent) - back] : parent - back;
+  const earlier = inner.slice(0, inner.indexOf(index)).map((at) => replay.steps[at]);
+  return patchedTree(stateBefore(replay, base), [opening, ...patchesOf(earlier)]);
+}
+
+/** The keys of a recorded object that only resuming needs. See `record/links.py`. */
+const RESTORING_KEYS = ["$attrs", "$same", "$unset", "$lost"];
+
+/**
+ * A tree's `[key or position, tree]` parts, without the wrapper that a tuple or a set is recorded in.
+ * @param {Tree} tree
+ * @returns {[Label, Tree][]}
+ */
+export function partsOf(tree) {
+  if (typeof tree === "string") return [];
+  if (Array.isArray(tree)) return [...tree.entries()];
+  const entries = new Map(tree.entries);
+  if (!tree.type) return [...entries];
+  if (entries.has("$value")) return partsOf(entries.get("$value"));
+  return [...entries].filter(([key]) => !RESTORING_KEYS.includes(key));
+}
+
+/**
+ * About `room` characters of a tree, on one line.
+ * @param {Tree} tree
+ * @returns {string}
+ */
+export function treeLine(tree, room = 90) {
+  if (typeof tree === "string") return tree.slice(0, room).toWellFormed();
+  const [opening, closing] = Array.isArray(tree) ? "[]" : tree.type ? [`${tree.type}(`, ")"] : "{}";
+  const words = [];
+  for (const [label, part] of partsOf(tree)) {
+    if (room <= 0) return `${opening}${[...words, "…"].join(", ")}${closing}`;
+    words.push((typeof label === "number" ? "" : `${label}: `) + treeLine(part, room - 4));
+    room -= words.at(-1).length + 2;
+  }
+  return opening + words.join(", ") + closing;
+}
+
+/**
+ * A state, with each part drawn when it is opened. `changed` has the fields to mark, and `opened` keeps what is
+ * open from one drawing to the next.
+ * @param {App} app @param {KeyedTree} state
+ */
+export function stateRows(app, state, { changed = new Set(), opened = new Set() } = {}) {
+  /** @param {[Label, Tree]} part @param {Label[]} way @returns {Child} */
+  function row([label, tree], way) {
+    const path = JSON.stringify([...way, label]);
+    const name = way.length ? h("code.field-name", `${label}`) : fieldLink(app, `${label}`, ".field-name");
+    const marks = { "data-changed": !way.length && changed.has(label) };
+    const parts = partsOf(tree);
+    if (!parts.length) {
+      const text = typeof tree === "string" ? longText(tree, 4, 240) : treeLine(tree);
+      return h(".field", marks, name, h("code.field-value", text));
+    }
+    const inside = h(".field-parts");
+    const draw = () =>
+      inside.firstChild ??
+      fill(
+        inside,
+        folded(parts, (part) => row(part, [...way, label]), 30),
+      );
+    const ontoggle = (/** @type {Event} */ event) =>
+      elementOf(event).hasAttribute("open") ? opened.add(path) && draw() : opened.delete(path);
+    if (opened.has(path)) draw();
+    const size = h("span.field-size", icon("forward"), parts.length.toLocaleString("en"));
+    const line = h("span.field-line", size, h("code.clip", treeLine(tree)));
+    return h("details", { ontoggle, open: opened.has(path) }, h("summary.field", marks, name, line), inside);
+  }
+  const fields = [...state.entries];
+  return h(".state", fields.length ? folded(fields, (field) => row(field, []), 40) : h("p.muted", "No fields."));
+}

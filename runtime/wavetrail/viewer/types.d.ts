@@ -1,0 +1,409 @@
+// The JSON that Python gives the viewer. A test checks real output against these types, so they cannot drift.
+// A step is named by its position in `Replay.steps`. Optional parts are left out when they are empty.
+
+/** One run, from `insight.replay.replay`. */
+export interface Replay {
+  run: RunHeading & { trace_id: string; duration: string | null; waves: number; tags: NamedText[] };
+  alerts: Alert[];
+  can: { resume: boolean; fork: boolean };
+  questions: Question[];
+  /** The edits and answers that people gave the run, in titled groups. */
+  supplied: [title: string, values: NamedText[]][];
+  fork: { parent: string; origin: string } | null;
+  diagram: Diagram;
+  waves: Wave[];
+  input: KeyedTree;
+  steps: Step[];
+  /** The lists that `Step.exits` points into. */
+  exits: Exit[][];
+  fields: FieldHistory[];
+  grids: Grid[];
+  timeline: Timeline | null;
+  /** The step to show first. */
+  opening: number | null;
+  /** All the runs in the same trace. The dashboard adds this. */
+  siblings?: RunHeading[];
+}
+
+export interface RunHeading {
+  id: string;
+  name: string;
+  status: string;
+  start_ms: number;
+  steps: number;
+  parent: string | null;
+  imported?: boolean;
+}
+
+export type NamedText = [name: string, text: string];
+export type Tone = "calm" | "idle" | "warning" | "error";
+
+export interface Alert {
+  tone: Exclude<Tone, "idle">;
+  label: string;
+  message: string;
+  fix?: string;
+  step?: number | null;
+  /** The title of the tab that shows the alert best. */
+  stage?: string;
+  /** Whether the message is shown in full, however long it is. */
+  whole?: boolean;
+}
+
+export interface Question {
+  /** As recorded, to send back with the answer. `label` is the same id, made safe to show. */
+  id: string;
+  label: string;
+  text: string;
+  hint: string;
+}
+
+// Steps
+
+export interface Step {
+  node: string;
+  wave: number;
+  status: "ok" | "error" | "running" | "paused" | "cancelled";
+  item?: number;
+  lap?: number;
+  /** For a step inside a subgraph: its name, such as `4.1`, and the subgraph's step. */
+  name?: string;
+  parent?: number;
+  inner?: number[];
+  duration?: string;
+  delays?: string;
+  degraded?: "fallback" | "default";
+  ahead?: boolean;
+  notes?: string[];
+  errors?: StepError[];
+  changes?: Change[];
+  patch?: Operation[];
+  /** A subgraph began with the state before the step that is `back` places earlier, patched with `opening`. */
+  opening?: Operation[];
+  back?: number;
+  rewrote?: string[];
+  reads?: string[];
+  tested?: [field: string, value: string | null][];
+  /** The edges that the step took, by their position in its graph. */
+  edges?: number[];
+  exits?: number;
+  spans?: Span[];
+  models?: string;
+}
+
+export interface StepError {
+  title: string;
+  type: string;
+  message: string;
+  traceback: string;
+}
+
+export interface Change {
+  path: string;
+  /** Left out if it equals `path`. */
+  field?: string;
+  kind: string;
+  old?: string;
+  new?: string;
+  /** Replaces `old` and `new` for a revised text. */
+  edits?: TextEdit[];
+}
+
+export type TextEdit = [same: string, removed: string, inserted: string];
+
+export interface Exit {
+  edge: number;
+  target: string | null;
+  condition: string;
+}
+
+export interface Span {
+  name: string;
+  kind: string;
+  depth: number;
+  duration: string;
+  /** In percent of the step's duration. */
+  bar: [start: number, length: number];
+  model: string | null;
+  usage: string;
+  error: string | null;
+  attributes: NamedText[];
+}
+
+// States
+
+/** A recorded value with text for its leaves. */
+export type Tree = string | Tree[] | KeyedTree;
+
+export interface KeyedTree {
+  /** Pairs in the JSON, since a browser reorders an object's keys. A patched copy holds a Map. */
+  entries: [key: string, value: Tree][] | Map<string, Tree>;
+  /** The class of a value that is not a plain dict. */
+  type?: string;
+}
+
+export type Operation = [op: string, keys: string[], value: Tree];
+
+// Waves, fields and laps
+
+export interface Wave {
+  number: number;
+  steps: number[];
+  lap?: { head: string; tone: Tone; number: number; starts: boolean };
+  /** The stretches of alike laps that start at this wave, outermost first. */
+  folds?: Fold[];
+  /** The waves of each subgraph that ran in this wave, by its step. */
+  inside?: Record<number, Wave[]>;
+}
+
+export interface Fold {
+  head: string;
+  tone: Tone;
+  /** The number of the first lap. */
+  from: number;
+  laps: number;
+  /** How many waves each lap has. */
+  period: number;
+}
+
+export interface FieldHistory {
+  name: string;
+  summary: string;
+  /** How many steps wrote the field, and how many of those values were overwritten unread. */
+  count: number;
+  lost: number;
+  writes: FieldWrite[];
+}
+
+export interface FieldWrite {
+  /** Null for the run's input. */
+  step: number | null;
+  kind: "input" | "reset" | "set" | "replaced" | "merged" | "appended" | "edited" | "removed" | "unchanged";
+  readers?: number[];
+  /** The step that overwrote the value. */
+  by?: number;
+  lost?: boolean;
+}
+
+export interface Grid {
+  title: string;
+  reason: string | null;
+  fields: GridField[];
+  laps: GridLap[];
+}
+
+export interface GridField {
+  name: string;
+  tested: boolean;
+  before: string;
+}
+
+export interface GridLap {
+  number: number;
+  steps: number[];
+  cells: [column: number, move: Move, step: number | null, value: string | null][];
+}
+
+export type Move = "changed" | "grew" | "counted" | "repeated" | "same" | "untouched";
+
+// The timeline. Times are microseconds from the start of the run.
+
+export interface Timeline {
+  duration: number;
+  queued: number;
+  between: number;
+  tokens: Tokens;
+  nodes: { title: string; tokens: Tokens; running: number; waiting: number; share: string }[];
+  bars: Bar[];
+}
+
+export type Tokens = [input: number, output: number];
+
+export interface Interval {
+  start: number;
+  end: number;
+}
+
+export interface Bar extends Interval {
+  step: number;
+  /** A position in `Timeline.nodes`. */
+  node: number;
+  critical?: boolean;
+  queue?: number;
+  barrier?: Interval & { for: number };
+  tokens?: Tokens;
+  spans?: SpanBar[];
+}
+
+export interface SpanBar extends Interval {
+  name: string;
+  depth?: number;
+  tokens?: Tokens;
+  failed?: boolean;
+}
+
+// Diagrams, from `insight.diagram`
+
+export interface Diagram {
+  width: number;
+  height: number;
+  nodes: DiagramNode[];
+  edges: DiagramEdge[];
+  loops: DiagramLoop[];
+  terminals: DiagramTerminal[];
+  /** Why the diagram is empty, if the graph is too large to draw. */
+  missing?: string;
+}
+
+export interface Box {
+  x: number;
+  y: number;
+  width: number;
+  height: number;
+}
+
+/** In a comparison, which of the two runs used a node or an edge. */
+export type Side = "a" | "b" | "both" | "neither";
+
+export interface DiagramNode {
+  name: string;
+  /** The subgraph nodes around it. */
+  scope: string[];
+  key: string;
+  text: string;
+  kind: string;
+  title: string;
+  box: Box;
+  steps: number[];
+  status?: string | null;
+  note?: string;
+  stacked?: boolean;
+  badge?: string;
+  /** Its first step that failed. */
+  failed?: number;
+  members?: string[];
+  inside?: Diagram;
+  side?: Side;
+}
+
+export interface DiagramEdge {
+  kind: string;
+  scope: string[];
+  title: string;
+  count: number;
+  /** The step after which it first fired. */
+  first: number | null;
+  label: { text: string; box: Box } | null;
+  // An edge from the start has none of these.
+  index?: number;
+  source?: string;
+  target?: string | null;
+  condition?: string;
+  refused?: number;
+  // Of the edges to a stack, only the one that is drawn has these.
+  path?: string;
+  arrow?: string;
+  /** Positions in the diagram's nodes followed by its terminals. */
+  ends?: [source: number, target: number];
+  merged?: number[];
+  side?: Side;
+}
+
+export interface DiagramLoop {
+  head: string;
+  scope: string[];
+  tone: Tone;
+  box: Box;
+  label: { text: string; box: Box };
+  /** Only in a comparison. */
+  caption?: string;
+}
+
+export interface DiagramTerminal {
+  kind: "start" | "end";
+  reached: boolean;
+  box: Box;
+}
+
+// Two runs, from `insight.replay.comparison`
+
+export interface Comparison {
+  a: RunHeading;
+  b: RunHeading;
+  same: boolean;
+  headline: string;
+  context: string[];
+  /** The row at which the runs first diverge. */
+  opening: number | null;
+  rows: ComparisonRow[];
+  input: Differences | null;
+  state: Differences | null;
+  diagram: Diagram;
+}
+
+export interface ComparisonRow {
+  label: string;
+  /** The `key` of its node in the diagram. */
+  key: string;
+  kind: "same" | "values" | "order" | "route" | "outcome" | "only_a" | "only_b" | "before_fork";
+  a?: ComparedStep;
+  b?: ComparedStep;
+  lap?: number;
+  note?: string;
+  deciding?: Differences;
+  wrote?: Differences;
+}
+
+export interface ComparedStep {
+  index: number;
+  name: string;
+  status: string;
+  took: string;
+}
+
+export interface Differences {
+  shown: Difference[];
+  more: number;
+}
+
+export interface Difference {
+  path: string;
+  noise: boolean;
+  sides?: [a: string | null, b: string | null];
+  edits?: TextEdit[];
+}
+
+// Many runs, from `insight.across`
+
+export interface Across {
+  runs: number;
+  statuses: Share[];
+  findings: Share[];
+  nodes: { name: string; runs: number }[];
+  edges: AcrossEdge[];
+  loops: AcrossLoop[];
+}
+
+export interface Share {
+  name: string;
+  count: number;
+  /** The id of the newest such run. */
+  example: string | null;
+}
+
+export interface AcrossEdge {
+  source: string;
+  target: string | null;
+  runs: number;
+  times: number;
+  example: string | null;
+}
+
+export interface AcrossLoop {
+  head: string;
+  /** How often the loop was entered. */
+  entered: number;
+  median_laps: number;
+  most_laps: number;
+  endings: Share[];
+}
