@@ -7,6 +7,7 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses=auto --dist=loadfile
 JAEGER := .tools/jaeger
 TEMPORAL := .tools/temporal/bin/temporal
+NODE_TOOLS := node_modules/.installed
 # Frameworks whose pins clash with the rest are tested in environments of their own.
 ENVIRONMENTS := $(patsubst tests/adapters/environments/%.txt,.tools/env-%/.installed,\
 	$(wildcard tests/adapters/environments/*.txt))
@@ -18,7 +19,7 @@ help:
 	@echo "make demo          record the example's runs and open the dashboard"
 	@echo "make test          run every test, in parallel"
 	@echo "make test-quick    run the tests that need no server or browser, with fewer seeds"
-	@echo "make lint          check style, types and import directions"
+	@echo "make lint          check style, types and import directions (needs npm)"
 	@echo "make bench         measure the speed targets, beside Burr"
 	@echo "make jaeger        build the Jaeger that the tests use (needs Go)"
 	@echo "make temporal      install the Temporal server that the tests use (needs micromamba)"
@@ -28,8 +29,9 @@ help:
 demo: $(VENV)/.extra-dashboard
 	$(BIN)/wavetrail demo --open $(ARGS)
 
-# Without Jaeger, Temporal or an environment, their tests skip and say why, or fail if CI=true.
+# Without TypeScript, Jaeger, Temporal or an environment, their tests skip and say why, or fail if CI=true.
 test: $(VENV)/.extra-dev
+	@$(MAKE) --no-print-directory $(NODE_TOOLS) || echo "Going on without TypeScript."
 	@$(MAKE) --no-print-directory jaeger || echo "Going on without Jaeger."
 	@$(MAKE) --no-print-directory temporal || echo "Going on without Temporal."
 	@$(MAKE) --no-print-directory --keep-going environments || echo "Going on without some environments."
@@ -38,11 +40,13 @@ test: $(VENV)/.extra-dev
 test-quick: $(VENV)/.extra-dev
 	$(PYTEST) --quick $(ARGS)
 
-lint: $(VENV)/.extra-dev
+lint: $(VENV)/.extra-dev $(NODE_TOOLS)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	node_modules/.bin/biome check --error-on-warnings
+	node_modules/.bin/tsc
 
 bench: $(VENV)/.extra-bench
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -66,6 +70,11 @@ $(JAEGER): tests/tools/jaeger/go.mod tests/tools/jaeger/go.sum
 	@echo "Building Jaeger. The first time, this takes several minutes."
 	cd tests/tools/jaeger && go build -buildvcs=false -gcflags=all='-N -l' -ldflags='-s -w' \
 		-o "$(CURDIR)/$@" github.com/jaegertracing/jaeger/cmd/jaeger
+	@touch $@
+
+$(NODE_TOOLS): package.json
+	@command -v npm >/dev/null || { echo "Checking the viewer needs npm, which is not on PATH."; exit 1; }
+	npm install --no-audit --no-fund
 	@touch $@
 
 $(TEMPORAL):
