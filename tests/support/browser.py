@@ -50,7 +50,9 @@ def dashboard(path, prelude="", options=()):
     skip_if_quick()
     where = f"--store={path}" if "://" in str(path) else str(path)
     command = [sys.executable, "-c", prelude + _SERVE, "dashboard", where, "--port=0", "--no-browser", *options]
-    variables = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}  # so that options can name tests' graphs
+    # The repository's root is added so that options can name the tests' graphs.
+    paths = filter(None, [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")])
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=variables) as process:
         try:
             line = process.stdout.readline()
