@@ -1,10 +1,11 @@
 """What watching adds to a LangGraph node, with Wavetrail and with OpenInference. In CPU time, over all threads."""
 
+import asyncio
 import json
 import time
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
@@ -16,7 +17,7 @@ import wavetrail
 from benchmarks.harness import compare, expect, table, versions
 from benchmarks.sides.langgraph import openinference
 from benchmarks.sides.wavetrail import replay
-from benchmarks.workloads import REPLIES
+from benchmarks.workloads import REPLIES, as_async
 from wavetrail import settings
 
 
@@ -34,6 +35,7 @@ class Work:
     runs: int
     history: int = 0
     loop: bool = False
+    is_async: bool = False
 
     @property
     def path(self) -> list[str]:
@@ -41,16 +43,17 @@ class Work:
 
     def node(self, state: State) -> dict[str, Any]:
         n = state["n"]
-        return {"n": n + 1, "messages": [AIMessage(REPLIES[n])]} if self.history else {"n": n + 1}
+        return {"n": n + 1, "messages": [AIMessage(REPLIES[n % len(REPLIES)])]} if self.history else {"n": n + 1}
 
     def compile(self) -> Any:
         builder, nodes = StateGraph(State), list(dict.fromkeys(self.path))
+        native = as_async if self.is_async else lambda fn: fn  # Under `ainvoke`, a sync function pays for a thread.
         for node in nodes:
-            builder.add_node(node, self.node)
+            builder.add_node(node, native(self.node))
         for source, target in pairwise([START, *nodes]):
             builder.add_edge(source, target)
         if self.loop:
-            builder.add_conditional_edges(nodes[0], lambda state: nodes[0] if state["n"] < self.length else END)
+            builder.add_conditional_edges(nodes[0], native(lambda state: nodes[0] if state["n"] < self.length else END))
         return builder.compile()
 
 
@@ -62,6 +65,8 @@ WORKS = [
     Work("300 messages, a chain of 20 nodes", 20, runs=2, history=300),
     Work("300 messages, a loop of 20 laps", 20, runs=2, history=300, loop=True),
 ]
+WORKS += [replace(work, title=f"{work.title}, async", is_async=True) for work in WORKS]
+CHATS = [Work(f"A chat of {laps:,} messages", laps, runs=1, history=1, loop=True) for laps in (500, 5_000)]
 
 
 class Bare:
@@ -70,8 +75,12 @@ class Bare:
         self.history = [(HumanMessage, AIMessage)[at % 2](REPLIES[at], id=str(at)) for at in range(work.history)]
 
     def run(self, folder: Path) -> list[State]:
-        limit = {"recursion_limit": self.work.length + 1}
-        return [self.app.invoke({"n": 0, "messages": self.history}, limit) for _ in range(self.work.runs)]
+        given = {"n": 0, "messages": self.history}, {"recursion_limit": self.work.length + 1}
+
+        async def arun() -> list[State]:
+            return [await self.app.ainvoke(*given) for _ in range(self.work.runs)]
+
+        return asyncio.run(arun()) if self.work.is_async else [self.app.invoke(*given) for _ in range(self.work.runs)]
 
     def check(self, result: list[State], spans: Counter[str], folder: Path) -> None:
         work = self.work
@@ -124,3 +133,9 @@ def main(rounds: int) -> Iterator[str]:
         bare, theirs, ours = added_micros(work, rounds)
         rows.append([work.title, *(f"{cost:,.0f}" for cost in (bare, theirs, ours)), f"{ours / theirs:.2f}"])
     yield table(["CPU µs a node", "LangGraph", "OpenInference adds", "Wavetrail adds", "Ratio"], rows)
+    rows = []
+    for work in CHATS:  # OpenInference writes the whole chat into every span, so it is left out.
+        costs = compare({side.__name__: side(work) for side in (Bare, Wavetrail)}, rounds, time.process_time)
+        bare, ours = (cost.seconds / work.length * 1e6 for cost in costs.values())
+        rows.append([work.title, f"{bare:,.0f}", f"{ours:,.0f}", f"{ours / bare:.1f}"])
+    yield table(["CPU µs a node", "LangGraph", "With Wavetrail", "Times as much"], rows)
