@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Final
 
 from wavetrail.graph.walks import find_loops
@@ -153,13 +154,9 @@ class InferredGraph:
 
     def _find_loops(self, *, again: bool = False) -> None:
         """Look for loops in the shape. If they have changed, or with `again`, count all the steps' laps anew."""
-        starts = [*(name for name in self.shape["entries"] if name in self._successors), *self._successors]
-        successors = self._successors
-        if self._ignored:
-            successors = {a: [b for b in rest if (a, b) not in self._ignored] for a, rest in successors.items()}
-        loops = {
-            head: nodes for head, nodes in find_loops(starts, successors).items() if head not in self._declared_loops
-        }
+        starts = (*(name for name in self.shape["entries"] if name in self._successors), *self._successors)
+        edges = tuple((a, b) for a, targets in self._successors.items() for b in targets if (a, b) not in self._ignored)
+        loops = {head: nodes for head, nodes in _loops_in(starts, edges).items() if head not in self._declared_loops}
         if loops == self._loops and not again:
             return
         self._loops, self._heads_around, self._current, self.loop_runs = loops, {}, {}, [*self._declared_runs]
@@ -176,3 +173,12 @@ class InferredGraph:
         for step in self._steps:
             self._count(*step)
         self.was_recounted = bool(self._steps)
+
+
+@lru_cache(maxsize=64)
+def _loops_in(starts: tuple[str, ...], edges: tuple[tuple[str, str], ...]) -> Mapping[str, list[str]]:
+    """Each loop's nodes, by its head. `starts` has every node. Cached, since each run of a workflow asks the same."""
+    successors: dict[str, list[str]] = {node: [] for node in starts}
+    for source, target in edges:
+        successors[source].append(target)
+    return find_loops(list(starts), successors)

@@ -58,9 +58,11 @@ class WatchedGraph:
             counted_lap, lap_began_in = self.inferred.add_step(node, wave, causes)
             if lap_began_in:
                 self.record_lap(lap_began_in, wave)
+            known = []
             for cause in after:
                 cause.take_edge(node)
-            known = [cause.position for cause in after if cause.position is not None]
+                if cause.position is not None:
+                    known.append(cause.position)
             started = events.StepStarted(self.scope, node, wave, lap or counted_lap, known, cast(StepFacts, facts))
             step = WatchedStep(self, self.recorder.start_step(started), node, wave, after)
             self.recorder.flush()
@@ -106,20 +108,20 @@ class WatchedGraph:
         """
         with self.lock:
             wave, causes = self._connect(node, after, wave)
-            snapshot, reason = copy(dict(state)), None
-            if loop_run := self.inferred.lap_due(node, wave, causes):
-                monitor = self._monitors[node]
-                try:
-                    reason = monitor.verdict(snapshot, state.keys() if fields is None else fields)
-                except Exception as error:
-                    self.detector_error = error
-                    raise
-                finally:
-                    monitor.begin_lap(snapshot)
-            else:  # Any node may yet prove to be a loop's head, and this step would then have begun the first lap.
+            snapshot = copy(dict(state))
+            loop_run = self.inferred.lap_due(node, wave, causes)
+            if loop_run is None:  # Any node may yet prove to be a loop's head, and this step then begins its first lap.
                 self._monitors[node] = LoopMonitor(detectors)
                 self._monitors[node].begin_lap(snapshot)
-            if loop_run and reason:
+                return None
+            try:
+                reason = self._monitors[node].verdict(snapshot, state.keys() if fields is None else fields)
+            except Exception as error:
+                self.detector_error = error
+                raise
+            finally:  # The lap runs also if a detector fails, and the next verdict must know its state.
+                self._monitors[node].begin_lap(snapshot)
+            if reason:
                 for cause in after:  # As in the engine, the edge has fired, and it is the lap that is refused.
                     cause.take_edge(node)
                 self.stop_loop(loop_run, reason)
@@ -235,8 +237,7 @@ class WatchedStep:
                 self.subgraph.close(reached_end=status == "ok")
                 graph.stopped |= self.subgraph.stopped
             # A cause that is still running, having sent an event and gone on, has no place in the record yet.
-            causes = [cause for cause in self._after if cause.position is not None]
-            self.facts["after"] = [cast(int, cause.position) for cause in causes]
+            self.facts["after"] = [cause.position for cause in self._after if cause.position is not None]
             if state is not None:
                 changes = graph.tracker.changes(state)
             for node in leads_to or ():
@@ -253,7 +254,7 @@ class WatchedStep:
             self.position, graph._step_count = graph._step_count, graph._step_count + 1
             if edges is None:
                 graph._unrouted[self] = None
-            for cause in causes:  # By now the other steps that it led to have begun.
+            for cause in self._after:  # By now the other steps that it led to have begun.
                 cause.record_edges()
             self._after = ()
             if flush:

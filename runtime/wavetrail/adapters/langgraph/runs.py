@@ -7,9 +7,10 @@ wave's steps end when LangGraph has applied their writes, and in the order in wh
 from __future__ import annotations
 
 import weakref
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext
+from operator import attrgetter
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
@@ -27,6 +28,8 @@ from wavetrail.adapters.options import WatchOptions
 from wavetrail.adapters.watch import Watch
 from wavetrail.adapters.watched_graph import WatchedGraph, WatchedStep
 from wavetrail.convergence import Detector
+
+_name_of = attrgetter("name")
 
 
 class GraphRun:
@@ -62,13 +65,14 @@ class GraphRun:
         """Note the next superstep's tasks and their causes, and remove from LangGraph those that a detector stops."""
         loop = self._loop
         self._tasks = {}
-        if any(task.name == START for task in loop.tasks.values()):
+        tasks = list(loop.tasks.values())
+        if START in map(_name_of, tasks):
             return
         graph = self._graph or self._begin()
         self._wave += 1
-        items: Counter[str] = Counter()
+        items: dict[str, int] = defaultdict(int)
         taken = set()
-        for task in list(loop.tasks.values()):
+        for task in tasks:
             item = None
             if _is_handler(task):
                 causes = []
@@ -134,6 +138,7 @@ class GraphRun:
         graph = self._graph or self._begin()
         with guard:
             self._end_steps(self._take_tasks(), None, applied=False)
+            self._record_late_edits(graph)
         status = getattr(self._loop, "status", None)
         fused, paused = status == "out_of_steps" and isinstance(error, RecursionError), self.interrupted
         if isinstance(error, GeneratorExit):  # The reader left the stream, which may have had no more to say.
@@ -150,6 +155,14 @@ class GraphRun:
             return
         with UserFrames(error) if error else nullcontext():
             self._watch.finish(error, questions=self._questions if paused else None, fused=fused)
+
+    def _record_late_edits(self, graph: WatchedGraph) -> None:
+        """Search the fields whose search was put off. No node can be named for an edit, so it gets its own step."""
+        if deferred := graph.tracker.deferred:
+            state = {field: value for field, value in self._state().items() if field in deferred}
+            changes = graph.tracker.changes(state, whole=False)
+            if changes and graph.recorder.would_change(graph.scope, changes):
+                graph.begin("(end)", wave=self._wave + 1).end(changes=changes)
 
     def _begin(self) -> WatchedGraph:
         """Begin the record, as the subgraph of the parent's step or else as a run of its own."""
@@ -198,10 +211,12 @@ class GraphRun:
             return
         self._calls.end_wave()
         self._senders = []
-        steps = [self._step_of(task, graph) for task in tasks]
-        final, last = self._state(), next((step for step in reversed(steps) if step), None)
-        for position, (task, step) in enumerate(zip(tasks, steps, strict=True)):
-            if step is None:
+        last = None
+        for task in tasks:
+            last = self._step_of(task, graph) or last
+        final = self._state()
+        for position, task in enumerate(tasks):
+            if (step := task.step) is None:
                 continue
             update, targets = self._update_of(task), self._follow(task)
             if task.end_ns is None and step.active.started.facts.get("attempts", 1):
@@ -214,10 +229,10 @@ class GraphRun:
                 continue
             with graph.lock:
                 if step is last or parallel is None:  # The last step also gets the edits that were made in place.
-                    changes = graph.tracker.changes(final)
+                    changes = graph.tracker.changes(final, may_defer=True)
                 else:
-                    changes = graph.tracker.changes(parallel.after(position, final), whole=False)
-                task.end(step, targets, writes=update, changes=changes)
+                    changes = graph.tracker.changes(parallel.after(position, final), whole=False, may_defer=True)
+                task.end(step, targets, writes=update, changes=changes, flush=step is last)
 
     def _step_of(self, task: WatchedTask, graph: WatchedGraph) -> WatchedStep | None:
         """A task's step. One that has writes but never ran, being cached or from before a pause, is begun here."""
