@@ -49,6 +49,24 @@ def test_a_node_can_use_its_current_span():
     assert step.status.code == step.status.STATUS_CODE_OK
 
 
+def test_what_a_node_adds_to_its_span_is_masked():
+    (step, _), _ = exported("""
+    def call(state):
+        span, key = trace.get_current_span(), state["api_key"]
+        span.set_attributes({"password": "plum-4711-pear", "note": f"used {key}"})
+        span.add_event("retry", {"with": key})
+        span.record_exception(ValueError(key))
+        span.set_status(trace.StatusCode.ERROR, key)
+        return {"n": 1}
+
+    wavetrail.Graph().add_node("call", call).run({"api_key": "hunter2-Xk9vQ2mLp"})
+    """)
+
+    assert not re.search("hunter2|plum", str(step))
+    assert values(step)["note"] == "used [masked]"
+    assert values(step)["wavetrail.state.diff"] == '[{"op":"add","path":"/n","value":1}]'
+
+
 def test_a_span_that_is_used_after_its_step_is_not_sent_twice():
     spans, _ = exported("""
     kept = []

@@ -1,7 +1,7 @@
-"""Mask the spans of other code on their way to Wavetrail's own exporter.
+"""Mask what other code put in a span, on the span's way to Wavetrail's own exporter.
 
-Wavetrail's spans are made from values that are masked already, so they pass untouched. Any other is replaced by a
-masked copy: the original is shared with the application's other processors, and is left as it is.
+What Wavetrail writes is masked already, and passes untouched. That leaves other code's spans, and whatever a node adds
+to its current span. These are masked in a copy, since the application's other processors share the original.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from opentelemetry.sdk.trace import Event, ReadableSpan, Span
 from opentelemetry.trace import Link, Status
 
 from wavetrail import settings
+from wavetrail.otel.scope import is_own
 from wavetrail.otel.trace_secrets import TraceSecrets, secrets_of
 from wavetrail.record.masking import Masker, Secrecy, Unnumbered
 
@@ -26,7 +27,8 @@ _HOLDS_NO_VALUE = re.compile(
     r"|gen_ai\.request\.(model|temperature|max_tokens)"
     r"|llm\.(model_name|provider|system|token_count\.[\w.]+)|tool\.name|openinference\.span\.kind"
 )
-
+_OWN_ATTRIBUTES = ("wavetrail.", "error.type", "gen_ai.operation.name", "gen_ai.workflow.name")
+"""How the names begin that Wavetrail gives to the attributes of runs and steps."""
 
 _held: WeakKeyDictionary[Span, TraceSecrets] = WeakKeyDictionary()
 
@@ -37,7 +39,9 @@ def hold_secrets(span: Span) -> None:
 
 
 def masked(span: ReadableSpan) -> ReadableSpan:
-    """A copy of the span without its secrets, and without any value under `capture="keys"`."""
+    """The span without its secrets, and without any value under `capture="keys"`."""
+    if is_own(span) and not _has_additions(span):
+        return span
     options = settings.current()
     masker = Unnumbered(options.mask)
     masker.share(*secrets_of(span.context.trace_id).maskers() if span.context else ())
@@ -48,6 +52,22 @@ def masked(span: ReadableSpan) -> ReadableSpan:
             return copy
 
 
+def _has_additions(span: ReadableSpan) -> bool:
+    """Whether other code has added to the span of a run or a step."""
+    attributes = span.attributes or {}
+    return "wavetrail.run.id" in attributes and bool(
+        span.links
+        or (span.status.description and "error.type" not in attributes)
+        or not all(map(_is_own_event, span.events))
+        or not all(name.startswith(_OWN_ATTRIBUTES) for name in attributes)
+    )
+
+
+def _is_own_event(event: Event) -> bool:
+    """Whether an event is a failed attempt. One that a node makes with `record_exception` has `escaped`."""
+    return event.name == "exception" and "exception.escaped" not in (event.attributes or {})
+
+
 def _copy(span: ReadableSpan, masker: Masker, *, with_values: bool) -> ReadableSpan:
     def mask_all(attributes: Mapping[str, Any] | None) -> dict[str, Any]:
         return {
@@ -56,14 +76,21 @@ def _copy(span: ReadableSpan, masker: Masker, *, with_values: bool) -> ReadableS
             if with_values or _HOLDS_NO_VALUE.fullmatch(name)
         }
 
-    why = span.status.description
+    is_ours, attributes, why = is_own(span), span.attributes or {}, span.status.description
+    own = {name: value for name, value in attributes.items() if is_ours and name.startswith(_OWN_ATTRIBUTES)}
+    events = [
+        event
+        if is_ours and _is_own_event(event)
+        else Event(masker.text(event.name), mask_all(event.attributes), event.timestamp)
+        for event in span.events
+    ]
     return ReadableSpan(
         name=masker.text(span.name),
         context=span.context,
         parent=span.parent,
         resource=span.resource,
-        attributes=mask_all(span.attributes),
-        events=[Event(masker.text(each.name), mask_all(each.attributes), each.timestamp) for each in span.events],
+        attributes=own | mask_all({name: value for name, value in attributes.items() if name not in own}),
+        events=events,
         links=[Link(link.context, mask_all(link.attributes)) for link in span.links],
         kind=span.kind,
         status=Status(span.status.status_code, masker.text(why) if why and with_values else None),

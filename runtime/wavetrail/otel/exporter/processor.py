@@ -71,7 +71,7 @@ class ExportProcessor(SpanProcessor):
 
     def on_end(self, span: ReadableSpan) -> None:
         if span.context.trace_flags.sampled and self.destination and (queue := self._queue or self._connect()):
-            queue.put(self._encoder.encode(span if is_own(span) else masking.masked(span)))
+            queue.put(self._encoder.encode(masking.masked(span)))
         if self._may_vanish:
             self._open_spans.discard(span.context.span_id)
             if not self._open_spans:
