@@ -1,4 +1,4 @@
-"""What a run's spans say. A live run and a later export both write their spans here, so the two are the same.
+"""What the spans of a run and its steps hold. Live runs, Temporal's runs and `export --otlp` all go through here.
 
 The plain attributes are for people and queries. `wavetrail.step` and `wavetrail.run` hold, as JSON, whatever else
 `otel.importer` needs. Users' values travel only as patches, so that one rule cuts them or leaves them out.
@@ -42,10 +42,10 @@ class SpanWriter:
         self._carried: list[orjson.Fragment] = []
         self._room = MAX_CARRIED_BYTES
         self.late_edges: dict[str, Sequence[int]] = {}
-        """By span id, those that became known only after a step's span had ended."""
+        """The edges that became known only after their step's span had ended, by span id."""
 
     def go_on_after(self, steps: Sequence[Json]) -> None:
-        """The run is being resumed, and keeps these steps. Their spans were sent before."""
+        """Note the steps that a resumed run keeps. Their spans were sent by an earlier attempt."""
         self._kept = len(steps)
         self.changed_fields.update(_fields_changed(steps))
 
@@ -65,7 +65,7 @@ class SpanWriter:
         span.end(entry["end_ns"])
 
     def carry(self, step: RecordedStep) -> None:
-        """Note a step that a resumed run reuses. It has had its span, so the run's span tells where it stands now."""
+        """List a step that a resumed run reuses on the run's span, since the step's own span was sent already."""
         entry, attributes = step.entry, self.step_attributes(step._replace(failed_ns=()))
         told = orjson.dumps([entry["span_id"], entry["start_ns"], entry["end_ns"], attributes])
         if len(told) <= self._room:
@@ -113,6 +113,7 @@ class SpanWriter:
         return attributes
 
     def _rare_parts(self, step: Json, events: int) -> dict[str, Any]:
+        """The parts of `wavetrail.step` that few steps have. The last `events` errors are span events instead."""
         errors, spans = step.get("errors", []), step.get("spans", [])
         untraced = [
             {part: fact for part, fact in span.items() if fact is not None}
@@ -130,6 +131,7 @@ class SpanWriter:
         return {name: part for name, part in parts.items() if part} | moved
 
     def close_run(self, span: Span, summary: Json, body: Json, end_ns: int) -> None:
+        """Fill in the run's span, and end it."""
         if span.is_recording():
             loops = [{key: loop.get(key) for key in ("head", "laps", "reason")} for loop in body["loops"]]
             span.set_attributes(
@@ -142,7 +144,7 @@ class SpanWriter:
                     "wavetrail.status": summary["status"],
                     "wavetrail.graph": orjson.dumps(body["graph"]).decode(),
                     "wavetrail.loops": orjson.dumps(loops).decode(),
-                    "wavetrail.input": _fitted(_as_patch(body["input"]), self._with_values, MAX_INPUT_BYTES)[0],
+                    "wavetrail.input": _truncated(_as_patch(body["input"]), self._with_values, MAX_INPUT_BYTES)[0],
                     "wavetrail.run": orjson.dumps(self._rest_of_run(summary, body)).decode(),
                 }
             )
@@ -154,6 +156,7 @@ class SpanWriter:
         span.end(end_ns)
 
     def _rest_of_run(self, summary: Json, body: Json) -> dict[str, Any]:
+        """The JSON of the `wavetrail.run` attribute."""
         questions = {one["id"]: one["question"] for one in body.get("questions", ())}
         parent, state = body.get("parent"), body["state"]
         always = {name: summary[name] for name in ("step_count", "start_ns", "end_ns")} | {
@@ -176,10 +179,10 @@ class SpanWriter:
         return always | {name: part for name, part in sometimes.items() if part}
 
     def _fields(self, fields: Json) -> orjson.Fragment:
-        return orjson.Fragment(_fitted(_as_patch(fields), self._with_values)[0])
+        return orjson.Fragment(_truncated(_as_patch(fields), self._with_values)[0])
 
     def _text(self, problem: str) -> str:
-        """An error's text may quote the state, so it counts as a value."""
+        """An error's text, or a placeholder if values are not captured, since the text may quote the state."""
         return problem if self._with_values else "error"
 
     def _exception(self, error: Json) -> dict[str, str]:
@@ -197,10 +200,10 @@ def outgoing(patch: bytes, *, with_values: bool) -> tuple[str, bool]:
     """A patch as it may leave the process, and whether it was cut to fit."""
     if with_values and len(patch) <= MAX_DIFF_BYTES:
         return patch.decode(), False
-    return _fitted(orjson.loads(patch), with_values)
+    return _truncated(orjson.loads(patch), with_values)
 
 
-def _fitted(patch: list[Any], with_values: bool, limit: int = MAX_DIFF_BYTES) -> tuple[str, bool]:
+def _truncated(patch: list[Any], with_values: bool, limit: int = MAX_DIFF_BYTES) -> tuple[str, bool]:
     if not with_values:
         patch = [{"op": op["op"], "path": op["path"]} for op in patch]
     text = orjson.dumps(patch)
@@ -208,7 +211,7 @@ def _fitted(patch: list[Any], with_values: bool, limit: int = MAX_DIFF_BYTES) ->
 
 
 def particulars(step: Json, edges: Sequence[Json]) -> dict[str, Any]:
-    """What only some steps have, under the names that spans and log events share. None of it is a user's value."""
+    """The facts that only some steps have, under the names that spans and log events share. None is a user's value."""
     found = {name: step[name] for name in ("queued_ns", "degraded", "ahead") if step.get(name)}
     if step.get("item") is not None:
         found["item"] = step["item"]
@@ -220,7 +223,7 @@ def particulars(step: Json, edges: Sequence[Json]) -> dict[str, Any]:
 
 
 def checksum(value: Any) -> int:
-    """Lets a reader tell whether the diffs that reached it add up to a field's last value."""
+    """A field's checksum, by which the importer tells whether the diffs that it got add up to the last value."""
     return zlib.crc32(orjson.dumps(value))
 
 
@@ -235,7 +238,7 @@ def _as_patch(fields: Json) -> list[Any]:
 
 
 def _cut(patch: list[Any], size: int, limit: int) -> str:
-    """The largest values give way first, and are marked `cut`. A last operation counts any that are left out."""
+    """Cut a patch to `limit` bytes: shorten its largest values, and then count in a last operation those left out."""
     values = [orjson.dumps(op.get("value")) for op in patch]
     room = limit - 100
     excess = size - room

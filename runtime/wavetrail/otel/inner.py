@@ -41,6 +41,8 @@ def listen_to(provider: object) -> None:
 
 
 class InnerSpans(SpanProcessor):
+    """Hands each span that was opened inside a step to that step, when the span ends."""
+
     def __init__(self) -> None:
         self._steps: WeakValueDictionary[tuple[int, int | None], ActiveStep] = WeakValueDictionary()
         """The step of each open span, by the span's id and start time. Ids alone repeat if nodes seed `random`."""

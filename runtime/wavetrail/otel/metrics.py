@@ -62,7 +62,7 @@ _latest: _Instruments | None = None
 
 
 def _instruments(provider: MeterProvider) -> _Instruments:
-    """Made once for the provider in use. Providers are compared by identity, since some are not hashable."""
+    """The instruments of a provider, made once. Providers are compared by identity, since some are not hashable."""
     global _latest
     if (latest := _latest) is None or latest.provider is not provider:
         latest = _latest = _Instruments(provider)
@@ -108,7 +108,7 @@ class MetricSink(Sink):
                         self._instruments.tokens.add(tokens, about | model | {"gen_ai.token.type": side}, within)
 
     def scope_ended(self, loops: Sequence[Json]) -> None:
-        """Count the loops only now, because an adapter may revise why one ended."""
+        """Count a scope's loops. That waits for the scope's end, because an adapter may revise why a loop ended."""
         for loop in loops:
             if self._counted[_identity(loop)]:
                 self._counted[_identity(loop)] -= 1

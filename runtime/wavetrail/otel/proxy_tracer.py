@@ -15,6 +15,8 @@ from opentelemetry import trace
 
 
 def install(_: ModuleType) -> None:
+    """Have the API's placeholder provider hand out these tracers. It is a hook on importing `opentelemetry.trace`."""
+
     def get_tracer(self: trace.ProxyTracerProvider, *args: Any, **options: Any) -> trace.Tracer:
         return _Tracer(methodcaller("get_tracer", *args, **options))
 
@@ -28,7 +30,7 @@ class _Tracer(trace.ProxyTracer):
 
     @property
     def _tracer(self) -> trace.Tracer:
-        """The proxy reads this as each span opens."""
+        """The tracer of the provider that is in use now. `ProxyTracer` reads this as each span opens."""
         from wavetrail.otel.provider import tracer_provider
 
         provider = tracer_provider()

@@ -24,6 +24,7 @@ from wavetrail.record.sinks import RecordedStep
 
 
 def spans_of(run: models.Snapshot) -> list[ReadableSpan]:
+    """The spans of a run that has ended. Raises `RecordError` if they would misrepresent it."""
     if run.status == "running":
         raise RecordError(f"Run {run.id} is still running. Send it once it has ended.")
     if any(gap.kind != "masked" for gap in run.gaps):
@@ -37,6 +38,8 @@ def spans_of(run: models.Snapshot) -> list[ReadableSpan]:
 
 
 class _Export(IdGenerator):
+    """Makes a run's spans with a private provider, and gives that provider the stored ids as its id generator."""
+
     def __init__(self, run: models.Snapshot) -> None:
         options = settings.current()
         self.spans: list[Any] = []

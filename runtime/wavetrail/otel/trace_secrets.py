@@ -16,6 +16,8 @@ _ENDED_RUNS = 64  # A span around a worker's whole life must not hold on to ever
 
 
 class TraceSecrets:
+    """The maskers of one trace's runs: those that are going, and the latest that have ended."""
+
     def __init__(self) -> None:
         self._going: WeakSet[Masker] = WeakSet()
         self._latest: deque[Masker] = deque(maxlen=_ENDED_RUNS)
@@ -36,6 +38,7 @@ _lock = threading.RLock()
 
 
 def secrets_of(trace_id: int) -> TraceSecrets:
+    """The secrets of a trace. They are forgotten once nothing holds the result."""
     with _lock:
         return _traces.setdefault(trace_id, TraceSecrets())
 

@@ -157,10 +157,14 @@ class _Template:
             self._parent = parent
         span.name, span.span_id = name, bytes.fromhex(span_id)
         span.start_time_unix_nano, span.end_time_unix_nano = start_ns, end_ns
-        earlier, self._values = self._values, [*values]
-        for slot, value, before in zip(self._slots, self._values, earlier, strict=True):
-            if value != before:
-                _set_value(slot, value)
+        written = self._values
+        for at, value in enumerate(values):
+            if value != written[at]:
+                written[at] = value
+                if type(value) is int:  # A wave, a lap or another count, which needs no check.
+                    self._slots[at].int_value = value
+                else:
+                    _set_value(self._slots[at], value)
         data = self._holder.SerializeToString()
         self.bytes_written += len(data)
         return data

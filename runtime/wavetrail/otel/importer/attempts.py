@@ -1,7 +1,7 @@
 """Sort a trace's spans into runs, and find the span that stands for each step.
 
-A run has a sitting for each time that it was started or resumed, with a span of its own. A sitting keeps some
-of the steps before it, and takes the place of the rest.
+A run has one attempt for each time that it was started or resumed, and each attempt has a span of its own. A later
+attempt keeps the first steps of the earlier ones, and its own steps replace the others.
 """
 
 from __future__ import annotations
@@ -23,12 +23,15 @@ class TracedStep(NamedTuple):
 
 @dataclass(slots=True)
 class Attempt:
+    """One start or resume of a run. `span` and `parts` are None if its own span did not arrive."""
+
     span: Span | None = None
     parts: RunParts | None = None
     steps: dict[int, TracedStep] = field(default_factory=dict)
 
     @property
     def kept(self) -> int:
+        """How many steps of earlier attempts it keeps."""
         return self.parts.rest.kept if self.parts and self.parts.rest else min(self.steps, default=0)
 
     @property
@@ -38,6 +41,8 @@ class Attempt:
 
 @dataclass(slots=True)
 class TracedRun:
+    """The spans of one run, sorted by attempt and by subgraph."""
+
     trace_id: str
     id: str
     children: dict[str | None, list[Span]]
@@ -65,7 +70,7 @@ class TracedRun:
         return sorted(self.attempts.values(), key=lambda attempt: (attempt.end_ns, attempt.kept))
 
     def steps(self) -> dict[int, TracedStep]:
-        """The run's own, by position."""
+        """The steps of the run's top graph that no later attempt replaced, by position."""
         found: dict[int, TracedStep] = {}
         for attempt in self.in_order():
             unsettled = (at for at, step in found.items() if step.parts.status != "ok" or step.parts.ahead)
@@ -74,7 +79,7 @@ class TracedRun:
         return found
 
     def calls_in(self, span_id: str) -> list[Span]:
-        """The spans that a step opened, in the order that they ended. A run inside it has its own."""
+        """The spans that a step opened, in the order that they ended, without those of a run that it started."""
         found: dict[str, Span] = {}
         parents = [span_id]
         while parents:
@@ -86,7 +91,7 @@ class TracedRun:
 
 
 def traced_runs(spans: list[Span]) -> list[TracedRun]:
-    """Where a span was sent twice, as after `wavetrail export`, the one that ended last counts."""
+    """Group spans by run. If a span was sent twice, as after `wavetrail export`, the one that ended last counts."""
     children: dict[str, dict[str | None, list[Span]]] = defaultdict(lambda: defaultdict(list))
     runs: dict[tuple[str, str], TracedRun] = {}
     for span in sorted(spans, key=lambda span: span.end_ns):

@@ -32,7 +32,7 @@ class Span:
     end_ns: int
     attributes: dict[str, Any]
     events: list[dict[str, Any]]
-    """The attributes of each."""
+    """The attributes of each event."""
     error: str | None = None
 
 
@@ -58,7 +58,7 @@ def fault(error: ValidationError) -> str:
 
 
 def _documents(data: bytes, source: str) -> list[tuple[str, Any]]:
-    """One document, or one on each line, as the Collector's file exporter writes them."""
+    """Parse one JSON document, or one on each line, as the Collector's file exporter writes them."""
     where = source
     try:
         text = reader.as_utf8(data)
@@ -96,7 +96,7 @@ def _spans(document: Any, where: str) -> Iterator[Span]:
 
 def _id(size: int) -> AfterValidator:
     def as_hex(text: str) -> str:
-        """Jaeger may leave out leading zeros, and protobuf's own JSON has base64."""
+        """An id in full hex. Jaeger may leave out leading zeros, and protobuf's own JSON has base64."""
         if text.endswith("="):
             text = base64.b64decode(text).hex()
         if not re.fullmatch(f"[0-9a-fA-F]{{0,{size}}}", text):

@@ -23,11 +23,11 @@ _PLACE = re.compile(r'\{"at":(\d{1,9}),"edges":(\[[\d,]*\])(,"in":"[\w.]+")?,"(?
 
 
 class Damaged(Exception):
-    """Its text is the cause. Whoever catches it knows the source."""
+    """A span holds something that Wavetrail never writes. The text is the cause, and the catcher adds the source."""
 
 
 def _parsed(text: Any) -> Any:
-    """Jaeger's own format has no lists, so there they are JSON too."""
+    """Parse an attribute's JSON, or give None if it was cut. Jaeger's own format has lists as JSON text too."""
     try:
         return orjson.loads(text) if isinstance(text, str) else text
     except ValueError:
@@ -35,7 +35,7 @@ def _parsed(text: Any) -> Any:
 
 
 def _parsed_or_placed(text: Any) -> Any:
-    """A step's place comes first, so it outlasts a cut."""
+    """Parse `wavetrail.step`. If it was cut, the step's position is still read, because that comes first."""
     if (whole := _parsed(text)) is None and isinstance(text, str) and (place := _PLACE.match(text)):
         return _parsed(f'{place[0][:-1]}"is_cut":true}}')
     return whole

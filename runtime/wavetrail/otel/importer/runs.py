@@ -18,6 +18,7 @@ from wavetrail.record.masking import Masker, mask_numbers
 
 
 def rebuild(run: TracedRun) -> bytes:
+    """The run's snapshot, as JSON."""
     try:
         return _rebuild(run)
     except (orjson.JSONEncodeError, RecursionError):
@@ -31,7 +32,7 @@ def _rebuild(run: TracedRun) -> bytes:
             f"run {run.id} has neither its own span, nor a step's with a whole `wavetrail.step`. "
             "A limit on attributes may have cut or dropped them"
         )
-    # What a run began with is on each sitting's span. How it ended is only on the last.
+    # What a run began with is on each attempt's span. How it ended is only on the last attempt's.
     last = attempts[-1]
     told = next((attempt for attempt in reversed(attempts) if attempt.parts), last)
     span, parts = told.span, told.parts
@@ -76,6 +77,7 @@ def _rebuild(run: TracedRun) -> bytes:
 
 
 def _given(rest: RestOfRun, values: Values) -> Json:
+    """What the run was given: its place in the trace, its answers and edits, and its parent if it is a fork."""
     parent = rest.parent
     return {
         "span_id": rest.span_id,
@@ -87,7 +89,7 @@ def _given(rest: RestOfRun, values: Values) -> Json:
 
 
 def _checked(state: State, rest: RestOfRun, builder: Steps, last: Json, gaps: Gaps) -> State:
-    """The last state, less any value that the run's own span does not bear out."""
+    """The last state, in which each value that fails the run span's checksum is marked as unknown."""
     doubted = []
     for field, expected in rest.state.items():
         if field not in state or (
@@ -103,7 +105,7 @@ def _checked(state: State, rest: RestOfRun, builder: Steps, last: Json, gaps: Ga
 
 
 def _is_partial(value: Any, gaps: Gaps) -> bool:
-    """Whether it is marked as unknown already. After a missing step, a mark on only a part of it is not enough."""
+    """Whether a value is marked as unknown already. If a step is missing, a mark on only a part does not count."""
     text = orjson.dumps(value)
     return text.startswith(_MARKER) or (_MARKER in text and not gaps.in_path)
 
@@ -112,7 +114,7 @@ _MARKER = b'{"$type":"unknown"'
 
 
 def _encoder(run: TracedRun) -> Encoder:
-    """One whose masks are numbered after the run's own, so that no two secrets look like one."""
+    """An encoder whose masks are numbered after those in the trace, so that no two secrets look like one."""
     attempts = run.attempts.values()
     levels = [*(attempt.steps for attempt in attempts), *run.subgraphs.values()]
     spans = [*(one.span for one in attempts if one.span), *(step.span for level in levels for step in level.values())]

@@ -36,6 +36,8 @@ _REST = {
 
 
 class Steps:
+    """Builds the step entries of one run, and notes in `gaps` what their spans lack."""
+
     def __init__(self, run: TracedRun, rest: RestOfRun | None, values: Values, gaps: Gaps, encoder: Encoder) -> None:
         self._run, self._values, self._gaps, self._encoder = run, values, gaps, encoder
         self._changed = rest.changed if rest else None
@@ -44,7 +46,7 @@ class Steps:
     def level(
         self, traced: Mapping[int, TracedStep], count: int, graph: Shape, state: State, depth: int = 0
     ) -> tuple[list[Json], State]:
-        """The steps of one graph, which had `count`, and the state after them."""
+        """The steps of one graph, and the state after them. `count` is how many it had, missing ones included."""
         if depth > MAX_NESTING:
             raise Damaged(f"its subgraphs are more than {MAX_NESTING} deep")
         places = sorted(at for at in traced if at < count)
@@ -74,7 +76,7 @@ class Steps:
         return steps, state
 
     def lose(self, step: Json, state: State, fields: Iterable[str]) -> State:
-        """Make fields unknown in a step's patch, without laying the change to its node."""
+        """Make fields unknown in a step's patch, and mark them as `lost` so that the node is not blamed."""
         forgotten = self._values.forget(fields := [*fields])
         step["patch"] += forgotten
         step["preset"] = step.get("preset", {}) | dict.fromkeys(fields, "lost")
@@ -102,7 +104,7 @@ class Steps:
         return step | {"spans": calls} if calls else step
 
     def _edges(self, traced: TracedStep, graph: Shape) -> list[int]:
-        """Positions count in the graph as it was then, and a run may have been resumed on a changed one."""
+        """The positions of the edges that a step took. They are found by target if the run resumed on another graph."""
         span, parts, rest = traced
         edges = self._late_edges.get(span.id, rest.edges)
         taken = [graph.edges[at] for at in edges if at < len(graph.edges) and graph.edges[at].source == parts.node]
@@ -131,7 +133,7 @@ class Steps:
         }
 
     def _call(self, span: Span) -> Json:
-        """Spans that the user's own code opened were exported as they were, so they are masked here."""
+        """The record of a span inside a step. It is masked here, since an application's provider sends it unmasked."""
         encoder = self._encoder
         return {
             "name": encoder.masker.text(span.name),

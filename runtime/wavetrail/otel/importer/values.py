@@ -35,7 +35,7 @@ class Values:
         return [{"op": "add", "path": patches.pointer(field), "value": self.unknown()} for field in fields]
 
     def fields(self, sent: Patch) -> State:
-        """The mapping that was sent as a patch."""
+        """Rebuild a mapping, such as the input, from the patch that it was sent as."""
         return self.follow({}, sent, None)[1]
 
     def follow(self, state: State, sent: Patch | None, changed: list[str] | None) -> tuple[list[Op], State]:
