@@ -11,11 +11,13 @@ from pathlib import Path
 
 import grpc
 import pytest
+from click.testing import CliRunner
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as messages
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as service
 
 from tests.support.receivers import over_grpc
 from tests.support.servers import python
+from wavetrail.cli import main
 
 TWO_RUNS = """
     import wavetrail
@@ -86,6 +88,14 @@ def test_spans_that_a_partial_success_rejects_are_counted():
 
     assert len(requests) == 2
     assert result.stderr.startswith("1 span was not sent")
+
+
+def test_doctor_names_a_partial_success_as_a_problem():
+    partial = messages.ExportTraceServiceResponse(partial_success={"rejected_spans": 1}).SerializeToString()
+    with answering((200, {}, partial)) as (url, _):
+        result = CliRunner().invoke(main, ["doctor", "--otlp", url])
+
+    assert (result.exit_code, "dropped the span" in result.stdout) == (1, True)
 
 
 def test_nothing_is_sent_before_the_time_that_the_backend_asks_for():

@@ -55,6 +55,8 @@ def port_mistake(destination: Destination) -> Check | None:
 
 def diagnose(destination: Destination, response: Response) -> Check:
     status = response.status
+    if response.rejected_spans:
+        return Check("problem", "rejected", "The endpoint took the request, but dropped the span. See its log.")
     if status in ("401", "403", "UNAUTHENTICATED", "PERMISSION_DENIED"):
         name = otlp_variable("HEADERS")
         fix = f"Check the key in {name}." if name else "Give its key in OTEL_EXPORTER_OTLP_HEADERS."
