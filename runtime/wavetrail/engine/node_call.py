@@ -17,7 +17,7 @@ from wavetrail.errors import RuleError
 from wavetrail.graph.builder import Builder
 from wavetrail.graph.plan import is_async
 from wavetrail.state.values import MISSING, copy
-from wavetrail.state.view import close
+from wavetrail.state.view import checkpoint_item, close, end_checkpoint
 from wavetrail.state.writes import Write
 
 
@@ -28,6 +28,8 @@ async def call_node(attempt: Attempt, wait: Wait) -> Outcome:
     node = planned.node
     given, view = access.state_for_node(planned, step.task.state)
     attempt.view = view
+    if item:
+        checkpoint_item(view, item.value)
     if attempt.stands_in_for is None:
         fn, fn_is_async, arguments = node.fn, planned.is_async, (given, copy(item.value)) if item else (given,)
     else:
@@ -43,8 +45,10 @@ async def call_node(attempt: Attempt, wait: Wait) -> Outcome:
                 result = await wait(result)
     except (Exception, BaseExceptionGroup, Paused):
         if not attempt.unanswered:
+            end_checkpoint(view, undo=False)
             raise
     if attempt.unanswered:
+        end_checkpoint(view, undo=True)  # The node will run again from its start.
         raise Paused(dict(attempt.unanswered))
     if step.is_cancelled:
         raise asyncio.CancelledError

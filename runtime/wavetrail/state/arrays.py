@@ -28,6 +28,23 @@ def is_stock(cls: type) -> bool:
     return package == "pandas" or (package == "numpy" and cls.__name__ in ("ndarray", "MaskedArray"))
 
 
+def is_plain_memory(value: Any) -> bool:
+    """Whether it is a NumPy array of numbers or text in one block of memory, whose bytes are all that it holds."""
+    cls = type(value)
+    return tag_of(cls) == "ndarray" and is_stock(cls) and value.dtype.kind in "biufcSU" and value.flags.c_contiguous
+
+
+def overwrite(buffer: Any, source: Any) -> None:
+    """Give a `BUFFER` the contents of an earlier copy of it, in place."""
+    tag = tag_of(type(buffer))
+    if tag in ("dataframe", "series"):
+        buffer.__setstate__(source.__getstate__())
+    elif tag == "index":  # Only its names can change.
+        buffer.names = source.names
+    else:
+        buffer[... if tag in ("ndarray", "masked_array") else slice(None)] = source
+
+
 def copy_buffer(value: Any, copy: Callable[[Any], Any]) -> Any:
     """A copy of a `BUFFER`. `copy` is applied to the Python objects that it holds."""
     tag = tag_of(type(value))

@@ -1,66 +1,69 @@
 """Tell whether a value has been edited, or has only grown, without copying it or reading its text.
 
-Every container in the value must still hold the very objects that it held. That is checked at C speed, and
-misses nothing. A list or a dict at the top is watched apart from what it holds, so that it can grow cheaply.
+Every container in the value must still hold the very objects that it held. The garbage collector lists those for all
+the containers in one call, so no Python code runs for each. A list or a dict at the top is watched apart from what it
+holds, so that it can grow cheaply.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from gc import get_referents
 from itertools import chain, islice
-from operator import is_
+from operator import attrgetter
 from sys import getrefcount
-from typing import Any
+from typing import Any, Final
 
-from wavetrail.state.parts import SCALARS, Kind, is_transparent, items, layout_of, members, per_class
+from wavetrail.state import arrays
+from wavetrail.state.identity import LONG_LIST, MemoryWatch, identical, starts_with
+from wavetrail.state.parts import SCALARS, Kind, instance_dict, is_transparent, layout_of, members
+from wavetrail.state.values import is_plain_object
 
 _flat = chain.from_iterable
+_array_form = attrgetter("shape", "strides", "dtype", "flags.writeable")
 
-
-@per_class
-def _readers(cls: type) -> list[Callable[[Any], Any]] | None:
-    """What gives each slot of an instance, and its `__dict__`. None if its class could hide an edit."""
-    layout = layout_of(cls)
-    if not is_transparent(cls) or (layout.kind is not Kind.OBJECT and cls.__iter__ is not layout.base.__iter__):  # type: ignore[attr-defined]
-        return None
-    return [slot.__get__ for slot in layout.slots.values()] + [vars] * layout.has_dict
+_SEPARATOR: Final = (object(),)
+"""Stands between containers, or an item that moved from the end of one to the start of the next would be missed."""
 
 
 class MutationDetector:
+    """Remembers what one value consists of, and tells later whether it still does."""
+
     __slots__ = (
-        "_collections",
-        "_dicts",
-        "_empty",
-        "_items",
+        "_arrays",
+        "_containers",
+        "_forms",
+        "_key_views",
         "_keys",
-        "_members",
-        "_objects",
-        "_odd_keys",
+        "_memory",
         "_opaque",
-        "_sizes",
-        "_values",
-        "_views",
+        "_referents",
+        "_top_keys",
+        "_top_values",
         "can_grow",
         "ids",
+        "parts",
+        "plain_objects",
         "top",
     )
 
     def __init__(self, value: Any) -> None:
-        self._dicts: list[dict[Any, Any]] = []
-        self._views: list[Iterable[Any]] = []  # The dicts' values. Asking for them anew would slow each check.
-        self._collections: list[Any] = []
-        self._empty: list[Any] = []  # Most dicts and lists in a message object are, and these are quicker to check.
-        self._objects: list[Any] = []
-        self._members: dict[Callable[[Any], Any], tuple[list[Any], list[Any]]] = {}
-        """For each way to read a slot or a `__dict__`, the objects that have it and what it gave."""
+        self._containers: list[Any] = []
+        self._referents: list[Any] = []
+        self._key_views: list[Iterable[Any]] = []  # The garbage collector leaves out a dict's keys if all are text.
         self._keys: list[Any] = []
-        self._odd_keys = False  # Whether any key is no string, so that `==` could miss its replacement.
-        self._values: list[Any] = []
-        self._items: list[Any] = []
-        self._sizes: tuple[list[int], list[int]] = ([], [])
-        self._opaque = False  # Whether it can be edited without any container changing, as an array can.
+        self._top_keys: list[Any] = []
+        self._top_values: list[Any] = []
+        self._arrays: list[Any] = []
+        self._forms: list[Any] = []
+        self._memory = MemoryWatch()
+        self._opaque = False  # Whether it has a part that can be edited unseen, such as a data frame.
+        self.parts: list[Any] = []
+        """The containers, objects and arrays that are watched."""
         self.ids: set[int] = set()
-        """Of the parts that are watched."""
+        """The ids of `parts`."""
+        self.plain_objects: list[Any] = []
+        """The instances of plain classes in the value. Their contents are not watched."""
         self.can_grow = type(value) in (list, dict)
         """Whether the top is watched apart from what it holds."""
         self.top: Any = value
@@ -80,95 +83,72 @@ class MutationDetector:
             self._watch(added)
         else:
             self.top |= added
+            self._top_keys += added
+            self._top_values += added.values()
             self._watch(chain(added, added.values()))
 
     def _watch(self, values: Iterable[Any]) -> None:
-        """One level of nesting at a time, so that Python's own loop meets only what is no scalar."""
-        seen = self.ids
-        while parts := [value for value in values if type(value) not in SCALARS]:
-            dicts: list[dict[Any, Any]] = []
-            collections: list[Any] = []
+        """Take in values, one level of nesting at a time."""
+        while found := [value for value in values if type(value) not in SCALARS]:
+            containers: list[Any] = []
+            key_views: list[Iterable[Any]] = []
             below: list[Any] = []
-            for part in parts:
-                if (place := id(part)) in seen:
+            for part in found:
+                if id(part) in self.ids:
                     continue
                 cls = type(part)
-                if cls is dict or cls is list or cls is set:
-                    (self._empty if not part else dicts if cls is dict else collections).append(part)
+                if cls is list and len(part) >= LONG_LIST:
+                    self._memory.add_list(part, items := part.copy())
+                    below += items
+                elif cls is dict or cls is list or cls is set:
+                    containers += part, _SEPARATOR
+                    if cls is dict and part:
+                        key_views.append(part.keys())
                 elif (kind := layout_of(cls).kind) is Kind.SHARED:
+                    if is_plain_object(cls):
+                        self.plain_objects.append(part)
                     continue
+                elif cls is tuple and SCALARS.issuperset(map(type, part)):
+                    continue  # It can never change, so it does not matter what else holds it.
                 elif kind is Kind.BUFFER:
-                    self._opaque = True
+                    self._watch_buffer(part)
                 else:
-                    below += self._watch_members(part)
-                    if kind is Kind.TUPLE or isinstance(part, frozenset):
-                        below += items(part)
-                        if cls is tuple and SCALARS.issuperset(map(type, part)):
-                            continue  # It can never change, so it does not matter what else holds it.
-                    elif kind is not Kind.OBJECT:
-                        (dicts if kind is Kind.MAPPING else collections).append(part)
-                seen.add(place)
-            if dicts:
-                below += self._watch_dicts(dicts)
-            if collections:
-                below += self._watch_collections(collections)
-            values = below
+                    containers += part, _SEPARATOR
+                    below += self._inspect(part)
+                    if kind is Kind.MAPPING:
+                        key_views.append(dict.keys(part))
+                self.ids.add(id(part))
+                self.parts.append(part)
+            self._containers += containers
+            self._key_views += key_views
+            self._keys += _flat(key_views)
+            self._referents += get_referents(*containers)
+            values = below + get_referents(*containers[::2])
 
-    def _watch_dicts(self, dicts: list[dict[Any, Any]]) -> list[Any]:
-        self._dicts += dicts
-        self._sizes[0].extend(map(len, dicts))
-        self._keys += (keys := list(_flat(dicts)))
-        self._views += (views := list(map(dict.values, dicts)))
-        self._values += (values := list(_flat(views)))
-        if {*map(type, keys)} <= {str}:
-            return values
-        self._odd_keys = True
-        return values + keys
-
-    def _watch_collections(self, collections: list[Any]) -> list[Any]:
-        self._collections += collections
-        self._sizes[1].extend(map(len, collections))
-        self._items += (items := list(_flat(collections)))
-        return items
-
-    def _watch_members(self, obj: Any) -> list[Any]:
-        """The `__dict__` is watched like a slot: a pydantic model that validates assignments gets a new one."""
-        found = []
-        readers = _readers(type(obj))
-        if readers is None:
+    def _watch_buffer(self, buffer: Any) -> None:
+        if arrays.is_plain_memory(buffer):
+            self._arrays.append(buffer)
+            self._forms.append(_array_form(buffer))
+            self._memory.add_array(buffer)
+        else:
             self._opaque = True
-            return [*members(obj).values()]
-        if readers:
-            self._objects.append(obj)
-        for read in readers:
-            try:
-                found.append(member := read(obj))
-            except AttributeError:  # An empty slot, which may be filled.
-                self._opaque = True
-                continue
-            objects, held = self._members.get(read) or self._members.setdefault(read, ([], []))
-            objects.append(obj)
-            held.append(member)
-        return found
+
+    def _inspect(self, obj: Any) -> list[Any]:
+        """Note whether an instance of a class could hide an edit, and give its `__dict__` in a list, if it has one."""
+        layout = layout_of(type(obj))
+        if not is_transparent(type(obj)) or (layout.slots and not layout.slots.keys() <= members(obj).keys()):
+            self._opaque = True  # It holds something in C, or a value could move into an empty slot.
+        return [instance_dict(obj)] if layout.has_dict else []
 
     def intact(self) -> bool:
         """Whether it is certain that nothing below the top has been edited."""
-        dicts, collections = self._dicts, self._collections
-        if self._opaque or any(self._empty):
-            return False
-        return not (dicts or collections or self._members) or (
-            (list(map(len, dicts)), list(map(len, collections))) == self._sizes
-            and (all(map(is_, _flat(dicts), self._keys)) if self._odd_keys else list(_flat(dicts)) == self._keys)
-            and all(map(is_, _flat(self._views), self._values))
-            and all(map(is_, _flat(collections), self._items))
-            and self._has_same_members()
+        return not self.parts or (
+            not self._opaque
+            and identical(get_referents(*self._containers), self._referents)
+            and identical([*_flat(self._key_views)], self._keys)
+            and [*map(_array_form, self._arrays)] == self._forms
+            and self._memory.intact()
         )
-
-    def _has_same_members(self) -> bool:
-        try:
-            return all(all(map(is_, map(read, objects), held)) for read, (objects, held) in self._members.items())
-        except AttributeError:  # A slot was emptied.
-            return False
 
     def growth(self, value: Any) -> Any:
         """What `value` has after all that was watched, or None if it does not start with that.
@@ -178,14 +158,21 @@ class MutationDetector:
         top = self.top
         if not self.can_grow:
             return () if value is top else None
-        if type(value) is not type(top) or len(value) < len(top) or not all(map(is_, top, value)):
+        if type(value) is not type(top):
             return None
         if type(top) is list:
-            return value[len(top) :]
-        if not all(map(is_, top.values(), value.values())):
-            return None
-        return dict(islice(value.items(), len(top), None))
+            return value[len(top) :] if starts_with(value, top) else None
+        if starts_with([*value], self._top_keys) and starts_with([*value.values()], self._top_values):
+            return last_entries(value, len(value) - len(top))
+        return None
 
-    def references(self) -> int:
-        """A number that rises when anything else takes hold of a part of the value."""
-        return sum(map(getrefcount, chain(self._dicts, self._collections, self._empty, self._objects)))
+    def references(self, start: int = 0) -> int:
+        """A number that rises when anything else takes hold of one of `parts`, from position `start` on."""
+        if not start:
+            return sum(map(getrefcount, self.parts))
+        return sum(map(getrefcount, later := self.parts[start:])) - len(later)  # The slice holds each once more.
+
+
+def last_entries(mapping: dict[Any, Any], count: int) -> dict[Any, Any]:
+    """The last `count` entries of a dict, found without going through the others."""
+    return dict(reversed([*islice(reversed(mapping.items()), count)]))

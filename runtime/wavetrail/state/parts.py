@@ -16,7 +16,7 @@ from functools import lru_cache
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any, Final, NamedTuple, TypeVar
 
-SCALARS: Final = frozenset({str, int, float, bool, bytes, type(None)})
+SCALARS: Final[frozenset[type]] = frozenset({str, int, float, bool, bytes, type(None)})
 
 T = TypeVar("T")
 

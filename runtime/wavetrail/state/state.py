@@ -7,14 +7,15 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Final
 
 from wavetrail.errors import RuleError
 from wavetrail.state.schemas import CONCATENATING
-from wavetrail.state.values import MISSING, copy
-from wavetrail.state.view import View, close, new_value
-from wavetrail.state.working_copy import WorkingCopy
+from wavetrail.state.values import MISSING, SCALARS, copy
+from wavetrail.state.working_copy import WorkingCopy, write_of
 from wavetrail.state.writes import Change, Reducer, Write
+
+_MERGING: Final = (operator.or_, operator.ior)
 
 
 class State:
@@ -23,12 +24,16 @@ class State:
     def __init__(self, values: dict[str, Any], spares: dict[str, list[WorkingCopy]] | None = None) -> None:
         self.values = values
         self._spares = spares or {}
+        """For each field, the working copies that are free to be reused."""
 
-    def borrow(self, field: str) -> WorkingCopy:
-        return _one_of(self._spares.get(field)) or WorkingCopy(self.values[field])
+    def check_out(self, field: str) -> WorkingCopy:
+        """A working copy of a field, for one user at a time."""
+        return (_take_one(self._spares.get(field)) or WorkingCopy(self.values[field])).check_out()
 
-    def take_back(self, field: str, working: WorkingCopy) -> None:
-        self._spares.setdefault(field, []).append(working)
+    def check_in(self, field: str, working: WorkingCopy) -> None:
+        """Take a working copy back, and keep it if it can be reused."""
+        if working.check_in():
+            self._spares.setdefault(field, []).append(working)
 
     def only(self, fields: Iterable[str]) -> State:
         """The same state, with no other fields."""
@@ -36,52 +41,63 @@ class State:
         return State(values, {field: self._spares.setdefault(field, []) for field in values})
 
     def apply(self, writes: Iterable[Write], reducers: Mapping[str, Reducer]) -> tuple[State, list[Change]]:
-        """Gives one change for each field, or a wide fan-out would keep every version of its list alive."""
+        """The state after `writes`, and one change for each field that differs.
+
+        A change for each write would keep every version of a wide fan-out's list alive.
+        """
         values, spares = self.values.copy(), self._spares.copy()
         changes: dict[str, Change] = {}
         for write in writes:
             field = write.field
             old = values.get(field, MISSING)
             if write.fed and old is not MISSING:
-                write = self._reduce(write, old, reducers.get(field, operator.add))  # `into` needs none.
+                holder = self if old is self.values.get(field) else State({field: old}, spares)
+                write = holder._reduce(write, reducers.get(field, operator.add))  # `into` needs no reducer.
+                if field in holder._spares:
+                    spares[field] = holder._spares[field]
             if write.value is old:
                 continue
-            lendable = spares.pop(field, None)
+            reusable = spares.pop(field, None)
             kept = None
             if write.added and write.grown_from is old:
-                kept = len(old)
-                if (working := _one_of(lendable)) and working.can_grow:
+                kept = changes[field].kept if field in changes else len(old)
+                if (working := _take_one(reusable)) and working.can_grow:
                     spares[field] = [working.grow(write.added)]
             if write.value is MISSING:
                 del values[field]
             else:
                 values[field] = write.value
-            if kept is not None and field in changes:
-                kept = changes[field].kept
             changes[field] = Change(field, write.value, kept)
         return State(values, spares), [*changes.values()]
 
-    def _reduce(self, write: Write, old: Any, reducer: Reducer) -> Write:
-        field = write.field
-        if reducer in CONCATENATING and type(old) is type(write.value) is list:
-            return Write(field, old + write.value if write.value else old, False, old, write.value)
-        view = View(self if old is self.values.get(field) else State({field: old}))
+    def _reduce(self, write: Write, reducer: Reducer) -> Write:
+        """The write that sets a field to what its reducer makes of an update."""
+        field, update = write.field, write.value
+        old = self.values[field]
+        # These reducers are known to edit nothing inside their arguments, so they need no copies.
+        if type(old) is type(update) is list and reducer in CONCATENATING:
+            return Write(field, old + update if update else old, False, old, update)
+        if type(old) is type(update) is dict and reducer in _MERGING:
+            is_all_new = old.keys().isdisjoint(update.keys())
+            return Write(field, old | update if update else old, False, old, update if is_all_new else None)
+        working = None if type(old) in SCALARS else self.check_out(field)
         try:
-            return new_value(view, field, reducer(view[field], copy(write.value)))
+            reduced = write_of(field, old, reducer(working.value if working else old, copy(update)), working)
         except RuleError:  # The schema refused the result, and has said why.
             raise
         except Exception as error:
             raise RuleError(
-                f"the reducer of {field!r} could not add its update, of type {type(write.value).__name__}, to "
+                f"the reducer of {field!r} could not add its update, of type {type(update).__name__}, to "
                 f"the field's {type(old).__name__} ({type(error).__name__}: {error}). Return what the reducer "
                 "takes, such as [item] for a list, or Replace(value) to go past it."
             ) from error
-        finally:
-            close(view)
+        if working:
+            self.check_in(field, working)
+        return reduced
 
 
-def _one_of(copies: list[WorkingCopy] | None) -> WorkingCopy | None:
-    try:  # One step, since parallel nodes borrow from the same list.
+def _take_one(copies: list[WorkingCopy] | None) -> WorkingCopy | None:
+    try:  # Parallel nodes take from the same list, so it may be empty by the time of the `pop`.
         return copies.pop() if copies else None
     except IndexError:
         return None

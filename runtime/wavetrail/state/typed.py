@@ -22,13 +22,14 @@ _get, _set = object.__getattribute__, object.__setattr__
 
 
 def present(schema: Schema, view: View) -> Any:
+    """An instance of the schema whose attributes are the view's fields."""
     hidden = schema.known - view.allowed if isinstance(view, Narrow) else frozenset()
     view.own = dict.keys(view) - schema.known
     return _subclass(schema.cls, hidden)._wavetrail_over(view)
 
 
 def settle(schema: Schema, result: Any, given: Any, view: View, *, keeps_own: bool) -> Any:
-    """A node's result as `interpret` takes it.
+    """Turn what a node returned, or did to the instance that it was `given`, into a result for `interpret`.
 
     With `keeps_own`, changes to the instance's private attributes are edits of the view. Otherwise they are dropped.
     """
@@ -42,13 +43,13 @@ def settle(schema: Schema, result: Any, given: Any, view: View, *, keeps_own: bo
             dict.pop(view, name)
     if result is given:
         return None
-    if isinstance(result, _Lent) or (isinstance(result, schema.cls) and not dataclasses.is_dataclass(result)):
+    if isinstance(result, _Proxy) or (isinstance(result, schema.cls) and not dataclasses.is_dataclass(result)):
         # `model_copy` takes any name in `update=`. As an edit, a misspelt one is refused rather than lost.
         held = _get(result, "__dict__")
         for name in dict.keys(held) - schema.known - view.own:
             if not _is_private(schema, name):
                 view[name] = held[name]
-    if isinstance(result, _Lent):
+    if isinstance(result, _Proxy):
         return SimpleNamespace(**_fields_of(result))
     if view.spread and type(result) is dict and field_values(view).keys() <= result.keys():
         dumped = dataclasses.asdict(given) if dataclasses.is_dataclass(schema.cls) else given.model_dump()
@@ -80,12 +81,12 @@ def _undumped(result: dict[str, Any], dumped: dict[str, Any], view: View) -> dic
     return found
 
 
-def _fields_of(lent: _Lent) -> dict[str, Any]:
-    return {name: value for name, value in _get(lent, "__dict__").copy().items() if name in lent._wavetrail_fields}
+def _fields_of(proxy: _Proxy) -> dict[str, Any]:
+    return {name: value for name, value in _get(proxy, "__dict__").copy().items() if name in proxy._wavetrail_fields}
 
 
-def _own_of(lent: _Lent) -> dict[str, Any]:
-    held = _get(lent, "__dict__")
+def _own_of(proxy: _Proxy) -> dict[str, Any]:
+    held = _get(proxy, "__dict__")
     return {name: held[name] for name in getattr(held, "own", ()) if name in held}
 
 
@@ -97,12 +98,12 @@ def _filled(cls: type, held: dict[str, Any]) -> Any:
 
 
 # These methods are copied into each subclass, so that the user's class is its only base.
-class _Lent(metaclass=ABCMeta):
+class _Proxy(metaclass=ABCMeta):
     _wavetrail_class: ClassVar[Any]
     _wavetrail_fields: ClassVar[frozenset[str]]
     _wavetrail_hidden: ClassVar[frozenset[str]]
     _wavetrail_hooks: ClassVar[dict[str, Callable[[Any, View], None]]]
-    """What it says about the view when an attribute other than a field is asked for."""
+    """By name, what to do to the view when an attribute that is no field is read."""
 
     @classmethod
     def _wavetrail_over(cls, held: dict[str, Any]) -> Any:
@@ -139,12 +140,12 @@ class _Lent(metaclass=ABCMeta):
 
     def __eq__(self, other: object) -> Any:
         return self is other or self._wavetrail_plain() == (
-            other._wavetrail_plain() if isinstance(other, _Lent) else other
+            other._wavetrail_plain() if isinstance(other, _Proxy) else other
         )
 
 
-class _PartOfDataclass(_Lent):
-    """Its copies stay partial, or a hidden field's default would pass for its value."""
+class _PartOfDataclass(_Proxy):
+    """A dataclass with hidden fields. Its copies hide them too, or a default would pass for the field's value."""
 
     def __init__(self, **fields: Any) -> None:
         _get(self, "__dict__").update(fields)
@@ -160,7 +161,7 @@ class _PartOfDataclass(_Lent):
         return self._wavetrail_over(deepcopy(_fields_of(self), memo))
 
 
-class _Model(_Lent):
+class _Model(_Proxy):
     @classmethod
     def _wavetrail_over(cls, held: dict[str, Any]) -> Any:
         return _model(cls, held, None)
@@ -186,45 +187,45 @@ def _model(cls: Any, held: dict[str, Any], private: dict[str, Any] | None) -> An
     return _filled(cls, {"__dict__": held, "__pydantic_private__": private, **parts})
 
 
-def _sweep(lent: Any, view: View) -> None:
+def _read_all(proxy: Any, view: View) -> None:
     view.values()
 
 
-def _spread(lent: Any, view: View) -> None:
+def _spread(proxy: Any, view: View) -> None:
     view.spread = True
 
 
-def _list_fields(lent: Any, view: View) -> None:
+def _list_fields(proxy: Any, view: View) -> None:
     """`replace` and `asdict` ask for the fields and then for each value, as `{**state}` does."""
-    view._pending = dict.keys(view) - type(lent)._wavetrail_hidden - view.own
+    view._pending = dict.keys(view) - type(proxy)._wavetrail_hidden - view.own
 
 
-def _rebuild(lent: Any, view: View) -> None:
+def _rebuild(proxy: Any, view: View) -> None:
     """`replace` ends by asking for the class, having passed over the fields that it replaces."""
     if view._pending:
         view._pending = None
         view.swept = view.spread = True
 
 
-def _set_up_private(lent: Any, view: View) -> None:
+def _set_up_private(proxy: Any, view: View) -> None:
     """Give the instance its private attributes when a step first needs them: the state's, or else the class's."""
-    if _get(lent, "__pydantic_private__") is None:
-        scratch = _model(type(lent)._wavetrail_class, copy(field_values(view)), None)
+    if _get(proxy, "__pydantic_private__") is None:
+        scratch = _model(type(proxy)._wavetrail_class, copy(field_values(view)), None)
         scratch.model_post_init(None)
         private = scratch.__pydantic_private__
         view.private = copy(private)
         private |= {name: view.pop(name) for name in view.own}  # In the `__dict__` they would hide assignments.
-        _set(lent, "__pydantic_private__", private)
+        _set(proxy, "__pydantic_private__", private)
 
 
 @lru_cache(maxsize=1024)
 def _subclass(cls: Any, hidden: frozenset[str]) -> Any:
     fields = field_names(cls) or ()
-    hooks: dict[str, Callable[[Any, View], None]] = {"__dict__": _sweep}
+    hooks: dict[str, Callable[[Any, View], None]] = {"__dict__": _read_all}
     members: dict[str, Any] = {}
     behaviour: type
     if dataclasses.is_dataclass(cls):
-        behaviour = _PartOfDataclass if hidden else _Lent
+        behaviour = _PartOfDataclass if hidden else _Proxy
         hooks |= {"__dataclass_fields__": _list_fields, "__class__": _rebuild}
         members |= dict.fromkeys(fields)  # These cover any slots, so that assignments reach the view.
         members["__dataclass_fields__"] = {k: v for k, v in cls.__dataclass_fields__.items() if k not in hidden}
@@ -246,4 +247,4 @@ def _subclass(cls: Any, hidden: frozenset[str]) -> Any:
     }
     # pydantic's metaclass would build a second model, and take these members for private attributes.
     make: Any = ABCMeta if isinstance(cls, ABCMeta) else type
-    return _Lent.register(make.__new__(type(cls), cls.__name__, (cls,), members))
+    return _Proxy.register(make.__new__(type(cls), cls.__name__, (cls,), members))

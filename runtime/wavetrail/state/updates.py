@@ -14,7 +14,7 @@ from typing import Any
 from wavetrail.errors import RuleError
 from wavetrail.state.state import State
 from wavetrail.state.values import MISSING, SCALARS, Kind, attributes, copy, kind_of, same
-from wavetrail.state.view import View, field_values, fields_read, held, is_lent, new_value
+from wavetrail.state.view import View, edited_fields, field_values, fields_read, new_value, was_given
 from wavetrail.state.writes import Reducer, Replace, Write
 
 
@@ -22,7 +22,7 @@ def interpret(result: Any, view: View, state: State, reducers: Mapping[str, Redu
     """The fields that a node read, and its writes."""
     is_dict = type(result) is dict
     updates = result.copy() if is_dict else {} if result is view else _as_updates(result)
-    edits = held(view)
+    edits = edited_fields(view)
     if is_dict or result is None or isinstance(result, Mapping):
         whole = view.swept and _is_copy(updates, view, reducers)
     else:
@@ -38,7 +38,7 @@ def interpret(result: Any, view: View, state: State, reducers: Mapping[str, Redu
         write, old = new_value(view, field, value), state.values.get(field, MISSING)
         if write.value is not old:
             if field in reducers and value is not MISSING:
-                write = _as_update(write, old, reducers[field], in_place=is_lent(view, field, value))
+                write = _as_update(write, old, reducers[field], in_place=was_given(view, field, value))
             writes[field] = write
 
     for field, value in updates.items():
@@ -82,14 +82,14 @@ def _is_unset(model: Any, field: str, value: Any) -> bool:
 
 def _is_copy(updates: dict[str, Any], view: View, reducers: Mapping[str, Reducer]) -> bool:
     """Whether a node that took all of its state at once has returned a copy of it, rather than updates."""
-    carried = [value for field, value in updates.items() if is_lent(view, field, value)]
+    carried = [value for field, value in updates.items() if was_given(view, field, value)]
     # One equal number is no sign of a copy, since small numbers are shared.
     if len(carried) > 1 or any(type(value) not in SCALARS for value in carried):
         return True
     if not field_values(view).keys() <= updates.keys() or not (view.spread or carried):
         return False
     if carried and updates.keys() <= reducers.keys():
-        raise _two_readings(next(field for field, value in updates.items() if is_lent(view, field, value)))
+        raise _ambiguous_write(next(field for field, value in updates.items() if was_given(view, field, value)))
     # With nothing carried over, a list that does not go on from the old one can only be the items to add.
     return bool(carried) or not any(
         type(old) is type(new := updates[field]) is list and not same(old, new[: len(old)])
@@ -112,7 +112,7 @@ def _is_filled_from(model: dict[str, Any], view: View, reducers: Mapping[str, Re
             and old
             and same(old, model[field][: len(old)])
         ):
-            raise _two_readings(field)
+            raise _ambiguous_write(field)
     return False
 
 
@@ -133,10 +133,10 @@ def _as_update(write: Write, old: Any, reducer: Reducer, *, in_place: bool) -> W
             return Write(field, update, fed=True)
     if in_place:
         return write
-    raise _two_readings(field)
+    raise _ambiguous_write(field)
 
 
-def _two_readings(field: str) -> RuleError:
+def _ambiguous_write(field: str) -> RuleError:
     return RuleError(
         f"it gave {field!r} a value in place, or in what may be a copy of the whole state. The field has a reducer, so "
         f"that could mean the value to set or the value to add. To add, return only that: {{{field!r}: added}}. "

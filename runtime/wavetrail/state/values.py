@@ -31,13 +31,15 @@ __all__ = [
     "descends_from",
     "field_names",
     "interchangeable",
+    "is_handle",
+    "is_plain_object",
     "kind_of",
     "per_class",
     "same",
 ]
 
 # Immutable, and `repr` shows what `==` overlooks, such as a time zone, a number of places or the sign of a zero.
-_TOLD_BY_REPR: Final = frozenset(
+_TOLD_BY_REPR: Final[frozenset[type]] = frozenset(
     {float, complex, Decimal, Fraction, range, UUID, date, datetime, time, timedelta}
     | {PosixPath, PurePosixPath, WindowsPath, PureWindowsPath}
 )
@@ -52,6 +54,19 @@ MISSING: Final = _Missing.MISSING
 
 
 @per_class
+def is_plain_object(cls: type) -> bool:
+    """Whether its instances are shared between nodes although their attributes can change."""
+    return parts.is_plain(cls) and cls not in _TOLD_BY_REPR
+
+
+@per_class
+def is_handle(cls: type) -> bool:
+    """Whether its instances hold something that is no data, as a lock, a socket or a function does."""
+    is_data = issubclass(cls, (Enum, *SCALARS, *_TOLD_BY_REPR)) or parts.is_plain(cls)
+    return kind_of(cls) is Kind.SHARED and not (is_data or cls.__module__.startswith(("numpy", "pandas", "pydantic")))
+
+
+@per_class
 def _is_stand_in(cls: type) -> bool:
     """Whether it is the engine's view of a state, whose `_wavetrail_plain` gives the value that it stands for."""
     return hasattr(cls, "_wavetrail_plain")
@@ -63,23 +78,23 @@ def _defines_equality(cls: type) -> bool:
 
 
 class Copier:
-    """Makes one copy. Each part is first made hollow and filled in later, which keeps cycles and shared parts."""
+    """Makes one copy. Each part is first made empty and filled in later, which keeps cycles and shared parts."""
 
-    __slots__ = ("_alive", "_hashed", "_hollow", "copies")
+    __slots__ = ("_alive", "_hashed", "_unfilled", "copies")
 
     def __init__(self) -> None:
         self.copies: dict[int, Any] = {}
         """By the id of the original."""
-        self._hollow: list[Any] = []
+        self._unfilled: list[Any] = []
         self._hashed: list[tuple[Any, list[Any]]] = []
-        """Sets and dicts with their contents. They are filled last, since a hollow object has no hash."""
+        """Sets and dicts with their contents. They are filled last, since an empty object has no hash."""
         self._alive: list[Any] = []
         """Temporary originals, whose ids must not be used again."""
 
     def copy(self, value: Any) -> Any:
         begin = self._begin
         top = begin(value)
-        for made in self._hollow:
+        for made in self._unfilled:
             if type(made) is dict:
                 has_objects_as_keys = False
                 for key, item in made.items():
@@ -104,7 +119,7 @@ class Copier:
         if cls is dict or cls is list:
             self.copies[place] = made = value.copy()
             if made:
-                self._hollow.append(made)
+                self._unfilled.append(made)
             return made
         if cls in SCALARS or (kind := kind_of(cls)) is Kind.SHARED:
             return value
@@ -129,14 +144,14 @@ class Copier:
         if kind is Kind.TUPLE:
             made = parts.create(cls, [*map(self._begin, parts.items(value))])
         elif isinstance(value, frozenset):
-            whole = Copier()  # Its items need their hashes now, so they cannot stay hollow.
+            whole = Copier()  # Its items need their hashes now, so they cannot stay empty.
             whole.copies, whole._alive = self.copies, self._alive
             made = parts.create(cls, whole.copy(tuple(parts.items(value))))
         elif parts.is_transparent(cls):
             made = parts.create(cls, (), parts.maxlen(value))
         else:
             made = shallow_copy(value)
-        self._hollow.append((made, value, kind))
+        self._unfilled.append((made, value, kind))
         return made
 
     def _fill(self, made: Any, value: Any, kind: Kind) -> None:
@@ -193,6 +208,8 @@ def _compare(a: Any, b: Any, *, strict: bool) -> bool:
                 if a != b:
                     return False
             elif (key := (id(a), id(b))) not in seen:
+                if (cls is list or cls is dict) and len(a) != len(b):
+                    return False
                 if cls is not tuple:
                     seen.add(key)
                 if cls is list or cls is tuple:

@@ -8,28 +8,29 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator, Set
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wavetrail.errors import RuleError
-from wavetrail.state.values import MISSING, SCALARS, copy, interchangeable
-from wavetrail.state.working_copy import WorkingCopy
+from wavetrail.state.checkpoint import Checkpoint
+from wavetrail.state.mutation import MutationDetector
+from wavetrail.state.state import State
+from wavetrail.state.values import MISSING, SCALARS
+from wavetrail.state.working_copy import WorkingCopy, write_of
 from wavetrail.state.writes import Write
-
-if TYPE_CHECKING:
-    from wavetrail.state.state import State
 
 _NONE: frozenset[str] = frozenset()
 
 
 class View(dict[str, Any]):
-    __slots__ = ("_copies", "_intact", "_pending", "_state", "own", "private", "reads", "spread", "swept")
+    __slots__ = ("_checkpoint", "_copies", "_pending", "_state", "own", "private", "reads", "spread", "swept")
 
     def __init__(self, state: State) -> None:
         dict.__init__(self, state.values)
         self._state = state
         self._copies: dict[str, WorkingCopy] = {}
-        self._intact: dict[str, bool] = {}
+        self._checkpoint: Checkpoint | None = None
         self._pending: set[str] | None = None
+        """After `keys()`, the fields whose values have not been asked for yet."""
         self.reads: dict[str, None] = {}
         """The fields that were asked for by name, in order."""
         self.swept = False
@@ -50,20 +51,22 @@ class View(dict[str, Any]):
         elif isinstance(field, str):
             self.reads[field] = None
         value = dict.__getitem__(self, field)
-        return value if type(value) in SCALARS else self._lend(field)
+        return value if type(value) in SCALARS else self._working_value(field)
 
-    def _lend(self, field: str) -> Any:
+    def _working_value(self, field: str) -> Any:
+        """A field's value for the user's code: its working copy, which is made on the first read."""
         value = dict.__getitem__(self, field)
         if type(value) not in SCALARS and value is self._state.values.get(field):
             if field not in self._copies:
-                self._copies.setdefault(field, self._state.borrow(field))
+                working = self._copies.setdefault(field, self._state.check_out(field))
+                _add_to_checkpoint(self, working.plain_objects)
             value = self[field] = self._copies[field].value
         return value
 
-    def _lend_all(self) -> None:
+    def _read_all(self) -> None:
         self.swept = True
         for field in dict.keys(self):
-            self._lend(field)
+            self._working_value(field)
 
     def __contains__(self, field: object) -> bool:
         if isinstance(field, str):
@@ -76,29 +79,29 @@ class View(dict[str, Any]):
         return dict.__iter__(self)
 
     def get(self, field: str, default: Any = None) -> Any:
-        return self._lend(field) if field in self else default
+        return self._working_value(field) if field in self else default
 
     def keys(self) -> Any:
         self._pending = set(dict.keys(self))
         return dict.keys(self)
 
     def values(self) -> Any:
-        self._lend_all()
+        self._read_all()
         return dict.values(self)
 
     def items(self) -> Any:
-        self._lend_all()
+        self._read_all()
         return dict.items(self)
 
     def setdefault(self, field: str, default: Any = None) -> Any:
-        return self._lend(field) if field in self else dict.setdefault(self, field, default)
+        return self._working_value(field) if field in self else dict.setdefault(self, field, default)
 
     def pop(self, field: str, *default: Any) -> Any:
         self.get(field)
         return dict.pop(self, field, *default)
 
     def popitem(self) -> tuple[str, Any]:
-        self._lend_all()
+        self._read_all()
         return dict.popitem(self)
 
     def copy(self) -> dict[str, Any]:
@@ -127,7 +130,7 @@ class View(dict[str, Any]):
             caller = caller.f_back
         if not caller.f_globals.get("__name__", "").startswith("wavetrail."):
             for field in dict.keys(self):
-                self._lend(field)
+                self._working_value(field)
         return type(self)
 
 
@@ -176,6 +179,7 @@ def undeclared_read(field: str) -> RuleError:
 
 
 def fields_read(view: View, *, with_swept: bool = True) -> list[str]:
+    """The fields that were read, in order. `with_swept` counts those that were only taken along with all the rest."""
     if not (view.swept or view._pending):
         return [*view.reads]
     read = [*view.reads, *view._state.values] if with_swept and view.swept else view.reads
@@ -185,67 +189,60 @@ def fields_read(view: View, *, with_swept: bool = True) -> list[str]:
 
 
 def field_values(view: View) -> dict[str, Any]:
-    """What a copy of the whole state has to have."""
+    """The state's fields as the step began, without a schema instance's other attributes."""
     values = view._state.values
     return {field: value for field, value in values.items() if field not in view.own} if view.own else values
 
 
-def held(view: View) -> dict[str, Any]:
+def edited_fields(view: View) -> dict[str, Any]:
     """The fields that may have been edited in place, with what the view now holds for each."""
     before = view._state.values
     touched = {}
     for field, value in dict.items(view):
-        if value is not before.get(field, MISSING) and not is_unedited(view, field, value):
-            touched[field] = value
+        if value is not before.get(field, MISSING):
+            added = view._copies[field].added_in(value) if field in view._copies else None
+            if added is None or added:
+                touched[field] = value
     if (touched or len(view) != len(before)) and not before.keys() <= dict.keys(view):
         touched |= {field: MISSING for field in before if not dict.__contains__(view, field)}
     return touched
 
 
-def is_lent(view: View, field: str, value: Any) -> bool:
+def was_given(view: View, field: str, value: Any) -> bool:
     """Whether `value` is the very object that the view gave out for `field`."""
     working = view._copies.get(field)
     return value is (working.value if working else view._state.values.get(field, MISSING))
 
 
-def is_unedited(view: View, field: str, value: Any) -> bool:
-    added = _growth(view, field, value)
-    return added is not None and not added
-
-
-def _growth(view: View, field: str, value: Any) -> Any:
-    working = view._copies.get(field)
-    added = working.growth(value) if working else None
-    return added if added is not None and _is_intact(view, field) else None
-
-
-def _is_intact(view: View, field: str) -> bool:
-    if field not in view._intact:
-        view._intact[field] = view._copies[field].intact()
-    return view._intact[field]
-
-
 def new_value(view: View, field: str, value: Any) -> Write:
-    """The write that sets `field` to `value`. It keeps the old value, or as much of it as still holds."""
-    old = view._state.values.get(field, MISSING)
-    added = _growth(view, field, value) if field in view._copies else None
-    if added is None:
-        return Write(field, old if interchangeable(old, value) else copy(value))
-    if not added:
-        return Write(field, old)
-    if (added := view._copies[field].copy_added(added, value)) is None:
-        return Write(field, copy(value))
-    return Write(field, old + added if type(old) is list else old | added, False, old, added)
+    """The write that sets `field` to `value`."""
+    return write_of(field, view._state.values.get(field, MISSING), value, view._copies.get(field))
 
 
 def close(view: View) -> None:
-    """Take back the copies that can be lent again."""
-    if not view._copies:
-        return
-    for field, working in list(view._copies.items()):
-        if _is_intact(view, field):
-            del view._copies[field]
-            view[field] = view._state.values[field]  # The view lends afresh if the user's code has kept it.
-            if working.renew():
-                view._state.take_back(field, working)
-    view._intact.clear()
+    """Give the working copies back to the state. If the user's code has kept the view, it will get new ones."""
+    while view._copies:
+        field, working = view._copies.popitem()
+        view[field] = view._state.values[field]
+        view._state.check_in(field, working)
+    if view._checkpoint:
+        end_checkpoint(view, undo=False)
+
+
+def checkpoint_item(view: View, item: Any) -> None:
+    """Count the plain objects in a fan-out's item among those that the view's step was given."""
+    if type(item) not in SCALARS:
+        _add_to_checkpoint(view, MutationDetector(item).plain_objects)
+
+
+def _add_to_checkpoint(view: View, plain_objects: list[Any]) -> None:
+    if plain_objects:
+        view._checkpoint = view._checkpoint or Checkpoint()
+        view._checkpoint.add(plain_objects)
+
+
+def end_checkpoint(view: View, *, undo: bool) -> None:
+    """Keep or `undo` the changes to the plain objects that the view has given out."""
+    if checkpoint := view._checkpoint:
+        view._checkpoint = None
+        checkpoint.end(undo=undo)
