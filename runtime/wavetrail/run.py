@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Final, get_args
 
 from wavetrail.errors import WavetrailError
 from wavetrail.record.decoder import decode_state
+from wavetrail.record.journal import FORMAT
 from wavetrail.record.states import States
 from wavetrail.stores import find, open_store
 from wavetrail.stores.base import matching
@@ -111,7 +112,7 @@ class Run:
     def summary(self) -> Summary:
         from wavetrail.record.models import Summary
 
-        return Summary.model_validate({"format": 1, **self._summary})
+        return Summary.model_validate({"format": FORMAT, **self._summary})
 
     @cached_property
     def snapshot(self) -> Snapshot:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -51,6 +52,22 @@ def test_a_file_that_is_too_large_is_refused_unread(path, name):
     Path(path).touch()
     os.truncate(path, MAX_BYTES + 1)
     assert f"{path} has 1,073,741,825 bytes" in refusal_under_a_cap("show", name)
+
+
+@pytest.mark.parametrize("crashed", [False, True])
+def test_a_run_that_was_written_opens_whatever_its_size(monkeypatch, crashed):
+    def copy_journal(state):
+        Path("journal").write_bytes(Path(".wavetrail/live/big.jsonl").read_bytes())
+
+    monkeypatch.setattr("wavetrail.record.sizes.MAX_BYTES", 1000)
+    graph = Graph().add_node("write", lambda s: {"text": "tide " * 500_000}).add_node("copy", copy_journal)
+    saved = graph.add_edge("write", "copy").run(run_id="big").save("saved.json")
+    if crashed:
+        Path(".wavetrail/runs/big.json").unlink()
+        Path("journal").rename(".wavetrail/live/big.jsonl")
+    assert load("big").state == load(saved).state == {"text": "tide " * 500_000}
+    with pytest.raises(WavetrailError, match="did not write may have 1,000"):
+        load(Path(shutil.copy(__file__, "other.json")))
 
 
 def test_a_file_within_the_limit_that_memory_cannot_hold_is_named():

@@ -27,7 +27,7 @@ BAD = {
     "cut short": (having()[:40], "cut short", "copy it again"),
     "list": (b"[]", "no run snapshot", "wavetrail show RUN --json"),
     "other JSON": (b'{"format": "pdf"}', "no run snapshot", "wavetrail show RUN --json"),
-    "newer": (having(format=2), "format 2", "Upgrade Wavetrail"),
+    "newer": (having(format=3), "format 3", "Upgrade Wavetrail"),
     "status": (having(status="fine"), "(status: ", "unedited copy"),
     "wave": (with_step(wave="x"), "steps.0.wave", "unedited copy"),
     "after": (with_step(after=[0]), "steps.0.after", "unedited copy"),

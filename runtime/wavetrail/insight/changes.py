@@ -7,7 +7,7 @@ were recorded; `insight.text` turns them into text.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from wavetrail.insight.text import member, safe
@@ -48,6 +48,16 @@ class ValueChange:
         return {"field": self.field, "path": self.path, "kind": self.kind, **old, **new}
 
 
+@dataclass(frozen=True, slots=True)
+class _BulkChange(ValueChange):
+    """A change inside an array, a frame or a text in pieces, told as a change of the whole or as appended text."""
+
+    def followed_by(self, later: _BulkChange) -> _BulkChange:
+        if self.kind == later.kind == "appended":
+            return replace(self, new=[self.new[0] + later.new[0]])
+        return replace(self, new=later.new) if self.kind == later.kind else later
+
+
 def changes_of(visit: Visit) -> list[ValueChange]:
     return changes(visit.step.patch, visit.before)
 
@@ -84,7 +94,12 @@ class _Reader:
             change = self._fields[name].read(op, keys)
             if not NOTES.isdisjoint(keys):
                 continue
-            if found and found[-1].kind == "appended" and op["path"] == patch[position - 1]["path"]:
+            if isinstance(change, _BulkChange):
+                if found and isinstance(last := found[-1], _BulkChange) and last.path == change.path:
+                    change = last.followed_by(change)
+                    found.pop()
+                found.append(change)
+            elif found and found[-1].kind == "appended" and op["path"] == patch[position - 1]["path"]:
                 found[-1].new.append(op["value"])
             else:
                 found.append(change)
@@ -104,6 +119,8 @@ class _FieldReader:
     def read(self, op: Op, keys: Keys) -> ValueChange:
         if self._is_stale(keys):
             self._state, self._waiting, self._stale = patches.apply(self._state, self._waiting), [], {}
+        if "/$" in op["path"] and (around := patches.bulk_around(self._state, op["path"])):
+            return self._read_bulk(op, around)
         change, shifts_items = _change(op, keys, self._state)
         self._waiting.append(op)
         place = keys[:-1] if shifts_items else keys
@@ -111,6 +128,17 @@ class _FieldReader:
         for depth in range(1, len(place)):
             self._stale[place[:depth]] = "part"
         return change
+
+    def _read_bulk(self, op: Op, around: str) -> ValueChange:
+        """An operation that leads into the array, frame or text in pieces at the path `around`."""
+        before = patches.apply(self._state, self._waiting)
+        self._state, self._waiting, self._stale = patches.apply(before, [op]), [], {}
+        keys, old, added = tuple(patches.split(around)), patches.lookup(before, around), op.get("value")
+        if not (patches.is_in_pieces(old) and isinstance(added, str)):
+            return _BulkChange(keys[0], _path(before, keys), "changed", old, patches.lookup(self._state, around))
+        if op["op"] == "replace":  # It completes the last piece.
+            added = added.removeprefix(str(patches.lookup(before, op["path"])))
+        return _BulkChange(keys[0], _path(before, keys), "appended", new=[added])
 
     def _is_stale(self, keys: Keys) -> bool:
         for depth in range(1, len(keys)):
@@ -130,10 +158,10 @@ def _change(op: Op, keys: Keys, state: dict[str, Any]) -> tuple[ValueChange, boo
     path = _path(state, keys)
     if op["op"] == "add" and (in_list or last not in parent):
         return ValueChange(field, path, "added", new=op["value"]), in_list
-    old = parent[int(last) if in_list else last]
+    old = patches.joined(parent[int(last) if in_list else last])
     if op["op"] == "remove":
         return ValueChange(field, path, "removed", old=old), in_list
-    return ValueChange(field, path, "changed", old, op["value"]), False
+    return ValueChange(field, path, "changed", old, patches.joined(op["value"])), False
 
 
 def _path(state: dict[str, Any], keys: Keys) -> str:

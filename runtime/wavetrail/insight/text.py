@@ -8,10 +8,14 @@ of the value.
 from __future__ import annotations
 
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import orjson
+
 from wavetrail.record.links import without_notes
+from wavetrail.record.patches import joined
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Span, Step, Summary
@@ -52,7 +56,7 @@ def short(value: Any, width: int = 80) -> str:
     """A recorded value on one line of at most `width` characters."""
     if value is None or isinstance(value, int | float):
         return clip(repr(value), width)
-    if isinstance(value, str):
+    if isinstance(value := joined(value), str):
         return clip(quoted(value[:width]), width)
     text = ""
     for piece in _pieces(value, width):
@@ -69,7 +73,7 @@ def glance(value: Any, width: int = 40) -> str:
 
 def long(value: Any, width: int = 88) -> str:
     """A whole recorded value, broken into lines where it is wider than `width`. Text has no quotes."""
-    if isinstance(value, str):
+    if isinstance(value := joined(value), str):
         return safe(value, lines=True)
     if value is None or isinstance(value, int | float):
         return repr(value)
@@ -142,7 +146,7 @@ class _Container(NamedTuple):
 
 def _read(value: Any) -> _Container | str:
     """A value as brackets around items, or as text if it has no parts."""
-    match value := without_notes(value):
+    match value := joined(without_notes(value)):
         case str():
             return quoted(value)
         case dict() if "$type" not in value:
@@ -163,6 +167,9 @@ def _read(value: Any) -> _Container | str:
             return _Container("[", _unlabelled(items), "]")
         case {"$type": "dataframe" | "series" | "index" | "pandas_array" | "masked_array", "$value": {"data": data}}:
             return _Container(f"{class_name(value)}(", _unlabelled([data]), ")")
+        case {"$type": "ndarray", "$shape": list(shape), "$dtype": dtype, "$value": {"base64": list(blocks)}}:
+            checksum = zlib.crc32(orjson.dumps(blocks))  # It shows that two arrays of one shape differ.
+            return safe(f"array(shape={tuple(shape)}, dtype={dtype}, checksum={checksum:08x})")
         case {"$type": "pandas", "$value": [str(name), *arguments]}:
             return _Container(f"{safe(name)}(", _unlabelled(arguments), ")") if arguments else safe(name)
         case {"$type": "object"}:

@@ -38,6 +38,11 @@ class Visit:
     def after(self) -> dict[str, Any]:
         return self._states.before(self.position + 1)
 
+    @property
+    def opened(self) -> dict[str, Any]:
+        """The state that the step's subgraph began with."""
+        return self._states.inside(self.position).before(0)
+
     def field_before(self, name: str) -> dict[str, Any]:
         """The state before the step with only the field `name`. This avoids rebuilding the other fields."""
         return self._states.field_before(self.position, name)

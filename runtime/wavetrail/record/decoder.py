@@ -68,6 +68,8 @@ def rebuild(tagged: dict[str, Any], find: FindClass) -> Any:
     if tag in ("ndarray", "numpy"):
         return _array(tagged)
     value = tagged["$value"]
+    if tag == "text":
+        return "".join(value)
     if tag == "masked_array" or tag in arrays.PANDAS_TAGS:
         return arrays.assemble(tag, value)
     if tag == "pandas":
@@ -185,7 +187,8 @@ def _array(tagged: dict[str, Any]) -> Any:
 
     dtype, value = numpy.dtype(tagged["$dtype"]), tagged["$value"]
     if isinstance(value, dict):
-        flat = numpy.frombuffer(base64.b64decode(value["base64"], validate=True), dtype).copy()
+        data = blocks if isinstance(blocks := value["base64"], str) else "".join(blocks)
+        flat = numpy.frombuffer(base64.b64decode(data, validate=True), dtype).copy()
     elif tagged["$type"] == "numpy":
         return dtype.type(value)
     else:

@@ -1,21 +1,22 @@
-"""A run's state as JSON, kept in step with the real one.
+"""Keep a run's state as masked JSON, and give each step's changes as a patch.
 
-Every patch is the difference between two versions of the mirror. That is why the patches of a run always
-add up to its recorded state, whatever the real values are. A field is masked for newly known secrets only when it is
-next compared, so `state` may still hold some: pass it through `Masker.again` before it is written anywhere.
+Every patch is the difference between two versions of that JSON. That is why the patches of a run always add up to its
+recorded state, whatever the real values are. A field is masked for newly known secrets only when it is next compared,
+so `state` may still hold some: pass it through `Masker.again` before it is written anywhere.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.record import patches
 from wavetrail.record.encoder import Encoder
+from wavetrail.record.long_text import with_pieces
 from wavetrail.record.masking.names import VALUE_KEYS, secrecy
 from wavetrail.record.remask import remask_patch
 from wavetrail.record.scalars import clean
+from wavetrail.state.mutation import last_entries
 from wavetrail.state.values import MISSING, SCALARS
 from wavetrail.state.writes import Change
 
@@ -29,8 +30,8 @@ class StateDiffer:
         self._versions: dict[str, int] = {}
         """The masker's version when each field was last masked as a whole."""
         self.state: dict[str, Any] = {}
-        self._private: set[str] = set()
-        """The lists that no other mirror shares, and that can therefore grow in place."""
+        self._unshared: set[str] = set()
+        """The fields whose JSON no other differ or patch shares, and which can therefore grow in place."""
         if state:
             version = encoder.masker.version
             self.update([Change(field, value) for field, value in state.items()])
@@ -38,20 +39,20 @@ class StateDiffer:
                 self.state = encoder.masker.again(self.state)
 
     def go_on_from(self, state: dict[str, Any]) -> None:
-        """Take a recorded state."""
+        """Start from the last state of a stored run."""
         self.state = dict(state)
 
     def fork(self) -> StateDiffer:
-        """A mirror that goes its own way from here."""
+        """A differ that starts from this one's state, and is independent of it."""
         forked = StateDiffer(self._encoder, {})
         forked.state, forked._versions = dict(self.state), dict(self._versions)
-        self._private.clear()
+        self._unshared.clear()
         return forked
 
     def update(self, changes: Iterable[Change]) -> tuple[list[Op], list[str]]:
         """Take in a step's changes, and give its patch and the fields that it changes.
 
-        The patch shares values with the mirror, so it must be written out before the next update.
+        The patch shares values with `state`, so it must be written out before the next update.
         """
         masker = self._encoder.masker
         patch: list[Op] = []
@@ -59,57 +60,77 @@ class StateDiffer:
         version = masker.version
         changed = []
         for field, value, kept in changes:
-            key, length = field if field in masker.plain_keys else masker.key(clean(field)), len(patch)
-            path = patches.pointer(key)
+            key = field if field in masker.plain_keys else masker.key(clean(field))
             if key != field and key not in self.state:
                 self._rename_fields()
-            old = self.state.get(key, MISSING)
+            path = patches.pointer(key)
+            ops: list[Op] | None = None
             if value is MISSING:
-                if self.state.pop(key, MISSING) is not MISSING:
-                    patch.append({"op": "remove", "path": path})
-            elif (
-                kept is not None
-                and type(old) is type(value) is list
-                and len(old) == kept
-                and _stands_alone(value, kept)
-            ):
-                if key not in self._private:
-                    self._private.add(key)
-                    old = self.state[key] = old.copy()
-                added = self._encoder.encode(value[kept:], field)
-                old += added
-                patch += patches.appends(added, path)
-            elif kept is not None and (entries := self._new_entries(field, value, old, kept)):
-                self.state[key] = old | entries
-                patch += [
-                    {"op": "add", "path": path + patches.pointer(name), "value": v} for name, v in entries.items()
-                ]
-            else:
-                new = self.state[key] = self._encoder.encode(value, field)
-                self._private.discard(key)  # The patch may now share it, and a second change may follow.
-                if self._versions.get(key, 0) != masker.version:
-                    self._versions[key] = masker.version
-                    old = self._masked_again(old)
-                if old is MISSING:
-                    patch.append({"op": "add", "path": path, "value": new})
-                elif type(new) in SCALARS and new != old:
-                    patch.append({"op": "replace", "path": path, "value": new})
-                else:
-                    patch += patches.diff(old, new, path)
-            if len(patch) > length and key not in changed:
-                changed.append(key)
+                ops = [] if self.state.pop(key, MISSING) is MISSING else [{"op": "remove", "path": path}]
+            elif kept is not None:
+                ops = (self._add_items if type(value) is list else self._add_entries)(field, key, value, kept, path)
+            if ops is None:
+                ops = self._set(field, key, value, path)
+            if ops:
+                patch += ops
+                if key not in changed:
+                    changed.append(key)
         if masker.version != version:  # A secret in one field may stand in one that was encoded first.
             masker.renamed_keys |= remask_patch(masker, patch)
         return patch, changed
 
-    def _new_entries(self, field: str, value: Any, old: Any, kept: int) -> dict[str, Any] | None:
-        """What a dict has gained, if both that and the rest are plain JSON objects."""
-        if type(old) is not dict or type(value) is not dict or "$type" in old or len(old) != kept:
+    def _set(self, field: str, key: str, value: Any, path: str) -> list[Op]:
+        """Encode a field's whole value, and compare it with the old one."""
+        encoder, old = self._encoder, self.state.get(key, MISSING)
+        new = encoder.encode(value, field)
+        if self._versions.get(key, 0) != encoder.masker.version:
+            self._versions[key] = encoder.masker.version
+            old = self._masked_again(old)
+        self.state[key] = new = with_pieces(old, new) if encoder.met_long_text else new
+        if key in self._unshared:  # The patch may now share it, and a second change may follow.
+            self._unshared.remove(key)
+        if old is MISSING:
+            return [{"op": "add", "path": path, "value": new}]
+        if type(new) in SCALARS and new != old:
+            return [{"op": "replace", "path": path, "value": new}]
+        return patches.diff(old, new, path)
+
+    def _add_items(self, field: str, key: str, value: list[Any], kept: int, path: str) -> list[Op] | None:
+        """Encode only what a list has after its first `kept` items. None if the whole list has to be encoded."""
+        if type(old := self.state.get(key)) is not list or len(old) != kept or not _stands_alone(value, kept):
             return None
-        entries: dict[str, Any] = self._encoder.encode(dict(islice(value.items(), kept, None)), field)
-        if any(key in value for key in VALUE_KEYS):
-            return None  # Another entry may name that value as a secret.
-        return None if "$type" in entries or not old.keys().isdisjoint(entries) else entries
+        added = self._encoder.encode(value[kept:], field)
+        self._to_grow(key).extend(added)
+        return patches.appends(added, path)
+
+    def _add_entries(self, field: str, key: str, value: Any, kept: int, path: str) -> list[Op] | None:
+        """Encode only what a dict has after its first `kept` entries. None if the whole dict has to be encoded."""
+        if type(old := self.state.get(key)) is not dict or type(value) is not dict:
+            return None
+        pairs = _pairs_in(old)
+        if (pairs is None and "$type" in old) or len(pairs or old) != kept:
+            return None
+        if any(name in value for name in VALUE_KEYS):  # Another entry may name that value as a secret.
+            return None
+        added = self._encoder.encode(last_entries(value, len(value) - kept), field)
+        if pairs is not None:
+            if (new_pairs := _pairs_in(added) if "$type" in added else [*map(list, added.items())]) is None:
+                return None
+            self._to_grow(key)["$value"] += new_pairs
+            return patches.appends(new_pairs, f"{path}/$value")
+        if "$type" in added or not old.keys().isdisjoint(added):
+            return None
+        self._to_grow(key).update(added)
+        return [{"op": "add", "path": path + patches.pointer(name), "value": item} for name, item in added.items()]
+
+    def _to_grow(self, key: str) -> Any:
+        """A field's JSON, copied first if anything shares it."""
+        if key not in self._unshared:
+            self._unshared.add(key)
+            shared = self.state[key]
+            pairs = _pairs_in(shared) if type(shared) is dict else None
+            self.state[key] = shared.copy() if pairs is None else shared | {"$value": pairs.copy()}
+        return self.state[key]
 
     def _masked_again(self, old: Any) -> Any:
         """A field's old value with today's secrets masked, so that what only gained a mask does not look changed.
@@ -125,6 +146,12 @@ class StateDiffer:
         renamed = {masker.key_again(field): value for field, value in self.state.items()}
         masker.renamed_keys |= renamed.keys() != self.state.keys()
         self.state = renamed
+
+
+def _pairs_in(encoded: dict[str, Any]) -> list[Any] | None:
+    """The `[key, value]` pairs of a built-in dict that is recorded as such, because not all its keys are text."""
+    is_pairs = len(encoded) == 2 and encoded.get("$type") == "dict" and type(encoded["$value"]) is list
+    return encoded["$value"] if is_pairs else None
 
 
 def _stands_alone(items: list[Any], kept: int) -> bool:

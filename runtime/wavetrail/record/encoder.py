@@ -19,6 +19,7 @@ import orjson
 
 from wavetrail.record import scalars
 from wavetrail.record.links import PlainObjects, as_repeat, write_links
+from wavetrail.record.long_text import LONG_TEXT, MaskedTexts
 from wavetrail.record.masking import NAMING_ITEMS, Masker, Secrecy
 from wavetrail.record.scalars import SCALAR_TYPES, clean, is_json_key
 from wavetrail.state import arrays, parts
@@ -32,6 +33,10 @@ _DEEP = 8
 _MOST_DEEP_REPEATS = 100_000
 
 _LONGEST_LISTED_ARRAY = 64
+
+# A large array's base64 is a list of blocks, so that a patch replaces only the blocks that changed.
+_BLOCK = 4096
+_LONGEST_UNSPLIT = 16 * _BLOCK
 
 # The expiry date among some credentials is not itself one.
 _NEVER_SECRET: Final = frozenset({"datetime", "date", "time", "float"})
@@ -55,8 +60,6 @@ def class_name(cls: type) -> str:
 class Encoder:
     """Encodes values for one thread at a time."""
 
-    __slots__ = ("_alive", "_cuts", "_deep", "_exact", "_inside", "_links", "_repeats", "_written", "masker", "objects")
-
     def __init__(self, masker: Masker, *, exact: bool = False, objects: PlainObjects | None = None) -> None:
         """With `exact` it adds all that restoring needs, and otherwise writes what a reader needs.
 
@@ -72,9 +75,13 @@ class Encoder:
         self._inside: dict[int, Any] = {}
         self._deep: dict[int, Any] = {}
         self._cuts = self._repeats = 0
+        self._texts = MaskedTexts(masker)
+        self.met_long_text = False
+        """Whether the value that was encoded last has a text that may have to be recorded in pieces."""
 
     def encode(self, value: Any, name: str = "") -> Any:
         """`value` as JSON. `name` is the field that it stands under."""
+        self.met_long_text = False
         if type(value) is int and name in self.masker.plain_keys and -(2**63) <= value < 2**63:
             return value
         while True:
@@ -98,6 +105,10 @@ class Encoder:
     def _any(self, value: Any, level: Secrecy, depth: int) -> Any:
         cls = type(value)
         if cls is str:
+            if len(value) >= LONG_TEXT:
+                self.met_long_text = True
+                if not level and (masked := self._texts.masked(value)) is not None:
+                    return masked
             text = self.masker.text(value, level)
             if text.isascii() or clean(text) == text:
                 return text
@@ -146,7 +157,7 @@ class Encoder:
         return encoded
 
     def _repeat(self, value: Any, level: Secrecy, depth: int) -> dict[str, Any]:
-        """It is written out again, and its link covers all that it holds."""
+        """A part that the value holds a second time. It is written out again, with one link for all of it."""
         written, self._written = self._written, None
         try:
             repeat = as_repeat(self._any(value, level, depth))
@@ -165,14 +176,14 @@ class Encoder:
         return self._repeats > _MOST_DEEP_REPEATS
 
     def _items(self, items: list[Any], level: Secrecy, depth: int) -> list[Any]:
-        """Each item encoded. One item may name the next as a secret, as in a pair or a command line."""
+        """The JSON of a sequence's items. One item may name the next as a secret, as in a pair or a command line."""
         if items and type(items[0]) in NAMING_ITEMS:
             levels = self.masker.of_items(items, level)
             return [self._any(item, own, depth) for item, own in zip(items, levels, strict=True)]
         return [self._any(item, level, depth) for item in items]
 
     def _entries(self, mapping: Any, level: Secrecy, depth: int) -> dict[str, Any] | list[list[Any]]:
-        """An object where the keys allow it, and otherwise a list of pairs."""
+        """The JSON of a mapping: an object where the keys allow it, and otherwise a list of pairs."""
         plain = self.masker.plain_keys
         for key in mapping:
             if level or type(key) is not str or key not in plain:
@@ -322,7 +333,10 @@ class Encoder:
             return tagged | {"$value": self._any(listed, level, depth)}
         if dtype.hasobject:
             return _live(value)
-        return tagged | {"$value": {"base64": base64.b64encode(value.tobytes()).decode()}}
+        data = base64.b64encode(value.tobytes()).decode()
+        if len(data) <= _LONGEST_UNSPLIT:
+            return tagged | {"$value": {"base64": data}}
+        return tagged | {"$value": {"base64": [data[at : at + _BLOCK] for at in range(0, len(data), _BLOCK)]}}
 
 
 @per_class

@@ -28,7 +28,8 @@ import orjson
 from wavetrail.errors import RecordError
 from wavetrail.record import patches
 
-FORMAT: Final = 1
+FORMAT: Final = 2
+"""Format 2 adds texts in pieces and arrays in blocks. Every record in format 1 is also a valid one in format 2."""
 
 _UNFINISHED: Final = ("running", "paused", "failed", "cancelled", "crashed")
 

@@ -14,6 +14,8 @@ from typing import Any, Final
 
 import orjson
 
+from wavetrail.record.patches import is_in_pieces
+
 NOTES: Final = frozenset({"$same", "$unset", "$number", "$lost"})
 """The keys of a tagged value that only restoring needs. They say nothing to a reader."""
 
@@ -21,10 +23,12 @@ _FEW: Final = 32
 
 
 def containers(document: Any) -> list[Any]:
-    """Every list and object in some JSON, in document order."""
+    """Every list and object in some JSON, in document order. A text in pieces counts as the string that it is."""
     found, stack = [], [document]
     while stack:
-        found.append(part := stack.pop())
+        if is_in_pieces(part := stack.pop()):
+            continue
+        found.append(part)
         inside = part.values() if type(part) is dict else part
         stack += [item for item in reversed(inside) if type(item) is dict or type(item) is list]
     return found
@@ -38,7 +42,7 @@ def as_repeat(encoded: Any) -> dict[str, Any]:
 
 
 def write_links(document: Any, repeats: Iterable[tuple[dict[str, Any], Any]]) -> None:
-    """Point each repeat in `document` at the first of its kind."""
+    """Point each repeat in `document` at the part that it repeats."""
     places = {id(part): at for at, part in enumerate(containers(document))}
     for repeat, first in repeats:
         if id(repeat) in places and id(first) in places:
@@ -46,7 +50,7 @@ def write_links(document: Any, repeats: Iterable[tuple[dict[str, Any], Any]]) ->
 
 
 def read_links(document: Any) -> dict[int, Any]:
-    """The first of its kind for each repeat in `document`, by the repeat's id."""
+    """The part that each repeat in `document` repeats, by the repeat's id."""
     if type(document) not in (dict, list) or b'"$same"' not in orjson.dumps(document):
         return {}
     found = containers(document)

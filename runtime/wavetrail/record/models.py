@@ -242,7 +242,7 @@ class Gap(Model):
 class Summary(Model):
     """What a list of runs shows. It is the first line of a stored snapshot."""
 
-    format: Literal[1]
+    format: Literal[1, 2]
     id: str
     trace_id: str
     name: str

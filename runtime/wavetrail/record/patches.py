@@ -7,6 +7,7 @@ that the patch left alone, so a run's every state can be held at once.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from operator import eq
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -15,8 +16,13 @@ if TYPE_CHECKING:
     from wavetrail.record.models import Op, Step
 
 WITH_PARTS = ("object", "dict", "list", "tuple", "set", "frozenset", "deque")
-"""The `$type`s of the values that a patch may reach into."""
+"""The `$type`s of the values whose parts are the user's own values. A patch reaches into them."""
 
+_BULK = ("ndarray", "masked_array", "dataframe", "series", "index", "pandas_array")
+"""The `$type`s of the values that a patch reaches into only to spare writing most of a large one again."""
+
+_SMALL_BULK_BYTES = 4096
+_SHORT_LIST = 16
 _LONGEST_SHIFT = 16
 
 
@@ -42,6 +48,21 @@ def lookup(document: Any, path: str) -> Any:
     return document
 
 
+def is_in_pieces(value: Any) -> bool:
+    """Whether some JSON is a long text that is recorded in pieces."""
+    return type(value) is dict and value.get("$type") == "text" and type(value.get("$value")) is list
+
+
+def joined(value: Any) -> Any:
+    """The string that a text in pieces stands for. Any other JSON is returned as it is."""
+    if not is_in_pieces(value):
+        return value
+    try:
+        return "".join(value["$value"])
+    except TypeError:  # A piece is unknown, in a run that was imported from a trace.
+        return value
+
+
 def equal(a: Any, b: Any) -> bool:
     """`==` that also tells 1 from true and 1.0, 0.0 from -0.0, and one order of keys from another."""
     if type(a) is not type(b) or a != b:
@@ -55,22 +76,40 @@ def diff(old: Any, new: Any, path: str) -> list[Op]:
         return []
     if type(old) is list and type(new) is list and new:
         return _diff_lists(old, new, path)
+    patch = None
     if type(old) is dict and type(new) is dict and _alike(old, new):
-        patch: list[Op] = [{"op": "remove", "path": path + pointer(key)} for key in old if key not in new]
-        for key, value in new.items():
-            if key not in old:
-                patch.append({"op": "add", "path": path + pointer(key), "value": value})
-            elif old[key] is not value:
-                patch += diff(old[key], value, path + pointer(key))
-        return patch
-    return [{"op": "replace", "path": path, "value": new}]
+        tag = new.get("$type", "dict")
+        if tag in WITH_PARTS:
+            patch = _diff_dicts(old, new, path)
+        elif tag == "text":
+            patch = _diff_pieces(old["$value"], new["$value"], f"{path}/$value")
+        elif tag in _BULK and (size := len(orjson.dumps(new))) > _SMALL_BULK_BYTES:
+            patch = _diff_dicts(old, new, path)
+            patch = patch if 2 * len(orjson.dumps(patch)) < size else None
+    return [{"op": "replace", "path": path, "value": new}] if patch is None else patch
+
+
+def _diff_dicts(old: dict[str, Any], new: dict[str, Any], path: str) -> list[Op]:
+    patch: list[Op] = [{"op": "remove", "path": path + pointer(key)} for key in old if key not in new]
+    for key, value in new.items():
+        if key not in old:
+            patch.append({"op": "add", "path": path + pointer(key), "value": value})
+        elif old[key] is not value:
+            patch += diff(old[key], value, path + pointer(key))
+    return patch
+
+
+def _diff_pieces(old: list[str], new: list[str], path: str) -> list[Op] | None:
+    """Complete a text's last piece, and add the others. None if an earlier piece differs."""
+    last = len(old) - 1
+    if len(new) < len(old) or old[:last] != new[:last]:
+        return None
+    return [{"op": "replace", "path": f"{path}/{last}", "value": new[last]}, *appends(new[last + 1 :], path)]
 
 
 def _alike(old: dict[str, Any], new: dict[str, Any]) -> bool:
-    """Whether `new` is best told key by key. A patch cannot reorder keys, and a tagged scalar is one value."""
+    """Whether `new` can be told key by key: it is of the same type, and a patch cannot reorder keys."""
     if old.get("$type") != new.get("$type") or old.get("$class") != new.get("$class"):
-        return False
-    if "$type" in new and new["$type"] not in WITH_PARTS:
         return False
     kept = [key for key in old if key in new]
     return kept == list(new)[: len(kept)]
@@ -86,7 +125,7 @@ def _diff_lists(old: list[Any], new: list[Any], path: str) -> list[Op]:
     shortest = min(len(old), len(new))
     head = next((i for i in range(shortest) if not equal(old[i], new[i])), shortest)
     tail = next((i for i in range(shortest - head) if not equal(old[-1 - i], new[-1 - i])), shortest - head)
-    if head == tail == 0 and (len(old) != len(new) or type(new[0]) is not dict):
+    if head == tail == 0 and (len(old) != len(new) or not (type(new[0]) is dict or _mostly_equal(old, new))):
         return [{"op": "replace", "path": path, "value": new}]
     patch = [op for i in range(head, shortest - tail) for op in diff(old[i], new[i], f"{path}/{i}")]
     for i in range(shortest - tail, len(new) - tail):
@@ -94,6 +133,10 @@ def _diff_lists(old: list[Any], new: list[Any], path: str) -> list[Op]:
     for _ in range(len(old) - shortest):
         patch.append({"op": "remove", "path": f"{path}/{shortest - tail}"})
     return patch
+
+
+def _mostly_equal(old: list[Any], new: list[Any]) -> bool:
+    return len(new) > _SHORT_LIST and 2 * sum(map(eq, old, new)) > len(new)
 
 
 def appends(items: Iterable[Any], path: str) -> list[Op]:
@@ -127,6 +170,19 @@ def apply(document: dict[str, Any], patch: Iterable[Op]) -> dict[str, Any]:
         else:
             raise LookupError(op["path"])
     return result
+
+
+def bulk_around(document: Any, path: str) -> str | None:
+    """The path of the array, frame or text in pieces that `path` leads into, if it does. People see those whole."""
+    way = ""
+    for part in split(path):
+        if type(document) is dict and document.get("$type") in (*_BULK, "text"):
+            return way
+        try:
+            document, way = document[_position(document, part)], way + pointer(part)
+        except LookupError:
+            break
+    return None
 
 
 def _position(container: Any, part: str) -> Any:

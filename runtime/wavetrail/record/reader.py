@@ -19,7 +19,7 @@ from pydantic import ValidationError
 from wavetrail.errors import RecordError
 from wavetrail.record.journal import FORMAT, MAX_NESTING
 from wavetrail.record.models import Shape, Snapshot, Step
-from wavetrail.record.sizes import check_size, memory_named, read_all
+from wavetrail.record.sizes import memory_named, read_all
 from wavetrail.record.states import States
 
 MAX_LEVELS: Final = 120
@@ -32,7 +32,6 @@ _WHERE_FROM = "Snapshots are the files in .wavetrail/runs/, and what `wavetrail 
 
 def parse(data: bytes, source: str) -> Snapshot:
     """The snapshot in `data`. `source` names it in errors."""
-    check_size(len(data), source)
     with memory_named(source):
         return _snapshot(_json(data, source), source)
 

@@ -1,4 +1,7 @@
-"""How large a record may be. One that is larger is refused before it is read, and so is not held in memory."""
+"""Refuse a huge file that is no record, before it is read into memory.
+
+A run's own record has no limit but the memory of the process that opens it, so whatever was written can be opened.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,9 @@ from typing import BinaryIO, Final
 from wavetrail.errors import RecordError
 
 MAX_BYTES: Final = 2**30
+"""The most that is read of a trace, of a pipe, or of a file that does not begin as a run's record does."""
+
+_RECORD_OPENINGS: Final = (b'{"format":', b'{"run":')
 
 _CHUNK = 2**20
 
@@ -17,16 +23,20 @@ _CHUNK = 2**20
 def check_size(size: int, source: str) -> None:
     if size > MAX_BYTES:
         raise RecordError(
-            f"{source} has {size:,} bytes, and a run's record may have {MAX_BYTES:,}. "
-            "If it is one, keep large values out of the state, and put their paths there."
+            f"{source} has {size:,} bytes, and a file that Wavetrail did not write may have {MAX_BYTES:,}. "
+            "If it is a run's record, open it as it was written, without formatting it."
         )
 
 
 def read_all(file: BinaryIO, source: str) -> bytes:
     """What an open file or pipe holds. A pipe has no size, so it is measured as it comes."""
-    check_size(size := os.fstat(file.fileno()).st_size, source)
+    size = os.fstat(file.fileno()).st_size
     with memory_named(source):
-        chunks = [file.read(size)]
+        chunks = [file.read(_CHUNK)]
+        if chunks[0].startswith(_RECORD_OPENINGS):
+            return chunks[0] + file.read()
+        check_size(size, source)
+        size = len(chunks[0])
         while chunk := file.read(_CHUNK):
             check_size(size := size + len(chunk), source)
             chunks.append(chunk)

@@ -62,7 +62,7 @@ def read(store: Store, run_id: str) -> Segment:
     data, source = store.read(run_id), f"Run {run_id} in {store.location}"
     try:
         record = orjson.loads(data)
-        if record["format"] != FORMAT or not isinstance(record["steps"], list):
+        if record["format"] not in (1, FORMAT) or not isinstance(record["steps"], list):
             raise ValueError
     except (ValueError, LookupError, TypeError):
         record = from_json(data, source).snapshot.model_dump(exclude_unset=True)  # Or it says why not.

@@ -77,7 +77,7 @@ class ValueComparer:
         return found
 
     def _within(self, field: str, path: str, name: str, a: Any, b: Any) -> Iterator[Difference]:
-        a, b = without_notes(a), without_notes(b)
+        a, b = patches.joined(without_notes(a)), patches.joined(without_notes(b))
         if name in self.ignore or name in NOTES or patches.equal(a, b):
             return
         if isinstance(a, list) and isinstance(b, list):
@@ -100,6 +100,9 @@ def _places(visit: Visit) -> dict[tuple[str, ...], list[Op]]:
     places = defaultdict(list)
     for op in visit.step.patch:
         keys = tuple(patches.split(op["path"]))
+        if "/$" in op["path"] and (around := patches.bulk_around(visit.field_after(keys[0]), op["path"])):
+            places[tuple(patches.split(around))].append(op)
+            continue
         numbered = op["op"] != "replace" and keys[-1].isdecimal()
         shifts = numbered and isinstance(_at(visit.field_after(keys[0]), keys[:-1]), list)
         # Setting a field is the same deed whether or not the field was there before.

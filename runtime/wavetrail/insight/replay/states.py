@@ -6,7 +6,7 @@ list, and anything with keys is `{"entries": [[key, tree], ...]}`, since a brows
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.insight.text import class_name, long, safe, short
@@ -33,9 +33,20 @@ def state_tree(state: dict[str, Any]) -> dict[str, Any]:
     return {"entries": [[safe(key), _tree(value)] for key, value in state.items()]}
 
 
-def tree_patch(patch: Sequence[Op]) -> list[list[Any]]:
-    """Each operation as `[op, keys, tree]`."""
-    return [[op["op"], [*map(safe, patches.split(op["path"]))], _tree(op.get("value"))] for op in patch]
+def tree_patch(patch: Sequence[Op], after: Callable[[str], dict[str, Any]]) -> list[list[Any]]:
+    """Each operation as `[op, keys, tree]`. `after` gives the state after the patch, cut down to one field.
+
+    An array or a frame is a leaf of the tree, so the operations inside it become one that replaces it.
+    """
+    ops: list[Op] = []
+    for op in patch:
+        state = after(patches.split(op["path"])[0]) if "/$" in op["path"] else {}
+        around = patches.bulk_around(state, op["path"])
+        if around is None or patches.is_in_pieces(whole := patches.lookup(state, around)):
+            ops.append(op)
+        elif not ops or ops[-1]["path"] != around:
+            ops.append({"op": "replace", "path": around, "value": whole})
+    return [[op["op"], [*map(safe, patches.split(op["path"]))], _tree(op.get("value"))] for op in ops]
 
 
 def _tree(value: Any) -> Any:
@@ -45,7 +56,7 @@ def _tree(value: Any) -> Any:
         return value_text(value)
     if "$type" not in value:
         return state_tree(value)
-    if value["$type"] not in patches.WITH_PARTS:
+    if value["$type"] not in (*patches.WITH_PARTS, "text"):
         return value_text(value)
     parts = {key: part for key, part in value.items() if key not in ("$type", "$class")}
     return state_tree(parts) | {"type": class_name(value) if "$class" in value else value["$type"]}

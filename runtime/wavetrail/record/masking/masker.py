@@ -41,6 +41,7 @@ class Masker:
     def __init__(self, rules: tuple[Any, ...] = ()) -> None:
         """`rules` are the user's own, from `mask=`."""
         self._rules = compiled(rules) if rules else None
+        self.has_rules = bool(rules)
         self.secrecy: Judge = self._rules.secrecy if self._rules else names.secrecy
         self.masks: dict[str, str] = {}
         """The mask of each secret that has been masked."""
