@@ -1,9 +1,11 @@
 """A pytest plugin that marks tests by what they need, and adds `--quick`, which leaves the marked ones out.
 
-A marker follows from a test's fixtures and parameters. A test that starts a server in its own body has none unless it
-is given one, so under `--quick` the function that would start the server skips the test instead.
+A test is marked if it, or one of its fixtures, names something that starts a server or a browser, or if a parameter
+chooses a server as its store. One that reaches a server in some other way has no marker unless it is given one, so
+under `--quick` the function that would start the server skips the test instead.
 """
 
+import inspect
 import re
 
 import pytest
@@ -13,7 +15,14 @@ MARKERS = {
     "browser": "needs Chromium",
     "environment": "runs in another virtual environment, which `make environments` installs",
 }
-_BY_FIXTURE = {"browser": "browser", "jaeger": "server", "server": "server", "database": "server"}
+_STARTERS = {
+    "tests.support.browser.chromium": "browser",
+    "tests.support.browser.dashboard": "server",
+    "tests.support.jaeger._serve": "server",
+    "tests.support.postgres": "server",
+    "tests.support.redis": "server",
+    "tests.support.temporal.workers": "server",
+}
 _STORE_PARAMETERS = ("store", "address", "server")
 _STORE_SERVER = re.compile("postgres|redis")
 
@@ -43,13 +52,22 @@ def pytest_collection_modifyitems(config, items):
 
 
 def _needs(item):
+    if not isinstance(item, pytest.Function):
+        return
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
-    for name in getattr(item, "fixturenames", ()):
-        if name in parameters:
-            if name in _STORE_PARAMETERS and _STORE_SERVER.search(str(parameters[name])):
-                yield "server"
-        elif name in _BY_FIXTURE:
-            yield _BY_FIXTURE[name]
+    if any(_STORE_SERVER.search(str(parameters[name])) for name in _STORE_PARAMETERS if name in parameters):
+        yield "server"
+    fixtures = [found[-1].func for name, found in item._fixtureinfo.name2fixturedefs.items() if name not in parameters]
+    for function in map(inspect.unwrap, [item.function, *fixtures]):
+        for name in function.__code__.co_names:
+            if marker := _STARTERS.get(_full_name(function.__globals__.get(name))):
+                yield marker
+
+
+def _full_name(thing):
+    if inspect.isfunction(thing):
+        return f"{thing.__module__}.{thing.__name__}"
+    return thing.__name__ if inspect.ismodule(thing) else None
 
 
 def skip_if_quick():
