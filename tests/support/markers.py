@@ -21,6 +21,7 @@ _STARTERS = {
     "tests.support.jaeger._serve": "server",
     "tests.support.postgres": "server",
     "tests.support.redis": "server",
+    "tests.support.servers.shared": "server",  # The `shared` of any server, imported by name.
     "tests.support.temporal.workers": "server",
 }
 _STORE_PARAMETERS = ("store", "address", "server")
@@ -65,8 +66,8 @@ def _needs(item):
 
 
 def _full_name(thing):
-    if inspect.isfunction(thing):
-        return f"{thing.__module__}.{thing.__name__}"
+    if callable(thing):
+        return f"{getattr(thing, '__module__', '')}.{getattr(thing, '__name__', '')}"
     return thing.__name__ if inspect.ismodule(thing) else None
 
 
