@@ -31,7 +31,7 @@ class Actions:
     context: Any
     store: str | Path | None
     key: str = field(default_factory=lambda: secrets.token_urlsafe(16))
-    """Any account on the machine can reach the port. Only one that saw the printed address may run code."""
+    """The secret in the printed address. Any local account can reach the port, so running code needs this too."""
 
     def admit(self, key: str) -> None:
         if not secrets.compare_digest(key.encode(errors="replace"), self.key.encode()):
@@ -44,7 +44,7 @@ class Actions:
         return run.id
 
     def fork(self, run: Summary, **given: Any) -> str:
-        """Returns the fork's id."""
+        """Starts a fork of the run, and returns the fork's id."""
         graph, run_id = self._graph(run), secrets.token_hex(6)
         _start(graph.fork_stream(run.id, run_id=run_id, store=self.store, context=self.context, **given))
         return run_id
@@ -56,7 +56,7 @@ class Actions:
 
 
 def _start(events: Iterator[object]) -> None:
-    """Returns once the run is under way, and raises if it is refused. How it goes on is in its record."""
+    """Runs a stream of events to its end on a thread. Returns once the run has started, and raises if it is refused."""
     started: Future[None] = Future()
 
     def follow() -> None:

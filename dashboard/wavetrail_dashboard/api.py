@@ -1,8 +1,8 @@
-"""What the page asks the server for, as routes beside Streamlit's own.
+"""The HTTP routes from which the page gets its data, beside Streamlit's own.
 
-They are not Streamlit reruns, because a rerun replaces the one before it: a poll would swallow a click.
-The server keeps nothing for a tab. A question names its run with `run`, `file` or `upload` in the query,
-and an upload's bytes are the body. All are POSTs, so that browsers always say which site is asking.
+They are not Streamlit reruns, because a rerun replaces the one before it: a poll would swallow a click. The server
+keeps nothing for a tab. A request names its run with `run`, `file` or `upload` in the query, and an upload's bytes
+are the body. All are POSTs, so that browsers always say which site is asking.
 """
 
 from __future__ import annotations
@@ -95,7 +95,7 @@ class Api:
         return _json({"compare": versions[1].source.name, "comparison": view})
 
     def across(self, query: Query, body: bytes) -> bytes:
-        """The body lists the ids of the runs to add up, and the stored run that is named gives the graph."""
+        """Adds up the runs whose ids the body lists, on the graph of the stored run that the query names."""
         graph = self._sources.snapshot(self._named(query, b"")).graph
         return _json(across(graph, self._library.digests(set(json.loads(body)))))
 
@@ -121,7 +121,7 @@ class Api:
         return _json({"id": self._actions.fork(run, step=step, **given)})
 
     def _action(self, query: Query, body: bytes) -> tuple[Snapshot, int | None, dict[str, Any]]:
-        """Only a stored run is acted on, never a file or an upload."""
+        """Checks and parses a request to resume or fork. Only a stored run is acted on, never a file or an upload."""
         try:
             action = Action.model_validate_json(body)
         except ValidationError as error:

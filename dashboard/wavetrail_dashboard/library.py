@@ -24,22 +24,22 @@ from wavetrail_dashboard.sources import explained
 
 _READING_SECONDS: Final = 0.2
 _REST: Final = 8
-"""A store is left alone for this many times as long as its last listing took."""
+"""After a listing, the store is not listed again for this many times as long as that listing took."""
 
 
 @dataclass(slots=True)
 class _Entry:
     summary: Summary | Unreadable
     changed: int
-    """The tick at which its row last changed."""
+    """The tick at which the run's row last changed."""
     learnt: Digest | Unreadable | None = None
     revision: Hashable = None
-    """The revision that `learnt` is of."""
+    """The revision of the run from which `learnt` was derived."""
     due: bool = True
 
 
 class Library:
-    """Shared by every browser tab, each of which is sent only the rows that it has not seen."""
+    """The list of a store's runs. All browser tabs share it, and each is sent only the rows that it has not seen."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

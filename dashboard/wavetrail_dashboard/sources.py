@@ -36,7 +36,7 @@ class SourceVersion(NamedTuple):
 
 
 class Sources:
-    """Shared by every browser tab. A snapshot is parsed once for as long as its source stays the same."""
+    """Finds and parses runs for all browser tabs. A snapshot is parsed once for as long as its source is unchanged."""
 
     def __init__(self, store: stores.Store, home: Source | None = None) -> None:
         self.store = store
@@ -45,7 +45,7 @@ class Sources:
         self.traced = lru_cache(maxsize=2)(self._import)
 
     def find(self, source: Source) -> SourceVersion:
-        """Raises `RecordError` if there is nothing by that name."""
+        """The current version of a source. Raises `RecordError` if there is nothing by that name."""
         if source.kind == "upload":
             return SourceVersion(source, None)
         if source.kind == "run":
@@ -98,7 +98,7 @@ class Sources:
 
 @contextmanager
 def explained(what: str) -> Iterator[None]:
-    """Turns a fault of Wavetrail's own into a message, so that one odd snapshot takes nothing else down."""
+    """Turns an unexpected exception into a `WavetrailError`, so that one odd snapshot breaks nothing else."""
     try:
         yield
     except WavetrailError:

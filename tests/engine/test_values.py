@@ -21,7 +21,7 @@ import pytest
 
 from wavetrail import Graph, RunFailed, WavetrailError, ask, load
 from wavetrail.convergence.entries import gist
-from wavetrail.insight.changes import changes_of
+from wavetrail.insight.changes import changes
 from wavetrail.insight.text import short
 from wavetrail.insight.walk import walk
 
@@ -457,7 +457,7 @@ def test_setting_a_models_field_shows_as_that_change_alone():
 
     snapshot = Graph().add_node("edit", edit).run({"form": with_seen()}).snapshot
     (visit,) = walk(snapshot)
-    assert [change.path for change in changes_of(visit)] == ["form.age", "form._seen"]
+    assert [change.path for change in changes(visit.step.patch, visit.before)] == ["form.age", "form._seen"]
 
 
 @pytest.mark.parametrize("beside", [True, False], ids=["by a sibling", "earlier"])

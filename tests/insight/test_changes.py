@@ -3,7 +3,7 @@ import random
 import pytest
 
 from wavetrail import Graph
-from wavetrail.insight.changes import ValueChange, changes, changes_of, every_change
+from wavetrail.insight.changes import ValueChange, changes, every_change
 from wavetrail.insight.walk import walk
 from wavetrail.record.patches import diff
 
@@ -92,7 +92,7 @@ def test_one_pass_and_single_fields_agree_with_the_whole_states(seed):
         .set_loop("edit", max_laps=150)
     )
     visits = walk(graph.run({"n": 0, "log": [], "doc": {"a": []}}, store="off").snapshot)
-    assert every_change(visits) == {visit: changes_of(visit) for visit in visits}
+    assert every_change(visits) == {visit: changes(visit.step.patch, visit.before) for visit in visits}
     for visit in rng.sample(visits, len(visits)):
         assert visit.field_after("doc") == {"doc": visit.after["doc"]}
         assert visit.field_before("absent") == {}

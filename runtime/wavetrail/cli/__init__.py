@@ -31,7 +31,7 @@ __all__ = ["main"]
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        """Our errors give their own cause and fix, so a traceback would only bury them."""
+        """Runs a command, and prints a `WavetrailError` without a traceback, since it gives its own cause and fix."""
         try:
             return super().invoke(ctx)
         except WavetrailError as error:

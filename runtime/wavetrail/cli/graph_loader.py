@@ -55,7 +55,7 @@ def load_graph(name: str) -> Graph:
 
 
 def load_graphs(names: Iterable[str]) -> dict[str, Graph]:
-    """Graphs by their own names, which is how a run says whose it is."""
+    """Loads the graphs, and keys each by `graph.name`, which is the name that its runs record."""
     graphs: dict[str, Graph] = {}
     for name in names:
         graph = load_graph(name)
@@ -65,7 +65,7 @@ def load_graphs(names: Iterable[str]) -> dict[str, Graph]:
 
 
 def _import(where: str) -> ModuleType:
-    """As for `python` itself, a module is sought in the current folder, and a file's neighbours can be imported."""
+    """Imports a module or a file. As under `python`, the current folder and the file's own folder are searched."""
     file = Path(where).expanduser().resolve() if where.endswith(".py") else None
     if file and not file.is_file():
         raise WavetrailError(f"There is no file {where}. Check the path.")

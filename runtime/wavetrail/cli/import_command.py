@@ -69,7 +69,10 @@ def _read(source: str, given: str | None) -> tuple[bytes, str]:
 
 
 def _keep(store: Store, run: Imported) -> bool:
-    """An earlier import gives way, since more spans may have arrived. A run's own record never does."""
+    """Stores an imported run, and returns whether it did.
+
+    It replaces an earlier import, since more spans may have arrived, but never a run's own record.
+    """
     from wavetrail.stores.base import stored_snapshot
 
     run_id = run.snapshot.id

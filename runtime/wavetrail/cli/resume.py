@@ -44,7 +44,7 @@ def _edit(context: click.Context, option: click.Parameter, given: tuple[str, ...
 
 
 def _answers(ref: str, entered: list[tuple[str, str]]) -> dict[str, Any]:
-    """How an answer's text is read depends on its question, which the stored run has."""
+    """Parses the `--answer` options. It loads the stored run, since each question says which type its answer has."""
     from wavetrail.insight.input_parsing import read_answers
     from wavetrail.run import load
 

@@ -1,1 +1,1 @@
-"""Pure functions of a snapshot. Everything that the CLI and the dashboard show is worked out here."""
+"""Derives everything that the CLI and the dashboard show, from snapshots alone. `run_view.RunView` is the entry."""

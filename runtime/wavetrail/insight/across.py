@@ -1,7 +1,7 @@
-"""What many runs of one graph have in common: how often each edge is taken, and how each loop ends.
+"""Adds up many runs of one graph: how often each edge is taken, and how each loop ends.
 
-Each run is first boiled down to a `Digest`, which is small enough to keep for every run in a store. Edges
-and loops are matched by their nodes' names, so runs still add up after the graph has been edited.
+Each run is first reduced to a `Digest`, which is small enough to keep for every run in a store. Edges and loops are
+matched by their nodes' names, so runs still add up after the graph has been edited.
 """
 
 from __future__ import annotations
@@ -30,13 +30,13 @@ class EdgeKey(NamedTuple):
 class Digest(NamedTuple):
     status: str
     findings: tuple[str, ...]
-    """The kinds of its findings, each once."""
+    """The kinds of the run's findings, each listed once."""
     edges: dict[EdgeKey, int]
     """How often each of the graph's edges fired, in the graph's order."""
     nodes: frozenset[str]
     """The nodes that ran."""
     loop_runs: tuple[tuple[str, str | None, int], ...]
-    """The head, the ending and the laps of each stay in a loop."""
+    """For each loop run: the loop's head, why it ended, and how many laps it had."""
 
 
 def digest(snapshot: Snapshot) -> Digest:
@@ -51,9 +51,9 @@ def digest(snapshot: Snapshot) -> Digest:
 
 
 def across(graph: Shape, runs: Mapping[str, Digest]) -> dict[str, Any]:
-    """`runs`, by id and newest first, added up as plain JSON. Each `example` is the newest run of its kind.
+    """Adds up `runs`, which are by id and newest first, as JSON. Each `example` is the newest run of its kind.
 
-    The first `edges` are those of `graph`, in order. Those that only other runs took follow.
+    The first `edges` are those of `graph`, in order. Edges that only other versions of the graph have come last.
     """
     statuses, kinds, nodes = defaultdict(list), defaultdict(list), Counter[str]()
     takers: dict[EdgeKey, list[str]] = defaultdict(list, {key: [] for key in _edge_keys(graph)})

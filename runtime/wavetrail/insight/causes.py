@@ -1,4 +1,4 @@
-"""Which steps led to which. Where a record does not say, a step follows the whole wave before it."""
+"""Works out which steps led to which. If the record does not say, a step follows the whole wave before it."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class StepGroup:
     wave: int
     steps: list[int] = field(default_factory=list)
     causes: list[StepGroup] = field(default_factory=list)
-    """The turns that led directly to it, with the node's own last one. All are in earlier waves."""
+    """The groups that led directly to this one, and the same node's previous group. All are in earlier waves."""
 
 
 def groups_by_wave(steps: Sequence[Step]) -> list[list[StepGroup]]:

@@ -22,7 +22,7 @@ ChangeKind = Literal["added", "removed", "changed", "appended"]
 Keys = tuple[str, ...]
 
 _Staleness = Literal["value", "items", "part"]
-"""What the waiting operations change at a place: all of it, the length of its list, or something deeper."""
+"""What the unapplied operations change at a path: the whole value, the length of a list, or something deeper."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +30,7 @@ class ValueChange:
     field: str
     """The top-level field of the state."""
     path: str
-    """The place, as one would write it in Python: `draft`, `messages[2].content`."""
+    """The path to the value, as one would write it in Python: `draft`, `messages[2].content`."""
     kind: ChangeKind
     old: Any = None
     """The value that was changed or removed."""
@@ -39,7 +39,7 @@ class ValueChange:
 
     @property
     def whole(self) -> bool:
-        """Whether it sets or removes the field itself, and not a part of it."""
+        """Whether the change sets or removes the whole field, and not a part of it."""
         return self.kind != "appended" and self.path == safe(self.field)
 
     def to_json(self) -> dict[str, Any]:
@@ -58,17 +58,13 @@ class _BulkChange(ValueChange):
         return replace(self, new=later.new) if self.kind == later.kind else later
 
 
-def changes_of(visit: Visit) -> list[ValueChange]:
-    return changes(visit.step.patch, visit.before)
-
-
 def changes(patch: Sequence[Op], before: dict[str, Any]) -> list[ValueChange]:
     """What `patch` did to the state `before`. Items appended to one list in a row are one change."""
     return _Reader(before).read(patch)
 
 
 def every_change(visits: Sequence[Visit]) -> dict[Visit, list[ValueChange]]:
-    """`changes_of` each step of a `walk`, in one pass that rebuilds no state."""
+    """The changes of each step of a `walk`, found in one pass that rebuilds no state."""
     readers = {visit.parent: _Reader(visit.before) for visit in visits if visit.position == 0}
     return {visit: readers[visit.parent].read(visit.step.patch) for visit in visits}
 
@@ -79,7 +75,7 @@ def own_changes(step: Step) -> list[str]:
 
 
 class _Reader:
-    """Reads patches that follow one another."""
+    """Turns consecutive patches into changes, and keeps track of the state between them."""
 
     def __init__(self, first: dict[str, Any]) -> None:
         self._first = first
@@ -107,8 +103,10 @@ class _Reader:
 
 
 class _FieldReader:
-    """One field of a state. To apply an operation copies its containers, so that waits until a later one needs
-    the result. A list that is only appended to is never copied.
+    """Tracks one field of the state through the operations on it.
+
+    Applying an operation copies its containers, so operations are applied only when a later one needs the result. A
+    list that is only appended to is never copied.
     """
 
     def __init__(self, state: dict[str, Any]) -> None:

@@ -1,7 +1,7 @@
-"""What a run did at each node, edge and loop of its graph, and of the subgraphs in it. It has no geometry.
+"""Counts what a run did at each node, edge and loop of its graph and subgraphs. The diagrams draw these counts.
 
-A subgraph that ran several times has one trail with the counts added up. If its node made a different graph
-each time, the trail's graph is the union of them. Steps are named by their `index` in `insight.walk`.
+A subgraph that ran several times has one `Coverage` with the counts added up. If its node made a different graph
+each time, the coverage is of their union. Steps are named by their `index` in `insight.walk`.
 """
 
 from __future__ import annotations
@@ -37,11 +37,11 @@ class NodeCoverage:
     visits: list[Visit] = field(default_factory=list)
     inside: Coverage | None = None
     blamed: bool = False
-    """The run failed here, which it can although the steps passed, as when a condition raises."""
+    """Whether the run's error names this node. Its steps may still have passed, as when a condition raises."""
 
     @property
     def status(self) -> str | None:
-        """The worst of its steps'."""
+        """The worst status among the node's steps, or None if it never ran."""
         seen = {"degraded" if v.step.degraded and v.step.status == "ok" else v.step.status for v in self.visits}
         return "error" if self.blamed else next((status for status in _WORST_FIRST if status in seen), None)
 
@@ -55,7 +55,7 @@ class NodeCoverage:
 
     @property
     def runs(self) -> int:
-        """How often it was triggered. The items of a fan-out are one run."""
+        """How often the node was triggered. All the items of a fan-out count as one."""
         return len({(visit.parent, visit.step.wave) for visit in self.visits})
 
     @property
@@ -71,13 +71,13 @@ class EdgeCoverage:
     edge: Edge
     count: int = 0
     refused: int = 0
-    """How often it asked for a new lap that a guard then refused. These are not in `count`."""
+    """How often the edge asked for a new lap that a guard then refused. `count` leaves these out."""
     first: int | None = None
-    """The step after which it first fired."""
+    """The step after which the edge first fired."""
 
     @property
     def times(self) -> str:
-        """`×3`, or `×3 · 1 refused`. An edge that was simply taken once needs no words."""
+        """The edge's label: `×3`, or `×3 · 1 refused`. Empty for an edge that was taken once or never."""
         taken = [f"×{self.count:,}"] if self.count > 1 or (self.count and self.refused) else []
         return " · ".join(taken + ([f"{self.refused:,} refused"] if self.refused else []))
 
@@ -118,7 +118,7 @@ def tone(loop_runs: Sequence[Loop]) -> str:
 
 
 def coverage(snapshot: Snapshot, visits: Sequence[Visit] | None = None, inherited: Sequence[Visit] = ()) -> Coverage:
-    """`inherited` has the steps of a fork's parent that lead up to it, if those are to count."""
+    """The coverage of a run. For a fork, `inherited` may give the parent's earlier steps, to count them too."""
     inner, earlier = children(walk(snapshot) if visits is None else visits), children(inherited)
     traversals = [Traversal(snapshot.graph, inner[None], snapshot.loops)]
     if inherited:
@@ -133,7 +133,7 @@ def coverage(snapshot: Snapshot, visits: Sequence[Visit] | None = None, inherite
 
 
 def empty_coverage(shape: Shape) -> Coverage:
-    """The trail of a graph that has not run."""
+    """The coverage of a graph that has not run."""
     return _coverage([Traversal(shape)], {})
 
 
@@ -193,7 +193,7 @@ def _count_edges(traversal: Traversal, edges: list[EdgeCoverage]) -> None:
 
     for at, tally in enumerate(edges):
         edge, refused = tally.edge, 0
-        if edge.kind == "exit_to":  # No step takes it: the loop does, when it is stopped.
+        if edge.kind == "exit_to":  # The loop takes this edge when it is stopped, so no step lists it.
             left = [s for s in stops[edge.source] if s.exit_to == edge.target and s.reason != "fuse"]
             firsts = [last_steps.get(loop_run.last_wave or 0) for loop_run in left]
         else:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 NAME_CELL: Final = 7.9
 """The width in pixels of one cell of a node's name, which is set at 13 px."""
 LABEL_CELL: Final = 6.7
-"""The same for labels, at 11 px."""
+"""The width in pixels of one cell of a label, which is set at 11 px."""
 STACK_FROM: Final = 7
 """How many siblings with the same neighbours make a stack."""
 
@@ -48,7 +48,10 @@ def diagram(snapshot: Snapshot, visits: Sequence[Visit] | None = None) -> View:
 
 
 def or_blank(draw: Callable[[], View]) -> View:
-    """The diagram, or if it is too large an empty one that says why it is `missing`, so that a page loses no more."""
+    """Calls `draw`. For a graph that is too large, returns an empty diagram whose `missing` gives the reason.
+
+    The rest of the page can then still be shown.
+    """
     try:
         return draw()
     except TooLarge as error:
@@ -108,7 +111,7 @@ def _picture(found: Coverage, scope: list[str]) -> View:
 
 
 def _stacks(found: Coverage) -> list[list[NodeCoverage]]:
-    """The nodes as they are drawn: alone, or with the many plain nodes that have the same neighbours."""
+    """Groups the nodes into boxes. Many plain nodes with the same neighbours share one box, a stack."""
     neighbours: dict[str | None, set[tuple[str, str | None]]] = defaultdict(set)
     for tally in found.edges:
         neighbours[tally.edge.source].add(("to", tally.edge.target))
@@ -126,7 +129,7 @@ def _stacks(found: Coverage) -> list[list[NodeCoverage]]:
 
 
 def _bundles(found: Coverage, place: dict[str, int], node_stacks: list[list[NodeCoverage]]) -> list[list[int]]:
-    """The edges that each arrow stands for."""
+    """Groups the edges' positions by the arrow that draws them. The edges between a stack and a neighbour share one."""
     bundles = defaultdict(list)
     for at, tally in enumerate(found.edges):
         ends = [place[name] if name is not None else None for name in (tally.edge.source, tally.edge.target)]
@@ -171,7 +174,7 @@ def _stack(stack: list[NodeCoverage], scope: list[str]) -> View:
     view = _node(NodeCoverage(f"{shared if len(shared) > 1 else names[0]}…", "stack", visits, blamed=failed > 0), scope)
     if not failed:
         view.pop("badge", None)
-    if ran == 1:  # As behind a router with many routes, where the one that ran is what matters.
+    if ran == 1:  # Name the one member that ran, as after a router with many routes.
         view["text"] = next(member["text"] for member in members if member["steps"])
     key, title = members[0]["key"] + "\n\n", f"{names[0]} to {names[-1]}: {note}"
     return view | {
@@ -225,7 +228,7 @@ def _edge(index: int, tally: EdgeCoverage, scope: list[str]) -> View:
 
 
 def _merged(edges: list[View]) -> View:
-    """The edge that is drawn for them all: the first to fire."""
+    """Picks the edge to draw for a bundle, the first to fire, and labels it for the whole bundle."""
     if len(edges) == 1:
         return edges[0]
     taken = [edge for edge in edges if edge["count"]]

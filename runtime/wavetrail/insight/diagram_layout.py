@@ -43,7 +43,7 @@ class Arrow(NamedTuple):
     target: int
     label: Size | None = None
     back: bool = False
-    """Whether it runs against the flow, as one that starts a new lap does."""
+    """Whether the arrow runs against the flow, as one that starts a new lap does."""
     weight: int = 1
     """Heavier arrows are kept shorter and straighter."""
 
@@ -72,7 +72,7 @@ class DiagramLayout:
 
 
 def lay_out(boxes: list[Size], arrows: list[Arrow], groups: list[Group]) -> DiagramLayout:
-    """Groups come before the groups inside them."""
+    """Lays out a diagram. In `groups`, a group must come before the groups inside it."""
     bends = _bends(len(boxes), arrows)
     for (what, most), found in zip(LIMITS.items(), (len(boxes), len(arrows), len(groups), bends), strict=True):
         if found > most:
@@ -123,7 +123,7 @@ def lay_out(boxes: list[Size], arrows: list[Arrow], groups: list[Group]) -> Diag
 
 
 def _bends(boxes: int, arrows: list[Arrow]) -> int:
-    """About how many rows the arrows pass on their way. Graphviz's work follows that, and not their number."""
+    """Estimates how many rows the arrows cross in all, which is what Graphviz's running time depends on."""
     below: list[list[int]] = [[] for _ in range(boxes)]
     for arrow in arrows:
         upper, lower = (arrow.target, arrow.source) if arrow.back else (arrow.source, arrow.target)

@@ -31,14 +31,14 @@ class FieldWrite:
     kind: WriteKind
     changes: list[ValueChange]
     readers: list[Visit] = field(default_factory=list)
-    """The steps that read the field as this write left it."""
+    """The steps that read the value that this write left in the field."""
     overwritten_by: Visit | None = None
     unread: bool = False
-    """It was overwritten before any step had read it. Never set if the run does not record reads."""
+    """Whether the value was overwritten before any step read it. Never set if the run does not record reads."""
 
     @property
     def lost(self) -> bool:
-        """Whether another node overwrote it unread, which is seldom meant."""
+        """Whether a different node overwrote the value before any step read it, which is seldom intended."""
         by = self.overwritten_by
         own = None if self.kind == "reset" else self.visit
         return self.unread and own is not None and by is not None and by.nodes != own.nodes
@@ -113,7 +113,10 @@ def histories(snapshot: Snapshot, made: Mapping[Visit, list[ValueChange]]) -> di
 
 
 def _resets(visit: Visit, changes: list[ValueChange]) -> dict[str, FieldWrite]:
-    """Where the node then wrote the field too, the record has only the two changes together, which are the node's."""
+    """The fields that a loop reset just before the step.
+
+    If the node then wrote such a field too, the record has only the combined change, which is credited to the node.
+    """
     step = visit.step
     names = [name for name, why in step.preset.items() if why == "reset"]
     made = [change for change in changes if change.field not in step.writes] if names else []
@@ -146,7 +149,7 @@ def _mark_overwritten(writes: list[FieldWrite], knows_reads: bool) -> None:
     reads_before = [0, *accumulate(len(write.readers) for write in writes)]
     standing: dict[int, None] = {}
     sole: dict[str, int] = {}
-    """The writes that made a single change inside the field, by its place."""
+    """For each path inside the field, the earlier write whose only change was at that path."""
     for at, write in enumerate(writes):
         if write.kind in ("replaced", "removed", "reset"):
             gone, sole = [*standing], {}
@@ -155,7 +158,7 @@ def _mark_overwritten(writes: list[FieldWrite], knows_reads: bool) -> None:
             gone = [sole.pop(place) for place in places if place in sole]
         for earlier in gone:
             del standing[earlier]
-            if write.kind != "reset":  # No step is to blame for that.
+            if write.kind != "reset":  # A loop's reset is not a step's mistake.
                 writes[earlier].overwritten_by = write.visit
                 writes[earlier].unread = knows_reads and reads_before[at] == reads_before[earlier]
         if any(change.kind != "removed" for change in write.changes):

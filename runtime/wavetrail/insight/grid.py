@@ -18,7 +18,7 @@ class Cell(NamedTuple):
     move: laps.Move | Literal["same", "untouched"]
     """`same` if the lap wrote the field and left it as it was, and `untouched` if it did not write it."""
     writer: Visit | None
-    """The lap's last step to change it, else to write it. None if no step of the loop did."""
+    """The lap's last step that changed the field, else the last that wrote it. None if no step of the loop did."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class LapRow:
 class Grid:
     loop_run: laps.LoopRunView
     fields: list[str]
-    """Those that the loop's conditions read come first."""
+    """The table's columns. The fields that the loop's conditions read come first."""
     rows: list[LapRow]
 
 

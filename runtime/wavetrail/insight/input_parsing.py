@@ -1,4 +1,4 @@
-"""Values as people enter them, on the command line and in the page: JSON if they are that, and otherwise text."""
+"""Parses the values that people type on the command line and in the page: as JSON if possible, else as text."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ PLACEHOLDER = "VALUE"
 
 
 def read_all(entries: Iterable[tuple[str, str]]) -> dict[str, Any]:
-    """The values that were entered for some fields."""
+    """Parses `(field, text)` pairs into the fields' values."""
     return _by_name(entries, read)
 
 
 def read_answers(run: Snapshot, entries: Iterable[tuple[str, str]]) -> dict[str, Any]:
-    """The answers that were entered for a run's questions, each read as the type or the choice that it accepts."""
+    """Parses `(question id, text)` pairs into answers, each as the type or the choice that its question accepts."""
     questions = run.accepted | {question.id: question for question in run.questions}
     accepts = {key: Accepts(each.type, each.choices) for key, each in questions.items()}
     return _by_name(entries, lambda key, text: _read_answer(key, text, accepts.get(key, Accepts())))
@@ -64,7 +64,7 @@ def _read_answer(key: str, text: str, accepts: Accepts) -> Any:
 
 
 def read(name: str, text: str) -> Any:
-    """The value that was entered for the field or question `name`."""
+    """Parses one value. `name` is the field or question, for the error message."""
     if text.strip() in _PYTHON:
         return _PYTHON[text.strip()]
     try:
@@ -79,7 +79,10 @@ def read(name: str, text: str) -> Any:
 
 
 def spell(value: Any) -> str | None:
-    """What to enter to get a recorded value. None if nothing would: it has a type that JSON lacks, or a mask."""
+    """The text that `read` would parse into a recorded value.
+
+    None if there is no such text, because the value is masked or has a type that JSON lacks.
+    """
     document = json.dumps(value, ensure_ascii=False)
     if '"$type":' in document or MASK.search(document):
         return None

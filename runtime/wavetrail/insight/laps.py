@@ -27,8 +27,11 @@ if TYPE_CHECKING:
     from wavetrail.record.models import Loop, LoopShape, Op, Snapshot
 
 Move = Literal["counted", "repeated", "grew", "changed"]
-"""A counter ticked; a list gained the same entries as one or two laps before, or beside such a list, a value got
-only a new id; a list gained other entries; anything else."""
+"""How a field moved in a lap.
+
+`counted`: a counter ticked. `repeated`: a list gained the same entries as one or two laps before, or beside such a
+list, a value got only a new id. `grew`: a list gained other entries. `changed`: anything else.
+"""
 
 _METER_WORDS = ("token", "cost", "elapsed")
 
@@ -41,16 +44,16 @@ class Lap:
     moves: dict[str, Move]
     """The fields that the lap did not leave as it found them."""
     marks: dict[str, str]
-    """A digest of each field after the lap. Within a stay, equal digests mean equal values."""
+    """A digest of each field after the lap. Within one loop run, equal digests mean equal values."""
     repeats: dict[str, list[Any]]
     """The entries that a list gained again, without their ids."""
     answered: bool
-    """Whether a step in it got a person's answer, which is progress."""
+    """Whether a step in the lap got a person's answer, which counts as progress."""
 
 
 @dataclass(frozen=True, slots=True)
 class LoopRunView:
-    """One stay in a loop, from entering it to leaving it."""
+    """One run of a loop, from entering the loop to leaving it."""
 
     loop: Loop
     shape: LoopShape
@@ -59,16 +62,18 @@ class LoopRunView:
     """The nodes that ran, in the order that they first did."""
     writes: list[str]
     condition_reads: list[str]
-    """The fields that its conditions and routers read."""
+    """The fields that the loop's conditions and routers read."""
     source: str
-    """What ran it."""
+    """The framework that ran the loop, as in `Snapshot.source`."""
     has_exit: bool
-    """Whether it has an `exit_to`, which may be END."""
+    """Whether the loop has an `exit_to`, which may be END."""
     begins_mid_lap: bool
-    """Whether it is in a fork that has only the later part of its first lap."""
+    """Whether the run is a fork that starts partway through this loop run's first lap."""
     live_fields: Callable[[], list[str]]
-    """Gives the fields that it touches which hold a live object, and so may have changed unseen. It reads whole
-    values, so call it only for a loop that seems to stand still."""
+    """Returns the loop's fields that hold a live object, and so may have changed without a trace in the record.
+
+    It reads whole values, so call it only for a loop that seems to stand still.
+    """
 
     @property
     def title(self) -> str:
@@ -86,7 +91,7 @@ class LoopRunView:
 
 
 def loop_runs(snapshot: Snapshot) -> list[LoopRunView]:
-    """Every stay in which a step ran, in the order that they began, outer before inner."""
+    """Every loop run in which a step ran, in the order that they began, outer before inner."""
     if not snapshot.loops:
         return []
     by_node: dict[str, list[int]] = defaultdict(list)
@@ -107,9 +112,9 @@ def loop_runs(snapshot: Snapshot) -> list[LoopRunView]:
 
 
 def _steps_by_lap(loop: Loop, members: list[tuple[int, int]]) -> dict[int, list[int]]:
-    """By the lap's number, which in a fork need not start at 1.
+    """The positions of each lap's steps, by the lap's number. In a fork the numbers need not start at 1.
 
-    `members` is the wave and position of every step in the loop, in any of its stays.
+    `members` has the wave and the position of every step of the loop's nodes, in any of its runs.
     """
     end = len(members) if loop.last_wave is None else bisect_left(members, (loop.last_wave + 1,))
     bounds = [*(bisect_left(members, (wave,)) for wave in loop.waves), end]
@@ -146,7 +151,10 @@ def _loop_run(
 
 
 def _lap_start(snapshot: Snapshot, head: int) -> int:
-    """A lap's `reset` is in the patch of its wave's first step, which may be outside the loop."""
+    """The position of the step whose patch begins a lap, given the position of the loop head's step.
+
+    A lap's `reset` is in the patch of its wave's first step, which may be outside the loop.
+    """
     steps, first = snapshot.steps, head
     while first and steps[first - 1].wave == steps[head].wave:
         first -= 1
@@ -187,7 +195,7 @@ def _laps(
 
 
 def _alike(field: str, old: Any, new: Any) -> bool:
-    """Whether only an id has changed. The field may itself be one, as `ToolCall.tool_id` is."""
+    """Whether two values differ only in an id. The field may itself be an id, as `ToolCall.tool_id` is."""
     key = field.rpartition(".")[2]
     return bool(gist({"": None, key: old}) == gist({"": None, key: new}))
 

@@ -1,4 +1,4 @@
-"""Name what an agent keeps repeating. What counts as a repeat is the `gist` that `Repeating` goes by."""
+"""Describes what an agent keeps repeating. Entries are compared by their `gist`, as in `Repeating`."""
 
 from __future__ import annotations
 

@@ -67,7 +67,7 @@ def short(value: Any, width: int = 80) -> str:
 
 
 def glance(value: Any, width: int = 40) -> str:
-    """`short`, but a list is told by its length: the start of a history says little about it."""
+    """Like `short`, but a list is shown as its length, since the start of a history says little about it."""
     return count(len(value), "item") if isinstance(value, list) and value else short(value, width)
 
 
@@ -120,7 +120,7 @@ def took(timed: Summary | Step | Span) -> str:
 
 
 def dotted(*facts: str | None) -> str:
-    """Those of the facts that there are, in a row: `3 steps · 85 ms`."""
+    """Joins the facts that are not empty: `3 steps · 85 ms`."""
     return " · ".join(filter(None, facts))
 
 

@@ -1,4 +1,4 @@
-"""How one text became another: by word, and by character in scripts that are written without spaces.
+"""Diffs two texts by word, or by character in scripts that are written without spaces.
 
 Joining the `same` and `old` of every edit gives the old text, and `same` and `new` the new one.
 """
@@ -18,7 +18,7 @@ _CHARACTER = re.compile(f".{_ATTACHED}", re.DOTALL)
 _LEAST_KEPT = 0.3
 """Texts that share less than this part of the shorter one are a rewrite, and read better whole."""
 _LONGEST_ACCIDENT = 4
-"""Between two longer changes, a match of this many bytes ("a ", "的") is chance."""
+"""Between two longer changes, a match of up to this many bytes ("a ", "的") is a coincidence, and is ignored."""
 _LONGEST_BRIEF = 18
 """Texts up to this long are taken in at a glance, and read better side by side than with marked words."""
 
@@ -60,7 +60,10 @@ def edits(old: str, new: str) -> list[TextEdit] | None:
 
 
 def from_the_difference(old: Any, new: Any, context: int = 16) -> tuple[Any, Any]:
-    """Two texts from `context` characters before they part, since drafts cut after one line often look alike."""
+    """Cuts two texts to start `context` characters before they first differ. Other values are returned as they are.
+
+    Two drafts that are both cut to one line would otherwise often look the same.
+    """
     if not (isinstance(old, str) and isinstance(new, str)):
         return old, new
     from rapidfuzz.distance import Prefix
@@ -73,7 +76,7 @@ def from_the_difference(old: Any, new: Any, context: int = 16) -> tuple[Any, Any
 
 
 def _tokens(old: str, new: str) -> list[list[str]]:
-    """Both texts in pieces. The words that both open with are one piece, as are those that both end with."""
+    """Splits both texts into tokens. Their common start is one token, and so is their common end."""
     from rapidfuzz.distance import Postfix, Prefix
 
     token = _WORD if " " in old or " " in new or not (old + new).isascii() else _CHARACTER

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 class Check(NamedTuple):
     level: Literal["ok", "warning", "problem"]
     kind: str
-    """A name for programs to go by."""
+    """A stable name for the check's outcome, for programs that read `--json`."""
     message: str
 
 

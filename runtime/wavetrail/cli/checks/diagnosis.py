@@ -45,7 +45,7 @@ _HTTP_WITH_GRPC = Check(
 
 
 def port_mistake(destination: Destination) -> Check | None:
-    """What the port's number alone suggests."""
+    """The mistake that the endpoint's port number suggests, if any, found without connecting."""
     port = urlsplit(destination.url).port
     if port in _NOT_OTLP:
         message = f"Port {port} usually belongs to {_NOT_OTLP[port]}. OTLP is on 4318 (HTTP) and 4317 (gRPC)."

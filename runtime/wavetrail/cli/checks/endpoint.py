@@ -83,7 +83,7 @@ def _why_none(set_by: str | None) -> Check:
 
 
 def _shown(url: str) -> str:
-    """The user's name goes too, since some services take a key in its place."""
+    """A URL that is safe to print. The user name is removed too, since some services take a key in its place."""
     scheme, _, place = without_password(url).partition("://")
     return f"{scheme}://{place.rpartition('@')[2].partition('#')[0]}"
 
@@ -97,7 +97,7 @@ def _test_span() -> ReadableSpan:
 
 @contextmanager
 def _sdk_silenced() -> Iterator[None]:
-    """The SDK would log a malformed header whole."""
+    """Silences the OpenTelemetry SDK's log, which would print a malformed header with its secret."""
     logger = logging.getLogger("opentelemetry")
     handler, propagated = logging.NullHandler(), logger.propagate
     logger.addHandler(handler)

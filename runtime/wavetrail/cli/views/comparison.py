@@ -77,7 +77,7 @@ def _print_rows(terminal: Terminal, found: Comparison, full: bool) -> None:
 
 
 def _worth_showing(found: Comparison) -> set[int]:
-    """The ends of each stretch of like rows, as far as there is room, and always the first differences."""
+    """The rows to show: the first differences, and as far as there is room, both ends of each stretch of alike rows."""
     ends: list[int] = []
     for _, group in groupby(range(len(found.rows)), lambda at: found.rows[at].kind):
         stretch = list(group)

@@ -16,7 +16,7 @@ from wavetrail.record.models import Summary
 from wavetrail.run import from_json
 from wavetrail.stores import open_store, shown
 
-_READ = 200  # A server may have made millions, and must still exit promptly.
+_READ = 200  # The most runs to read. A server may have made millions, and must still exit promptly.
 _SHOWN = 10
 
 
@@ -32,7 +32,7 @@ class _Outcome(NamedTuple):
 
 
 def print_launched(terminal: Terminal, noted: Sequence[tuple[str, str]], usual_store: str) -> None:
-    """`noted` has each run's id and store, oldest first."""
+    """Prints the runs that the program made. `noted` has each run's id and store, oldest first."""
     terminal.line()
     if not noted:
         terminal.paragraph(

@@ -28,7 +28,7 @@ def print_questions(terminal: Terminal, questions: Sequence[QuestionView]) -> No
 
 
 def print_next_command(terminal: Terminal, run: Snapshot, code: Sequence[str]) -> None:
-    """`code` has the options that name the graph, if they are known."""
+    """Prints the command that resumes or compares the run. `code` has the options that name its graph, if known."""
     if run.can_resume:
         answers = [word for one in run.questions for word in ("--answer", f"{one.id}={PLACEHOLDER}")]
         label, words = "To go on", ["resume", run.id, *(code or ["--graph", "MODULE:NAME"]), *answers]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def print_run(terminal: Terminal, view: RunView, *, full: bool, code: Sequence[str] = ()) -> None:
-    """`code` has the options that named the run's graph, for the command that is suggested."""
+    """Prints a whole run. `code` has the options that name its graph, for the command that is suggested at the end."""
     run, found = view.snapshot, view.findings
     _print_header(terminal, run)
     for title, values in [("Input", run.input), *view.supplied_values]:

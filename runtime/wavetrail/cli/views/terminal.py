@@ -1,7 +1,7 @@
-"""The one way to the screen, and the colours that every view shares.
+"""Writes to the terminal for every view, and holds the colours that they share.
 
-Only `Text` is printed, never a string that rich would read as markup, and `styled` is the only way to
-make one. So a node's name, a value or an error can never act as markup or as a terminal code.
+Only `Text` is printed, never a string that rich would read as markup, and `styled` is the only way to make one. So
+a node's name, a value or an error can never act as markup or as a terminal code.
 """
 
 from __future__ import annotations

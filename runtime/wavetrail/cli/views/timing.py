@@ -60,7 +60,7 @@ def _print_nodes(terminal: Terminal, times: Timing, nodes: list[NodeTime]) -> No
 
 
 def _lane(node: NodeTime, whole: int, width: int) -> Text:
-    """Later stretches are drawn over earlier ones."""
+    """Draws a node's lane. Running time is drawn over waits, and the critical path over both."""
     waits = [wait for bar in node.bars for wait in bar.waits if wait.length * width >= whole]
     stretches = [("barrier wait" if wait.blocker else "queue", wait.start, wait.end) for wait in waits]
     stretches += [("off the path", bar.start, bar.end) for bar in node.bars if not bar.critical]

@@ -26,7 +26,7 @@ class Row:
     a: Visit | None
     b: Visit | None
     kind: Kind
-    """The weightiest way in which the two steps differ."""
+    """The most important way in which the two steps differ."""
     differences: list[Difference]
 
     @property
@@ -36,7 +36,7 @@ class Row:
         return visit
 
     @property
-    def parts(self) -> bool:
+    def diverges(self) -> bool:
         """Whether the paths differ here."""
         return self.kind not in ("same", "values", "before_fork")
 
@@ -67,7 +67,7 @@ class Comparison:
 def compare(a: Snapshot, b: Snapshot, *, ignore: Collection[str] = ()) -> Comparison:
     values = ValueComparer((a, b), ignore)
     rows = [_row(pair, values) for pair in align(a, b)]
-    first_path = next((at for at, row in enumerate(rows) if row.parts and not _undecided(row, a, b)), None)
+    first_path = next((at for at, row in enumerate(rows) if row.diverges and not _undecided(row, a, b)), None)
     first_value = next((at for at, row in enumerate(rows) if significant(row.differences)), None)
     states = values.of_states(_start(a, b), _start(b, a)), values.of_states(a.state, b.state)
     return Comparison(a, b, values, rows, *states, _innermost(rows, first_path), first_value)
@@ -83,7 +83,7 @@ def targets(visit: Visit) -> list[str]:
 
 
 def _start(run: Snapshot, other: Snapshot) -> dict[str, Any]:
-    """The run's input, or beside a fork, its state where the fork begins."""
+    """The state to compare as `run`'s input. If `other` is its fork, that is the state where the fork begins."""
     point = fork_point(other, run)
     state = States(run.input, run.steps).before(point)
     if other.parent is None or other.parent.id != run.id or point == len(run.steps):
@@ -94,7 +94,7 @@ def _start(run: Snapshot, other: Snapshot) -> dict[str, Any]:
 
 
 def _undecided(row: Row, a: Snapshot, b: Snapshot) -> bool:
-    """Whether a difference is one of timing: a step ran ahead of the path, or a run has yet to get this far."""
+    """Whether a row differs only through timing: a step ran ahead of its wave, or a run has not got this far yet."""
     return (row.visit.top.step.ahead and not (row.a and row.b)) or any(
         run.status == "running" and (visit is None or visit.step.status == "running")
         for run, visit in ((a, row.a), (b, row.b))
@@ -126,13 +126,16 @@ def _outcome(visit: Visit) -> tuple[str | None, ...]:
 
 
 def _innermost(rows: list[Row], first: int | None) -> int | None:
-    """A subgraph is listed before its steps, but fails or routes after them, so look among them first."""
+    """Moves the first diverging row to the first diverging step inside it, if that row is a subgraph's.
+
+    A subgraph is listed before its steps, but it fails or routes after them.
+    """
     if first is None or not (rows[first].a and rows[first].b):
         return first
     depth = len(rows[first].visit.nodes)
     for at in range(first + 1, len(rows)):
         if len(rows[at].visit.nodes) <= depth:
             break
-        if rows[at].parts:
+        if rows[at].diverges:
             return _innermost(rows, at)
     return first

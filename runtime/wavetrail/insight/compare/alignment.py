@@ -24,13 +24,13 @@ class Pair(NamedTuple):
     a: Visit | None
     b: Visit | None
     moved: bool = False
-    """Whether it follows in A a step that it precedes in B."""
+    """Whether the step comes after another step in A, but before that step in B."""
     earlier: bool = False
-    """Whether it comes before the step at which the other run, a fork, begins."""
+    """Whether the step comes before the point at which the other run, a fork, begins."""
 
 
 def align(a: Snapshot, b: Snapshot) -> list[Pair]:
-    """The steps in A's order, with B's own just before the next step that both have."""
+    """Pairs the steps, in A's order. A step that only B has goes just before the next step that both runs have."""
     in_a, in_b = children(walk(a)), children(walk(b))
 
     def pairs(left: Sequence[Visit], right: Sequence[Visit], *, earlier: bool = False) -> Iterator[Pair]:
@@ -59,7 +59,7 @@ def fork_point(fork: Snapshot, other: Snapshot) -> int:
 
 
 def with_inherited_loops(run: Snapshot, other: Snapshot) -> Snapshot:
-    """If `run` is a fork of `other`, it with the stays in loops that were over before it began."""
+    """If `run` is a fork of `other`, returns a copy that also has the loop runs that ended before the fork began."""
     if run.parent_id != other.id or not run.steps:
         return run
     over = [
@@ -75,7 +75,7 @@ def _one_level(left: Sequence[Visit], right: Sequence[Visit]) -> Iterator[Pair]:
     by_key = dict(zip(_keys(right, around), right, strict=True))
     partners = [by_key.pop(key, None) for key in _keys(left, around)]
     alone = list(reversed(by_key.values()))
-    wave = reached = passed = 0  # The last two are B's latest wave so far, with and without A's present wave.
+    wave = reached = passed = 0  # B's latest paired wave: `reached` includes A's current wave, `passed` does not.
     for visit, partner in zip(left, partners, strict=True):
         if visit.step.wave != wave:
             wave, passed = visit.step.wave, reached

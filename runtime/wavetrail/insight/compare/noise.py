@@ -25,7 +25,7 @@ _STOPWATCH_NAME = re.compile(r"(?:^|_)(?:elapsed|latency|took)(?:_|$)")
 _SLACK = 300
 """How many seconds a time may lie outside its run."""
 _ZONES = 14 * 3600
-"""The same for a time with no zone, which may be any machine's local time."""
+"""How many seconds a time with no zone may lie outside its run, since it may be any machine's local time."""
 
 
 def is_noise(name: str, a: Any, b: Any, runs: tuple[Summary, Summary]) -> bool:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _Ends = tuple[str, str | None]
 _Coverages = list[Coverage]
-"""A's and B's."""
+"""The coverage of run A, and that of run B."""
 
 
 def overlay(found: Comparison) -> View:
@@ -102,7 +102,7 @@ def _inside(coverages: _Coverages, name: str) -> _Coverages:
 
 
 def _taken(found: Coverage) -> Counter[_Ends]:
-    """Every edge, with 0 for those not taken."""
+    """How often each edge was taken, by its two ends. Edges that were not taken are listed with 0."""
     taken: Counter[_Ends] = Counter()
     for tally in found.edges:
         taken[tally.edge.source, tally.edge.target] += tally.count

@@ -1,4 +1,4 @@
-"""A comparison in words. The runs are called A and B, and code stands between backticks."""
+"""Describes a comparison in sentences. The runs are called A and B, and code stands between backticks."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def headline(found: Comparison) -> str:
     """The first divergence, in a sentence."""
     if found.divergence is not None:
         row = found.rows[found.divergence]
-        if row.parts:
+        if row.diverges:
             return f"The paths part at {_place(row)}: {note(row)}."
         return f"The path is the same. The values first differ at {_place(row)}, in {_fields(row.differences)}."
     if "running" in (found.a.status, found.b.status):
@@ -38,7 +38,7 @@ def headline(found: Comparison) -> str:
 
 
 def context(found: Comparison) -> Iterator[str]:
-    """What may explain the divergence, and what came of it."""
+    """Yields sentences on what may have caused the divergence, and on how each run went on."""
     for side, run, name, other in (("A", found.a, "B", found.b), ("B", found.b, "A", found.a)):
         if run.parent:
             yield f"{side} is a fork from {origin(run.parent, name if run.parent.id == other.id else '')}."
@@ -93,7 +93,7 @@ def label(visit: Visit) -> str:
 
 
 def sides(difference: Difference, width: int) -> list[str | None]:
-    """Both values on a line each. Long texts begin near where they differ, or they would look the same."""
+    """Each run's value as one line, or None if it has none. Long texts start near their first difference."""
     a, b = difference.a, difference.b
     if isinstance(a, str) and isinstance(b, str) and max(len(a), len(b)) > width - 2:
         a, b = from_the_difference(a, b, context=width // 4)

@@ -35,7 +35,7 @@ class Difference:
     a: Any
     b: Any
     noise: bool = False
-    """Only a generated id or the time differs."""
+    """Whether the values differ only in a generated id or the time of day."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +96,7 @@ def _same_container(a: dict[str, Any], b: dict[str, Any]) -> bool:
 
 
 def _places(visit: Visit) -> dict[tuple[str, ...], list[Op]]:
-    """A step's operations by place. One that shifts the items of a list has the whole list as its place."""
+    """Groups a step's operations by path. One that shifts the items of a list is filed under the list's path."""
     places = defaultdict(list)
     for op in visit.step.patch:
         keys = tuple(patches.split(op["path"]))
@@ -105,13 +105,13 @@ def _places(visit: Visit) -> dict[tuple[str, ...], list[Op]]:
             continue
         numbered = op["op"] != "replace" and keys[-1].isdecimal()
         shifts = numbered and isinstance(_at(visit.field_after(keys[0]), keys[:-1]), list)
-        # Setting a field is the same deed whether or not the field was there before.
+        # Setting a field is the same operation whether or not the field was there before.
         places[keys[:-1] if shifts else keys].append(op if shifts or op["op"] != "add" else {**op, "op": "replace"})
     return places
 
 
 def _appended_to(visit: Visit, place: tuple[str, ...]) -> str | None:
-    """The path of the list whose end `place` is, if it is one."""
+    """If `place` is the end of a list, where items are appended, returns the list's path."""
     field, keys = place[0], place[:-1]
     if not keys or place[-1] != "-":
         return None

@@ -1,7 +1,7 @@
-"""What went wrong in a run, worked out from its snapshot alone. A healthy run has no findings.
+"""Finds what went wrong in a run, from its snapshot alone. A healthy run has no findings.
 
-A fault that happens again, in every lap, every stay in an inner loop or every run of a subgraph, is reported
-once. Where a record lacks what a check needs, such as the fields read, that check is silent.
+A fault that recurs, in every lap, every run of an inner loop or every run of a subgraph, is reported once. If a
+record lacks what a check needs, such as the fields read, that check reports nothing.
 """
 
 from __future__ import annotations
@@ -50,9 +50,9 @@ def findings_in(run_scopes: Sequence[RunScope]) -> list[Finding]:
 
 
 def _is_sure(finding: Finding, run: Snapshot) -> bool:
-    """Whether it holds whatever an imported trace left out.
+    """Whether a finding holds in spite of the gaps in an imported trace.
 
-    No unknown value equals another, so none can make a loop look stalled. A step that is missing could.
+    An unknown value equals no other, so it cannot make a loop look stalled. A missing step could.
     """
     gaps = {gap.kind for gap in run.gaps}
     if gaps & {"no_run_span", "lost_steps", "damaged", "mismatch"}:

@@ -1,4 +1,4 @@
-"""The line to add about a loop, in the terms of whatever ran it."""
+"""Words a loop finding's fix as the code to add, for the framework that ran the loop."""
 
 from __future__ import annotations
 

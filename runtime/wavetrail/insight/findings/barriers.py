@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot
 
 _LEAST_NS = 50_000_000
-"""Less than this is within the jitter of a busy machine."""
+"""A shorter wait is not reported, since it is within the jitter of a busy machine."""
 _LEAST_SHARE = 0.2
 
 
 def barrier_findings(run: Snapshot, whole_ns: int) -> Iterator[Finding]:
-    """`whole_ns` is the duration of the whole run, of which `run` may be a subgraph."""
+    """Reports the costliest wait at a barrier. `run` may be a subgraph of a run that took `whole_ns` in all."""
     if len({(step.node, step.wave) for step in run.steps}) == len({step.wave for step in run.steps}):
         return
     times = schedule(run)

@@ -1,4 +1,4 @@
-"""What every check reports."""
+"""The `Finding` that every check reports."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Finding:
     fix: str
     """One sentence on what to do, with the line to add."""
     step: int | None = None
-    """The step that shows it best, by its `Visit.index`. For the run's own steps, that is their position."""
+    """The `Visit.index` of the step that shows the finding best. For the run's own steps, that is their position."""
     nodes: tuple[str, ...] = ()
     inner_name: str = ""
     """For a step in a subgraph, its name, such as `4.1`."""

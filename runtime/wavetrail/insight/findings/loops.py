@@ -19,7 +19,7 @@ from wavetrail.insight.text import count, listed, quoted, safe
 from wavetrail.record.live import records_live
 
 _PATIENCE = 2
-"""How many laps in a row must be wasted. One is an ordinary retry."""
+"""How many laps in a row must be wasted before that is reported. One wasted lap is an ordinary retry."""
 
 
 def loop_findings(loop_runs: Iterable[LoopRunView]) -> Iterator[Finding]:
@@ -126,12 +126,12 @@ def _was_stopped_as_stalled(loop_run: LoopRunView) -> bool:
 
 
 def _recovered(loop_run: LoopRunView, wasted: list[Lap]) -> bool:
-    """Whether it moved again after the `wasted` laps and left by itself, as an undeclared poller does."""
+    """Whether the loop moved again after the `wasted` laps and then exited, as an undeclared poller does."""
     return loop_run.loop.reason == "exited" and wasted[-1] is not loop_run.laps[-1]
 
 
 def _whole_laps(loop_run: LoopRunView) -> list[Lap]:
-    """Half a lap would look still merely because its nodes have not run yet, or ran before a fork."""
+    """The laps that ran from start to end. A partial lap would look stalled only because some nodes are missing."""
     return loop_run.laps[int(loop_run.begins_mid_lap) : None if loop_run.loop.reason else -1]
 
 
@@ -169,7 +169,7 @@ def _repeating(lap: Lap) -> str:
 
 
 def _went_round(loop_run: LoopRunView, wasted: list[Lap]) -> str:
-    """The start of a sentence. It names the wasted laps unless they are all that followed the first."""
+    """The start of a finding's sentence. It names the wasted laps, unless every lap after the first was wasted."""
     start = f"{loop_run.title} went round {loop_run.loop.laps:,} times"
     if not wasted or (wasted[0].number <= 2 and wasted[-1] is _whole_laps(loop_run)[-1]):
         return f"{start} and"
@@ -183,5 +183,5 @@ def _stop_or_wait(loop_run: LoopRunView, detector: str, *, recovered: bool = Fal
 
 
 def _finding(loop_run: LoopRunView, kind: Kind, what: str, fix: str, lap: Lap | None = None) -> Finding:
-    """It links to the start of `lap`, or else to the step that the loop ended with."""
+    """Makes a finding that points to the first step of `lap`, or else to the loop run's last step."""
     return Finding(kind, what, fix, lap.steps[0] if lap else loop_run.last_step, tuple(loop_run.nodes))

@@ -35,7 +35,7 @@ def parallel_findings(run: Snapshot) -> Iterator[Finding]:
 
 
 class _Lineage:
-    """Sets of turns are the bits of an integer."""
+    """Knows which step groups led to which. Each group's ancestors are held as the bits of an integer."""
 
     def __init__(self, waves: list[list[StepGroup]]) -> None:
         self._numbers: dict[StepGroup, int] = {}
@@ -53,9 +53,10 @@ class _Lineage:
 def _missed_writes(
     run: Snapshot, waves: list[list[StepGroup]], lineage: _Lineage
 ) -> Iterator[tuple[StepGroup, StepGroup, str]]:
-    """A reader, a writer and a field that changed in the reader's wave, or got its first value in a later one.
+    """Yields `(reader, writer, field)` for each read that missed a parallel write.
 
-    A change in a later wave to a field that a step had already set is no miss: the reader had what it came for.
+    The field changed in the reader's wave, or got its first value in a later one. A later change to a field that
+    was already set is no miss, since the reader did get a value.
     """
     pollers = {node for loop in run.graph.loops if loop.poll_interval is not None for node in loop.nodes}
     too_early: dict[str, dict[str, StepGroup]] = defaultdict(dict)
@@ -81,7 +82,11 @@ def _missed_writes(
 
 
 def _reads(run: Snapshot, group: StepGroup) -> list[str]:
-    """Reading a field in order to add to it through its reducer is what a fan-out is for, and is left out."""
+    """The fields that a group's steps and conditions read.
+
+    A field that they read in order to add to it through its reducer is left out, since that is what a fan-out is
+    for.
+    """
     steps = [run.steps[at] for at in group.steps]
     own = {field for step in steps for field in step.writes}
     tested = (field for step in steps for field in step.condition_reads if field not in own)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def alerts_json(run: RunView) -> list[dict[str, Any]]:
-    """An alert's `stage` is the tab that shows it best."""
+    """The run's alerts, most serious first. An alert's `stage` is the tab that shows it best."""
     snapshot = run.snapshot
     found: list[dict[str, Any]] = [
         {
@@ -25,7 +25,7 @@ def alerts_json(run: RunView) -> list[dict[str, Any]]:
         }
         for finding in run.findings
     ]
-    # A slow node may be as fast as it can be, so this is a pointer and no finding.
+    # A slow node may be as fast as it can be, so a slow branch is a hint and not a finding.
     if not any("stage" in alert for alert in found) and (slow := run.timing.slow_branch()):
         pointer = {"tone": "calm", "label": "Slow branch", "stage": "Timeline"}
         found.append({**pointer, "message": slow[1], "step": slow[0].visit.index})

@@ -22,7 +22,7 @@ _WIDTH = 600
 
 
 def comparison(a: Snapshot, b: Snapshot) -> dict[str, Any]:
-    """`opening` is the row of the first divergence. A row's `a.index` is a step of A's replay."""
+    """Compares two runs for the viewer. `opening` is the row of the first divergence."""
     found = compare(a, b)
     return {
         "a": heading(a),
@@ -59,7 +59,7 @@ def _step(visit: Visit) -> dict[str, Any]:
 
 
 def _differences(differences: list[Difference], most: int) -> dict[str, Any] | None:
-    """The first few, with those that matter before the noise, and how many `more` there are."""
+    """The first `most` differences, with noise last, and how many `more` there are."""
     if not differences:
         return None
     shown = sorted(differences, key=lambda difference: difference.noise)[:most]
@@ -68,7 +68,7 @@ def _differences(differences: list[Difference], most: int) -> dict[str, Any] | N
 
 
 def _difference(difference: Difference) -> dict[str, Any]:
-    """It has both `sides`, or the `edits` that lead from A's text to B's."""
+    """One difference as JSON. It has either both `sides`, or the `edits` that turn A's text into B's."""
     a, b = summary.sides(difference, _WIDTH)
     view = {"path": difference.path, "noise": difference.noise}
     prose = isinstance(difference.a, str) and isinstance(difference.b, str) and not difference.noise

@@ -33,7 +33,7 @@ def _grid(grid: Grid) -> dict[str, Any]:
 
 
 def _lap(row: LapRow, fields: list[str]) -> dict[str, Any]:
-    """A cell is `[column, move, step, value]`, with no value if it stayed the same."""
+    """One lap as JSON. A cell is `[column, move, step, value]`, with no value if the field stayed the same."""
     cells = [
         [column, move, writer and writer.index, None if move == "same" else _moved_to(row, fields[column])]
         for column, (move, writer) in enumerate(row.cells)

@@ -20,7 +20,7 @@ _WIDTH = 48
 
 
 def value_text(value: Any) -> str:
-    """Prose goes without quotes. Short strings keep them, so that `"1"` and `""` are seen as they are."""
+    """A value as the viewer shows it. Only short strings are quoted, so that `"1"` and `""` are seen to be strings."""
     return short(value, 400) if isinstance(value, str) and len(value) <= 16 else long(value, _WIDTH)
 
 

@@ -67,7 +67,9 @@ def _step(view: StepView) -> dict[str, Any]:
 
 
 def _change(change: ValueChange) -> dict[str, Any]:
-    """`field` is left out where it is the path, and `edits` stands in for `old` and `new` in a revised text."""
+    """One change as JSON. `field` is left out if it equals the path. A revised text has `edits`, not `old` and
+    `new`.
+    """
     view: dict[str, Any] = {"path": change.path, "kind": change.kind}
     if change.path != change.field:
         view["field"] = safe(change.field)
@@ -85,7 +87,7 @@ def _change(change: ValueChange) -> dict[str, Any]:
 
 
 def _span(span: Span, depth: int, step: Step) -> dict[str, Any]:
-    """`bar` is where it starts and how long it is, in percent of the step."""
+    """One span as JSON. `bar` is its start and its length, in percent of the step's duration."""
     whole = max((step.end_ns or span.end_ns) - step.start_ns, 1)
     start, end = (min(max(100 * (at - step.start_ns) / whole, 0), 100) for at in (span.start_ns, span.end_ns))
     return {

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def timeline_json(times: Timing) -> dict[str, Any] | None:
-    """None for a run with no steps or no times."""
+    """The timeline as JSON, or None for a run with no steps or no times."""
     if not times.bars or not times.duration:
         return None
     rows = {node.nodes: row for row, node in enumerate(times.nodes)}

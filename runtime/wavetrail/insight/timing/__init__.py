@@ -30,9 +30,9 @@ class Bar:
     start: int
     end: int
     queue: int
-    """How long a limit kept it waiting, just before `start`."""
+    """How long a concurrency limit kept the step waiting, just before `start`."""
     barrier: int
-    """How long it waited for `held_by`, which it had no need of."""
+    """How long the step waited at the wave's barrier for `held_by`, which it did not depend on."""
     held_by: Bar | None = None
     critical: bool = False
     calls: list[Call] = field(default_factory=list)
@@ -70,10 +70,10 @@ class Wait(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class NodeTime:
     nodes: tuple[str, ...]
-    """The node, after the subgraph nodes around it."""
+    """The path to the node: the enclosing subgraph nodes, outermost first, and then the node."""
     bars: list[Bar]
     critical: int
-    """Its part of the run's duration."""
+    """The node's time on the critical path."""
     running: int
     """For how long at least one of its steps was running."""
     waiting: int
@@ -110,7 +110,7 @@ class Timing:
         return f"{round(100 * ns / max(self.duration, 1)) or '<1'}%"
 
     def slow_branch(self) -> tuple[Bar, str] | None:
-        """The longest step of a node that ran on alone for a large part of the run, and a sentence on it."""
+        """Finds a node that ran on alone for a large part of the run. Returns its longest step and a sentence on it."""
         waves: dict[tuple[Visit | None, int], list[Bar]] = defaultdict(list)
         for bar in self.bars:
             waves[bar.visit.parent, bar.visit.step.wave].append(bar)
@@ -161,12 +161,12 @@ def timing(scopes: Sequence[RunScope], visits: Sequence[Visit]) -> Timing:
 
 
 def _queued(bar: Bar) -> int:
-    """Its time in a queue, but for any while the step before it on the path was still running."""
+    """A step's time in a queue, less the time in which the previous step on the critical path was still running."""
     return min(bar.queue, bar.start - bar.held_by.end) if bar.held_by else bar.queue
 
 
 def _give_calls(bars: list[Bar]) -> None:
-    """A span that a subgraph's step lists as well belongs to the innermost step."""
+    """Gives each bar its spans. A span that both a subgraph's step and an inner step list goes to the inner step."""
     seen: set[str] = set()
     for bar in reversed(bars):
         if spans := bar.visit.step.spans:

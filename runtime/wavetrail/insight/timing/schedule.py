@@ -1,7 +1,7 @@
-"""When the steps of one graph ran, what held each back, and how long the run needed to take.
+"""Works out when the steps of one graph ran, what held each back, and how long the run needed to take.
 
-A wait at the barrier is one for a node that the step had no need of: it did not lead to the step, could not
-have, and wrote nothing that the step read. Waiting for one's own inputs at a join is no such wait.
+A barrier wait is a wait for a node that the step did not depend on: the node did not lead to the step, could not
+have, and wrote nothing that the step read. Waiting for one's own inputs at a join is not a barrier wait.
 """
 
 from __future__ import annotations
@@ -31,9 +31,9 @@ class Slot:
     queue: int
     barrier: int = 0
     held_by: Slot | None = None
-    """The step whose end let this one go."""
+    """The step whose end allowed this one to start."""
     avoidable: int = 0
-    """How much sooner it would have ended if no step had waited at a barrier."""
+    """How much sooner the step would have ended if no step had waited at a barrier."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +44,7 @@ class Schedule:
     """One for each step. A step that has not ended lasts until the last moment on record."""
 
     def critical_path(self) -> list[Slot]:
-        """The chain of steps, each let go by the one before, that ends with the last to finish."""
+        """The chain of steps that ends with the last to finish, in which each step was held back by the one before."""
         path, slot = [], max(reversed(self.slots), key=_END, default=None)
         while slot:
             path.append(slot)
@@ -114,7 +114,7 @@ def _place(slot: Slot, needs: list[Slot], straggler: Slot | None, origin: int) -
 
 
 def _chain(items: list[Slot]) -> None:
-    """An item that queued while others ran was let go by the last of those, so that their time is the node's."""
+    """Links each queued item of a fan-out to the item whose end freed its place, so the wait counts as the node's."""
     by_end = sorted(items, key=_END)
     for slot in items:
         done = bisect_left(by_end, slot.start, key=_END)

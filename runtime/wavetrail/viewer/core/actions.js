@@ -1,4 +1,4 @@
-// What the forms that resume and fork a run share. With the run's graph loaded, a form sends what was entered.
+// Shared by the forms that resume and fork a run. With the run's graph loaded, a form sends what was entered.
 // Without it, the form shows the same as a command to copy.
 
 /** @import { Action, App, State } from "../app.js" */

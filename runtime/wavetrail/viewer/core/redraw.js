@@ -1,4 +1,4 @@
-// Carries what the user has set up across a redraw: scroll positions, typed text, the focus and open details.
+// Keeps the user's place through a redraw: scroll positions, typed text, the focus and open details.
 
 import { focusedIn } from "./dom.js";
 

@@ -1,4 +1,4 @@
-// Puts the panels in their slots, and is all that a host talks to.
+// Puts the panels in their slots, and gives the host the object through which it shows runs.
 //
 //   side | head
 //        | alerts
@@ -15,7 +15,7 @@ import { redrawInPlace } from "./redraw.js";
 import { createStore } from "./store.js";
 
 /**
- * Where to be when following a run: at its latest step, and once it has ended, wherever it would open.
+ * The step to select while following a run: its latest, or once the run has ended, its opening step.
  * @param {Replay} replay
  */
 function newest(replay) {
@@ -23,7 +23,7 @@ function newest(replay) {
 }
 
 /**
- * Where a step of one replay is in a later one. Steps inside subgraphs, and unfinished ones, move as a run grows.
+ * Finds a step again in a later replay of its run. Inner and unfinished steps get new indexes as a run grows.
  * @param {Replay} earlier @param {number} index @param {Replay} later
  */
 function sameStep(earlier, index, later) {
@@ -39,9 +39,7 @@ function sameStep(earlier, index, later) {
 }
 
 /**
- * `host` may have `request(message)`, to ask for other data, and `moved(state)`, to hear of the selection.
- * `request` may return a promise, and the page is dimmed until that settles, unless the message is `quiet`.
- * Returns `{show({replay, step, ...state}), update(replay), set(state), state, destroy()}`.
+ * Builds the viewer from `panels`. The page is dimmed while a request to `host` is under way, unless it is `quiet`.
  * @param {ParentNode} parent @param {Host} host @param {Panel[]} panels
  */
 export function mountShell(parent, host, panels) {
@@ -52,12 +50,13 @@ export function mountShell(parent, host, panels) {
   const root = h(".viewer", host.request && side, main);
   let waiting = 0;
   let pressed = false;
-  let placed = /** @type {number | null} */ (null); // The step that the viewer chose by itself. Any other is the user's choice.
+  // The step that the viewer chose by itself. Any other is the user's choice.
+  let placed = /** @type {number | null} */ (null);
 
   /**
    * What a panel is given. Whatever it watches or listens to ends with `signal`.
-   * @returns {App}
    * @param {AbortSignal} signal
+   * @returns {App}
    */
   function appFor(signal) {
     return {

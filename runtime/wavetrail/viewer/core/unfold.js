@@ -110,7 +110,7 @@ function stretchEdge(view, placed, moveX, moveY) {
   // A node beside an unfolded one is reached by a straight line down its own column, clear of the frame.
   /**
    * Bends the curve's end towards the node's column, and returns which way the node lies from there, or 0.
-   * @param {number} end @param {number[]} list1 @param {number[]} list2 @param {number[]} list3
+   * @param {number} end @param {number[]} oldPoint @param {number[]} point @param {number[]} controls
    */
   function detour(end, [, oldY], [x, y], [tip, control]) {
     const [old, rim] = [placed[end].view.box, moveY(oldY)];

@@ -14,7 +14,7 @@ const ENDING_TONES = { exited: "calm", unfinished: "idle", fuse: "error" };
 const views = new WeakMap(); // By source, so that the pan and the folds outlive a live update.
 
 /**
- * Never rounds a rare thing down to 0%, nor a common one up to 100%.
+ * A share as a percentage. It is never rounded to 0% or 100% unless it is exactly that.
  * @param {number} part @param {number} whole
  */
 function percent(part, whole) {

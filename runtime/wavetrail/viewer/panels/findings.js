@@ -7,7 +7,7 @@ import { elementOf, fill, h, icon, iconButton, prose } from "../core/dom.js";
 import { folded, longText } from "../core/lists.js";
 
 /**
- * With `brief`, the fix waits behind a button, so that many findings leave room for the run.
+ * One alert. With `brief`, its fix is behind a button, so that many findings leave room for the run.
  * @param {App} app @param {Alert} alert
  */
 function alertRow(app, { tone, label, message, fix, step, stage, whole }, brief = false) {

@@ -23,7 +23,7 @@ function stepFor(node, current, { rank }) {
 
 /**
  * The keys of the subgraphs that a step is inside.
- * @param {Diagram} diagram @param {number[]} list1
+ * @param {Diagram} diagram @param {number[]} lineage
  * @returns {string[]}
  */
 function subgraphsAround(diagram, [outer, ...inner]) {

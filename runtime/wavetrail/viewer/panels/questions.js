@@ -7,7 +7,7 @@ import { actionForm, canAct } from "../core/actions.js";
 import { count, fill, h, icon, prose } from "../core/dom.js";
 import { longText } from "../core/lists.js";
 
-/** By run and question, so that a redraw keeps a half-written answer, and never moves it to another question. */
+/** Unsent answers, by run and question, so that a redraw keeps a half-written answer, and never moves it to another question. */
 const drafts = new Map();
 
 /** @param {Question} question @param {Child} [input] */

@@ -18,7 +18,7 @@ const NO_CHANGES = { ok: "The state did not change.", running: "The step has not
 const CONTEXT = 90;
 
 /**
- * The error that ended the step is open. Those that it got past show their tracebacks on request.
+ * One error. Its traceback is shown at once only if the error ended the step.
  * @param {StepError} error @param {string} title @param {boolean} fatal
  */
 function errorBlock(error, title, fatal) {
