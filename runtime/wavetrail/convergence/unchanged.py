@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from operator import methodcaller
+from operator import itemgetter
 from typing import Final
 
 from wavetrail.convergence.base import Detector, State, check_patience, field_list
@@ -49,7 +49,7 @@ class Unchanged(Detector):
         return [field for field in watched if field not in self.ignore] if self.ignore else watched
 
     def visible_reason(self, history: Sequence[State], fields: Collection[str]) -> str | None:
-        """The verdict if live objects are taken to stand still."""
+        """The verdict on the recorded values alone, as if no live object could change."""
         longest = min((len(history) - 1) // self.patience, LONGEST_CYCLE)
         if longest < 1:
             return None
@@ -58,9 +58,14 @@ class Unchanged(Detector):
             return None  # A field that is misspelt, or not yet written, would otherwise look settled.
 
         # A cycle ends on the state that it began with. One look at a counter rules out most.
+        earlier = history[~longest:-1]
         for field in watched:
-            if type(value := now.get(field)) in SCALARS and _is_new(value, field, history[~longest:-1]):
-                return None
+            try:
+                value = now[field]  # NaN equals nothing, and yet it may stand still.
+                if type(value) in SCALARS and value == value and value not in map(itemgetter(field), earlier):
+                    return None
+            except Exception:  # The field was missing, or held something like an array, which `==` cannot judge.
+                continue
         return self._cycle(history, watched, longest)
 
     def _cycle(self, history: Sequence[State], watched: Collection[str], longest: int) -> str | None:
@@ -72,10 +77,3 @@ class Unchanged(Detector):
             if all(repeats(back, period) for back in range(period * (self.patience - 1) + 1)):
                 return "converged" if period == 1 else "oscillating"
         return None
-
-
-def _is_new(scalar: object, field: str, earlier: Sequence[State]) -> bool:
-    try:
-        return scalar == scalar and scalar not in map(methodcaller("get", field), earlier)
-    except Exception:  # The field used to hold something like an array, which `==` has no plain answer for.
-        return False

@@ -22,6 +22,7 @@ from wavetrail.state.values import is_plain_object
 _flat = chain.from_iterable
 _array_form = attrgetter("shape", "strides", "dtype", "flags.writeable")
 
+_BUILT_IN: Final = frozenset({dict, list, set})
 _SEPARATOR: Final = (object(),)
 """Stands between containers, or an item that moved from the end of one to the start of the next would be missed."""
 
@@ -32,6 +33,7 @@ class MutationDetector:
     __slots__ = (
         "_arrays",
         "_containers",
+        "_empty",
         "_forms",
         "_key_views",
         "_keys",
@@ -50,6 +52,7 @@ class MutationDetector:
     def __init__(self, value: Any) -> None:
         self._containers: list[Any] = []
         self._referents: list[Any] = []
+        self._empty: list[Any] = []  # Most containers in a message object are, and these are quicker to check.
         self._key_views: list[Iterable[Any]] = []  # The garbage collector leaves out a dict's keys if all are text.
         self._keys: list[Any] = []
         self._top_keys: list[Any] = []
@@ -100,9 +103,11 @@ class MutationDetector:
                 if cls is list and len(part) >= LONG_LIST:
                     self._memory.add_list(part, items := part.copy())
                     below += items
-                elif cls is dict or cls is list or cls is set:
+                elif cls in _BUILT_IN and not part:
+                    self._empty.append(part)
+                elif cls in _BUILT_IN:
                     containers += part, _SEPARATOR
-                    if cls is dict and part:
+                    if cls is dict:
                         key_views.append(part.keys())
                 elif (kind := layout_of(cls).kind) is Kind.SHARED:
                     if is_plain_object(cls):
@@ -143,7 +148,7 @@ class MutationDetector:
     def intact(self) -> bool:
         """Whether it is certain that nothing below the top has been edited."""
         return not self.parts or (
-            not self._opaque
+            not (self._opaque or any(self._empty))
             and identical(get_referents(*self._containers), self._referents)
             and identical([*_flat(self._key_views)], self._keys)
             and [*map(_array_form, self._arrays)] == self._forms

@@ -57,7 +57,7 @@ class State:
                     spares[field] = holder._spares[field]
             if write.value is old:
                 continue
-            reusable = spares.pop(field, None)
+            reusable = spares.pop(field, None) if spares else None
             kept = None
             if write.added and write.grown_from is old:
                 kept = changes[field].kept if field in changes else len(old)

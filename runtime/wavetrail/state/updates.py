@@ -57,7 +57,7 @@ def interpret(result: Any, view: View, state: State, reducers: Mapping[str, Redu
     for field in writes:
         if not isinstance(field, str):
             raise RuleError(f"it wrote a field named {field!r}. The names of fields must be text.")
-    return fields_read(view, with_swept=not whole), list(writes.values())
+    return fields_read(view, with_swept=not whole), [*writes.values()]
 
 
 def _as_updates(result: Any) -> dict[str, Any]:

@@ -38,6 +38,8 @@ __all__ = [
     "same",
 ]
 
+_TOLD_BY_EQUALITY: Final = SCALARS - {float}
+
 # Immutable, and `repr` shows what `==` overlooks, such as a time zone, a number of places or the sign of a zero.
 _TOLD_BY_REPR: Final[frozenset[type]] = frozenset(
     {float, complex, Decimal, Fraction, range, UUID, date, datetime, time, timedelta}
@@ -180,7 +182,9 @@ def same(a: Any, b: Any) -> bool:
 
     No class's `__eq__` is trusted. Unlike with `==`, 1 is not True, order counts, and NaN is NaN.
     """
-    return a is b or (type(a) is type(b) and _compare(a, b, strict=False))
+    if (cls := type(a)) is not type(b):
+        return False
+    return a is b or (a == b if cls in _TOLD_BY_EQUALITY else _compare(a, b, strict=False))
 
 
 def interchangeable(old: Any, new: Any) -> bool:
@@ -188,12 +192,12 @@ def interchangeable(old: Any, new: Any) -> bool:
 
     Beyond being the `same`, they hold the very same shared objects, and refer to their own parts in the same way.
     """
-    return old is new or (type(old) is type(new) and _compare(old, new, strict=True))
+    if (cls := type(old)) is not type(new):
+        return False
+    return old is new or (old == new if cls in _TOLD_BY_EQUALITY else _compare(old, new, strict=True))
 
 
 def _compare(a: Any, b: Any, *, strict: bool) -> bool:
-    if type(a) in SCALARS and type(a) is not float:
-        return bool(a == b)
     pairs = [(a, b)]  # It only grows, which keeps temporary parts alive and so their ids unique.
     seen: set[tuple[int, int]] = set()
     try:
