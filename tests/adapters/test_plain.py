@@ -183,3 +183,25 @@ def test_what_cannot_be_watched_is_refused_with_what_can():
         instrument(object())
     with pytest.raises(TypeError, match="lambda"):
         laps("text")
+
+
+def test_a_dict_that_grows_gives_each_step_its_own_entries():
+    @node
+    def note(s, key):
+        s["notes"][key] = [key]
+
+    @workflow
+    def main(s):
+        note(s, "a")
+        s["notes"]["b"] = node(lambda: 1, name="fetch")()
+        s["notes"]["a"].append("edited")
+        note(s, "c")
+
+    main(state := {"notes": {"old": 0}})
+    run = load("last")
+    assert run.state == state
+    assert [(name, sorted(paths)) for _, name, paths in changed(run) if paths] == [
+        ("note", ["/notes/a"]),
+        ("(before note)", ["/notes/a/-", "/notes/b"]),
+        ("note", ["/notes/c"]),
+    ]

@@ -11,7 +11,7 @@ from wavetrail.state.values import MISSING, SCALARS, Kind, attributes, kind_of
 from wavetrail.state.writes import Change
 
 _SMALL_FIELD: Final = 1_000
-"""A field with at most this many containers and objects, about 150 messages, is searched for edits at every look."""
+"""A field with at most this many containers and objects, about 125 messages, is searched for edits at every look."""
 _FREE_SEARCHES: Final = 500_000
 _SEARCHES_A_SECOND: Final = 1_000_000
 """How many parts of larger fields may be searched before any is put off, and how many more for each second."""
@@ -58,7 +58,7 @@ class ChangeTracker:
                 seen[field] = MutationDetector(value)
                 found.append(Change(field, value))
             elif added:
-                found.append(Change(field, value, len(before.top) if type(value) is list else None))
+                found.append(Change(field, value, len(before.top)))
                 before.extend(added)
         if whole:
             for field in [field for field in seen if field not in state]:

@@ -70,7 +70,7 @@ class PendingChanges:
             value = change.value
             if writers := [step for step in steps if step.wrote(field, state)]:
                 exact = [step for step in writers if step.update.get(field, MISSING) is value]
-                if len(writers) > 1 and not exact and change.kept is not None:
+                if len(writers) > 1 and not exact and _extends_list(change):
                     change = _share_items(change, writers)
                 step = (exact or writers)[-1]
                 if not exact and step.result is state:  # The caller has since edited the state that it was given.
@@ -83,6 +83,10 @@ class PendingChanges:
                 continue
             step.changes.append(change)
             del self.due[field]
+
+
+def _extends_list(change: Change) -> bool:
+    return change.kept is not None and type(change.value) is list
 
 
 def _share_items(change: Change, writers: list[PlainStep]) -> Change:
@@ -101,7 +105,7 @@ def _holds(change: Change, result: Any) -> bool:
     """Whether a change put a step's `result` in the field, or at the end of the field's list."""
     if result is None:
         return False
-    if change.value is result or change.kept is None:
+    if change.value is result or not _extends_list(change):
         return change.value is result
     added = change.value[change.kept :]
     items = result if type(result) is list and len(result) == len(added) else [result]
