@@ -14,7 +14,7 @@ from wavetrail.record.events import RunStarted
 from wavetrail.record.recorder import Recorder
 from wavetrail.record.scalars import clean
 from wavetrail.stores import Journal
-from wavetrail.stores.writer import StoreWriter
+from wavetrail.stores.writer import writer_for
 
 
 def start_recording(run: RunStarted, store: str | Path | None = None, owned: Journal | None = None) -> Recorder:
@@ -23,8 +23,9 @@ def start_recording(run: RunStarted, store: str | Path | None = None, owned: Jou
     store, name, with_values = store or options.store, clean(run.name), options.capture != "keys"
     masker = masker_below_step(options.mask)  # A node may hand its secrets to a run that it starts, under any name.
     # Only the record can tell a repeated request from a new one, so a run with an id of its own relies on it too.
-    is_relied_on = run.source == "wavetrail" and (store is not None or run.id is not None)
-    writer = StoreWriter(run_id, store, owned, is_relied_on=is_relied_on)
+    is_watched = run.source != "wavetrail"
+    is_relied_on = not is_watched and (store is not None or run.id is not None)
+    writer = writer_for(run_id, store, owned, is_watched=is_watched, is_relied_on=is_relied_on)
     log = logs.event_log(options.log)
     spans = SpanSink(name, run_id, start_ns, masker, run.earlier, with_values=with_values)
     sinks = [

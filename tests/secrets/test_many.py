@@ -42,7 +42,7 @@ def test_every_secret_is_masked_and_comes_back_on_resuming():
 )
 def test_the_bytes_that_are_searched_and_written_grow_with_the_run(cls, method, monkeypatch):
     real, sizes = getattr(cls, method), []
-    monkeypatch.setattr(cls, method, lambda self, data, **how: sizes.append(len(data)) or real(self, data, **how))
+    monkeypatch.setattr(cls, method, lambda self, data, *a, **k: sizes.append(len(data)) or real(self, data, *a, **k))
 
     def per_step(steps):
         sizes.clear()

@@ -2,24 +2,27 @@ import subprocess
 import sys
 import textwrap
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import pytest
 
 from tests.support import postgres, redis
 from tests.support.servers import ROOT, environment
-from wavetrail.stores import open_store
-from wavetrail.stores.memory import MemoryStore
+from wavetrail.stores import Store, locks, open_store
+from wavetrail.stores.memory import MemoryBackend
 
-SHARED = ["folder", "postgres", "redis"]
+SHARED = ["folder", "crowded folder", "postgres", "redis"]
+"""In a crowded folder the process has no more journals to keep open, so its runs share a lease."""
 
 
 @contextmanager
 def empty(kind, tmp_path):
     servers = {"postgres": postgres, "redis": redis}
     name = servers[kind].shared().database() if kind in servers else str(tmp_path / "store")
-    yield name
+    with patch.object(locks, "MOST_OPEN_JOURNALS", 0 if kind == "crowded folder" else locks.MOST_OPEN_JOURNALS):
+        yield name
     if kind == "postgres":
-        open_store(name).close()  # Or the tests would use up the server's connections.
+        open_store(name).backend.close()  # Or the tests would use up the server's connections.
 
 
 @pytest.fixture(params=SHARED)
@@ -32,7 +35,7 @@ def address(request, tmp_path):
 @pytest.fixture(params=["memory", *SHARED])
 def store(request, tmp_path):
     with empty(request.param, tmp_path) as name:
-        yield MemoryStore() if request.param == "memory" else open_store(name)
+        yield Store(MemoryBackend()) if request.param == "memory" else open_store(name)
 
 
 @pytest.fixture
@@ -43,12 +46,13 @@ def spawn():
     def start(program, address):
         opening = (
             "import os, sys\nfrom tests.stores.written import *\n"
-            "from wavetrail.stores import Taken, open_store\nstore = open_store()\n"
+            "from wavetrail.stores import Store, Taken, locks, open_store\nstore = open_store()\n"
+            f"locks.MOST_OPEN_JOURNALS = {locks.MOST_OPEN_JOURNALS}\n"
         )
         started.append(
             subprocess.Popen(
                 [sys.executable, "-u", "-c", opening + textwrap.dedent(program)],
-                env=environment(WAVETRAIL_STORE=address, PYTHONPATH=ROOT),
+                env=environment(WAVETRAIL_STORE=address, PYTHONPATH=f"{ROOT}/runtime:{ROOT}"),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,

@@ -10,16 +10,16 @@ from wavetrail.errors import RecordError
 from wavetrail.record import journal
 from wavetrail.record.reader import parse
 from wavetrail.stores import Taken, find, open_store
-from wavetrail.stores.postgres import PostgresStore
-from wavetrail.stores.redis import RedisStore
+from wavetrail.stores.postgres import PostgresBackend
+from wavetrail.stores.redis import RedisBackend
 
 
 @pytest.mark.parametrize(
     ("scheme", "kind"),
-    [("postgresql", PostgresStore), ("postgres", PostgresStore), ("redis", RedisStore), ("rediss", RedisStore)],
+    [("postgresql", PostgresBackend), ("postgres", PostgresBackend), ("redis", RedisBackend), ("rediss", RedisBackend)],
 )
 def test_an_address_opens_its_kind_of_store_without_connecting(scheme, kind):
-    assert type(open_store(f"{scheme}://127.0.0.1/0")) is kind
+    assert type(open_store(f"{scheme}://127.0.0.1/0").backend) is kind
 
 
 def test_a_new_store_has_no_runs(store):

@@ -88,7 +88,7 @@ def test_what_a_killed_owner_half_wrote_does_not_hinder_the_next():
     begin(store, "a1").abandon()
     with (ROOT / "live/a1.jsonl").open("ab") as journal:
         journal.write(STEP_LINE[:20])
-    (ROOT / "live/a1.jsonl.tmp").write_text("x" * 9999)
+    (ROOT / "runs/a1.json.tmp").write_text("x" * 9999)
     writing = store.take_over("a1")
     writing.append(STEP_LINE)
     assert load("a1").state == {"n": 1}

@@ -9,27 +9,28 @@ import sys
 import textwrap
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import pytest
 
 from tests.stores.test_contract import STEP, begin, keep, snapshot
-from tests.stores.written import statuses
+from tests.stores.written import opened, statuses
 from tests.support.postgres import PASSWORD, Relay, shared, sql
 from tests.support.servers import ROOT, environment, eventually
 from wavetrail import Graph, WavetrailError
 from wavetrail.errors import RecordError
 from wavetrail.record import journal
 from wavetrail.record.reader import parse
-from wavetrail.stores import Taken, Unreadable, postgres_connections
-from wavetrail.stores.postgres import PostgresStore
+from wavetrail.stores import Store, Taken, Unreadable
+from wavetrail.stores.postgres import PostgresBackend, connections
 
 LINE = journal.line(b"step", STEP)
 PRELUDE = """
 import os, sys
 from tests.stores.test_contract import *
-from wavetrail.stores import postgres_connections
-store = PostgresStore(sys.argv[1])
+from wavetrail.stores import Store
+from wavetrail.stores.postgres import connections
+store = Store(PostgresBackend(sys.argv[1]))
 """
 
 
@@ -40,7 +41,7 @@ def url():
 
 @pytest.fixture
 def store(url):
-    with closing(PostgresStore(url)) as store:
+    with opened(url) as store:
         yield store
 
 
@@ -48,7 +49,7 @@ def store(url):
 def process(url, program):
     command = [sys.executable, "-uc", PRELUDE + textwrap.dedent(program), url]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-    with subprocess.Popen(command, env=environment(PYTHONPATH=ROOT), **pipes) as child:
+    with subprocess.Popen(command, env=environment(PYTHONPATH=f"{ROOT}/runtime:{ROOT}"), **pipes) as child:
         try:
             yield child
         finally:
@@ -58,11 +59,11 @@ def process(url, program):
 @contextmanager
 def strangers(url, count):
     """Stores that share no connection or lease, as if each were in a process of its own."""
-    stores = [PostgresStore(f"{url}?application_name=stranger{n}") for n in range(count)]
+    stores = [Store(PostgresBackend(f"{url}?application_name=stranger{n}")) for n in range(count)]
     with ThreadPoolExecutor(count) as pool:
         yield lambda work: list(pool.map(work, stores, range(count)))
     for store in stores:
-        store.close()
+        store.backend.close()
 
 
 def test_stores_that_start_together_on_an_empty_database_all_get_their_tables(url, store):
@@ -93,7 +94,7 @@ def test_every_byte_is_kept_as_it_is(store):
 
 
 def test_an_append_is_one_round_trip(url):
-    with Relay(url) as relay, closing(PostgresStore(relay.url)) as store:
+    with Relay(url) as relay, opened(relay.url) as store:
         writing = begin(store, "a1")
         for _ in range(10):  # psycopg prepares a statement once it has been used a few times.
             writing.append(LINE)
@@ -124,7 +125,7 @@ def test_hundreds_of_runs_at_once_share_a_few_connections(url, store):
     with ThreadPoolExecutor(50) as pool:
         list(pool.map(lambda n: keep(store, f"run{n}"), range(200)))
     assert list(statuses(store).values()) == ["completed"] * 500
-    assert sql(url, sessions)[0][0] <= postgres_connections.SHARED_SESSIONS + 1
+    assert sql(url, sessions)[0][0] <= connections.SHARED_SESSIONS + 1
 
 
 def test_listing_reads_neither_snapshots_nor_journals(url, store):
@@ -158,7 +159,7 @@ def test_a_listing_counts_the_steps_that_reading_shows(url, store):
 def test_stores_in_different_schemas_keep_apart(url, store):
     keep(store, "public")
     sql(url, "CREATE SCHEMA staging")
-    with closing(PostgresStore(f"{url}?options=-csearch_path%3Dstaging")) as other:
+    with opened(f"{url}?options=-csearch_path%3Dstaging") as other:
         keep(other, "staged")
         assert (list(statuses(store)), list(statuses(other))) == (["public"], ["staged"])
 
@@ -206,7 +207,7 @@ def test_a_forked_child_neither_writes_nor_ends_its_parents_run(url, store):
 
 
 FREEZES = """
-    postgres_connections.LEASE = 1
+    connections.LEASE = 1
     writing = begin(store, "a1")
     print("ready")
     input()
@@ -235,7 +236,7 @@ def test_a_frozen_owner_loses_its_lease_and_goes_on_only_if_nobody_took_over(url
 
 
 def test_an_owner_with_nothing_to_write_keeps_its_lease(store, monkeypatch):
-    monkeypatch.setattr(postgres_connections, "LEASE", 1)
+    monkeypatch.setattr(connections, "LEASE", 1)
     writing = begin(store, "a1")
     assert not eventually(lambda: statuses(store) != {"a1": "running"}, 2)
     writing.finish(snapshot("a1"))
@@ -244,7 +245,10 @@ def test_an_owner_with_nothing_to_write_keeps_its_lease(store, monkeypatch):
 def refusals(url):
     """All that a user sees of a run and a listing that fail, tracebacks included."""
     ran, seen = [], []
-    for use in (lambda: Graph().add_node("a", ran.append).run({}, store=url), lambda: PostgresStore(url).summaries()):
+    for use in (
+        lambda: Graph().add_node("a", ran.append).run({}, store=url),
+        lambda: Store(PostgresBackend(url)).summaries(),
+    ):
         with pytest.raises(WavetrailError) as raised:
             use()
         seen.append("".join(traceback.format_exception(raised.value)))
@@ -274,7 +278,7 @@ def test_a_wrong_password_is_not_repeated(url):
 @pytest.mark.parametrize("password", ["pear@plum", "pear/plum", "pear%plum", "1/pear?plum", "pear@x:plum", "pear%ff"])
 def test_a_password_that_needs_encoding_is_refused_and_not_repeated(password):
     with pytest.raises(RecordError, match="percent-encoded") as raised:
-        PostgresStore(f"postgresql://me:{password}@127.0.0.1/runs")
+        Store(PostgresBackend(f"postgresql://me:{password}@127.0.0.1/runs"))
     seen = "".join(traceback.format_exception(raised.value))
     assert "pear" not in seen
     assert "plum" not in seen
@@ -283,7 +287,7 @@ def test_a_password_that_needs_encoding_is_refused_and_not_repeated(password):
 def test_a_database_that_takes_no_writes_fails_the_run_and_can_still_be_read(url, store):
     keep(store, "a1")
     read_only = f"{url}?options=-cdefault_transaction_read_only%3Don"
-    with closing(PostgresStore(read_only)) as reader:
+    with opened(read_only) as reader:
         with pytest.raises(WavetrailError, match="read-only"):
             Graph().add_node("a", lambda state: None).run({}, store=read_only)
         assert reader.read("a1") == snapshot("a1")

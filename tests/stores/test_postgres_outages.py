@@ -1,19 +1,17 @@
 """A server that restarts, stays away or loses an answer: nothing recorded is lost, and nothing is recorded twice."""
 
 import threading
-from contextlib import closing
 
 import pytest
 
 import wavetrail
 from tests.stores.test_contract import STEP, begin, snapshot
-from tests.stores.written import statuses
+from tests.stores.written import opened, statuses
 from tests.support.postgres import PASSWORD, Relay, running, sql
 from tests.support.servers import eventually
 from wavetrail import END, Graph, RunFailed
 from wavetrail.record import journal
-from wavetrail.stores import postgres_connections
-from wavetrail.stores.postgres import PostgresStore
+from wavetrail.stores.postgres import connections
 
 LINE = journal.line(b"step", STEP)
 
@@ -31,7 +29,7 @@ def url(server):
 
 @pytest.fixture
 def store(url):
-    with closing(PostgresStore(url)) as store:
+    with opened(url) as store:
         yield store
 
 
@@ -56,7 +54,7 @@ def test_a_run_waits_for_a_server_that_restarts(server, url, store, mode):
 
 
 def test_a_run_fails_when_the_server_stays_away_and_resumes_when_it_is_back(server, url, store, monkeypatch):
-    monkeypatch.setattr(postgres_connections, "PATIENCE", 0.3)
+    monkeypatch.setattr(connections, "PATIENCE", 0.3)
     ran = []
     graph = counter(ran, server.stop)
     with pytest.raises(RunFailed, match=r"postgresql://wavetrail@.* cannot be written: .*refused") as raised:
@@ -90,7 +88,7 @@ def test_a_write_whose_answer_is_lost_lands_once(url):
     def stored():
         return [lines for (lines,) in sql(url, "SELECT lines FROM wavetrail_lines ORDER BY version")]
 
-    with Relay(url) as relay, closing(PostgresStore(relay.url)) as store:
+    with Relay(url) as relay, opened(relay.url) as store:
         store.summaries()
         writing = unanswered(store.begin, "lossy")
         unanswered(writing.append, b"one\n")

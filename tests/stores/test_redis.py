@@ -11,8 +11,8 @@ from tests.support.servers import eventually
 from wavetrail import Graph, WavetrailError, load, runs
 from wavetrail.record import journal
 from wavetrail.record.reader import parse
-from wavetrail.stores import Taken, open_store
-from wavetrail.stores.redis import RedisStore
+from wavetrail.stores import Store, Taken, open_store
+from wavetrail.stores.redis import RedisBackend
 
 
 @pytest.fixture
@@ -27,8 +27,9 @@ def server():
 
 
 STALLING = """
-    from wavetrail.stores.redis import RedisStore
-    writing = begin(RedisStore(os.environ["WAVETRAIL_STORE"], lease=0.6), "a1")
+    from wavetrail.stores import Store
+    from wavetrail.stores.redis import RedisBackend
+    writing = begin(Store(RedisBackend(os.environ["WAVETRAIL_STORE"], lease=0.6)), "a1")
     print("begun")
     input()
     for write, data in [(writing.append, STEP_LINE), (writing.rewrite, first_line("a1")),
@@ -79,7 +80,7 @@ def test_a_stalled_owner_goes_on_if_nobody_took_over(url, spawn):
 
 
 def test_an_owner_that_writes_nothing_for_longer_than_its_lease_keeps_its_run(url):
-    store = RedisStore(url, lease=1)
+    store = Store(RedisBackend(url, lease=1))
     writing = begin(store, "a1")
     assert not eventually(lambda: statuses(store) != {"a1": "running"}, 1.5)
     writing.abandon()
@@ -124,7 +125,7 @@ def test_a_run_waits_for_a_server_that_is_killed_and_started_again(server):
 
 
 def test_a_run_that_gave_up_on_the_server_is_crashed_once_it_is_back(server):
-    store = RedisStore(server.url(), patience=0.5)
+    store = Store(RedisBackend(server.url(), patience=0.5))
     failing, other = begin(store, "a1"), begin(store, "b2")
     server.stop()
     with pytest.raises(OSError, match="refused"):
@@ -154,9 +155,9 @@ def test_no_step_is_stored_after_one_that_the_server_lost():
 
 
 def test_a_write_that_is_sent_again_because_its_answer_was_lost_lands_once(url, monkeypatch):
-    store = RedisStore(url)
-    call = store._server.call
-    monkeypatch.setattr(store._server, "call", lambda *words, **how: [call(*words, **how) for _ in range(2)][1])
+    store = Store(RedisBackend(url))
+    call = store.backend._server.call
+    monkeypatch.setattr(store.backend._server, "call", lambda *words, **how: [call(*words, **how) for _ in range(2)][1])
     writing = begin(store, "a1")
     writing.append(STEP_LINE)
     assert redis.command(url, "LRANGE", "wavetrail:journal:a1", 0, -1) == [first_line("a1"), STEP_LINE]
@@ -188,7 +189,7 @@ def test_a_wrong_password_stops_a_run_before_any_node_and_is_not_shown(url):
 
 def test_a_user_that_may_not_subscribe_is_told_so(server):
     redis.command(server.url(), "ACL", "SETUSER", "ada", "on", "nopass", "~wavetrail:*", "+@all", "resetchannels")
-    store = RedisStore(f"redis://ada:any@127.0.0.1:{server.port}", patience=0.5)
+    store = Store(RedisBackend(f"redis://ada:any@127.0.0.1:{server.port}", patience=0.5))
     with pytest.raises(OSError, match=r"cannot subscribe to wavetrail:owner:.*permissions"):
         store.begin("a1")
 

@@ -1,8 +1,11 @@
 """Small runs, written straight to a store."""
 
+from contextlib import contextmanager
+
 import orjson
 
 from wavetrail.record import journal
+from wavetrail.stores import open_store
 
 BODY = {"graph": {}, "input": {"n": 0}}
 STEP = orjson.dumps({"node": "a", "wave": 1, "span_id": "1", "patch": [{"op": "replace", "path": "/n", "value": 1}]})
@@ -33,3 +36,13 @@ def keep(store, run_id, start_ns=0, **more):
 
 def statuses(store):
     return {run.id: run.status for run in store.summaries()}
+
+
+@contextmanager
+def opened(url):
+    """A PostgreSQL store whose connections are closed afterwards, or the tests would use up the server's."""
+    store = open_store(url)
+    try:
+        yield store
+    finally:
+        store.backend.close()

@@ -36,7 +36,8 @@ from wavetrail.recording import start_recording
 from wavetrail.run import Run, RunFailed
 from wavetrail.state.state import State
 from wavetrail.state.values import copy
-from wavetrail.stores import Journal, is_remote
+from wavetrail.stores import Journal
+from wavetrail.stores.writer import would_wait
 
 
 class ReadyRun(NamedTuple):
@@ -73,7 +74,7 @@ async def execute(
     feed: Feed | None = None,
 ) -> Run:
     """Begin a run, and run it in this process. `begin` gives a `Run` for a request that has been answered before."""
-    waits = not executor.blocks_caller and is_remote(options.store)
+    waits = not executor.blocks_caller and would_wait(options.store)
     if isinstance(ready := await _begin_off_loop(begin, executor) if waits else begin(), Run):
         return unless_stalled(ready)
     caller = attempt.step if (attempt := running.get()) else None

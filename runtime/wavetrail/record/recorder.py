@@ -284,8 +284,8 @@ class Recorder:
 
     @property
     def flush_would_wait(self) -> bool:
-        """Whether `flush` and `end` have to wait for a server, and so must not be called on an event loop."""
-        return self._writer.is_remote
+        """Whether `flush` and `end` may have to wait for a store, and so must not be called on an event loop."""
+        return self._writer.would_wait
 
     def flush(self) -> None:
         """Hand the store all that has happened. Raises `RecordError` if a store that is relied on fails."""

@@ -99,5 +99,5 @@ class Writer(Protocol):
     def is_stored(self) -> bool: ...
 
     @property
-    def is_remote(self) -> bool:
-        """Whether writing means waiting for a server."""
+    def would_wait(self) -> bool:
+        """Whether `flush` may have to wait for a server or a disk."""

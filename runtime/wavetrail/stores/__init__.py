@@ -1,47 +1,89 @@
-"""Where runs are kept, and how a store and a run in it are named."""
+"""Where runs are kept. This module opens a store by its name, and finds a run in it.
+
+`Store` gives runs as snapshots and summaries, over a `Backend` that holds only bytes: `folder`, `memory`, `postgres` or
+`redis`. A run reaches its store through `writer`.
+"""
 
 from __future__ import annotations
 
-from functools import cache
+import os
+import threading
+from functools import cache, lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Final
 
 from wavetrail import settings
 from wavetrail.errors import RecordError
-from wavetrail.stores.base import Journal, Store, Taken, Unreadable, no_such_run, without_password
-from wavetrail.stores.folder import FolderStore
-from wavetrail.stores.memory import MemoryStore
+from wavetrail.stores import posix
+from wavetrail.stores.backend import Backend, Taken, has_owner, is_run_id, no_such_run, without_password
+from wavetrail.stores.base import Journal, Store, Unreadable, matching, stored_snapshot
+from wavetrail.stores.buffer import buffer_for
+from wavetrail.stores.folder import FolderBackend
+from wavetrail.stores.memory import MemoryBackend
 
-__all__ = ["Journal", "Store", "Taken", "Unreadable", "absolute", "find", "is_remote", "open_store", "shown"]
+__all__ = [
+    "Journal",
+    "Store",
+    "Taken",
+    "Unreadable",
+    "absolute",
+    "find",
+    "has_owner",
+    "is_run_id",
+    "matching",
+    "open_store",
+    "shown",
+    "stored_snapshot",
+    "without_password",
+]
 
 DEFAULT_FOLDER: Final = ".wavetrail"
 
-_BY_NAME: Final = {"memory": MemoryStore(), "off": MemoryStore(keep=False)}
+IN_MEMORY: Final = {"memory": Store(MemoryBackend()), "off": Store(MemoryBackend(keep=False))}
+"""The stores that never wait for a disk or a server, by name."""
 
 _EXTRAS: Final = {"postgresql": "postgres", "postgres": "postgres", "redis": "redis", "rediss": "redis"}
-"""For each kind of address, the extra that it needs. The store's module and class are named after that."""
+"""For each kind of address, the extra that it needs. The backend's package and class are named after that."""
+
+_opening = threading.RLock()
+"""Held while a server's client is imported. A child that was forked in the middle of that could never import it."""
+posix.at_fork(before=_opening.acquire, after_in_parent=_opening.release, after_in_child=_opening._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 def open_store(spec: str | Path | None = None) -> Store:
-    """The store that `spec` names: a folder, a server's address, `memory` or `off`. By default, the configured one."""
-    spec = _or_configured(spec)
-    if isinstance(spec, str):
-        if spec in _BY_NAME:
-            return _BY_NAME[spec]
-        if "://" in spec:
-            return _on_server(spec)
-    return FolderStore(spec)
+    """The store that `spec` names: a folder, a server's address, `memory` or `off`. By default, the configured one.
+
+    Opening a store touches no disk and connects to nothing.
+    """
+    return open_absolute(absolute(spec))
 
 
-def is_remote(spec: str | Path | None) -> bool:
-    """Whether using the store that `spec` names means waiting for a server."""
-    spec = _or_configured(spec)
-    return isinstance(spec, str) and "://" in spec
+def open_absolute(name: str) -> Store:
+    """The store with a name that `absolute` gave."""
+    if "://" not in name:
+        return IN_MEMORY.get(name) or _in_folder(name)
+    with _opening:
+        return _on_server(name)
 
 
-def _or_configured(spec: str | Path | None) -> str | Path:
-    return spec or settings.current().store or DEFAULT_FOLDER
+def absolute(spec: str | Path | None) -> str:
+    """A name for the store that holds in any working folder. An address keeps its password, so never show this."""
+    spec = spec or settings.current().store or DEFAULT_FOLDER
+    if isinstance(spec, str) and (spec in IN_MEMORY or "://" in spec):
+        return spec
+    path = os.path.expanduser(spec)
+    return _normalised("" if os.path.isabs(path) else os.getcwd(), path)
+
+
+@lru_cache(256)
+def _normalised(working_folder: str, path: str) -> str:
+    return os.path.normpath(os.path.join(working_folder, path))
+
+
+@lru_cache(256)
+def _in_folder(folder: str) -> Store:
+    return _store(FolderBackend(folder), folder)
 
 
 @cache
@@ -56,16 +98,11 @@ def _on_server(address: str) -> Store:
         module = import_module(f"{__name__}.{extra}")
     except ImportError as error:
         raise RecordError(f"A {scheme}:// store needs an extra: pip install 'wavetrail[{extra}]'") from error
-    store: Store = getattr(module, f"{extra.title()}Store")(address)
-    return store
+    return _store(getattr(module, f"{extra.title()}Backend")(address), address)
 
 
-def absolute(spec: str | Path | None) -> str:
-    """What names the same store from any folder. An address keeps its password, so this is not for showing."""
-    spec = _or_configured(spec)
-    if isinstance(spec, str) and (spec in _BY_NAME or "://" in spec):
-        return spec
-    return FolderStore(spec).location
+def _store(backend: Backend, name: str) -> Store:
+    return Store(backend, before_reading=lambda: buffer_for(name).wait_for_writes())
 
 
 def shown(spec: str) -> str:

@@ -1,136 +1,203 @@
-"""What every store does. A store keeps bytes: it knows a run's id and nothing of workflows."""
+"""`Store`: the runs in a backend, as snapshots and summaries. It is the only part of the stores that parses a run."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
 
 from wavetrail.errors import RecordError
-from wavetrail.record.journal import SUMMARY_END
+from wavetrail.record import journal
+from wavetrail.record.sizes import memory_named
+from wavetrail.stores.backend import (
+    Backend,
+    BackendJournal,
+    Blobs,
+    Head,
+    has_owner,
+    is_run_id,
+    no_such_run,
+    without_password,
+)
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot, Summary
-    from wavetrail.stores.blobs import Blobs
 
-_RUN_ID = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
+__all__ = [
+    "Journal",
+    "Store",
+    "Unreadable",
+    "has_owner",
+    "is_run_id",
+    "matching",
+    "stored_snapshot",
+    "without_password",
+]
 
 
 class Unreadable(NamedTuple):
-    """A stored run that cannot be opened. It is listed, so that it neither hides nor is hidden."""
+    """A stored run that cannot be opened. It is listed as such, and does not keep the others from being listed."""
 
     id: str
     reason: str
 
 
-class Taken(RecordError):
-    """The run exists already, or another process owns it."""
+class Journal:
+    """Writes one run that this process owns, by the rules of `BackendJournal`, and works out the run's head."""
 
-
-class Journal(Protocol):
-    """A run that this process owns. Its methods raise `OSError` when the store cannot be written, and also once
-    the run has been taken over, so that an owner which was only stalled can write nothing more.
-    """
+    def __init__(self, backend: BackendJournal, *, with_heads: bool) -> None:
+        self._backend, self._with_heads = backend, with_heads
+        self._summary: dict[str, Any] = {}
+        self._steps: set[bytes] = set()
 
     def append(self, lines: bytes) -> None:
-        """Add whole lines. They outlive the process once this returns."""
+        self._backend.append(lines, self._head_after(lines) if self._with_heads else b"")
 
     def rewrite(self, lines: bytes) -> None:
-        """Put other lines in the place of all that is stored of the run, a snapshot included, at once."""
+        self._steps.clear()
+        self._backend.rewrite(lines, self._head_after(lines) if self._with_heads else b"")
 
     def keep_secrets(self, secrets: bytes) -> None:
-        """Add to what is kept apart from the record, for the owner alone, so that the run can be resumed."""
+        self._backend.keep_secrets(secrets)
 
     def finish(self, snapshot: bytes, *, resumable: bool = False) -> None:
-        """Put the snapshot in the journal's place, all at once, and let go. Unless `resumable`, the secrets go."""
+        self._backend.finish(snapshot, resumable=resumable)
 
     def abandon(self) -> None:
-        """Let go of the run, and leave what is stored."""
+        self._backend.abandon()
+
+    def _head_after(self, lines: bytes) -> bytes:
+        """The run's summary as JSON, once these lines are written. A listing replaces the status in it."""
+        if lines.startswith(b'{"run":'):
+            self._summary = {"format": journal.FORMAT, **orjson.loads(lines[: lines.index(b"\n")])["run"]["summary"]}
+        self._steps.update(journal.own_steps(lines))
+        return orjson.dumps(self._summary | {"step_count": len(self._steps)})
 
 
-class Store(Protocol):
-    location: str
+class Store:
+    """A place where runs are kept. If it fails, reading raises `RecordError` and writing raises `OSError`."""
+
+    def __init__(self, backend: Backend, before_reading: Callable[[], None] = lambda: None) -> None:
+        """`before_reading` waits for the writes that this process has buffered, so that it sees its own runs."""
+        self.backend, self.location, self._before_reading = backend, backend.location, before_reading
 
     @property
     def blobs(self) -> Blobs | None:
         """None for a store that other processes cannot reach."""
+        return self.backend.blobs
 
     def begin(self, run_id: str) -> Journal:
-        """Own a new run. Raises `Taken` if there is one with that id, and `OSError` if nothing can be written."""
+        """Own a new run. Raises `Taken` if there is one with that id."""
+        if not is_run_id(run_id):
+            raise RecordError(f"{run_id!r} cannot be a run's id. Use up to 128 letters, digits, '_', '.' and '-'.")
+        return Journal(self.backend.begin(run_id), with_heads=self.backend.keeps_heads)
 
     def take_over(self, run_id: str) -> Journal:
-        """Own a run that has ended or crashed. Raises `Taken` if it has a live owner, and `RecordError` if unknown.
-
-        Until the journal is rewritten, `read` gives what it did before, though a crashed run may show as running.
-        """
-
-    def secrets(self, run_id: str) -> bytes | None: ...
+        """Own a run that has ended or crashed. Raises `Taken` if it has a live owner, and `RecordError` if unknown."""
+        return Journal(self.backend.take_over(run_id), with_heads=self.backend.keeps_heads)
 
     def delete(self, run_id: str) -> None:
         """Remove a run, its secrets and its blobs. Raises `Taken` if it has a live owner."""
+        self.backend.delete(run_id)
 
-    def summaries(self) -> list[Summary | Unreadable]:
-        """Every run, newest first, with the unreadable ones last."""
+    def secrets(self, run_id: str) -> bytes | None:
+        """The real values behind a run's masks, for as long as it can be resumed."""
+        with self._reading():
+            return self.backend.secrets(run_id)
+
+    def revision(self, run_id: str) -> Hashable:
+        """A value that changes whenever `read` would give another result, or None for an unknown run."""
+        self._before_reading()
+        return self._revision(run_id)
 
     def read(self, run_id: str) -> bytes:
         """A run's snapshot, as far as the run has got. Raises `RecordError` if there is none."""
+        self._before_reading()
+        return self._read(run_id)
 
-    def revision(self, run_id: str) -> Hashable:
-        """Something that changes whenever `read` would give another result, and None for an unknown run."""
+    def summary(self, run_id: str) -> Summary | Unreadable:
+        """A run's summary as it is now, from reading the whole run."""
+        from wavetrail.record.models import Summary
+
+        try:
+            snapshot = _parsed(self, run_id, self._read(run_id))
+        except RecordError as error:
+            return Unreadable(run_id, str(error))
+        # A file that was copied in or renamed goes by the name that opens it.
+        return Summary.model_validate({name: snapshot[name] for name in Summary.model_fields} | {"id": run_id})
+
+    def summaries(self) -> list[Summary | Unreadable]:
+        """Every run, newest first, with the unreadable ones last."""
+        self._before_reading()
+        with self._reading():
+            heads = [*self.backend.heads()]
+        found = []
+        for head in heads:
+            run = _summary_in(head) or self.summary(head.id)
+            if isinstance(run, Unreadable):
+                if self._revision(head.id) is None:  # It has been deleted meanwhile, or has yet to write a line.
+                    continue
+                run = self.summary(head.id)  # Its first line may have come only now.
+            found.append(run)
+        return sorted(found, key=lambda run: 1 if isinstance(run, Unreadable) else -run.start_ns)
+
+    def _revision(self, run_id: str) -> Hashable:
+        with self._reading():
+            return self.backend.revision(run_id)
+
+    def _read(self, run_id: str) -> bytes:
+        with self._reading(run_id):
+            stored = self.backend.read(run_id)
+        if stored is None:
+            raise no_such_run(self, run_id)
+        if stored.state == "ended":
+            return stored.data
+        with memory_named(source := stored.path or f"Run {run_id} in {self.location}"):
+            return journal.fold(stored.data, stored.state, source)
+
+    @contextmanager
+    def _reading(self, run_id: str | None = None) -> Iterator[None]:
+        """Turn the backend's failure into an error for the user."""
+        try:
+            yield
+        except OSError as error:
+            raise RecordError(
+                f"{f'Run {run_id} in' if run_id else 'The store'} {self.location} cannot be read: "
+                f"{error.strerror or error}. Mend the store, or name another with store= or WAVETRAIL_STORE."
+            ) from None
 
 
-def is_run_id(text: str) -> bool:
-    """Whether `text` can name a run. One that can is also safe as a file's name."""
-    return _RUN_ID.fullmatch(text) is not None
+def _summary_in(head: Head) -> Summary | None:
+    """The summary that a head holds, or None if it is not laid out as Wavetrail writes it."""
+    from wavetrail.record.models import Summary
+
+    with suppress(ValueError, TypeError):
+        if head.state == "ended":
+            fields = orjson.loads(head.data.removesuffix(journal.SUMMARY_END) + b"}")
+        else:
+            fields = orjson.loads(head.data) | {"status": head.state}
+        return Summary.model_validate(fields | {"id": head.id})
+    return None
 
 
 def stored_snapshot(store: Store, run_id: str) -> Snapshot:
-    """Raises `RecordError` if there is none, or if it cannot be read."""
+    """A stored run's snapshot, parsed and checked. Raises `RecordError` if there is none, or if it is damaged."""
+    return _parsed(store, run_id, store.read(run_id))
+
+
+def _parsed(store: Store, run_id: str, data: bytes) -> Snapshot:
     from wavetrail.record.reader import parse
 
-    return parse(store.read(run_id), f"Run {run_id} in {store.location}")
-
-
-def summarise(store: Store, run_id: str, first_line: bytes) -> Summary | Unreadable:
-    """A run's summary, from the first line of its snapshot if that is laid out as Wavetrail writes it."""
-    from wavetrail.record.models import Summary
-
-    try:
-        summary = Summary.model_validate(orjson.loads(first_line.removesuffix(SUMMARY_END) + b"}"))
-    except ValueError:
-        try:
-            snapshot = stored_snapshot(store, run_id)
-        except RecordError as error:
-            return Unreadable(run_id, str(error))
-        summary = Summary(**{name: snapshot[name] for name in Summary.model_fields})
-    # A file that was copied in or renamed goes by the name that opens it.
-    return summary if summary.id == run_id else summary.model_copy(update={"id": run_id})
-
-
-def listing(store: Store, first_lines: Iterable[tuple[str, bytes]]) -> list[Summary | Unreadable]:
-    """The summaries of these runs, less any that has been deleted meanwhile or has yet to write its first line."""
-    found = []
-    for run_id, first_line in first_lines:
-        run = summarise(store, run_id, first_line)
-        if isinstance(run, Unreadable):
-            if store.revision(run_id) is None:
-                continue
-            run = summarise(store, run_id, b"")  # Its first line may have come only now.
-        found.append(run)
-    return newest_first(found)
-
-
-def newest_first(found: list[Summary | Unreadable]) -> list[Summary | Unreadable]:
-    return sorted(found, key=lambda run: 1 if isinstance(run, Unreadable) else -run.start_ns)
+    return parse(data, f"Run {run_id} in {store.location}")
 
 
 def matching(
     listed: Iterable[Summary | Unreadable], *, name: str | None, status: str | None, since: datetime | float | None
 ) -> list[Summary]:
-    """The readable runs with that name and status, begun no earlier than `since`. None asks for nothing."""
+    """The readable runs with that name and status, begun no earlier than `since`. A filter that is None passes all."""
     earliest_ns = (since.timestamp() if isinstance(since, datetime) else since or 0) * 1e9
     return [
         run
@@ -140,34 +207,3 @@ def matching(
         and status in (None, run.status)
         and run.start_ns >= earliest_ns
     ]
-
-
-def without_password(address: str) -> str:
-    """An address as it may be shown. Options go too, since a password can be one of them."""
-    scheme, _, rest = address.partition("://")
-    rest = re.sub(r"[?&](?:ssl_?)?password=.*", "", rest, flags=re.IGNORECASE | re.DOTALL)
-    credentials, _, place = rest.rpartition("@")
-    user = credentials.partition(":")[0]
-    return f"{scheme}://{user}{'@' if user else ''}{place.partition('?')[0]}"
-
-
-def exists_already(store: Store, run_id: str) -> Taken:
-    return Taken(f"There is already a run {run_id!r} in {store.location}. Resume it, or give this one another id.")
-
-
-def has_owner(store: Store, run_id: str) -> Taken:
-    return Taken(
-        f"Run {run_id} in {store.location} is running, and only one process at a time can own a run. "
-        "Wait for it to end, or stop the process that runs it."
-    )
-
-
-def not_the_owner() -> OSError:
-    return OSError("this process no longer owns the run, which was taken over or let go")
-
-
-def no_such_run(store: Store, name: str) -> RecordError:
-    return RecordError(
-        f"There is no run {name!r} in {store.location}. `wavetrail list` shows the runs there, and "
-        "WAVETRAIL_STORE names another store."
-    )

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Final, NamedTuple
 
 from wavetrail import settings
 from wavetrail.errors import RecordError
-from wavetrail.stores.base import Store, Unreadable, stored_snapshot, summarise
+from wavetrail.stores import Store, Unreadable, open_absolute, stored_snapshot
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Summary
@@ -29,7 +29,7 @@ _due: dict[str, float] = {}
 class Pruned(NamedTuple):
     deleted: list[Summary]
     spared: list[Summary]
-    """Those that were old enough, and are still needed."""
+    """The runs that were old enough to delete, but are still needed."""
 
 
 def prune(
@@ -60,12 +60,12 @@ def prune(
 
 
 def _in_use(run: Summary) -> bool:
-    """A paused run that was imported or only watched is never resumed, so it would otherwise stay for ever."""
+    """Whether a run is running or awaits an answer. One that was imported or only watched never gets its answer."""
     return run.status == "running" or (run.status == "paused" and run.can_resume)
 
 
 def _last_active_ns(store: Store, run: Summary) -> float:
-    """A crashed run has no end, and may have been at work long after its start."""
+    """When a run ended. A crashed run has no end, so the time of its last step counts."""
     if run.status != "crashed":
         return run.end_ns or run.start_ns
     try:
@@ -79,10 +79,10 @@ def _last_active_ns(store: Store, run: Summary) -> float:
 
 
 def _delete(store: Store, run: Summary) -> bool:
-    """False if the run has been resumed, or deleted, since it was listed."""
+    """Delete a run. False if it has been resumed, or deleted, since it was listed."""
     try:
         if run.status not in _OVER:
-            now = summarise(store, run.id, b"")
+            now = store.summary(run.id)
             if isinstance(now, Unreadable) or (now.status, now.end_ns) != (run.status, run.end_ns):
                 return False
         store.delete(run.id)
@@ -95,18 +95,18 @@ def _delete(store: Store, run: Summary) -> bool:
     return True
 
 
-def apply_keep_days(store: Store) -> None:
-    """Called as each run ends. Once an hour at most it prunes, on a thread, so that no run waits for it."""
+def apply_keep_days(store: str) -> None:
+    """Prune the store of this name if that is due, on a thread, so that no run waits. Called as each run ends."""
     days, now = settings.current().keep_days, time.monotonic()
-    if days is not None and now >= _due.get(store.location, now):
-        _due[store.location] = now + _SECONDS_BETWEEN
+    if days is not None and now >= _due.get(store, now):
+        _due[store] = now + _SECONDS_BETWEEN
         # Not a daemon, or short programs would never get as far as deleting. None can start as Python exits.
         with suppress(RuntimeError):
             threading.Thread(target=_prune_or_warn, args=[store, days], name="wavetrail-prune", daemon=False).start()
 
 
-def _prune_or_warn(store: Store, days: float) -> None:
+def _prune_or_warn(store: str, days: float) -> None:
     try:
-        prune(store, time.time() - days * 86400)
+        prune(open_absolute(store), time.time() - days * 86400)
     except RecordError as error:
         logging.getLogger("wavetrail").warning("keep_days could not be applied. %s", error)

@@ -1,98 +1,251 @@
 """Write one run to its store, and decide what it means when that fails.
 
-A store that the user named is relied on, so its failure is the run's. The default folder is a convenience: without it
-the run goes on, after one warning.
+An engine run's record is also its checkpoint, so `StoreWriter.flush` returns only once the store has it. If the user
+named the store, its failure is the run's. The default folder is a convenience: without it the run goes on, after one
+warning. A watched workflow needs nothing from its store, so `BufferedWriter` leaves the writing to a background thread.
 """
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, TypeAlias
+from time import monotonic
+from typing import Final, Literal, TypeAlias
 
 from wavetrail.errors import RecordError
-from wavetrail.stores import DEFAULT_FOLDER, Journal, absolute, open_store
+from wavetrail.stores import DEFAULT_FOLDER, IN_MEMORY, Journal, Taken, absolute, open_absolute, shown
+from wavetrail.stores.buffer import buffer_for
 from wavetrail.stores.retention import apply_keep_days
 
 listeners: list[Callable[[str, str], None]] = []
 """Each is told the id and the store of every run that begins."""
 
-_Write: TypeAlias = tuple[Literal["append", "rewrite", "finish", "suspend"], bytes, bytes]
-"""What to do, the record's bytes, and the secrets to keep beside them. `suspend` is a finish that can be resumed."""
+_Action: TypeAlias = Literal["append", "rewrite", "finish", "suspend"]
+"""What to do with a run's bytes. `suspend` is a finish after which the run can be resumed."""
+
+_ENDINGS: Final = ("finish", "suspend")
+
+_OVERHEAD: Final = 1024
+"""About how many bytes a write in the buffer takes besides its data."""
 
 _warned: set[str] = set()
+
+
+class DiskSpeed:
+    """Says whether an event loop may write to a folder itself, which costs far less than handing a write to a thread.
+
+    It may only while writes follow each other closely and the last one was quick. So a disk that is slow, or that
+    has frozen since the last burst of steps, is met by a thread.
+    """
+
+    QUICK: Final = 0.002
+    TRUSTED_FOR: Final = 0.05
+    STALL: Final = 0.02
+
+    def __init__(self) -> None:
+        self.folder = ""
+        """The folder of the last write. Another one may be on another disk."""
+        self._quick_until = self._distrusted_until = 0.0
+
+    def is_quick(self, folder: str) -> bool:
+        return folder == self.folder and self._distrusted_until < monotonic() < self._quick_until
+
+    def note(self, folder: str, start: float) -> None:
+        """Take in a write that began at `start` and has just ended."""
+        took = (now := monotonic()) - start
+        self.folder, self._quick_until = folder, now + self.TRUSTED_FOR if took < self.QUICK else 0
+        if took > self.STALL and asyncio._get_running_loop():  # A disk that stalls now and then costs a loop 1%.
+            self._distrusted_until = now + min(100 * took, 600)
+
+
+_disk = DiskSpeed()
+
+
+def would_wait(store: str | Path | None) -> bool:
+    """Whether using a store now may mean waiting for a server or a disk, which an event loop must not do."""
+    name = absolute(store)
+    return name not in IN_MEMORY and not _disk.is_quick(name)
+
+
+def writer_for(
+    run_id: str, store: str | Path | None, owned: Journal | None, *, is_watched: bool, is_relied_on: bool
+) -> StoreWriter:
+    """The writer for a new run. `owned` is the run's journal, if the caller has claimed it already."""
+    name = absolute(store or DEFAULT_FOLDER)
+    for listener in listeners:
+        listener(run_id, name)
+    if is_watched and name not in IN_MEMORY:
+        return BufferedWriter(run_id, name)
+    open_absolute(name)  # An address that is wrong is refused before the run begins.
+    return StoreWriter(run_id, name, owned, is_relied_on=is_relied_on)
 
 
 class StoreWriter:
     """A `record.sinks.Writer`. Writes are queued in order, so that no lock of the Recorder is held while they wait."""
 
-    def __init__(self, run_id: str, store: str | Path | None, owned: Journal | None, *, is_relied_on: bool) -> None:
-        """`owned` is the run's journal, if the caller has claimed it already."""
-        self._run_id, self._journal, self._is_relied_on = run_id, owned, is_relied_on
-        self._store = open_store(store or DEFAULT_FOLDER)
-        self.is_remote = "://" in self._store.location
+    def __init__(self, run_id: str, store: str, owned: Journal | None = None, *, is_relied_on: bool = False) -> None:
+        """`store` is a name that `stores.absolute` gave."""
+        self._run_id, self._store, self._journal, self._is_relied_on = run_id, store, owned, is_relied_on
+        self._is_folder = store not in IN_MEMORY and "://" not in store
         self.is_stored = store != "off"
-        self._is_broken = False
-        self._queue: deque[_Write] = deque()
+        self._takes_lines = True
+        """False after a failed write, so that a journal never has a hole, and once the run has ended."""
+        self._queue: deque[tuple[_Action, bytes, bytes]] = deque()
+        """Each write's action, the record's bytes, and the secrets to keep beside them."""
         self._writing = threading.RLock()
-        for listener in listeners:
-            listener(run_id, absolute(store or DEFAULT_FOLDER))
+
+    @property
+    def location(self) -> str:
+        return shown(self._store)
+
+    @property
+    def would_wait(self) -> bool:
+        return not _disk.is_quick(self._store) and self._store not in IN_MEMORY
 
     def rely(self) -> None:
         self._is_relied_on = True
 
     def append(self, lines: bytes, secrets: bytes) -> None:
-        self._queue.append(("append", lines, secrets))
+        self._add("append", lines, secrets)
 
     def rewrite(self, lines: bytes, secrets: bytes) -> None:
-        self._queue.append(("rewrite", lines, secrets))
+        self._add("rewrite", lines, secrets)
 
     def finish(self, snapshot: bytes, secrets: bytes, *, resumable: bool) -> None:
-        self._queue.append(("suspend" if resumable else "finish", snapshot, secrets))
+        self._add("suspend" if resumable else "finish", snapshot, secrets)
+
+    def _add(self, action: _Action, data: bytes, secrets: bytes) -> None:
+        self._queue.append((action, data, secrets))
 
     def flush(self) -> None:
         """Write all that is queued. After a failure only the snapshot is tried, since that holds everything."""
         with self._writing:
             while self._queue:
                 action, data, secrets = self._queue.popleft()
+                start = monotonic()
                 try:
-                    if action in ("finish", "suspend"):
-                        self._finish(data, secrets, resumable=action == "suspend")
-                    elif not self._is_broken:
-                        journal = self._journal_with(secrets) if secrets or not self._journal else self._journal
-                        journal.append(data) if action == "append" else journal.rewrite(data)
+                    self._write(action, data, secrets)
                 except OSError as error:
-                    self._failed(error)
+                    self._failed(action, error)
+                else:
+                    if action in _ENDINGS:
+                        apply_keep_days(self._store)
+                finally:
+                    if self._is_folder:
+                        _disk.note(self._store, start)
 
-    def _journal_with(self, secrets: bytes) -> Journal:
-        """The run's journal, which is claimed at the first write. Secrets go first, so that no mask lacks its value."""
-        self._journal = self._journal or self._store.begin(self._run_id)
-        if secrets:
-            self._journal.keep_secrets(secrets)
-        return self._journal
+    def _write(self, action: _Action, data: bytes, secrets: bytes) -> bool:
+        """Make one write, claiming the run if it is the first. False if the write is skipped."""
+        if not self._takes_lines and action not in _ENDINGS:
+            return False
+        if (journal := self._journal) is None:
+            journal = self._journal = open_absolute(self._store).begin(self._run_id)
+        if secrets:  # They go first, so that no stored mask lacks its value.
+            journal.keep_secrets(secrets)
+        if action == "append":
+            journal.append(data)
+        elif action == "rewrite":
+            journal.rewrite(data)
+        else:
+            journal.finish(data, resumable=action == "suspend")
+            self._journal, self._takes_lines = None, False
+        return True
 
-    def _finish(self, snapshot: bytes, secrets: bytes, *, resumable: bool) -> None:
-        try:
-            self._journal_with(secrets).finish(snapshot, resumable=resumable)
-            apply_keep_days(self._store)
-        except OSError:
-            if self._journal is not None:
-                with suppress(OSError):
-                    self._journal.abandon()
-            raise
-        finally:
-            self._journal, self._is_broken = None, True  # Nothing more is written.
+    def _release(self) -> None:
+        if self._journal is not None:
+            with suppress(OSError):
+                self._journal.abandon()
+            self._journal = None
 
-    def _failed(self, error: OSError) -> None:
-        self._is_broken, self.is_stored = True, False
-        problem = f"The store {self._store.location} cannot be written: {error.strerror or error}."
+    def _failed(self, action: _Action, error: Exception) -> None:
+        self._takes_lines = self.is_stored = False
+        if action in _ENDINGS:
+            self._release()
+        reason = str(getattr(error, "strerror", None) or error).rstrip(".")
+        problem = f"The store {self.location} cannot be written: {reason}."
         if self._is_relied_on:
             raise RecordError(f"{problem} Mend it, or name another with store= or WAVETRAIL_STORE.") from error
-        if self._store.location not in _warned:
-            _warned.add(self._store.location)
+        if self._store not in _warned:
+            _warned.add(self._store)
             advice = "Runs go on unrecorded. Set WAVETRAIL_STORE to another folder, or to 'off'."
             logging.getLogger("wavetrail").warning("%s %s", problem, advice)
+
+
+class BufferedWriter(StoreWriter):
+    """The writer of a watched run, which has no secrets to keep. Only the buffer's thread opens or writes the store."""
+
+    def __init__(self, run_id: str, store: str) -> None:
+        super().__init__(run_id, store)
+        self._buffer = buffer_for(store)
+        self._action: _Action = "append"
+        self._parts: list[bytes] = []
+        """What waits to be written by `_action`, as one write: lines, or the snapshot. Guarded by the buffer's lock."""
+        self._has_gap = False
+        """Whether lines were dropped. No later ones are kept then, and the snapshot makes up for them all."""
+        self._claim_may_have_landed = False
+
+    @property
+    def would_wait(self) -> bool:
+        return False
+
+    def _add(self, action: _Action, data: bytes, secrets: bytes) -> None:
+        buffer = self._buffer
+        if buffer.is_inherited:
+            return
+        with buffer.lock:
+            if self._action in _ENDINGS:
+                return
+            if action != "append":  # The new bytes hold all that the waiting ones do.
+                self._action, self._parts, self._has_gap = action, [], False
+                buffer.discard(self)
+            # A rewrite masks a secret in lines that may have been stored, so it is never dropped.
+            if not self._has_gap and (action == "rewrite" or buffer.has_room()):
+                self._parts.append(data)
+                buffer.add(self, len(data) + _OVERHEAD)
+                return
+            self._has_gap = True
+            if action in _ENDINGS:
+                self.is_stored = False
+                buffer.count_loss(self)
+                if self._journal is not None or buffer.is_writing(self):  # It is claimed, and has to be released.
+                    buffer.add(self, _OVERHEAD)
+
+    def flush(self) -> None:
+        if self._action in _ENDINGS and not self._buffer.is_inherited:
+            self._buffer.give_turn(self, is_local=self._is_folder)
+            apply_keep_days(self._store)
+
+    def write_waiting(self) -> bool:
+        """As `buffer.BufferedRun` says."""
+        with self._buffer.lock:
+            action, parts, self._parts = self._action, self._parts, []
+            if action == "rewrite":
+                self._action = "append"
+        try:
+            if parts:
+                return self._write(action, b"".join(parts), b"")
+            if action in _ENDINGS:
+                self._release()
+        except ConnectionError:
+            self._put_back(action, parts)
+            raise
+        except Exception as error:
+            if isinstance(error, Taken) and self._claim_may_have_landed:
+                self._put_back(action, parts)
+                raise ConnectionError("the server has yet to release a claim that it did not answer") from None
+            self._failed(action, error)
+        return False
+
+    def _put_back(self, action: _Action, parts: list[bytes]) -> None:
+        """Keep a write that found the server away, to be tried again, unless a later one has replaced it."""
+        with self._buffer.lock:
+            self._claim_may_have_landed |= self._journal is None
+            if action == "append" and self._journal is not None:
+                self._takes_lines = False  # The lines may have landed, so they must not be sent again.
+            elif self._action == "append" or action in _ENDINGS:
+                self._action, self._parts = action, parts + self._parts

@@ -14,7 +14,7 @@ from wavetrail.errors import WavetrailError
 from wavetrail.insight.text import count
 from wavetrail.record import journal
 from wavetrail.stores import DEFAULT_FOLDER, Store, Unreadable, open_store, shown
-from wavetrail.stores.folder import FolderStore
+from wavetrail.stores.folder import FolderBackend
 
 _ADDRESS = re.compile(r"password=|:.*@|^(postgres(ql)?|rediss?):|^[\w.-]+:\d+(/\w*)?$")
 _UNKEPT = {
@@ -42,7 +42,7 @@ def examine(option: str | None) -> Section:
             statuses = Counter("unreadable" if isinstance(run, Unreadable) else run.status for run in store.summaries())
             section.facts["runs"] = dict(statuses)
             section.checks += _contents(statuses)
-            section.checks += _folder(store) if isinstance(store, FolderStore) else [_try_writing(store)]
+            section.checks += _folder(store) if isinstance(store.backend, FolderBackend) else [_try_writing(store)]
         except WavetrailError as error:
             section.checks.append(Check("problem", "store_unusable", str(error)))
     return section
@@ -58,7 +58,7 @@ def _contents(statuses: Counter[str]) -> Iterator[Check]:
         yield Check("warning", "runs_unreadable", message)
 
 
-def _folder(store: FolderStore) -> Iterator[Check]:
+def _folder(store: Store) -> Iterator[Check]:
     runs = Path(store.location, "runs")
     nearest = next(folder for folder in (runs, *runs.parents) if os.path.lexists(folder))
     if nearest == runs:

@@ -1,12 +1,12 @@
-"""How a process shows that it is alive, for as long as it owns any run.
+"""The lease by which a process shows Redis that it is alive, for as long as it owns any run.
 
-It listens on a channel, which ends the moment it dies, and renews a lease, which runs out if it stalls or its
-machine is cut off. It needs both. Being thought dead is safe: the fence, not this, keeps a run to one writer.
+The process listens on a channel, which it leaves the moment that it dies, and renews a key, which expires if it stalls
+or its machine is cut off. It counts as alive only while it does both. Being wrongly taken for dead is safe, because
+it is the token in each write that keeps a run to one writer.
 """
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 import uuid
@@ -15,6 +15,7 @@ from weakref import WeakSet
 
 import redis
 
+from wavetrail.stores import posix
 from wavetrail.stores.redis import scripts
 from wavetrail.stores.redis.server import Server
 
@@ -37,11 +38,11 @@ class Lease:
         self._unreleased: dict[str, str] = {}
 
     def hold(self, token: str) -> str:
-        """Stay present until the token is dropped or released. Gives the name that the process goes by."""
+        """Keep the lease until `token`, which stands for one run, is dropped. Gives this process's name as owner."""
         with self._lock:
             if self._name is None:
                 name, self._connection = uuid.uuid4().hex, self._server.connection()
-                threading.Thread(target=self._stay, args=[name], name="wavetrail-redis", daemon=True).start()
+                threading.Thread(target=self._renew, args=[name], name="wavetrail-redis", daemon=True).start()
                 self._name = name
             self._tokens.add(token)
             return self._name
@@ -53,14 +54,15 @@ class Lease:
         self._tokens.discard(token)
 
     def release(self, run_id: str, token: str) -> None:
-        """If the server is away it is told later, or the run would seem to go on for as long as this process."""
+        """Give up a run. A server that is away is told later, or the run would show as running until exit."""
         try:
             self._server.call(scripts.RELEASE, run_id, token)
         except OSError:
             self._unreleased[token] = run_id
         self.drop(token)
 
-    def _stay(self, name: str) -> None:
+    def _renew(self, name: str) -> None:
+        """Keep listening and renewing, across restarts of the server, until the process owns no more runs."""
         connection, listening = self._connection, False
         while self._needed():
             try:
@@ -93,9 +95,9 @@ class Lease:
 
 
 def _after_fork() -> None:
-    """A child that kept the channel open would keep its dead parent's runs from being resumed."""
+    """Close a forked child's copy of the channel, which would keep its dead parent's runs from being resumed."""
     for lease in _all:
         lease._disown()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+posix.at_fork(after_in_child=_after_fork)

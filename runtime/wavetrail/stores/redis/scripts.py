@@ -8,10 +8,10 @@
     wavetrail:parcels:<id>    a hash of what the processes that share a run hand to each other
     wavetrail:owner:<name>    a process's lease, and the name of the channel that it listens on
 
-    token     the fence: new at every claim, and demanded of every write
+    token     new at every claim; a write with another token is refused
     writes    the number of the token's last write, so that none is repeated or skipped
     owner     the process that holds the token, until it lets go
-    head      the summary, which is all that a listing reads
+    head      the run's head, which is all that a listing reads
 
 Tokens are random, not counted, since a server that restarts from an older save would count the same ones again.
 """

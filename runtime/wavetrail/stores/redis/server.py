@@ -1,4 +1,4 @@
-"""The connections to one Redis server. All that goes wrong with them is an `OSError` without the password."""
+"""The connections to one Redis server. Every failure comes out as an `OSError` that has no password in it."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from wavetrail.errors import RecordError
 
 _ADDRESS: Final = re.compile(r"rediss?://[^/?#]*(/\d*)?(\?[^#@]*)?")
 _TIMEOUT_SECONDS: Final = 10
+_MOST_CONNECTIONS: Final = 16
 
 
 class Server:
@@ -23,10 +24,11 @@ class Server:
             # The client would take a stray part of a password for the host, and a misspelt database for 0.
             if not _ADDRESS.fullmatch(address):
                 raise ValueError
-            self._pool = redis.ConnectionPool.from_url(
+            self._pool = redis.BlockingConnectionPool.from_url(
                 address,
                 protocol=2,
-                max_connections=2**16,
+                max_connections=_MOST_CONNECTIONS,
+                timeout=_TIMEOUT_SECONDS,
                 socket_timeout=_TIMEOUT_SECONDS,
                 socket_connect_timeout=_TIMEOUT_SECONDS,
                 retry=Retry(NoBackoff(), 1),  # A pooled connection may have been closed since its last use.
@@ -40,7 +42,7 @@ class Server:
         self._script = cache(redis.Redis(connection_pool=self._pool).register_script)
 
     def connection(self) -> Any:
-        """One that is not shared, and connects when it is first used."""
+        """A connection outside the pool, which connects when it is first used."""
         return self._pool.connection_class(**self._pool.connection_kwargs)
 
     def call(self, script: str, *arguments: str | bytes | int, patience: float = 0) -> Any:
@@ -51,6 +53,9 @@ class Server:
                 return self._script(script)(args=arguments)
             except redis.RedisError as error:
                 away = isinstance(error, redis.ConnectionError | redis.TimeoutError)
-                if not away or isinstance(error, redis.AuthenticationError) or time.monotonic() >= deadline:
-                    raise OSError(str(error).partition(" script: ")[0].rstrip(".")) from error
+                away = away and not isinstance(error, redis.AuthenticationError)
+                if not away or time.monotonic() >= deadline:
+                    raise (ConnectionError if away else OSError)(
+                        str(error).partition(" script: ")[0].rstrip(".")
+                    ) from error
             time.sleep(0.05)

@@ -1,11 +1,11 @@
-"""Blobs in PostgreSQL. Their table is apart from the record's, so that those can be granted alone."""
+"""Blobs in PostgreSQL. They have their own table, so that a role can be allowed to read runs but not blobs."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Final
 
-from wavetrail.stores.postgres_connections import Database
+from wavetrail.stores.postgres.connections import Database
 
 TABLE: Final = """
     CREATE TABLE IF NOT EXISTS wavetrail_parcels (id text, name text, data bytea NOT NULL, PRIMARY KEY (id, name))

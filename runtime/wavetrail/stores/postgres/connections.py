@@ -10,7 +10,7 @@ import atexit
 import os
 import re
 import secrets
-import select
+import selectors
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -22,6 +22,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from wavetrail.errors import RecordError
+from wavetrail.stores import posix
 
 Session: TypeAlias = psycopg.Connection[tuple[Any, ...]]
 
@@ -32,7 +33,7 @@ LEASE = 30.0
 """After this many seconds of silence the server ends a process's lease, as when it froze or its machine went."""
 
 _PAUSE: Final = 0.1
-# What the address leaves unsaid. Without them, a cut network would hold a run for a quarter of an hour.
+# Without these defaults, a cut network would hold a run for a quarter of an hour.
 _DEFAULTS: Final = {
     "connect_timeout": 3,
     "keepalives_idle": 5,
@@ -49,7 +50,7 @@ _SETTINGS: Final = """
     WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)
 """
 # After a cut in the network, the server may not know yet that this process's earlier session has gone.
-_APPEAR: Final = """
+_ACQUIRE: Final = """
     SET idle_session_timeout = {lease};
     SELECT pg_terminate_backend(pid) FROM pg_locks
     WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' AND (classid::bigint << 32 | objid::bigint) = {key};
@@ -58,7 +59,7 @@ _APPEAR: Final = """
 
 
 def options(url: str) -> dict[str, Any]:
-    """What to connect with."""
+    """The connection options in an address, with defaults for those that it leaves out."""
     # libpq's own complaints quote the address, and it takes the end of a password with @ or / in it for a host.
     with suppress(psycopg.Error, UnicodeError):
         given = conninfo_to_dict(url)
@@ -72,6 +73,8 @@ def options(url: str) -> dict[str, Any]:
 
 
 class Database:
+    """A pool of at most `SHARED_SESSIONS` sessions, which are opened when they are needed, and the process's lease."""
+
     def __init__(self, url: str, tables: str) -> None:
         self._options, self._tables = options(url), tables
         self._slots = threading.BoundedSemaphore(SHARED_SESSIONS)
@@ -136,7 +139,7 @@ class Database:
 class Lease:
     """An advisory lock on `key`, held for as long as this process owns a run. The server drops it with the session.
 
-    A thread renews its lease, takes it again when the server has restarted, and sends what is `owed`.
+    A thread renews its lease, takes it again when the server has restarted, and sends what `send_later` left.
     """
 
     def __init__(self, connect: Callable[[], Session]) -> None:
@@ -144,69 +147,74 @@ class Lease:
         self._connect = connect
         self._lock = threading.Lock()
         self._session: Session | None = None
-        self._watched = False
+        self._has_thread = False
         self._tokens: set[int] = set()
-        self._owed: list[tuple[str, Mapping[str, Any]]] = []
+        self._unsent: list[tuple[str, Mapping[str, Any]]] = []
 
     def hold(self, token: int) -> None:
+        """Keep the lease until `token`, which stands for one run, is dropped."""
         with self._lock:
             try:
-                self._appear()
+                self._acquire()
             except psycopg.Error as error:
                 raise ConnectionError(_reason(error)) from None
             self._tokens.add(token)
-            if not self._watched:
-                threading.Thread(target=self._watch, name="wavetrail-postgres", daemon=True).start()
-                self._watched = True
+            if not self._has_thread:
+                threading.Thread(target=self._renew, name="wavetrail-postgres", daemon=True).start()
+                self._has_thread = True
 
     def drop(self, token: int) -> None:
         self._tokens.discard(token)
 
-    def owe(self, statement: str, values: Mapping[str, Any]) -> None:
+    def send_later(self, statement: str, values: Mapping[str, Any]) -> None:
         """Have a statement sent once the server can take it. It lapses when the process owns no more runs."""
-        self._owed.append((statement, values))
+        self._unsent.append((statement, values))
 
-    def _appear(self) -> Session:
+    def _acquire(self) -> Session:
+        """The session that holds the lock, connected anew if need be, after sending any statements that wait."""
         if self._session is None or self._session.closed:
             session = self._connect()
-            session.execute(_APPEAR.format(key=self.key, lease=int(LEASE * 1000)))
+            session.execute(_ACQUIRE.format(key=self.key, lease=int(LEASE * 1000)))
             self._session = session
         with suppress(psycopg.Error):
-            while self._owed:
-                self._session.execute(*self._owed[0])
-                del self._owed[0]
+            while self._unsent:
+                self._session.execute(*self._unsent[0])
+                del self._unsent[0]
         return self._session
 
-    def _watch(self) -> None:
+    def _renew(self) -> None:
         while True:
             self._wait()
             with self._lock:
                 if not self._tokens:
-                    self._watched = False
-                    return self._leave()
+                    self._has_thread = False
+                    return self._release()
                 with suppress(psycopg.Error):
-                    self._appear().execute("SELECT")
+                    self._acquire().execute("SELECT")
 
     def _wait(self) -> None:
-        """Until the lease is due for renewal, or the server speaks unasked, which it does to say goodbye."""
-        poll = select.poll()
-        with self._lock:
-            session = self._session
-            if alive := session is not None and not session.closed:
-                poll.register(session.fileno(), select.POLLIN)
-        poll.poll(1000 * (LEASE / 6 if alive else _PAUSE))
+        """Sleep until the lease is due for renewal, or until the server closes the session."""
+        with selectors.DefaultSelector() as selector:
+            with self._lock:
+                if self._session is not None and not self._session.closed:
+                    selector.register(self._session.fileno(), selectors.EVENT_READ)
+            selector.select(LEASE / 6) if selector.get_map() else time.sleep(_PAUSE)
 
-    def _leave(self) -> None:
+    def _release(self) -> None:
         if self._session is not None:
             self._session.close()
         # Under a new key, the runs that could not be let go of stay ownerless.
         self.key = secrets.randbits(63)
-        self._owed.clear()
+        self._unsent.clear()
 
     def close(self) -> None:
-        with self._lock:
-            self._tokens.clear()
-            self._leave()
+        """Give the lease up. A thread that waits for a frozen server holds the lock, and must not delay an exit."""
+        self._tokens.clear()
+        if self._lock.acquire(timeout=_PAUSE):
+            try:
+                self._release()
+            finally:
+                self._lock.release()
 
 
 def _reason(error: psycopg.Error) -> str:
@@ -230,8 +238,10 @@ def _close_all() -> None:
 
 
 def _disown() -> None:
-    """A child that kept its parent's sockets would keep a dead parent's runs alive, and one that closed its sessions
-    would close the parent's. So the sockets are swapped for nothing, and the sessions are never touched again.
+    """Drop the sessions that a forked child has inherited.
+
+    Keeping their sockets would keep a dead parent's runs alive, and closing the sessions would close the parent's. So
+    the sockets are replaced by the null device, and the sessions are never touched again.
     """
     with open(os.devnull) as nothing:
         for session in _sessions:
@@ -242,4 +252,4 @@ def _disown() -> None:
     _databases.clear()
 
 
-os.register_at_fork(after_in_child=_disown)
+posix.at_fork(after_in_child=_disown)

@@ -1,9 +1,9 @@
 """Runs in PostgreSQL, for processes on any number of machines.
 
-    wavetrail_runs      a row for each run: who owns it, what a list shows, and its snapshot once it has ended
+    wavetrail_runs      a row for each run: who owns it, its head (`summary`), and its snapshot once it has ended
     wavetrail_lines     the journals of the runs that have not ended, a row for each append
     wavetrail_secrets   what resuming needs and the record hides; apart, so that the others can be granted alone
-    wavetrail_parcels   see `postgres_blobs`
+    wavetrail_parcels   the runs' blobs
 
 A run's `owner` is the key of an advisory lock that its process holds, which is how a crashed run is told from a
 running one. Its `token` changes with every take-over, and each write names it, so an earlier owner writes nothing.
@@ -15,27 +15,22 @@ from __future__ import annotations
 import os
 from collections.abc import Hashable
 from secrets import randbits
-from typing import TYPE_CHECKING, Any, Final
-
-import orjson
+from typing import Any, Final
 
 from wavetrail.errors import RecordError
-from wavetrail.record import journal
-from wavetrail.stores import postgres_connections as sessions
-from wavetrail.stores.base import (
-    Unreadable,
+from wavetrail.stores.backend import (
+    Head,
+    Stored,
     exists_already,
+    first_line,
     has_owner,
     is_run_id,
-    listing,
     no_such_run,
     not_the_owner,
     without_password,
 )
-from wavetrail.stores.postgres_blobs import TABLE, PostgresBlobs
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Summary
+from wavetrail.stores.postgres.blobs import TABLE, PostgresBlobs
+from wavetrail.stores.postgres.connections import Database, database, options
 
 # The lock makes processes that start together take turns: IF NOT EXISTS alone lets them collide.
 _TABLES: Final = f"""
@@ -47,7 +42,7 @@ _TABLES: Final = f"""
         version bigint NOT NULL DEFAULT 0,
         first_version bigint NOT NULL DEFAULT 0,
         summary bytea,
-        step_count integer,
+        step_count integer,  -- Only processes of the first version, which may share the database, use it.
         snapshot bytea
     );
     CREATE TABLE IF NOT EXISTS wavetrail_lines (
@@ -90,7 +85,7 @@ _DELETE: Final = f"""
 _EXISTS: Final = f"SELECT id FROM wavetrail_runs run WHERE id = %(id)s AND (version > 0 OR {_OWNED})"
 _REVISION: Final = f"SELECT token, version, {_STATUS} FROM wavetrail_runs run WHERE id = %(id)s AND version > 0"
 _SECRETS: Final = "SELECT secrets FROM wavetrail_secrets WHERE id = %(id)s"
-_LIST: Final = f"SELECT id, {_STATUS}, summary, step_count FROM wavetrail_runs run WHERE version > 0"
+_LIST: Final = f"SELECT id, {_STATUS}, coalesce(summary, '') FROM wavetrail_runs run WHERE version > 0"
 _READ: Final = f"""
     SELECT {_STATUS}, coalesce(snapshot, (
         SELECT string_agg(lines, ''::bytea ORDER BY version) FROM wavetrail_lines
@@ -99,7 +94,7 @@ _READ: Final = f"""
 """
 
 _MINE: Final = "id = %(id)s AND token = %(token)s AND owner IS NOT NULL"
-_WRITTEN: Final = "version = %(version)s, summary = %(summary)s, step_count = %(step_count)s"
+_WRITTEN: Final = "version = %(version)s, summary = %(head)s"
 _ADD_LINES: Final = "INSERT INTO wavetrail_lines SELECT id, %(version)s, %(data)s FROM run RETURNING id"
 _DROP_LINES: Final = "DELETE FROM wavetrail_lines WHERE id = (SELECT id FROM run)"
 _APPEND: Final = f"""
@@ -131,20 +126,22 @@ _LET_GO: Final = f"""
 _REACHED: Final = "SELECT version FROM wavetrail_runs WHERE id = %(id)s AND token = %(token)s"
 
 
-class PostgresStore:
-    """Making one connects to nothing. All the stores of a process with the same `url` share their connections."""
+class PostgresBackend:
+    """Making one connects to nothing. All the backends of a process with the same `url` share their connections."""
+
+    keeps_heads = True
 
     def __init__(self, url: str) -> None:
-        sessions.options(url)  # A faulty address is refused here, before any of it can be shown.
+        options(url)  # A faulty address is refused here, before any of it can be shown.
         self._url, self.location = url, without_password(url)
         self.blobs = PostgresBlobs(lambda: self._database)
 
     @property
-    def _database(self) -> sessions.Database:
-        return sessions.database(self._url, _TABLES)
+    def _database(self) -> Database:
+        return database(self._url, _TABLES)
 
     def close(self) -> None:
-        """Close this process's connections, which lets go of its runs. Further use opens new ones."""
+        """Close this process's connections, which releases its runs. Further use opens new ones."""
         self._database.close()
 
     def begin(self, run_id: str) -> PostgresJournal:
@@ -155,11 +152,8 @@ class PostgresStore:
 
     def take_over(self, run_id: str) -> PostgresJournal:
         owned = PostgresJournal(self._database, run_id)
-        try:
-            if is_run_id(run_id) and owned.claim(_TAKE_OVER):
-                return owned
-        except OSError as error:
-            raise self._unusable(error) from None
+        if is_run_id(run_id) and owned.claim(_TAKE_OVER):
+            return owned
         raise self._refusal(run_id)
 
     def delete(self, run_id: str) -> None:
@@ -173,77 +167,36 @@ class PostgresStore:
     def revision(self, run_id: str) -> Hashable:
         return self._row(_REVISION, run_id)
 
-    def summaries(self) -> list[Summary | Unreadable]:
-        rows = self._rows(_LIST)
+    def heads(self) -> list[Head]:
+        heads = [Head(*row) for row in self._database.execute(_LIST, {})]
         # A run that ended, and whose process left, while the list was being made looks crashed: so ask again.
-        if crashed := [run_id for run_id, status, *_ in rows if status == "crashed"]:
-            rows = [row for row in rows if row[1] != "crashed"]
-            rows += self._rows(f"{_LIST} AND id = ANY(%(ids)s)", ids=crashed)
-        return listing(self, [(run_id, _first_line(*row)) for run_id, *row in rows])
+        if crashed := [head.id for head in heads if head.state == "crashed"]:
+            heads = [head for head in heads if head.state != "crashed"]
+            heads += [Head(*row) for row in self._database.execute(f"{_LIST} AND id = ANY(%(ids)s)", {"ids": crashed})]
+        return heads
 
-    def read(self, run_id: str) -> bytes:
+    def read(self, run_id: str) -> Stored | None:
         row = self._row(_READ, run_id)
-        if row and row[0] == "crashed":  # As in `summaries`.
+        if row and row[0] == "crashed":  # Asked again for the same reason as in `heads`.
             row = self._row(_READ, run_id)
-        if not row:
-            raise no_such_run(self, run_id)
-        status: str = row[0]
-        data: bytes = row[1]
-        try:
-            return data if status == "ended" else journal.fold(data, status, f"Run {run_id} in {self.location}")
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise RecordError(f"Run {run_id} in {self.location} is damaged, and cannot be read. Delete it.") from None
+        return Stored(*row) if row else None
 
     def _row(self, statement: str, run_id: str) -> tuple[Any, ...] | None:
-        return next(iter(self._rows(statement, id=run_id)), None) if is_run_id(run_id) else None
-
-    def _rows(self, statement: str, **values: Any) -> list[tuple[Any, ...]]:
-        try:
-            return self._database.execute(statement, values)
-        except OSError as error:
-            raise self._unusable(error) from None
-
-    def _unusable(self, error: OSError) -> RecordError:
-        return RecordError(
-            f"The store {self.location} cannot be used: {error}. "
-            "Mend it, or name another with store= or WAVETRAIL_STORE."
-        )
+        return next(iter(self._database.execute(statement, {"id": run_id})), None) if is_run_id(run_id) else None
 
     def _refusal(self, run_id: str) -> RecordError:
         return has_owner(self, run_id) if self._row(_EXISTS, run_id) else no_such_run(self, run_id)
 
 
-def _first_line(status: str, summary: bytes | None, step_count: int | None) -> bytes:
-    """What `read` would begin with, or nothing if only reading can tell."""
-    if status == "ended" or not summary:
-        return summary or b""
-    now = {"format": journal.FORMAT, **orjson.loads(summary), "status": status, "step_count": step_count}
-    return orjson.dumps(now)[:-1] + journal.SUMMARY_END
-
-
-class _Tally:
-    """What a list shows of a run that has not ended, kept up as its lines go by so that listing reads none of them."""
-
-    def __init__(self) -> None:
-        self.summary: bytes | None = None
-        self.steps: set[bytes] = set()
-
-    def take(self, lines: bytes) -> dict[str, Any]:
-        if lines.startswith(b'{"run":'):
-            self.summary = orjson.dumps(orjson.loads(lines[: lines.index(b"\n")])["run"]["summary"])
-        self.steps.update(journal.own_steps(lines))
-        return {"summary": self.summary, "step_count": len(self.steps)}
-
-
 class PostgresJournal:
-    def __init__(self, database: sessions.Database, run_id: str) -> None:
+    def __init__(self, database: Database, run_id: str) -> None:
         self._database, self._process = database, os.getpid()
         self._token = randbits(63)
         self._mine = {"id": run_id, "token": self._token}
         self._version = 0
-        self._tally = _Tally()
 
     def claim(self, statement: str) -> bool:
+        """Send a statement that takes the run, and say whether it did."""
         lease = self._database.lease
         lease.hold(self._token)
         try:
@@ -257,20 +210,18 @@ class PostgresJournal:
             lease.drop(self._token)
         return bool(rows)
 
-    def append(self, lines: bytes) -> None:
-        self._write(_APPEND, data=lines, **self._tally.take(lines))
+    def append(self, lines: bytes, head: bytes) -> None:
+        self._write(_APPEND, data=lines, head=head)
 
-    def rewrite(self, lines: bytes) -> None:
-        self._tally = _Tally()
-        self._write(_REWRITE, data=lines, **self._tally.take(lines))
+    def rewrite(self, lines: bytes, head: bytes) -> None:
+        self._write(_REWRITE, data=lines, head=head)
 
     def keep_secrets(self, secrets: bytes) -> None:
         if not self._send(_KEEP_SECRETS, data=secrets):
             raise not_the_owner()
 
-    def finish(self, snapshot: bytes, *, resumable: bool = False) -> None:
-        first_line = snapshot[: snapshot.find(b"\n") + 1]
-        self._write(_FINISH, data=snapshot, summary=first_line, step_count=None, resumable=resumable)
+    def finish(self, snapshot: bytes, *, resumable: bool) -> None:
+        self._write(_FINISH, data=snapshot, head=first_line(snapshot), resumable=resumable)
         self._database.lease.drop(self._token)
 
     def abandon(self) -> None:
@@ -282,7 +233,8 @@ class PostgresJournal:
                 self._let_go_later()
 
     def _let_go_later(self) -> None:
-        self._database.lease.owe(_LET_GO, self._mine)
+        """Have the lease's thread release the run once the server is back."""
+        self._database.lease.send_later(_LET_GO, self._mine)
         self._database.lease.drop(self._token)
 
     def _write(self, statement: str, **values: Any) -> None:
