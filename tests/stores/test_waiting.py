@@ -4,8 +4,10 @@ import asyncio
 import os
 import signal
 import threading
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 import pytest
@@ -13,7 +15,7 @@ import pytest
 from tests.support import postgres, redis
 from tests.support.servers import eventually, python
 from wavetrail import Graph, configure, load, node, runs, workflow
-from wavetrail.stores import buffer, locks, open_store, writer
+from wavetrail.stores import buffer, disk, locks, open_store, writer
 from wavetrail.stores.folder import FolderBackend, FolderJournal
 
 
@@ -25,6 +27,11 @@ def double(text):
 @workflow
 def watched(text):
     return double(double(text))
+
+
+@pytest.fixture(autouse=True)
+def unseen_disk(monkeypatch):
+    monkeypatch.setattr(disk, "speed", disk.DiskSpeed())
 
 
 @pytest.fixture(scope="module", params=[postgres, redis], ids=["postgres", "redis"])
@@ -133,13 +140,33 @@ def test_an_event_loop_writes_to_a_folder_itself_only_while_writes_are_quick(tou
     async def count(state):
         return {"n": state["n"] + 1}
 
-    monkeypatch.setattr(writer, "monotonic", lambda: len(touching) * seconds + 1)
-    monkeypatch.setattr(writer, "_disk", writer.DiskSpeed())
+    for module in (writer, disk):  # Only writes make this clock advance.
+        monkeypatch.setattr(module, "monotonic", lambda: len(touching) * seconds + 100)
     graph = Graph().add_node("count", count).add_edge("count", "count", lambda s: s["n"] < 5)
     asyncio.run(graph.arun({"n": 0}))
 
     assert touching[:2] == ["wavetrail-store"] * 2
     assert set(touching[2:]) == {"MainThread" if on_loop else "wavetrail-store"}
+
+
+def test_a_disk_that_hangs_blocks_the_event_loop_once_and_briefly_for_all_its_runs(monkeypatch):
+    blocks, exception = [], Future.exception
+
+    def noting(future, timeout=None):
+        blocks.append(timeout)
+        return exception(future, timeout)
+
+    async def main():
+        graph = Graph().add_node("a", lambda state: None)
+        with frozen_disk(monkeypatch), patch.object(Future, "exception", noting):
+            waiting = asyncio.gather(*(graph.arun() for _ in range(20)))
+            for _ in range(10):
+                await asyncio.sleep(0)
+        await waiting
+
+    monkeypatch.setattr(disk, "monotonic", lambda: 100 + sum(blocks))
+    asyncio.run(main())
+    assert (blocks, completed()) == ([0.02], 20)
 
 
 def test_only_the_background_thread_writes_a_watched_run_and_load_sees_it_at_once(touching):

@@ -36,7 +36,7 @@ from wavetrail.recording import start_recording
 from wavetrail.run import Run, RunFailed
 from wavetrail.state.state import State
 from wavetrail.state.values import copy
-from wavetrail.stores import Journal
+from wavetrail.stores import Journal, is_remote
 from wavetrail.stores.writer import would_wait
 
 
@@ -72,10 +72,15 @@ async def execute(
     begin: Callable[[], ReadyRun | Run],
     executor: Executor[Step],
     feed: Feed | None = None,
+    *,
+    reads_store: bool,
 ) -> Run:
-    """Begin a run, and run it in this process. `begin` gives a `Run` for a request that has been answered before."""
-    waits = not executor.blocks_caller and would_wait(options.store)
-    if isinstance(ready := await _begin_off_loop(begin, executor) if waits else begin(), Run):
+    """Begin a run, and run it in this process. `begin` gives a `Run` for a request that has been answered before.
+
+    `reads_store` says whether `begin` does. Even if it only opens a server's store, it may have to import the client.
+    """
+    waits = not executor.blocks_caller and (would_wait if reads_store else is_remote)(options.store)
+    if isinstance(ready := await _begin_off_loop(begin, executor, options) if waits else begin(), Run):
         return unless_stalled(ready)
     caller = attempt.step if (attempt := running.get()) else None
     # A run inside a node must not wait for the thread that the node holds, and a larger concurrency asks for more.
@@ -86,7 +91,9 @@ async def execute(
     return await Execution(plan, ready, run, executor, caller=caller).run()
 
 
-async def _begin_off_loop(begin: Callable[[], ReadyRun | Run], executor: Executor[Step]) -> ReadyRun | Run:
+async def _begin_off_loop(
+    begin: Callable[[], ReadyRun | Run], executor: Executor[Step], options: Options
+) -> ReadyRun | Run:
     """Begin on another thread. If the caller is cancelled meanwhile, the run is ended as soon as it has begun."""
     begun: Future[ReadyRun | Run] = Future()
 
@@ -95,7 +102,7 @@ async def _begin_off_loop(begin: Callable[[], ReadyRun | Run], executor: Executo
             threads.STORE_POOL.start(partial(ready.recorder.end, RunEnded("cancelled")))
 
     try:
-        await executor.wait_for_store(lambda: begun.set_result(begin()))
+        await executor.wait_for_store(lambda: begun.set_result(begin()), options.store)
     except asyncio.CancelledError:
         begun.add_done_callback(cancel)
         raise
@@ -169,7 +176,7 @@ class Execution:
 
     async def _end(self, event: RunEnded) -> None:
         if self._recorder.flush_would_wait:
-            await self._executor.wait_for_store(partial(self._recorder.end, event))
+            await self._executor.wait_for_store(partial(self._recorder.end, event), self._options.store)
         else:
             self._recorder.end(event)
 

@@ -13,12 +13,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextlib import suppress
 from contextvars import Context, ContextVar
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, Final, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 from weakref import WeakSet
 
 from wavetrail.engine import threads
 from wavetrail.engine.tasks import Outcome
+from wavetrail.stores import disk, is_remote
 
 T = TypeVar("T")
 
@@ -80,8 +82,8 @@ class Executor(Protocol[J]):
     async def wait(self, awaitable: Awaitable[Any]) -> Any:
         """The `Wait` for the runner's own thread or task."""
 
-    async def wait_for_store(self, call: Callable[[], T]) -> T:
-        """Make a call that waits for a store's server, without blocking an event loop."""
+    async def wait_for_store(self, call: Callable[[], T], store: str | Path | None) -> T:
+        """Make a call that may have to wait for `store`, without holding up an event loop."""
 
 
 def complete(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -237,7 +239,7 @@ class ThreadExecutor(_InProcess[J]):
     async def wait(self, awaitable: Awaitable[Any]) -> Any:
         return await self._block_on(awaitable)
 
-    async def wait_for_store(self, call: Callable[[], T]) -> T:
+    async def wait_for_store(self, call: Callable[[], T], store: str | Path | None) -> T:
         return call()
 
 
@@ -335,6 +337,7 @@ class AsyncioExecutor(_InProcess[J]):
         finally:
             self._is_suspended_elsewhere = False
 
-    async def wait_for_store(self, call: Callable[[], T]) -> T:
-        result: T = await self.wait(threads.awaited(call, pool=threads.STORE_POOL))
+    async def wait_for_store(self, call: Callable[[], T], store: str | Path | None) -> T:
+        block = None if is_remote(store) else disk.speed.block_briefly
+        result: T = await self.wait(threads.awaited(call, pool=threads.STORE_POOL, block=block))
         return result

@@ -143,7 +143,8 @@ def _starter(plan: Plan, options: Options, request: Request) -> Start:
     """What runs a request. Nothing is recorded until it is called, which for a stream may be never."""
     if options.executor:
         return partial(_hand_over, options.executor, plan, options, request)
-    return partial(execute, plan, options, partial(begin, plan, request, options))
+    reads_store = request.kind != "run" or options.run_id is not None
+    return partial(execute, plan, options, partial(begin, plan, request, options), reads_store=reads_store)
 
 
 async def _hand_over(

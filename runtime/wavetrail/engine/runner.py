@@ -138,7 +138,7 @@ class Runner:
         steps = dispatcher.admit()
         # Decide, write down, then act: no step starts before the store has all that led to it.
         if self._recorder.flush_would_wait:
-            await executor.wait_for_store(self._recorder.flush)
+            await executor.wait_for_store(self._recorder.flush, self._graph.run.options.store)
         else:
             self._recorder.flush()
         for step in steps:

@@ -90,8 +90,13 @@ def node_slots() -> tuple[Slots, Slots]:
     return _shared, _spare.slots
 
 
-async def awaited(fn: Callable[..., Any], *args: Any, pool: Pool = NODE_POOL) -> Any:
-    """Like `asyncio.to_thread`, on a thread that can be left behind. Cancelling this does not stop the call."""
+async def awaited(
+    fn: Callable[..., Any], *args: Any, pool: Pool = NODE_POOL, block: Callable[[Future[Any]], None] | None = None
+) -> Any:
+    """Like `asyncio.to_thread`, on a thread that can be left behind. Cancelling this does not stop the call.
+
+    `block` may wait a moment for the call. If it has ended by then, the caller goes on without being suspended.
+    """
     future: Future[tuple[Any, BaseException | None]] = Future()
     future.set_running_or_notify_cancel()
     context = copy_context()
@@ -103,7 +108,9 @@ async def awaited(fn: Callable[..., Any], *args: Any, pool: Pool = NODE_POOL) ->
             future.set_result((None, error))
 
     pool.start(job)
-    result, error = await asyncio.wrap_future(future)
+    if block:
+        block(future)
+    result, error = future.result() if block and future.done() else await asyncio.wrap_future(future)
     if error is not None:
         raise error
     return result

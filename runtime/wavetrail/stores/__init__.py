@@ -30,6 +30,7 @@ __all__ = [
     "absolute",
     "find",
     "has_owner",
+    "is_remote",
     "is_run_id",
     "matching",
     "open_store",
@@ -74,6 +75,12 @@ def absolute(spec: str | Path | None) -> str:
         return spec
     path = os.path.expanduser(spec)
     return _normalised("" if os.path.isabs(path) else os.getcwd(), path)
+
+
+def is_remote(spec: str | Path | None) -> bool:
+    """Whether the store that `spec` names is a server."""
+    spec = spec or settings.current().store
+    return isinstance(spec, str) and "://" in spec
 
 
 @lru_cache(256)

@@ -7,7 +7,6 @@ warning. A watched workflow needs nothing from its store, so `BufferedWriter` le
 
 from __future__ import annotations
 
-import asyncio
 import logging
 import threading
 from collections import deque
@@ -18,7 +17,7 @@ from time import monotonic
 from typing import Final, Literal, TypeAlias
 
 from wavetrail.errors import RecordError
-from wavetrail.stores import DEFAULT_FOLDER, IN_MEMORY, Journal, Taken, absolute, open_absolute, shown
+from wavetrail.stores import DEFAULT_FOLDER, IN_MEMORY, Journal, Taken, absolute, disk, is_remote, open_absolute, shown
 from wavetrail.stores.buffer import buffer_for
 from wavetrail.stores.retention import apply_keep_days
 
@@ -36,40 +35,10 @@ _OVERHEAD: Final = 1024
 _warned: set[str] = set()
 
 
-class DiskSpeed:
-    """Says whether an event loop may write to a folder itself, which costs far less than handing a write to a thread.
-
-    It may only while writes follow each other closely and the last one was quick. So a disk that is slow, or that
-    has frozen since the last burst of steps, is met by a thread.
-    """
-
-    QUICK: Final = 0.002
-    TRUSTED_FOR: Final = 0.05
-    STALL: Final = 0.02
-
-    def __init__(self) -> None:
-        self.folder = ""
-        """The folder of the last write. Another one may be on another disk."""
-        self._quick_until = self._distrusted_until = 0.0
-
-    def is_quick(self, folder: str) -> bool:
-        return folder == self.folder and self._distrusted_until < monotonic() < self._quick_until
-
-    def note(self, folder: str, start: float) -> None:
-        """Take in a write that began at `start` and has just ended."""
-        took = (now := monotonic()) - start
-        self.folder, self._quick_until = folder, now + self.TRUSTED_FOR if took < self.QUICK else 0
-        if took > self.STALL and asyncio._get_running_loop():  # A disk that stalls now and then costs a loop 1%.
-            self._distrusted_until = now + min(100 * took, 600)
-
-
-_disk = DiskSpeed()
-
-
 def would_wait(store: str | Path | None) -> bool:
     """Whether using a store now may mean waiting for a server or a disk, which an event loop must not do."""
     name = absolute(store)
-    return name not in IN_MEMORY and not _disk.is_quick(name)
+    return name not in IN_MEMORY and not disk.speed.is_in_burst(name)
 
 
 def writer_for(
@@ -91,7 +60,7 @@ class StoreWriter:
     def __init__(self, run_id: str, store: str, owned: Journal | None = None, *, is_relied_on: bool = False) -> None:
         """`store` is a name that `stores.absolute` gave."""
         self._run_id, self._store, self._journal, self._is_relied_on = run_id, store, owned, is_relied_on
-        self._is_folder = store not in IN_MEMORY and "://" not in store
+        self._is_folder = store not in IN_MEMORY and not is_remote(store)
         self.is_stored = store != "off"
         self._takes_lines = True
         """False after a failed write, so that a journal never has a hole, and once the run has ended."""
@@ -105,7 +74,7 @@ class StoreWriter:
 
     @property
     def would_wait(self) -> bool:
-        return not _disk.is_quick(self._store) and self._store not in IN_MEMORY
+        return not disk.speed.is_in_burst(self._store) and self._store not in IN_MEMORY
 
     def rely(self) -> None:
         self._is_relied_on = True
@@ -137,7 +106,7 @@ class StoreWriter:
                         apply_keep_days(self._store)
                 finally:
                     if self._is_folder:
-                        _disk.note(self._store, start)
+                        disk.speed.note_write(self._store, start)
 
     def _write(self, action: _Action, data: bytes, secrets: bytes) -> bool:
         """Make one write, claiming the run if it is the first. False if the write is skipped."""
