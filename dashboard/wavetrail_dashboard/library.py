@@ -18,8 +18,7 @@ from wavetrail.insight.across import Digest, digest
 from wavetrail.insight.replay import heading
 from wavetrail.insight.text import safe, tag
 from wavetrail.record.models import Summary
-from wavetrail.stores import Store, Unreadable
-from wavetrail.stores.base import stored_snapshot
+from wavetrail.stores import Store, Unreadable, stored_snapshot
 from wavetrail_dashboard.sources import explained
 
 _READING_SECONDS: Final = 0.2

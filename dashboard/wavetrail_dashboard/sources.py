@@ -16,7 +16,7 @@ from wavetrail.otel.importer import Imported, is_trace, runs_in
 from wavetrail.record.models import Snapshot
 from wavetrail.record.reader import as_utf8, parse
 from wavetrail.record.sizes import check_size
-from wavetrail.stores.base import stored_snapshot
+from wavetrail.stores import stored_snapshot
 
 
 class Source(NamedTuple):

@@ -17,8 +17,7 @@ from wavetrail.errors import WavetrailError
 from wavetrail.record.decoder import decode_state
 from wavetrail.record.journal import FORMAT
 from wavetrail.record.states import States
-from wavetrail.stores import find, open_store
-from wavetrail.stores.base import matching
+from wavetrail.stores import find, matching, open_store
 
 if TYPE_CHECKING:
     from wavetrail.insight.findings import Finding

@@ -73,7 +73,7 @@ def _keep(store: Store, run: Imported) -> bool:
 
     It replaces an earlier import, since more spans may have arrived, but never a run's own record.
     """
-    from wavetrail.stores.base import stored_snapshot
+    from wavetrail.stores import stored_snapshot
 
     run_id = run.snapshot.id
     is_new = store.revision(run_id) is None

@@ -59,8 +59,7 @@ def list_runs(
     as_json: bool,
 ) -> None:
     """List the recorded runs, newest first."""
-    from wavetrail.stores import Unreadable, open_store
-    from wavetrail.stores.base import matching
+    from wavetrail.stores import Unreadable, matching, open_store
 
     store = open_store(chosen_store())
     stored = store.summaries()
@@ -84,7 +83,7 @@ def list_runs(
 
 def _has_finding(store: Store, run: Summary, kind: str) -> bool:
     from wavetrail.insight.findings import findings
-    from wavetrail.stores.base import stored_snapshot
+    from wavetrail.stores import stored_snapshot
 
     try:
         return any(kind in ("any", finding.kind) for finding in findings(stored_snapshot(store, run.id)))

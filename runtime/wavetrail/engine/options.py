@@ -12,7 +12,7 @@ from wavetrail.graph.checks import takes
 from wavetrail.graph.plan import Plan
 from wavetrail.run import Run
 from wavetrail.state.values import Kind, attributes, kind_of
-from wavetrail.stores.base import is_run_id
+from wavetrail.stores import is_run_id
 
 OnNode: TypeAlias = Callable[[int, str, dict[str, Any], dict[str, Any]], object]
 

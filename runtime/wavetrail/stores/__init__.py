@@ -17,10 +17,10 @@ from wavetrail import settings
 from wavetrail.errors import RecordError
 from wavetrail.stores import posix
 from wavetrail.stores.backend import Backend, Taken, has_owner, is_run_id, no_such_run, without_password
-from wavetrail.stores.base import Journal, Store, Unreadable, matching, stored_snapshot
 from wavetrail.stores.buffer import buffer_for
 from wavetrail.stores.folder import FolderBackend
 from wavetrail.stores.memory import MemoryBackend
+from wavetrail.stores.store import Journal, Store, Unreadable, matching, stored_snapshot
 
 __all__ = [
     "Journal",

@@ -34,8 +34,7 @@ from wavetrail.graph.policies import is_seconds
 from wavetrail.otel.logs import logger
 from wavetrail.record.events import Json
 from wavetrail.run import Run
-from wavetrail.stores import find, open_store
-from wavetrail.stores.base import has_owner
+from wavetrail.stores import find, has_owner, open_store
 from wavetrail.temporal import run_result
 from wavetrail.temporal.blobs import BlobCache
 from wavetrail.temporal.codec import pack, version_of

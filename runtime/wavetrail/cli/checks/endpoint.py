@@ -21,7 +21,7 @@ from wavetrail.otel.exporter.sender import Sender
 from wavetrail.otel.ids import Ids
 from wavetrail.otel.own_provider import resource
 from wavetrail.otel.scope import SCOPE
-from wavetrail.stores.base import without_password
+from wavetrail.stores import without_password
 
 
 def examine(*, by_option: bool) -> Section:

@@ -30,8 +30,7 @@ from wavetrail.recording import start_recording
 from wavetrail.run import Run, RunFailed, from_json
 from wavetrail.state.state import State
 from wavetrail.state.values import copy
-from wavetrail.stores import Taken, find, open_store
-from wavetrail.stores.base import has_owner
+from wavetrail.stores import Taken, find, has_owner, open_store
 
 
 def begin(plan: Plan, request: Request, options: Options) -> ReadyRun | Run:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from wavetrail.otel.importer.formats import Span
 from wavetrail.otel.importer.parts import Damaged, RestOfStep, RunParts, StepParts, read
-from wavetrail.stores.base import is_run_id
+from wavetrail.stores import is_run_id
 
 
 class TracedStep(NamedTuple):

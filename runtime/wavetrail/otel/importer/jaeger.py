@@ -9,7 +9,7 @@ from typing import Final
 from urllib.parse import unquote, urlsplit
 
 from wavetrail.errors import RecordError, WavetrailError
-from wavetrail.stores.base import without_password
+from wavetrail.stores import without_password
 
 DEFAULT_ADDRESS: Final = "http://localhost:16686"
 

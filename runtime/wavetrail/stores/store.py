@@ -17,25 +17,12 @@ from wavetrail.stores.backend import (
     BackendJournal,
     Blobs,
     Head,
-    has_owner,
     is_run_id,
     no_such_run,
-    without_password,
 )
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot, Summary
-
-__all__ = [
-    "Journal",
-    "Store",
-    "Unreadable",
-    "has_owner",
-    "is_run_id",
-    "matching",
-    "stored_snapshot",
-    "without_password",
-]
 
 
 class Unreadable(NamedTuple):
