@@ -14,7 +14,7 @@ import pytest
 from langchain_core.messages import AIMessage
 
 from wavetrail import Graph, ask, load
-from wavetrail.insight.changes import changes_of
+from wavetrail.insight.changes import changes
 from wavetrail.insight.walk import walk
 from wavetrail.record.encoder import Encoder
 from wavetrail.record.masking import Masker
@@ -35,6 +35,11 @@ def stored(run):
     patch = [op for step in snapshot["steps"] for op in step["patch"]]
     assert jsonpatch.apply_patch(snapshot["input"], patch) == snapshot["state"]
     return len(data)
+
+
+def shown(run, step):
+    visit = walk(run.snapshot)[step]
+    return changes(visit.step.patch, visit.before)
 
 
 def grow_text(state):
@@ -69,7 +74,7 @@ def test_any_series_of_edits_to_a_long_text_is_recorded(seed):
 
 def test_a_person_is_shown_the_text_that_was_appended():
     run = loop(grow_text, 4).run({"n": 0, "text": ""})
-    second, last = (changes_of(walk(run.snapshot)[at])[0] for at in (1, 3))
+    second, last = (shown(run, at)[0] for at in (1, 3))
     assert (second.kind, second.old, second.new) == ("changed", PARAGRAPH, PARAGRAPH * 2)
     assert (last.path, last.kind, last.new) == ("text", "appended", [PARAGRAPH])
 
@@ -103,6 +108,47 @@ def test_a_text_in_pieces_resumes_and_forks_beside_a_repeated_part():
         assert doc["first"] is doc["again"]
 
 
+def test_the_journal_of_a_subgraph_grows_with_what_its_steps_change():
+    sizes = []
+
+    def node(state):
+        sizes.append(Path(".wavetrail/live/inner.jsonl").stat().st_size)
+        state["text"] += PARAGRAPH
+        state["lines"].append(PARAGRAPH)
+
+    Graph().add_node("inner", loop(node, 60)).run({"n": 0, "text": "", "lines": []}, run_id="inner")
+    assert sizes[-1] < 5 * 60 * len(PARAGRAPH)
+
+
+@pytest.mark.parametrize("ending", ["paused", "crashed"])
+def test_a_subgraph_with_large_values_is_read_back_whole(ending):
+    secret, laps, journals = "Zx9Qw7Lm2Kp4Vb8Nn3Tt5Rr", [], []
+
+    def node(state):
+        if state["n"] == 7:
+            journals.append(Path(".wavetrail/live/inner.jsonl").read_bytes())
+            if ending == "paused":
+                ask("Go on?")
+        laps.append(state["n"])
+        state["text"] += f"{PARAGRAPH}{secret}\n"
+        state["seen"][f"{secret} {state['n']}"] = PARAGRAPH
+        return {"password": secret} if state["n"] == 4 else None
+
+    graph, state = Graph().add_node("inner", loop(node, 9)), {"n": 0, "text": "", "seen": {}}
+    first = graph.run(state, run_id="inner")
+    assert secret.encode() not in first.to_json()
+    if ending == "crashed":
+        Path(".wavetrail/runs/inner.json").unlink()
+        Path(".wavetrail/live/inner.jsonl").write_bytes(journals[0])
+        assert load("inner").snapshot.results[-1].update["seen"] == {f"[masked:1] {n}": PARAGRAPH for n in range(7)}
+        assert b"patched" not in load("inner").to_json()
+    else:
+        run = graph.resume("inner", answers={first.questions[0].id: True})
+        assert laps == [*range(9)]
+        assert run["text"] == f"{PARAGRAPH}{secret}\n" * 9
+        assert run["seen"] == {f"{secret} {n}": PARAGRAPH for n in range(9)}
+
+
 def edit_array(state):
     state["data"][[0, state["n"], -1]] += 1
 
@@ -125,7 +171,7 @@ def test_an_edited_row_is_stored_without_the_rest_of_its_array(node, data):
     assert stored(run) < 4 * 600_000
     assert np.array_equal(load(run.id)["data"], run["data"])
     assert not np.array_equal(data, run["data"])
-    changed = [change for change in changes_of(walk(run.snapshot)[5]) if change.field == "data"]
+    changed = [change for change in shown(run, 5) if change.field == "data"]
     assert [(change.path, change.kind) for change in changed] == [("data", "changed")]
 
 

@@ -4,7 +4,8 @@ Each line is one JSON object. Its first key says what it is:
 
     run      first: the summary, the graph and the input
     began    a step has started
-    result   a step has finished, in a wave or a subgraph that has not; or with `retracted`, that did not count
+    result   a step has finished, in a wave or a subgraph that has not; or with `retracted`, that did not count.
+             Its large values are patches: see `record.large_updates`
     step     a step with its patch; these come in the snapshot's order
     more     parts of the step whose span id is `of`, which became known only after it had ended
     open     a step has begun a subgraph, or has begun it afresh
@@ -20,13 +21,15 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Final, TypeAlias
 
 import orjson
 
 from wavetrail.errors import RecordError
 from wavetrail.record import patches
+from wavetrail.record.large_updates import MARKER, LargeUpdates
 
 FORMAT: Final = 2
 """Format 2 adds texts in pieces and arrays in blocks. Every record in format 1 is also a valid one in format 2."""
@@ -139,11 +142,12 @@ class _Level:
 class Contents:
     """What a journal's entries add up to."""
 
-    def __init__(self, entries: Iterable[Entry], loops: Loops | None = None) -> None:
+    def __init__(self, entries: Sequence[Entry], loops: Loops | None = None) -> None:
         """`loops` are the run's own, if the caller has added them up already."""
         self._levels: dict[bytes, _Level] = defaultdict(_Level)
         self._more: dict[bytes, bytes] = {}
         self._results: list[bytes] = []
+        self._entries = entries
         for kind, body, within, of in entries:
             level = self._levels[within]
             if kind == b"began":
@@ -178,12 +182,29 @@ class Contents:
             return []
         ended = map(orjson.loads, reversed(self._top.ended.values()))
         wave = next((step["wave"] for step in ended if not (step.get("ahead") or step.get("after_stall"))), 0)
-        latest = {result["address"]: result for result in map(orjson.loads, self._results)}
+        latest = {result["address"]: result for result in map(self._whole, self._results)}
         valid = (result for result in latest.values() if "retracted" not in result)
         return [result for result in valid if int(result["address"][1:].partition(":")[0]) >= wave]
 
+    def _whole(self, body: bytes) -> dict[str, Any]:
+        """A finished step's entry, with whole values in its update."""
+        return self._expanded[id(body)] if MARKER in body else orjson.loads(body)
+
+    @cached_property
+    def _expanded(self) -> dict[int, Any]:
+        """The entries whose updates have patches, expanded, by the id of their JSON."""
+        found, graphs = {}, defaultdict[bytes, LargeUpdates](LargeUpdates)
+        for _, body, within, _ in self._entries:
+            if MARKER in body:
+                found[id(body)] = entry = orjson.loads(body)
+                entry["update"] = graphs[within].expand(entry["update"])
+        return found
+
     def _steps(self, level: _Level) -> list[bytes]:
-        steps = level.ended | level.unsettled
+        unsettled = level.unsettled.items()
+        steps = level.ended | {
+            of: orjson.dumps(self._whole(body)) if MARKER in body else body for of, body in unsettled
+        }
         for of in steps.keys() & self._more.keys():
             steps[of] = _merged(steps[of], self._more[of])
         for of in steps.keys() & self._levels.keys():

@@ -145,7 +145,7 @@ class Recorder:
         step.entry.setdefault("spans", []).append(span | {"span_id": self.tracing.unique_id(span["span_id"])})
 
     def _step_finished(self, step: OpenStep, event: events.StepFinished) -> None:
-        update = encode_fields(self._encoder, event.update)
+        update = step.scope.large_updates.compact(encode_fields(self._encoder, event.update), self.masker.version)
         entry = {**step.entry, **event.facts, "status": "ok", "update": update, "end_ns": event.end_ns}
         entry |= event.result or {}
         rename(entry, self.masker.field, self.masker.text)

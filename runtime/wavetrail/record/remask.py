@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 import orjson
 
 from wavetrail.record import patches
+from wavetrail.record.large_updates import is_patched
 from wavetrail.record.masking import Masker
 
 Mask: TypeAlias = Callable[[str], str]
@@ -69,9 +70,18 @@ def _step(masker: Masker, step: dict[str, Any]) -> dict[str, Any]:
         _step(masker, inner)
     if step.get("graph"):
         step["graph"] = relabelled(step["graph"], masker.again)
-    _parts(masker, step, "update")
+    if step.get("update"):
+        step["update"] = {masker.key_again(field): _written(masker, value) for field, value in step["update"].items()}
     rename(step, masker.key_again, masker.again)
     return step
+
+
+def _written(masker: Masker, value: Any) -> Any:
+    """One value of a step's update, masked."""
+    if not is_patched(value):
+        return masker.again(value)
+    remask_patch(masker, value["$value"])
+    return value
 
 
 def rename(step: dict[str, Any], field: Mask, label: Mask) -> None:

@@ -12,6 +12,7 @@ from wavetrail.record.active import ActiveStep
 from wavetrail.record.differ import StateDiffer
 from wavetrail.record.events import Json
 from wavetrail.record.journal import Loops
+from wavetrail.record.large_updates import LargeUpdates
 from wavetrail.record.sinks import RecordedStep
 
 
@@ -33,6 +34,7 @@ class Scope:
     unrouted: dict[str, RecordedStep] = field(default_factory=dict)
     """The steps that have ended, but whose edges are not known yet."""
     loops: Loops = field(default_factory=Loops)
+    large_updates: LargeUpdates = field(default_factory=LargeUpdates)
     opening: Mapping[str, Any] = field(default_factory=dict)
     """For a subgraph, how it began: its `base` and `opening`, and its `graph` unless that was declared."""
 
