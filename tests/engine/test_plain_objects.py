@@ -66,6 +66,19 @@ def test_so_is_a_change_at_any_depth(make, edit):
     assert shown(run["carts"][0].items[0]) == shown(expected)
 
 
+def test_so_is_a_change_by_a_node_whose_condition_asks():
+    graph = Graph().add_node("add", lambda s: s["cart"].items.append("tea")).add_node("pay", lambda s: None)
+    graph.add_edge("add", "pay", lambda s: ask("Pay?"))
+    assert answer_all(graph, graph.run({"cart": Cart()}))["cart"].items == ["tea"]
+
+
+def test_a_subgraph_keeps_the_changes_of_its_finished_steps():
+    inner = Graph().add_node("fill", lambda s: s["cart"].items.append("jam"))
+    inner.add_node("add", lambda s: {"ok": s["cart"].items.append("tea") or ask("Sure?")}).add_edge("fill", "add")
+    graph = Graph().add_node("shop", inner)
+    assert answer_all(graph, graph.run({"cart": Cart()}))["cart"].items == ["jam", "tea"]
+
+
 def test_items_that_change_their_own_object_and_a_shared_one():
     async def add(state, cart):
         cart.total += 1

@@ -91,7 +91,7 @@ def detectors(converge: Converge) -> tuple[Detector, ...]:
 
 
 def field_list(fields: str | Iterable[str]) -> tuple[str, ...]:
-    """One name is one field, not a list of letters."""
+    """The names in a field option, which may be one name or several."""
     return (fields,) if isinstance(fields, str) else tuple(fields)
 
 

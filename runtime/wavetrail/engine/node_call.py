@@ -16,8 +16,9 @@ from wavetrail.engine.tasks import Outcome, Paused, Task
 from wavetrail.errors import RuleError
 from wavetrail.graph.builder import Builder
 from wavetrail.graph.plan import is_async
+from wavetrail.state.checkpoint import plain_objects_in
 from wavetrail.state.values import MISSING, copy
-from wavetrail.state.view import checkpoint_item, close, end_checkpoint
+from wavetrail.state.view import close
 from wavetrail.state.writes import Write
 
 
@@ -27,9 +28,9 @@ async def call_node(attempt: Attempt, wait: Wait) -> Outcome:
     planned, item = step.task.planned, step.item
     node = planned.node
     given, view = access.state_for_node(planned, step.task.state)
-    attempt.view = view
+    attempt.view, view._on_plain_objects = view, step.add_to_checkpoint
     if item:
-        checkpoint_item(view, item.value)
+        step.add_to_checkpoint(plain_objects_in(item.value))
     if attempt.stands_in_for is None:
         fn, fn_is_async, arguments = node.fn, planned.is_async, (given, copy(item.value)) if item else (given,)
     else:
@@ -45,10 +46,8 @@ async def call_node(attempt: Attempt, wait: Wait) -> Outcome:
                 result = await wait(result)
     except (Exception, BaseExceptionGroup, Paused):
         if not attempt.unanswered:
-            end_checkpoint(view, undo=False)
             raise
     if attempt.unanswered:
-        end_checkpoint(view, undo=True)  # The node will run again from its start.
         raise Paused(dict(attempt.unanswered))
     if step.is_cancelled:
         raise asyncio.CancelledError
@@ -64,6 +63,7 @@ async def call_node(attempt: Attempt, wait: Wait) -> Outcome:
     del result, given, arguments  # They may hold parts of the view's working copies, which could then not be reused.
     close(view)
     if subgraph:
+        step.end_checkpoint(undo=False)  # The steps inside have their own.
         collected = await step.graph.run.run_subgraph(attempt, subgraph, outcome, wait)
     if item:
         _collect(step, outcome, [collected])

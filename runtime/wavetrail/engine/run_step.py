@@ -32,6 +32,11 @@ async def run_step(step: Step, wait: Wait) -> Outcome:
             await test_conditions(step.attempt or attempt, outcome, wait)
     except BaseException as error:  # Whether it fails the run or ends it is for the runner to say.
         outcome = failed(step, error, outcome)
+    if step.checkpoint:
+        try:
+            step.end_checkpoint(undo=isinstance(outcome.error, Paused))
+        except RuleError as error:
+            outcome = failed(step, error, outcome)
     outcome.end_ns = time.time_ns()
     return outcome
 

@@ -24,6 +24,7 @@ from wavetrail.graph.plan import Plan
 from wavetrail.graph.policies import Slots
 from wavetrail.record.active import ActiveStep, EventTarget
 from wavetrail.record.events import TOP, StepFacts
+from wavetrail.state.checkpoint import Checkpoint
 from wavetrail.state.view import View
 from wavetrail.state.writes import Reducer
 
@@ -108,6 +109,19 @@ class Step:
     is_cancelled: bool = False
     nested: set[Callable[[], None]] = field(default_factory=set)
     """A function to cancel each `run()` inside the step. No task's cancellation could reach those."""
+    checkpoint: Checkpoint | None = None
+    """What the plain objects that the step was given held then. A pause puts that back, since the step runs again."""
+
+    def add_to_checkpoint(self, plain_objects: list[Any]) -> None:
+        if plain_objects and self.outcome is None:  # A thread that was left behind may still read its view.
+            self.checkpoint = self.checkpoint or Checkpoint()
+            self.checkpoint.add(plain_objects)
+
+    def end_checkpoint(self, *, undo: bool) -> None:
+        """Keep or `undo` the changes to the plain objects that the step has been given so far."""
+        checkpoint, self.checkpoint = self.checkpoint, None
+        if checkpoint:
+            checkpoint.end(undo=undo)
 
     def choose_place(self, *, may_use_callers_thread: bool) -> None:
         """Choose a thread or an event loop. A time limit needs a loop, as does a subgraph that is to take no thread."""

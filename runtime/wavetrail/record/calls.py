@@ -73,6 +73,6 @@ def masked_span(span: Mapping[str, Any], masker: Masker) -> dict[str, Any]:
 
 
 def shortened(value: Any) -> Any:
-    """A model's span often repeats the whole history, which would make the record grow with its square."""
+    """Cut a long attribute. A model's span often repeats the whole history, which would make the record quadratic."""
     too_long = isinstance(value, str) and len(value) > _LONGEST_ATTRIBUTE
     return value[:_LONGEST_ATTRIBUTE] + "…" if too_long else value

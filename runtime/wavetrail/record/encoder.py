@@ -61,7 +61,7 @@ class Encoder:
     """Encodes values for one thread at a time."""
 
     def __init__(self, masker: Masker, *, exact: bool = False, objects: PlainObjects | None = None) -> None:
-        """With `exact` it adds all that restoring needs, and otherwise writes what a reader needs.
+        """An `exact` encoder writes all that restoring a value needs. Any other writes only what a reader needs.
 
         `objects` numbers the instances of plain classes.
         """

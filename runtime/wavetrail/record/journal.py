@@ -59,7 +59,7 @@ def line(kind: bytes, body: bytes, within: bytes = b"", of: bytes = b"") -> byte
 
 
 def entry_body(body: Any) -> bytes:
-    """JSON to keep. It is a copy, since orjson's own has kilobytes to spare."""
+    """An entry's JSON. It is copied, since the bytes that orjson returns hold kilobytes of unused memory."""
     return b"".join((orjson.dumps(body), b""))
 
 
@@ -69,7 +69,7 @@ def step_body(step: Mapping[str, Any], patch: bytes) -> bytes:
 
 
 def entries_in(journal: bytes) -> list[Entry]:
-    """A last line that was only partly written is left out. Any other that is no entry raises `ValueError`."""
+    """Parse a journal, without a last line that was only partly written. Any other bad line raises `ValueError`."""
     entries: list[Entry] = []
     try:
         for parsed in map(orjson.loads, journal.split(b"\n")[:-1]):
@@ -89,7 +89,7 @@ def is_resumable(summary: Mapping[str, Any]) -> bool:
 
 
 def fault_of(error: BaseException) -> str:
-    """One of `DAMAGE`, in words."""
+    """Describe, for a user, an error of one of the types in `DAMAGE`."""
     if isinstance(error, RecursionError | orjson.JSONEncodeError) and "recursion" in str(error).lower():
         return "it is nested too deeply"
     if isinstance(error, orjson.JSONDecodeError):
@@ -124,12 +124,12 @@ class Loops:
         self._by_number = dict(enumerate(loops))
 
     def as_json(self) -> list[dict[str, Any]]:
-        """Each a `record.models.Loop`."""
+        """The loops, each as the JSON of a `record.models.Loop`."""
         return [*self._by_number.values()]
 
 
-class _Level:
-    """The run, or a subgraph in it."""
+class _GraphEntries:
+    """The entries of one graph: the run's own, or a subgraph's."""
 
     def __init__(self, opening: bytes = b"{}") -> None:
         self.opening = opening
@@ -144,7 +144,7 @@ class Contents:
 
     def __init__(self, entries: Sequence[Entry], loops: Loops | None = None) -> None:
         """`loops` are the run's own, if the caller has added them up already."""
-        self._levels: dict[bytes, _Level] = defaultdict(_Level)
+        self._levels: dict[bytes, _GraphEntries] = defaultdict(_GraphEntries)
         self._more: dict[bytes, bytes] = {}
         self._results: list[bytes] = []
         self._entries = entries
@@ -166,18 +166,18 @@ class Contents:
             elif kind == b"more":
                 self._more[of] = body
             elif kind == b"open":
-                self._levels[within] = _Level(body)
+                self._levels[within] = _GraphEntries(body)
             elif kind == b"graph":
                 level.graph = body
             elif kind == b"loops":
                 level.loops.replace(orjson.loads(body))
-        top = self._top = self._levels.pop(b"", _Level())
+        top = self._top = self._levels.pop(b"", _GraphEntries())
         self.steps = self._steps(top)
         self.loops = (loops or top.loops).as_json()
         self.graph = top.graph
 
     def results(self) -> list[dict[str, Any]]:
-        """Those from the last wave with a settled step onwards, which are all that resuming can need."""
+        """The finished steps' results that resuming can need: those from the last wave with a committed step on."""
         if not self._results:
             return []
         ended = map(orjson.loads, reversed(self._top.ended.values()))
@@ -188,7 +188,8 @@ class Contents:
 
     def _whole(self, body: bytes) -> dict[str, Any]:
         """A finished step's entry, with whole values in its update."""
-        return self._expanded[id(body)] if MARKER in body else orjson.loads(body)
+        entry: dict[str, Any] = self._expanded[id(body)] if MARKER in body else orjson.loads(body)
+        return entry
 
     @cached_property
     def _expanded(self) -> dict[int, Any]:
@@ -200,7 +201,7 @@ class Contents:
                 entry["update"] = graphs[within].expand(entry["update"])
         return found
 
-    def _steps(self, level: _Level) -> list[bytes]:
+    def _steps(self, level: _GraphEntries) -> list[bytes]:
         unsettled = level.unsettled.items()
         steps = level.ended | {
             of: orjson.dumps(self._whole(body)) if MARKER in body else body for of, body in unsettled

@@ -19,7 +19,7 @@ from wavetrail.state import parts
 
 
 class Unrestorable(Exception):
-    """Its text completes the sentence "The field holds …", and gives any fix other than passing the value again."""
+    """A value cannot be restored. The text completes "The field holds …", with any fix but passing it again."""
 
     def __init__(self, why: str, live_class: str | None = None) -> None:
         super().__init__(why)
@@ -72,21 +72,21 @@ class Restorer:
         return {self._unmasked(key): self._any(item, links) for key, item in value.items()}
 
     def _once(self, value: Any, links: _Links) -> Any:
-        """A part that is met inside itself is given out hollow, and filled in when the rest is done."""
+        """Restore a repeated part only once. If it holds itself, it is first made empty, and filled in at the end."""
         place = id(value)
         if place in links.begun:
             if place not in links.made:
-                links.made[place] = self._hollow(value)
+                links.made[place] = self._unfilled(value)
             return links.made[place]
         links.begun.add(place)
         made = self._container(value, links)
-        if (hollow := links.made.setdefault(place, made)) is not made:
-            parts.set_members(hollow, parts.members(made))
+        if (unfilled := links.made.setdefault(place, made)) is not made:
+            parts.set_members(unfilled, parts.members(made))
             if parts.kind_of(type(made)) is not parts.Kind.OBJECT:
-                parts.add_items(hollow, parts.items(made))
-        return hollow
+                parts.add_items(unfilled, parts.items(made))
+        return unfilled
 
-    def _hollow(self, value: Any) -> Any:
+    def _unfilled(self, value: Any) -> Any:
         if type(value) is list or "$type" not in value:
             return type(value)()
         cls = self._class(value["$class"]) if "$class" in value else COLLECTIONS.get(value["$type"], tuple)

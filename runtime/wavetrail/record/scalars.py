@@ -142,7 +142,7 @@ def is_pandas_scalar(cls: type) -> bool:
 
 
 def write_pandas_scalar(value: Any) -> list[Any]:
-    """Its class's name, and the arguments that make it."""
+    """A pandas scalar as its class's name and the arguments that make it."""
     match name := type(value).__name__:
         case "Timestamp":
             return [name, _write_datetime(value), value.unit]

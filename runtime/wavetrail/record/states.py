@@ -32,7 +32,7 @@ class States:
         return self._whole.after(position)
 
     def field_before(self, position: int, name: str) -> dict[str, Any]:
-        """The same, cut down to one field. It is empty while the field is not set."""
+        """The state before a step, cut down to one field. It is empty while the field is not set."""
         return self._field(name).before(position)
 
     def length_before(self, position: int, name: str) -> int | None:

@@ -144,7 +144,7 @@ def _cells(column: Any) -> Any:
 
 
 def _dtype_parts(dtype: Any) -> Any:
-    """None for NumPy's dtypes, which the cells carry. A dtype that has no name stays as it is, and so is `live`."""
+    """A pandas dtype as plain values, or as it is if it has no name. None for NumPy's, which the cells carry."""
     import pandas
 
     if _is_numpy(dtype):

@@ -22,6 +22,7 @@ from weakref import WeakSet
 from wavetrail.errors import RuleError
 from wavetrail.state import arrays, parts
 from wavetrail.state.identity import identical
+from wavetrail.state.mutation import MutationDetector
 from wavetrail.state.parts import SCALARS, Kind, kind_of
 from wavetrail.state.values import copy, is_handle, is_plain_object, same
 
@@ -31,6 +32,11 @@ _MUTABLE_CONTAINERS: Final = (dict, list, set, deque)
 _lock: Final = threading.Lock()
 _open: Final[WeakSet[Checkpoint]] = WeakSet()
 _serial: Final = count()
+
+
+def plain_objects_in(value: Any) -> list[Any]:
+    """The instances of plain classes that a value holds, or is."""
+    return [] if type(value) in SCALARS else MutationDetector(value).plain_objects
 
 
 class Checkpoint:

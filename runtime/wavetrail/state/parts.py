@@ -186,6 +186,19 @@ def attributes(obj: Any) -> dict[str, Any]:
     return found
 
 
+def state_of(instance: Any) -> dict[str, Any]:
+    """The fields of a schema's instance, and the other attributes that a dataclass's `__post_init__` has set."""
+    cls, fields = type(instance), attributes(instance)
+    if not dataclasses.is_dataclass(cls):
+        return fields
+    others = {
+        name: value
+        for name, value in members(instance).items()
+        if not name.startswith("__") and not hasattr(getattr(cls, name, None), "__get__")
+    }
+    return fields | others
+
+
 def items(container: Any) -> Iterable[Any]:
     """The items of a sequence, a tuple or a set, or the `(key, value)` pairs of a mapping."""
     layout = layout_of(type(container))

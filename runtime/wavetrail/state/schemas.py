@@ -7,7 +7,6 @@ merged. Values are checked only where the class itself would check them, which i
 from __future__ import annotations
 
 import dataclasses
-import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from functools import cached_property
@@ -17,14 +16,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Final, NotRequired, Required, 
 from typing_extensions import ReadOnly, get_type_hints, is_typeddict
 
 from wavetrail.errors import RuleError
-from wavetrail.state.parts import members
-from wavetrail.state.values import attributes, copy, field_names
+from wavetrail.state.parts import state_of
+from wavetrail.state.values import copy, field_names
+from wavetrail.state.writes import CONCATENATING, Reducer
 
 if TYPE_CHECKING:
     from wavetrail.state.validation import Validator
-    from wavetrail.state.writes import Reducer
-
-CONCATENATING: Final = (operator.add, operator.iadd, operator.concat)
 
 _QUALIFIERS: Final = (Required, NotRequired, ReadOnly)
 
@@ -114,7 +111,7 @@ class Schema:
             )
         later = {field.name: values.pop(field.name) for field in fields if not field.init and field.name in values}
         try:
-            return held_by(self.cls(**values)) | later
+            return state_of(self.cls(**values)) | later
         except Exception as error:
             raise RuleError(f"The input does not fit {self.name}: {type(error).__name__}: {error}") from error
 
@@ -141,19 +138,6 @@ class Fields:
         return cls(tuple(dict.fromkeys(names)))
 
 
-def held_by(instance: Any) -> dict[str, Any]:
-    """The fields of a schema's instance, and the other attributes that a dataclass's `__post_init__` has set."""
-    cls, fields = type(instance), attributes(instance)
-    if not dataclasses.is_dataclass(cls):
-        return fields
-    others = {
-        name: value
-        for name, value in members(instance).items()
-        if not name.startswith("__") and not hasattr(getattr(cls, name, None), "__get__")
-    }
-    return fields | others
-
-
 def suggestion(name: str, known: Collection[str]) -> str:
     close = get_close_matches(name, known, n=1)
     return f"Did you mean {close[0]!r}? " if close else ""
@@ -164,7 +148,7 @@ def _has_default(field: dataclasses.Field[Any]) -> bool:
 
 
 def _empty(hint: Any, reducer: Reducer) -> Callable[[], Any] | None:
-    """What makes the value that a TypedDict's field with a reducer starts from. Zero is no start for `min`."""
+    """The type whose empty value starts a TypedDict's field with a reducer, or None. Zero starts only a sum."""
     while get_origin(hint) in (Annotated, *_QUALIFIERS):
         hint = get_args(hint)[0]
     cls: Any = get_origin(hint) or hint

@@ -7,15 +7,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Mapping
-from typing import Any, Final
+from typing import Any
 
 from wavetrail.errors import RuleError
-from wavetrail.state.schemas import CONCATENATING
 from wavetrail.state.values import MISSING, SCALARS, copy
 from wavetrail.state.working_copy import WorkingCopy, write_of
-from wavetrail.state.writes import Change, Reducer, Write
-
-_MERGING: Final = (operator.or_, operator.ior)
+from wavetrail.state.writes import CONCATENATING, MERGING, Change, Reducer, Write
 
 
 class State:
@@ -77,7 +74,7 @@ class State:
         # These reducers are known to edit nothing inside their arguments, so they need no copies.
         if type(old) is type(update) is list and reducer in CONCATENATING:
             return Write(field, old + update if update else old, False, old, update)
-        if type(old) is type(update) is dict and reducer in _MERGING:
+        if type(old) is type(update) is dict and reducer in MERGING:
             is_all_new = old.keys().isdisjoint(update.keys())
             return Write(field, old | update if update else old, False, old, update if is_all_new else None)
         working = None if type(old) in SCALARS else self.check_out(field)

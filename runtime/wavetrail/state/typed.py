@@ -58,7 +58,7 @@ def settle(schema: Schema, result: Any, given: Any, view: View, *, keeps_own: bo
 
 
 def _take_private(model: Any, view: View, before: dict[str, Any]) -> None:
-    """A private attribute joins the state once it differs from what the class gives it."""
+    """Put into the view each private attribute that differs from what the class gives it."""
     for name, value in (model.__pydantic_private__ or {}).items():
         if name in view.own or not interchangeable(before.get(name, MISSING), value):
             view[name] = value

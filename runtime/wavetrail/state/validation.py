@@ -14,8 +14,8 @@ from pydantic.dataclasses import rebuild_dataclass
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from wavetrail.errors import RuleError
-from wavetrail.state.schemas import CONCATENATING, held_by
-from wavetrail.state.writes import Reducer
+from wavetrail.state.parts import state_of
+from wavetrail.state.writes import CONCATENATING, Reducer
 
 _MOST_TOLD: Final = 5
 _LENGTHS: Final = ("min_length", "max_length")
@@ -58,7 +58,7 @@ class Validator:
     def whole(self, values: dict[str, Any], what: str, if_missing: str) -> dict[str, Any]:
         """The fields of the instance that `values` make."""
         try:
-            return held_by(self._cls.__pydantic_validator__.validate_python(values, by_name=True))
+            return state_of(self._cls.__pydantic_validator__.validate_python(values, by_name=True))
         except ValidationError as error:
             fix = f" {if_missing}" if any(fault["type"] == "missing" for fault in error.errors()) else ""
             raise RuleError(f"{what} does not fit {self.name}: {describe(error)}.{fix}") from error

@@ -7,12 +7,10 @@ and no edit of them reaches the run's own state.
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from typing import Any
 
 from wavetrail.errors import RuleError
-from wavetrail.state.checkpoint import Checkpoint
-from wavetrail.state.mutation import MutationDetector
 from wavetrail.state.state import State
 from wavetrail.state.values import MISSING, SCALARS
 from wavetrail.state.working_copy import WorkingCopy, write_of
@@ -22,13 +20,14 @@ _NONE: frozenset[str] = frozenset()
 
 
 class View(dict[str, Any]):
-    __slots__ = ("_checkpoint", "_copies", "_pending", "_state", "own", "private", "reads", "spread", "swept")
+    __slots__ = ("_copies", "_on_plain_objects", "_pending", "_state", "own", "private", "reads", "spread", "swept")
 
     def __init__(self, state: State) -> None:
         dict.__init__(self, state.values)
         self._state = state
         self._copies: dict[str, WorkingCopy] = {}
-        self._checkpoint: Checkpoint | None = None
+        self._on_plain_objects: Callable[[list[Any]], None] | None = None
+        """Is told the plain objects in each field, before the user's code gets the field."""
         self._pending: set[str] | None = None
         """After `keys()`, the fields whose values have not been asked for yet."""
         self.reads: dict[str, None] = {}
@@ -59,7 +58,8 @@ class View(dict[str, Any]):
         if type(value) not in SCALARS and value is self._state.values.get(field):
             if field not in self._copies:
                 working = self._copies.setdefault(field, self._state.check_out(field))
-                _add_to_checkpoint(self, working.plain_objects)
+                if working.plain_objects and self._on_plain_objects:
+                    self._on_plain_objects(working.plain_objects)
             value = self[field] = self._copies[field].value
         return value
 
@@ -225,24 +225,3 @@ def close(view: View) -> None:
         field, working = view._copies.popitem()
         view[field] = view._state.values[field]
         view._state.check_in(field, working)
-    if view._checkpoint:
-        end_checkpoint(view, undo=False)
-
-
-def checkpoint_item(view: View, item: Any) -> None:
-    """Count the plain objects in a fan-out's item among those that the view's step was given."""
-    if type(item) not in SCALARS:
-        _add_to_checkpoint(view, MutationDetector(item).plain_objects)
-
-
-def _add_to_checkpoint(view: View, plain_objects: list[Any]) -> None:
-    if plain_objects:
-        view._checkpoint = view._checkpoint or Checkpoint()
-        view._checkpoint.add(plain_objects)
-
-
-def end_checkpoint(view: View, *, undo: bool) -> None:
-    """Keep or `undo` the changes to the plain objects that the view has given out."""
-    if checkpoint := view._checkpoint:
-        view._checkpoint = None
-        checkpoint.end(undo=undo)

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Final, NamedTuple, TypeAlias
 
 Reducer: TypeAlias = Callable[[Any, Any], Any]
+
+CONCATENATING: Final = (operator.add, operator.iadd, operator.concat)
+"""The reducers that are known to join two lists, and to do nothing else."""
+MERGING: Final = (operator.or_, operator.ior)
+"""The reducers that are known to merge two dicts, and to do nothing else."""
 
 
 @dataclass(frozen=True, slots=True)

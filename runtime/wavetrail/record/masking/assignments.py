@@ -155,7 +155,7 @@ class _Assignment:
         return None
 
     def _value_pattern(self) -> re.Pattern[str]:
-        """What ends a value without quotes depends on the syntax that the name stands in."""
+        """The pattern of a value without quotes. What ends such a value depends on the syntax around its name."""
         if self.in_query:
             return _IN_QUERY
         if self.link["element"]:

@@ -81,7 +81,7 @@ class Index:
 
 
 def _is_whole(text: str, start: int, end: int) -> bool:
-    """A long generated key counts also where it is glued to other text, as in `/bot<token>`."""
+    """Whether a match is a whole token. A long generated key also counts inside other text, as in `/bot<token>`."""
     if not (_GLUED_BEFORE.match(text, start) or _GLUED_AFTER.match(text, end)):
         return True
     return end - start >= _NEVER_BY_CHANCE and is_random(text[start:end])
