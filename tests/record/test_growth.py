@@ -223,11 +223,11 @@ def set_item(index, value):
 @pytest.mark.parametrize(
     ("make", "edit"),
     [
-        (lambda: [1] * 100, set_item(99, True)),
-        (lambda: [0.0] * 100, set_item(50, -0.0)),
-        (lambda: [1] * 100, lambda part: part.extend([1] * 10_000)),
-        (lambda: [1] * 100, list.clear),
-        (lambda: [*range(100)], list.reverse),
+        (lambda: [1] * 300, set_item(99, True)),
+        (lambda: [0.0] * 300, set_item(50, -0.0)),
+        (lambda: [1] * 300, lambda part: part.extend([1] * 10_000)),
+        (lambda: [1] * 300, list.clear),
+        (lambda: [*range(300)], list.reverse),
         (lambda: np.zeros(100), set_item(99, -0.0)),
         (lambda: np.zeros(100), lambda part: setattr(part, "shape", (10, 10))),
         (lambda: np.zeros(100), lambda part: setattr(part, "dtype", np.int64)),

@@ -17,7 +17,9 @@ from operator import is_
 from typing import Any, Final
 
 LONG_LIST: Final = 64
-"""From this many items on, comparing memory is quicker than comparing the items one by one."""
+"""From this many items on, a list that is checked again and again is quicker to check by its memory."""
+
+_LONG_PREFIX: Final = 256  # The same, for a single check, which also has to find the memory.
 
 _HEADER: Final = struct.Struct("nP")
 _POINTER_SIZE: Final = struct.calcsize("P")
@@ -69,7 +71,7 @@ def starts_with(items: list[Any], prefix: list[Any]) -> bool:
     """Whether `items` begins with the very objects in `prefix`. No other thread may change `prefix`."""
     if len(items) < len(prefix):
         return False
-    if len(prefix) < LONG_LIST:
+    if len(prefix) < _LONG_PREFIX:
         return all(map(is_, prefix, items))
     watch = MemoryWatch()
     watch.add_list(items, prefix)
@@ -78,4 +80,6 @@ def starts_with(items: list[Any], prefix: list[Any]) -> bool:
 
 def identical(items: list[Any], expected: list[Any]) -> bool:
     """Whether two lists hold the very same objects. No other thread may change `expected`."""
-    return len(items) == len(expected) and starts_with(items, expected)
+    if len(items) != len(expected):
+        return False
+    return all(map(is_, expected, items)) if len(items) < _LONG_PREFIX else starts_with(items, expected)

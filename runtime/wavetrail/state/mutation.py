@@ -23,7 +23,7 @@ _flat = chain.from_iterable
 _array_form = attrgetter("shape", "strides", "dtype", "flags.writeable")
 
 _BUILT_IN: Final = frozenset({dict, list, set})
-_SEPARATOR: Final = (object(),)
+_SEPARATOR: Final = (b"a value that no user's container holds",)
 """Stands between containers, or an item that moved from the end of one to the start of the next would be missed."""
 
 
@@ -127,8 +127,8 @@ class MutationDetector:
             self._containers += containers
             self._key_views += key_views
             self._keys += _flat(key_views)
-            self._referents += get_referents(*containers)
-            values = below + get_referents(*containers[::2])
+            self._referents += (referents := get_referents(*containers))
+            values = below + referents
 
     def _watch_buffer(self, buffer: Any) -> None:
         if arrays.is_plain_memory(buffer):
@@ -151,7 +151,7 @@ class MutationDetector:
             not (self._opaque or any(self._empty))
             and identical(get_referents(*self._containers), self._referents)
             and identical([*_flat(self._key_views)], self._keys)
-            and [*map(_array_form, self._arrays)] == self._forms
+            and (not self._arrays or [*map(_array_form, self._arrays)] == self._forms)
             and self._memory.intact()
         )
 
