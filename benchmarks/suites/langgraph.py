@@ -19,6 +19,7 @@ from benchmarks.sides.langgraph import openinference
 from benchmarks.sides.wavetrail import replay
 from benchmarks.workloads import REPLIES, as_async
 from wavetrail import settings
+from wavetrail.stores.buffer import buffer_for
 
 
 class State(TypedDict):
@@ -106,7 +107,9 @@ class Wavetrail(Bare):
 
     def run(self, folder: Path) -> list[State]:
         settings.update(store=folder)
-        return super().run(folder)
+        result = super().run(folder)
+        buffer_for(str(folder)).wait_for_writes()  # The background thread's work counts too.
+        return result
 
     def check(self, result: list[State], spans: Counter[str], folder: Path) -> None:
         super().check(result, spans, folder)
