@@ -66,4 +66,4 @@ def _in_scope(scope: RunScope, whole_ns: int) -> Iterator[Finding]:
     yield from loop_findings(scope.loop_runs)
     yield from parallel_findings(scope.run)
     yield from degraded_findings(scope.run)
-    yield from barrier_findings(scope.run, whole_ns)
+    yield from barrier_findings(scope, whole_ns)

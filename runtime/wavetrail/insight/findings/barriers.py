@@ -11,40 +11,41 @@ from typing import TYPE_CHECKING
 
 from wavetrail.insight.findings.finding import Finding
 from wavetrail.insight.text import duration, safe
-from wavetrail.insight.timing.schedule import Slot, schedule
+from wavetrail.insight.timing.schedule import Bar, schedule
 
 if TYPE_CHECKING:
-    from wavetrail.record.models import Snapshot
+    from wavetrail.insight.scopes import RunScope
 
 _LEAST_NS = 50_000_000
 """A shorter wait is not reported, since it is within the jitter of a busy machine."""
 _LEAST_SHARE = 0.2
 
 
-def barrier_findings(run: Snapshot, whole_ns: int) -> Iterator[Finding]:
-    """Reports the costliest wait at a barrier. `run` may be a subgraph of a run that took `whole_ns` in all."""
+def barrier_findings(scope: RunScope, whole_ns: int) -> Iterator[Finding]:
+    """Reports the costliest wait at a barrier. `scope` may be a subgraph of a run that took `whole_ns` in all."""
+    run = scope.run
     if len({(step.node, step.wave) for step in run.steps}) == len({step.wave for step in run.steps}):
         return
-    times = schedule(run)
-    whole_ns, lost = max(whole_ns, times.end - times.start), times.avoidable
+    times = schedule(scope)
+    whole_ns, lost = max(whole_ns, times.duration), times.avoidable
     if lost < max(_LEAST_NS, _LEAST_SHARE * whole_ns):
         return
-    waits: dict[tuple[str, str], list[Slot]] = defaultdict(list)
-    for slot in times.critical_path():
-        if slot.barrier and slot.held_by:
-            waits[run.steps[slot.position].node, run.steps[slot.held_by.position].node].append(slot)
+    waits: dict[tuple[str, str], list[Bar]] = defaultdict(list)
+    for bar in times.critical_path():
+        if bar.barrier and bar.held_by:
+            waits[bar.visit.step.node, bar.held_by.visit.step.node].append(bar)
     if not waits:
         return
-    (waiter, slow), slots = max(waits.items(), key=lambda entry: sum(slot.barrier for slot in entry[1]))
+    (waiter, slow), bars = max(waits.items(), key=lambda entry: sum(bar.barrier for bar in entry[1]))
     if run.source == "wavetrail":
         fix = f"Declare `reads=` and `writes=` on {safe(waiter)} and {safe(slow)}, so that {safe(waiter)} starts early."
     else:
         fix = f"Make the branch with {safe(waiter)} one node or subgraph, so that it keeps its own pace."
     yield Finding(
         "barrier_wait",
-        f"{safe(waiter)} waited {duration(sum(slot.barrier for slot in slots))} for {safe(slow)}, which it does not "
+        f"{safe(waiter)} waited {duration(sum(bar.barrier for bar in bars))} for {safe(slow)}, which it does not "
         f"depend on, and such waits cost {duration(lost)} of the run's {duration(whole_ns)}.",
         fix,
-        max(slots, key=lambda slot: slot.barrier).position,
+        max(bars, key=lambda bar: bar.barrier).visit.position,
         (waiter, slow),
     )

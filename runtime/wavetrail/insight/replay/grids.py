@@ -1,54 +1,65 @@
-"""The laps-by-fields grids for the viewer. A lap lists only the cells that it wrote or that moved."""
+"""Each loop run as a table of laps by fields: what moved in each lap, to what value, and by which step."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from wavetrail.insight.grid import Grid, LapRow, grids
 from wavetrail.insight.text import count, glance, safe
 from wavetrail.insight.word_diff import from_the_difference
+from wavetrail.record import patches
 
 if TYPE_CHECKING:
+    from wavetrail.insight.laps import Lap, LoopRunView
     from wavetrail.insight.run_view import RunView
+    from wavetrail.insight.walk import Visit
 
 _FITS = 16
 """About how many characters a cell shows."""
 
 
 def grids_json(run: RunView) -> list[dict[str, Any]]:
-    return [*map(_grid, grids(run.scopes.values()))]
+    return [_grid(loop_run, scope.visits) for scope in run.scopes.values() for loop_run in scope.loop_runs]
 
 
-def _grid(grid: Grid) -> dict[str, Any]:
-    first = grid.rows[0].visits[0]
+def _grid(loop_run: LoopRunView, visits: list[Visit]) -> dict[str, Any]:
+    """One table. The fields that the loop's conditions read are its first columns."""
+    moved = (name for lap in loop_run.laps for name in lap.moves)
+    fields = [*dict.fromkeys([*loop_run.condition_reads, *loop_run.writes, *moved])]
+    first = visits[loop_run.laps[0].steps[0]]
     return {
-        "title": " / ".join([*map(safe, first.nodes[:-1]), grid.loop_run.title]),
-        "reason": grid.loop_run.loop.reason,
+        "title": " / ".join([*map(safe, first.nodes[:-1]), loop_run.title]),
+        "reason": loop_run.loop.reason,
         "fields": [
-            {"name": safe(name), "tested": name in grid.loop_run.condition_reads, "before": _value(first.before, name)}
-            for name in grid.fields
+            {"name": safe(name), "tested": name in loop_run.condition_reads, "before": _value(first.before, name)}
+            for name in fields
         ],
-        "laps": [_lap(row, grid.fields) for row in grid.rows],
+        "laps": [_lap(lap, [visits[at] for at in lap.steps], fields) for lap in loop_run.laps],
     }
 
 
-def _lap(row: LapRow, fields: list[str]) -> dict[str, Any]:
-    """One lap as JSON. A cell is `[column, move, step, value]`, with no value if the field stayed the same."""
+def _lap(lap: Lap, visits: list[Visit], fields: list[str]) -> dict[str, Any]:
+    """One row, with a `[column, move, step, value]` cell for each field that the lap wrote or that moved in it.
+
+    `step` is the lap's last step that changed the field, else the last that wrote it. A field that was written and
+    left as it was has the move `same`, and no value.
+    """
+    writers = {name: visit.index for visit in visits for name in visit.step.writes}
+    writers |= {name: visit.index for visit in visits for name in patches.fields(visit.step.patch)}
     cells = [
-        [column, move, writer and writer.index, None if move == "same" else _moved_to(row, fields[column])]
-        for column, (move, writer) in enumerate(row.cells)
-        if move != "untouched"
+        [column, lap.moves.get(name, "same"), writers.get(name), _moved_to(visits, name) if name in lap.moves else None]
+        for column, name in enumerate(fields)
+        if name in lap.moves or name in writers
     ]
-    return {"number": row.number, "steps": [visit.index for visit in row.visits], "cells": cells}
+    return {"number": lap.number, "steps": [visit.index for visit in visits], "cells": cells}
 
 
-def _moved_to(row: LapRow, name: str) -> str:
-    if length := row.visits[-1].length_after(name):
+def _moved_to(visits: list[Visit], name: str) -> str:
+    if length := visits[-1].length_after(name):
         return count(length, "item")
-    state = row.visits[-1].field_after(name)
+    state = visits[-1].field_after(name)
     new = state.get(name)
     if isinstance(new, str) and len(new) > _FITS:
-        old = row.visits[0].field_before(name).get(name)
+        old = visits[0].field_before(name).get(name)
         return glance(from_the_difference(old, new, context=4)[1], 60)
     return _value(state, name)
 

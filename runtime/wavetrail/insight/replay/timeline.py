@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from wavetrail.insight.text import safe
 
 if TYPE_CHECKING:
-    from wavetrail.insight.timing import Bar, NodeTime, Timing
+    from wavetrail.insight.timing import NodeTime, Timing
+    from wavetrail.insight.timing.schedule import Bar
     from wavetrail.record.calls import Call
 
 

@@ -9,62 +9,16 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from wavetrail.insight.scopes import RunScope
 from wavetrail.insight.text import duration, safe
-from wavetrail.insight.timing.schedule import schedule
+from wavetrail.insight.timing.schedule import Bar, schedule, start_of
 from wavetrail.insight.walk import Visit
-from wavetrail.record.calls import Call, Tokens, calls
+from wavetrail.record.calls import Tokens, calls
 
 _SLOW_NS = 250_000_000
 _SLOW_SHARE = 0.4
-
-
-@dataclass(slots=True, eq=False)
-class Bar:
-    """A step on the timeline."""
-
-    visit: Visit
-    start: int
-    end: int
-    queue: int
-    """How long a concurrency limit kept the step waiting, just before `start`."""
-    barrier: int
-    """How long the step waited at the wave's barrier for `held_by`, which it did not depend on."""
-    held_by: Bar | None = None
-    critical: bool = False
-    calls: list[Call] = field(default_factory=list)
-    inner: list[Bar] = field(default_factory=list)
-
-    @property
-    def tokens(self) -> Tokens:
-        return Tokens.sum(call.tokens for call in self.calls) if self.calls else Tokens()
-
-    @property
-    def waits(self) -> list[Wait]:
-        """The step's wait at the barrier and then its wait in a queue, if it had them."""
-        found = []
-        if self.barrier and self.held_by:
-            found.append(Wait(self, self.held_by.end - self.barrier, self.held_by.end, self.held_by))
-        if self.queue:
-            found.append(Wait(self, self.start - self.queue, self.start, None))
-        return found
-
-
-class Wait(NamedTuple):
-    """A stretch of time in which a step was ready but did not run."""
-
-    bar: Bar
-    start: int
-    end: int
-    blocker: Bar | None
-    """The unrelated step that it waited for at the barrier, or None for a wait in a queue."""
-
-    @property
-    def length(self) -> int:
-        return self.end - self.start
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,32 +86,25 @@ class Timing:
 
 def timing(scopes: Sequence[RunScope], visits: Sequence[Visit]) -> Timing:
     """Times a run, given its scopes and its `walk`."""
-    schedules = [(scope, schedule(scope.run)) for scope in scopes]
-    whole = schedules[0][1]
-    bars: dict[int, Bar] = {}
+    origin = start_of(scopes[0].run)
+    schedules = [schedule(scope, origin) for scope in scopes]
+    bars = {bar.visit: bar for times in schedules for bar in times.bars}
     queued = 0
-    for scope, times in schedules:
-        own = [
-            Bar(visit, slot.start - whole.start, slot.end - whole.start, slot.queue, slot.barrier)
-            for visit, slot in zip(scope.visits, times.slots, strict=True)
-        ]
-        for bar, slot in zip(own, times.slots, strict=True):
-            bar.held_by = own[slot.held_by.position] if slot.held_by else None
-            bars[bar.visit.index] = bar
+    for scope, times in zip(scopes, schedules, strict=True):
         if scope.owner:
-            bars[scope.owner.index].inner = own
-        if scope.owner is None or bars[scope.owner.index].critical:
-            for slot in times.critical_path():
-                own[slot.position].critical = True
-                queued += _queued(own[slot.position])
+            bars[scope.owner].inner = times.bars
+        if scope.owner is None or bars[scope.owner].critical:
+            for bar in times.critical_path():
+                bar.critical = True
+                queued += _queued(bar)
 
-    in_order = [bars[visit.index] for visit in visits]
+    in_order = [bars[visit] for visit in visits]
     _give_calls(in_order)
     by_node: dict[tuple[str, ...], list[Bar]] = defaultdict(list)
     for bar in in_order:
         by_node[bar.visit.nodes].append(bar)
     nodes = [_node_time(names, own) for names, own in by_node.items()]
-    return Timing(whole.start, whole.end - whole.start, in_order, nodes, queued)
+    return Timing(origin, schedules[0].duration, in_order, nodes, queued)
 
 
 def _queued(bar: Bar) -> int:

@@ -9,66 +9,108 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from wavetrail.insight.causes import StepGroup, groups_by_wave
+from wavetrail.record.calls import Call, Tokens
 
 if TYPE_CHECKING:
+    from wavetrail.insight.scopes import RunScope
+    from wavetrail.insight.walk import Visit
     from wavetrail.record.models import Shape, Snapshot, Step
 
 _END = attrgetter("end")
 
 
 @dataclass(slots=True, eq=False)
-class Slot:
-    """A step in time: `barrier` nanoseconds of waiting, then `queue`, and then it runs from `start` to `end`."""
+class Bar:
+    """A step on the timeline. Times are nanoseconds from the start of the whole run."""
 
-    position: int
+    visit: Visit
     start: int
     end: int
     queue: int
+    """How long a concurrency limit kept the step waiting, just before `start`."""
     barrier: int = 0
-    held_by: Slot | None = None
+    """How long the step waited at the wave's barrier for `held_by`, which it did not depend on."""
+    held_by: Bar | None = None
     """The step whose end allowed this one to start."""
     avoidable: int = 0
     """How much sooner the step would have ended if no step had waited at a barrier."""
+    critical: bool = False
+    calls: list[Call] = field(default_factory=list)
+    inner: list[Bar] = field(default_factory=list)
+
+    @property
+    def tokens(self) -> Tokens:
+        return Tokens.sum(call.tokens for call in self.calls) if self.calls else Tokens()
+
+    @property
+    def waits(self) -> list[Wait]:
+        """The step's wait at the barrier and then its wait in a queue, if it had them."""
+        found = []
+        if self.barrier and self.held_by:
+            found.append(Wait(self, self.held_by.end - self.barrier, self.held_by.end, self.held_by))
+        if self.queue:
+            found.append(Wait(self, self.start - self.queue, self.start, None))
+        return found
+
+
+class Wait(NamedTuple):
+    """A stretch of time in which a step was ready but did not run."""
+
+    bar: Bar
+    start: int
+    end: int
+    blocker: Bar | None
+    """The unrelated step that it waited for at the barrier, or None for a wait in a queue."""
+
+    @property
+    def length(self) -> int:
+        return self.end - self.start
 
 
 @dataclass(frozen=True, slots=True)
 class Schedule:
-    start: int
-    end: int
-    slots: list[Slot]
+    duration: int
+    bars: list[Bar]
     """One for each step. A step that has not ended lasts until the last moment on record."""
 
-    def critical_path(self) -> list[Slot]:
+    def critical_path(self) -> list[Bar]:
         """The chain of steps that ends with the last to finish, in which each step was held back by the one before."""
-        path, slot = [], max(reversed(self.slots), key=_END, default=None)
-        while slot:
-            path.append(slot)
-            slot = slot.held_by
+        path, bar = [], max(reversed(self.bars), key=_END, default=None)
+        while bar:
+            path.append(bar)
+            bar = bar.held_by
         return path[::-1]
 
     @property
     def avoidable(self) -> int:
         """How much shorter the run would have been with no barriers."""
-        ends = [(slot.end, slot.end - slot.avoidable) for slot in self.slots] or [(0, 0)]
+        ends = [(bar.end, bar.end - bar.avoidable) for bar in self.bars] or [(0, 0)]
         return max(end for end, _ in ends) - max(sooner for _, sooner in ends)
 
 
-def schedule(run: Snapshot) -> Schedule:
+def start_of(run: Snapshot) -> int:
+    """When a run or a subgraph began, in nanoseconds since the epoch."""
     began = [step.start_ns - step.queued_ns for step in run.steps if step.start_ns]
-    start = min(filter(None, [run.start_ns, *began]), default=0)
+    return min(filter(None, [run.start_ns, *began]), default=0)
+
+
+def schedule(scope: RunScope, origin: int = 0) -> Schedule:
+    """Places a scope's steps in time, counted from `origin`."""
+    run, start = scope.run, start_of(scope.run)
     end = max(start, run.end_ns or 0, _last_moment(run.steps))
-    slots = []
-    for position, step in enumerate(run.steps):
+    bars = []
+    for visit in scope.visits:
+        step = visit.step
         first = step.start_ns or start
         last = max(first, step.end_ns or end) if step.start_ns else first
-        slots.append(Slot(position, first, last, min(step.queued_ns, first - start)))
-    _link(run, slots, start)
-    return Schedule(start, end, slots)
+        bars.append(Bar(visit, first - origin, last - origin, min(step.queued_ns, first - start)))
+    _link(run, bars, start - origin)
+    return Schedule(end - start, bars)
 
 
 def _last_moment(steps: Sequence[Step]) -> int:
@@ -76,50 +118,50 @@ def _last_moment(steps: Sequence[Step]) -> int:
     return max([0, *ends, *(span.end_ns for step in steps for span in step.spans)])
 
 
-def _link(run: Snapshot, slots: list[Slot], origin: int) -> None:
+def _link(run: Snapshot, bars: list[Bar], start: int) -> None:
     upstream = _Upstream(run.graph)
-    last_of: dict[StepGroup, Slot] = {}
-    writers: dict[str, Slot] = {}
-    straggler: Slot | None = None  # The last to end of all the waves so far.
+    last_of: dict[StepGroup, Bar] = {}
+    writers: dict[str, Bar] = {}
+    straggler: Bar | None = None  # The last to end of all the waves so far.
     for wave in groups_by_wave(run.steps):
         for group in wave:
             causes = [last_of[cause] for cause in group.causes]
             if straggler and straggler not in causes:
                 feeders = upstream.of(group.node)
-                causes += [straggler] if run.steps[straggler.position].node in feeders else []
+                causes += [straggler] if straggler.visit.step.node in feeders else []
             for at in group.steps:
                 step = run.steps[at]
-                sources = [writers[field] for field in (*step.reads, *step.condition_reads) if field in writers]
-                _place(slots[at], causes + sources, straggler, origin)
+                sources = [writers[name] for name in (*step.reads, *step.condition_reads) if name in writers]
+                _place(bars[at], causes + sources, straggler, start)
             if len(group.steps) > 1:
-                _chain([slots[at] for at in group.steps])
-            last_of[group] = max((slots[at] for at in group.steps), key=_END)
-        for slot in sorted((slots[at] for group in wave for at in group.steps), key=_END):
-            for field in run.steps[slot.position].writes:
-                writers[field] = slot
-            if straggler is None or slot.end >= straggler.end:
-                straggler = slot
+                _chain([bars[at] for at in group.steps])
+            last_of[group] = max((bars[at] for at in group.steps), key=_END)
+        for bar in sorted((bars[at] for group in wave for at in group.steps), key=_END):
+            for name in bar.visit.step.writes:
+                writers[name] = bar
+            if straggler is None or bar.end >= straggler.end:
+                straggler = bar
 
 
-def _place(slot: Slot, needs: list[Slot], straggler: Slot | None, origin: int) -> None:
-    let_go = slot.start - slot.queue
-    needs = [need for need in needs if need.end <= slot.start]
-    slot.held_by = max(needs, key=_END, default=None)
-    if slot.held_by is None:
+def _place(bar: Bar, needs: list[Bar], straggler: Bar | None, start: int) -> None:
+    let_go = bar.start - bar.queue
+    needs = [need for need in needs if need.end <= bar.start]
+    bar.held_by = max(needs, key=_END, default=None)
+    if bar.held_by is None:
         return
     # A step that ran ahead began before the straggler ended, and so did not wait for it.
-    if straggler and slot.held_by.end < straggler.end <= let_go:
-        slot.barrier, slot.held_by = straggler.end - slot.held_by.end, straggler
-    slot.avoidable = slot.held_by.end - max(origin, *(need.end - need.avoidable for need in needs))
+    if straggler and bar.held_by.end < straggler.end <= let_go:
+        bar.barrier, bar.held_by = straggler.end - bar.held_by.end, straggler
+    bar.avoidable = bar.held_by.end - max(start, *(need.end - need.avoidable for need in needs))
 
 
-def _chain(items: list[Slot]) -> None:
+def _chain(items: list[Bar]) -> None:
     """Links each queued item of a fan-out to the item whose end freed its place, so the wait counts as the node's."""
     by_end = sorted(items, key=_END)
-    for slot in items:
-        done = bisect_left(by_end, slot.start, key=_END)
-        if done and by_end[done - 1].end > slot.start - slot.queue:
-            slot.barrier, slot.held_by = 0, by_end[done - 1]
+    for bar in items:
+        done = bisect_left(by_end, bar.start, key=_END)
+        if done and by_end[done - 1].end > bar.start - bar.queue:
+            bar.barrier, bar.held_by = 0, by_end[done - 1]
 
 
 class _Upstream:
