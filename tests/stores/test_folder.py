@@ -9,7 +9,7 @@ import pytest
 
 from tests.stores.written import STEP_LINE, begin, snapshot
 from wavetrail import Graph, WavetrailError, load, runs
-from wavetrail.stores import Unreadable, open_store
+from wavetrail.stores import Unreadable, locks, open_store
 
 ROOT = Path(".wavetrail")
 
@@ -48,8 +48,10 @@ def test_a_gitignore_of_the_users_is_not_overwritten():
     assert Path("runs/.gitignore").read_text() == "*.log\n"
 
 
+@pytest.mark.parametrize("open_journals", [0, 32])
 @pytest.mark.parametrize("cleared", [ROOT, ROOT / "runs", ROOT / "live"], ids=str)
-def test_a_run_is_kept_although_a_folder_was_deleted_under_it(cleared):
+def test_a_run_is_kept_although_a_folder_was_deleted_under_it(cleared, open_journals, monkeypatch):
+    monkeypatch.setattr(locks, "MOST_OPEN_JOURNALS", open_journals)
     finished = run(lambda state: shutil.rmtree(cleared))
     assert load(finished.id).status == "completed"
 

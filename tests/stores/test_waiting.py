@@ -1,7 +1,6 @@
 """A store that is frozen, away or slow holds up neither an event loop nor a watched workflow."""
 
 import asyncio
-import os
 import signal
 import threading
 from concurrent.futures import Future
@@ -280,4 +279,4 @@ def test_1100_waiting_runs_leave_descriptors_for_the_programs_sockets(address):
     assert python(program, WAVETRAIL_STORE=address).stdout == "1100 True\n"
     assert completed(address) == 1100
     if isinstance(open_store(address).backend, FolderBackend):
-        assert os.listdir(Path(address, "live")) == [".gitignore"]
+        assert [path.name for path in Path(address, "live").rglob("*") if path.is_file()] == [".gitignore"]

@@ -1,8 +1,9 @@
 """Who owns a run in a folder. Ownership rests on file locks, which the system releases when their process dies.
 
 An owner keeps its run's journal open, with an exclusive lock. So that open files stay bounded, a process does that for
-`MOST_OPEN_JOURNALS` runs only. For any further run it writes a marker beside the journal, which names its lease: one
-locked file that all those runs share.
+`MOST_OPEN_JOURNALS` runs only. For any further run it writes a marker, which names its lease: one locked file that all
+those runs share. Markers and leases are in `.owners/`, beside the journals. Most stores never need that folder, and
+then looking for a marker costs next to nothing.
 
 Readers hold a shared lock for an instant, to learn whether there is an owner, and are never mistaken for one.
 """
@@ -76,7 +77,9 @@ class _Lease:
     """A locked file that shows that this process lives. It is removed once no marker names it."""
 
     def __init__(self, folder: str) -> None:
-        self.folder, self.name, self.markers = folder, f".lease-{os.urandom(8).hex()}", 0
+        self.folder, self.name, self.markers = folder, os.urandom(8).hex(), 0
+        with suppress(FileExistsError):
+            os.mkdir(folder, 0o700)
         self.file = PrivateFile(f"{folder}/{self.name}")
         self.file.lock()
 
@@ -114,7 +117,7 @@ class OwnedJournal:
             self._move_to_lease(file)
 
     def _move_to_lease(self, journal: PrivateFile) -> None:
-        lease = _Lease.hold(os.path.dirname(self.path))
+        lease = _Lease.hold(os.path.dirname(_marker_of(self.path)))
         try:
             with closing(PrivateFile(_marker_of(self.path), os.O_CREAT | os.O_TRUNC)) as marker:
                 marker.write(lease.name.encode())
@@ -194,7 +197,8 @@ def _is_locked(file: int) -> bool:
 
 
 def _marker_of(journal: str) -> str:
-    return f"{journal}.owner"
+    folder, _, name = journal.rpartition("/")
+    return f"{folder}/.owners/{name}"
 
 
 def _has_live_marker(journal: str, *, remove_dead: bool = False) -> bool:
@@ -202,8 +206,8 @@ def _has_live_marker(journal: str, *, remove_dead: bool = False) -> bool:
     if not os.access(marker := _marker_of(journal), os.F_OK):
         return False
     with suppress(FileNotFoundError), open(marker, encoding="ascii", errors="ignore") as file:
-        if (name := file.read(64)).removeprefix(".lease-").isalnum() and name.startswith(".lease-"):
-            with open(path := f"{os.path.dirname(journal)}/{name}", "rb") as lease:
+        if (name := file.read(64)).isalnum():
+            with open(path := f"{os.path.dirname(marker)}/{name}", "rb") as lease:
                 if _is_locked(lease.fileno()):
                     return True
             if remove_dead:
