@@ -12,7 +12,7 @@ import jsonpatch
 import pytest
 
 from tests.support.generated import INPUT, REDUCERS, Body, build, workflow
-from tests.support.markers import seeds
+from tests.support.markers import is_quick, seeds
 from tests.support.orders import Dawdling, Order, ShuffledWaves, Straggler
 from tests.support.reference import Reference
 from tests.support.workflows import Edge, Guard, Workflow
@@ -123,6 +123,7 @@ def features(result):
             yield "irreducible"
 
 
+@pytest.mark.skipif(is_quick, reason="It checks the whole set of seeds, which --quick does not use.")
 def test_the_generated_graphs_reach_every_kind_of_outcome():
     reached = Counter(feature for seed in SEEDS for feature in set(features(reference(seed))))
     kinds = [

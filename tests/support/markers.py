@@ -20,7 +20,9 @@ _STARTERS = {
     "tests.support.browser.dashboard": "server",
     "tests.support.jaeger._serve": "server",
     "tests.support.postgres": "server",
+    "tests.support.postgres.running": "server",
     "tests.support.redis": "server",
+    "tests.support.redis.running": "server",
     "tests.support.servers.shared": "server",  # The `shared` of any server, imported by name.
     "tests.support.temporal.workers": "server",
 }
