@@ -18,6 +18,7 @@ import pandas
 from langchain_core.messages import AIMessage
 
 from benchmarks.harness import table
+from benchmarks.tracing import application_provider
 from wavetrail import Graph
 
 SCALE = 10
@@ -161,6 +162,7 @@ def row(case: Case, rounds: int) -> list[str]:
 
 
 def main(rounds: int) -> Iterator[str]:
+    application_provider()
     header = ["Job", "Size", "CPU µs each", "At 10×", "Growth", "Bare µs", "`deepcopy` µs"]
     header += ["Peak MB at 10×", "Growth", "Disk MB at 10×", "Growth"]
     yield table(header, [row(case, rounds) for case in CASES])
