@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.crashes import check_patches
+from tests.support.format1_workflow import INPUT, workflow
 from tests.support.graphs import loops, waves
-from tests.support.kept import INPUT, workflow
 from wavetrail import load, runs
 
 KEPT = Path(__file__).with_name("format1")
