@@ -138,7 +138,6 @@ class GraphRun:
         graph = self._graph or self._begin()
         with guard:
             self._end_steps(self._take_tasks(), None, applied=False)
-            self._record_late_edits(graph)
         status = getattr(self._loop, "status", None)
         fused, paused = status == "out_of_steps" and isinstance(error, RecursionError), self.interrupted
         if isinstance(error, GeneratorExit):  # The reader left the stream, which may have had no more to say.
@@ -155,14 +154,6 @@ class GraphRun:
             return
         with UserFrames(error) if error else nullcontext():
             self._watch.finish(error, questions=self._questions if paused else None, fused=fused)
-
-    def _record_late_edits(self, graph: WatchedGraph) -> None:
-        """Search the fields whose search was put off. No node can be named for an edit, so it gets its own step."""
-        if deferred := graph.tracker.deferred:
-            state = {field: value for field, value in self._state().items() if field in deferred}
-            changes = graph.tracker.changes(state, whole=False)
-            if changes and graph.recorder.would_change(graph.scope, changes):
-                graph.begin("(end)", wave=self._wave + 1).end(changes=changes)
 
     def _begin(self) -> WatchedGraph:
         """Begin the record, as the subgraph of the parent's step or else as a run of its own."""
@@ -229,9 +220,9 @@ class GraphRun:
                 continue
             with graph.lock:
                 if step is last or parallel is None:  # The last step also gets the edits that were made in place.
-                    changes = graph.tracker.changes(final, may_defer=True)
+                    changes = graph.tracker.changes(final)
                 else:
-                    changes = graph.tracker.changes(parallel.after(position, final), whole=False, may_defer=True)
+                    changes = graph.tracker.changes(parallel.after(position, final), whole=False)
                 task.end(step, targets, writes=update, changes=changes, flush=step is last)
 
     def _step_of(self, task: WatchedTask, graph: WatchedGraph) -> WatchedStep | None:
