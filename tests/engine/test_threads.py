@@ -51,3 +51,13 @@ def test_nodes_that_hold_every_thread_can_wait_for_runs_on_threads_of_their_own(
         run = Graph().add_node("delegate", delegate, each="firsts", into="out").run({"firsts": [1, 3, 5]})
 
     assert run["out"] == [[2, 4], [6, 8], [10, 12]]
+
+
+def test_a_run_that_took_its_spare_thread_leaves_the_shared_ones_to_later_runs(monkeypatch):
+    monkeypatch.setattr(threads, "_shared", shared := Slots(0))
+    asyncio.run(Graph().add_node("only", lambda state: None).arun())
+    shared.give()
+    both_inside = threading.Barrier(2)
+    graph = Graph().add_node("meet", lambda state, item: both_inside.wait(PATIENCE), each="items", into="places")
+
+    assert sorted(graph.run({"items": [1, 2]})["places"]) == [0, 1]

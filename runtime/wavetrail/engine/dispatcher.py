@@ -42,9 +42,7 @@ class Dispatcher:
     def admit(self) -> list[Step]:
         """Make the steps that may start now. The caller has to run them."""
         waiting, running, run = self.waiting, self.running, self._graph.run
-        lined_up, self.alarm = self._lines, None
-        if lined_up:
-            self._lines = set()
+        lined_up, self._lines, self.alarm = self._lines, set(), None
         starting, refused = [], []
         while waiting and len(running) < run.options.concurrency:
             node_run = waiting.popleft()
@@ -66,10 +64,17 @@ class Dispatcher:
             self._note_queue()
         if refused:
             waiting.extendleft(reversed(refused))
-        if lined_up is not self._lines:
-            for slots in lined_up - self._lines:  # A place in line that will not be claimed would hold up others.
-                slots.leave(self._executor.wake)
+        if lined_up or self._lines:
+            self._leave_lines(lined_up, is_waiting=bool(refused))
         return starting
+
+    def _leave_lines(self, earlier: set[Slots], *, is_waiting: bool) -> None:
+        """Give up the places in line that no refused node will claim, since they would hold up other runs for ever."""
+        joined = earlier | self._lines
+        if not is_waiting:
+            self._lines = set()
+        for slots in joined - self._lines:
+            slots.leave(self._executor.wake)
 
     def _note_queue(self) -> None:
         """The run's concurrency is used up, perhaps by subgraphs that need the slots that a waiting node holds."""
