@@ -92,6 +92,35 @@ def test_a_secret_that_arrives_in_two_steps_is_masked_whole(known_later):
     assert load(run.id).state["text"] == "".join(gains).replace(secret, "[masked:1]")
 
 
+@pytest.mark.parametrize("is_nested", [False, True])
+@pytest.mark.parametrize("then", ["kept", "grown", "rewritten", "resumed"])
+@pytest.mark.parametrize("cut", [" ", "\n", ""])
+def test_a_secret_that_a_piece_ends_inside_is_masked_when_it_becomes_known(cut, then, is_nested):
+    halves = "Zx9Qw7Lm2Kp4", "Vb8Nn3Tt5Rr1"
+    secret, filler = cut.join(halves), "-" * 300
+    gains = [PARAGRAPH, f"{filler}{halves[0]}{cut}", f"{halves[1]}, and so on.\n"]
+
+    def node(state):
+        if (n := state["n"]) < 3:
+            return {"text": state["text"] + gains[n]}
+        if n == 3:
+            return {"text": "anew"} if then == "rewritten" else {"waited": then == "resumed" and ask("Ready?")}
+        if n == 4:
+            return {"password": secret}
+        return {"text": state["text"] + "More."} if then == "grown" else {"seen": ask("Go on?")}
+
+    graph = Graph().add_node("inner", loop(node, 6)) if is_nested else loop(node, 6)
+    run = graph.run({"n": 0, "text": ""})
+    if then == "resumed":
+        run = graph.resume(run.id, answers={run.questions[0].id: True})
+    assert [half for half in halves if half.encode() in run.to_json()] == []
+    if run.status == "paused":
+        run = graph.resume(run.id, answers={run.questions[0].id: True})
+    assert run["text"] == {"rewritten": "anew", "grown": "".join(gains) + "More."}.get(then, "".join(gains))
+    assert [half for half in halves if half.encode() in run.to_json()] == []
+    stored(run)
+
+
 def test_a_text_in_pieces_resumes_and_forks_beside_a_repeated_part():
     def node(state):
         if state["n"] == 3:

@@ -7,7 +7,7 @@ so `state` may still hold some: pass it through `Masker.again` before it is writ
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.record import patches
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 class StateDiffer:
     def __init__(self, encoder: Encoder, state: Mapping[str, Any]) -> None:
-        self._encoder = encoder
+        self._encoder, self.masker = encoder, encoder.masker
         self._versions: dict[str, int] = {}
         """The masker's version when each field was last masked as a whole."""
         self.state: dict[str, Any] = {}
@@ -41,6 +41,9 @@ class StateDiffer:
     def go_on_from(self, state: dict[str, Any]) -> None:
         """Start from the last state of a stored run."""
         self.state = dict(state)
+        for part in _dicts(state):
+            if type(patches.joined(part)) is str:
+                self.masker.in_pieces.add(part["$value"])
 
     def fork(self) -> StateDiffer:
         """A differ that starts from this one's state, and is independent of it."""
@@ -54,7 +57,7 @@ class StateDiffer:
 
         The patch shares values with `state`, so it must be written out before the next update.
         """
-        masker = self._encoder.masker
+        masker = self.masker
         patch: list[Op] = []
         masker.learn_environment()
         version = masker.version
@@ -86,7 +89,7 @@ class StateDiffer:
         if self._versions.get(key, 0) != encoder.masker.version:
             self._versions[key] = encoder.masker.version
             old = self._masked_again(old)
-        self.state[key] = new = with_pieces(old, new) if encoder.met_long_text else new
+        self.state[key] = new = with_pieces(old, new, self.masker.in_pieces) if encoder.met_long_text else new
         if key in self._unshared:  # The patch may now share it, and a second change may follow.
             self._unshared.remove(key)
         if old is MISSING:
@@ -137,12 +140,12 @@ class StateDiffer:
 
         If that renames keys, it gives `MISSING`: the field is then written whole, since no path into it would fit.
         """
-        masked = self._encoder.masker.again(old)
+        masked = self.masker.again(old)
         return masked if _keys(masked) == _keys(old) else MISSING
 
     def _rename_fields(self) -> None:
         """Mask the names of the fields, in case one of them has turned out to be a secret."""
-        masker = self._encoder.masker
+        masker = self.masker
         renamed = {masker.key_again(field): value for field, value in self.state.items()}
         masker.renamed_keys |= renamed.keys() != self.state.keys()
         self.state = renamed
@@ -163,11 +166,14 @@ def _stands_alone(items: list[Any], kept: int) -> bool:
 
 def _keys(value: Any) -> list[str]:
     """Every key in `value`, at any depth."""
-    keys: list[str] = []
+    return [key for part in _dicts(value) for key in part]
+
+
+def _dicts(value: Any) -> Iterator[dict[str, Any]]:
+    """Every dict in `value`, at any depth."""
     for part in (parts := [value]):  # No recursion, since subgraphs may have used most of the stack.
         if isinstance(part, dict):
-            keys += part
+            yield part
             parts += part.values()
         elif isinstance(part, list):
             parts += part
-    return keys

@@ -14,6 +14,7 @@ import orjson
 
 from wavetrail.record import patches
 from wavetrail.record.long_text import LONG_TEXT, with_pieces
+from wavetrail.record.masking.pieces import TextsInPieces
 
 MARKER: Final = b'{"$type":"patched"'
 """Stands in the JSON of every journal entry that has such a value."""
@@ -26,7 +27,9 @@ def is_patched(value: Any) -> bool:
 class LargeUpdates:
     """The last large value that the steps of one graph wrote to each field. It serves one writer or one reader."""
 
-    def __init__(self) -> None:
+    def __init__(self, in_pieces: TextsInPieces | None = None) -> None:
+        """A writer gives its masker's `in_pieces`."""
+        self._in_pieces = in_pieces or TextsInPieces()
         self._last: dict[str, Any] = {}
         self._masked_for = 0
 
@@ -38,7 +41,7 @@ class LargeUpdates:
 
     def _patch(self, field: str, value: Any) -> dict[str, Any]:
         old, path = self._last.get(field), patches.pointer(field)
-        self._last[field] = value = with_pieces(old, value)
+        self._last[field] = value = with_pieces(old, value, self._in_pieces)
         patch = [{"op": "add", "path": path, "value": value}] if old is None else patches.diff(old, value, path)
         return {"$type": "patched", "$value": patch}
 

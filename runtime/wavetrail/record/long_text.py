@@ -2,15 +2,16 @@
 
 RFC 6902 cannot append to a string, but it can append to a list. So once a long text has grown at its end, it is
 recorded in pieces, as `{"$type": "text", "$value": [...]}`, and later steps add pieces. The last piece is the
-unfinished line, which the next step completes. That keeps a secret within one piece, where a later search finds it.
+unfinished line, which the next step completes. So a secret is seldom cut in two: see `masking.pieces` for when it is.
 """
 
 from __future__ import annotations
 
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import Any, Final
 
 from wavetrail.record.masking import Masker
+from wavetrail.record.masking.pieces import TextsInPieces
 from wavetrail.record.patches import WITH_PARTS, is_in_pieces
 from wavetrail.record.scalars import clean
 
@@ -22,21 +23,21 @@ _CONTEXT: Final = 8192  # How far before a text's old end a secret may begin. Th
 _REMEMBERED: Final = 8
 
 
-def with_pieces(old: Any, new: Any) -> Any:
+def with_pieces(old: Any, new: Any, noted: TextsInPieces) -> Any:
     """The JSON `new`, with each long text in pieces if it goes on from the one in its place in `old`.
 
-    Containers in `new` are changed in place.
+    Containers in `new` are changed in place. Each text that is put in pieces is added to `noted`.
     """
     if type(new) is str:
-        return _continued(old, new) if len(new) >= LONG_TEXT else new
+        return _continued(old, new, noted) if len(new) >= LONG_TEXT else new
     if type(old) is type(new) is list:
-        new[: len(old)] = [*map(with_pieces, old, new)]
+        new[: len(old)] = [*map(with_pieces, old, new, repeat(noted))]
     elif type(old) is type(new) is dict and new.get("$type", "dict") in WITH_PARTS:
-        new |= {key: with_pieces(old[key], item) for key, item in new.items() if key in old}
+        new |= {key: with_pieces(old[key], item, noted) for key, item in new.items() if key in old}
     return new
 
 
-def _continued(old: Any, text: str) -> Any:
+def _continued(old: Any, text: str, noted: TextsInPieces) -> Any:
     pieces = old["$value"] if is_in_pieces(old) else [old]
     if {*map(type, pieces)} != {str}:
         return text
@@ -48,7 +49,9 @@ def _continued(old: Any, text: str) -> Any:
     finished, rest = pieces[:-1], text[starts[-1] :]
     earliest = max(len(rest) - _LONGEST_UNFINISHED, 0)
     cut = rest.rfind("\n", earliest) + 1 or (earliest and (rest.rfind(" ", earliest) + 1 or len(rest)))
-    return {"$type": "text", "$value": [*finished, rest[:cut], rest[cut:]] if cut else [*finished, rest]}
+    grown = [*finished, rest[:cut], rest[cut:]] if cut else [*finished, rest]
+    noted.add(grown, grown_from=pieces)
+    return {"$type": "text", "$value": grown}
 
 
 class MaskedTexts:

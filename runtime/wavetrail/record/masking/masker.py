@@ -17,6 +17,7 @@ from wavetrail.record.masking.assignments import Span
 from wavetrail.record.masking.entropy import is_unguessable
 from wavetrail.record.masking.index import Index
 from wavetrail.record.masking.names import Judge, Secrecy
+from wavetrail.record.masking.pieces import TextsInPieces
 from wavetrail.record.masking.rules import compiled
 from wavetrail.record.masking.text import SHORTEST_SHAPE, secrets_in
 from wavetrail.record.scalars import is_json_key
@@ -53,6 +54,7 @@ class Masker:
         """Set when a patch has a path that the journal's earlier entries lack until they are masked again."""
         self.plain_keys: set[str] = set()
         """Keys that are known to be written as they are, and to say nothing of the values under them."""
+        self.in_pieces = TextsInPieces()
         self._count = 0
         self._lock = threading.Lock()
         self._own = Index()
@@ -74,6 +76,8 @@ class Masker:
                     known = len(self._own.spellings)
                     self._own.add(secret, always=always)
                     if len(self._own.spellings) > known:
+                        for part in self.in_pieces.parts_of(secret):
+                            self._own.add(part, always=True)
                         self._search_in([self._own])
 
     def inherit(self, secrets: Iterable[str]) -> None:
