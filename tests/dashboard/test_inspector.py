@@ -63,6 +63,18 @@ def test_the_state_is_rebuilt_through_every_kind_of_edit(page):
     expect(page.locator(".field-line code")).to_have_text(["{2: 1, 1: [1, 2, 3], gone: 0}", "tuple(1, 2)"])
 
 
+def test_a_text_that_is_recorded_in_pieces_reads_as_one_text(page):
+    start = "The tide comes in. " * 300
+    graph = Graph().add_node("write", lambda s: {"text": f"{s['text']}lap {s['n']}\nend ", "n": s["n"] + 1})
+    run = graph.add_edge("write", "write", lambda s: s["n"] < 3).run({"text": start, "n": 0}, store="off")
+    mount(page, run.snapshot, 2, inspector="State")
+    page.get_by_text("Show all").click()
+    expect(page.locator(".field-value").first).to_contain_text(run["text"])
+    expect(page.locator(".field-line")).to_have_count(0)
+    page.get_by_role("tab", name="Laps").click()
+    expect(page.get_by_text("lap 2\\nend")).to_be_visible()
+
+
 def test_a_fields_name_leads_to_its_history_and_to_who_overwrote_it(page):
     mount(page, essay(), 0)
     expect(page.locator(".step-note")).to_have_text("summary was overwritten by polish before any step read it.")

@@ -75,8 +75,8 @@ def test_any_series_of_edits_to_a_long_text_is_recorded(seed):
 def test_a_person_is_shown_the_text_that_was_appended():
     run = loop(grow_text, 4).run({"n": 0, "text": ""})
     second, last = (shown(run, at)[0] for at in (1, 3))
-    assert (second.kind, second.old, second.new) == ("changed", PARAGRAPH, PARAGRAPH * 2)
-    assert (last.path, last.kind, last.new) == ("text", "appended", [PARAGRAPH])
+    for change in (second, last):
+        assert (change.path, change.kind, change.new) == ("text", "appended", [PARAGRAPH])
 
 
 @pytest.mark.parametrize("known_later", [False, True])
@@ -187,21 +187,20 @@ def edit_frame(state):
 
 
 @pytest.mark.parametrize(
-    ("node", "data"),
+    ("node", "data", "paths"),
     [
-        (edit_array, np.zeros((1000, 75))),
-        (edit_array, np.random.default_rng(0).random((1000, 75))),
-        (edit_frame, pd.DataFrame(np.random.default_rng(0).random((25_000, 3)))),
-        (lambda s: {"data": np.vstack([s["data"], np.ones(75)])}, np.zeros((1000, 75))),
+        (edit_array, np.zeros((1000, 75)), ["data[0]", "data[5]", "data[999]"]),
+        (edit_array, np.random.default_rng(0).random((1000, 75)), ["data[0]", "data[5]", "data[999]"]),
+        (edit_frame, pd.DataFrame(np.random.default_rng(0).random((25_000, 3))), ["data[1].iloc[5]"]),
+        (lambda s: {"data": np.vstack([s["data"], np.ones(75)])}, np.zeros((1000, 75)), ["data[1005]"]),
     ],
 )
-def test_an_edited_row_is_stored_without_the_rest_of_its_array(node, data):
+def test_an_edited_row_is_stored_without_the_rest_of_its_array(node, data, paths):
     run = loop(node, 30).run({"n": 0, "data": data})
     assert stored(run) < 4 * 600_000
     assert np.array_equal(load(run.id)["data"], run["data"])
     assert not np.array_equal(data, run["data"])
-    changed = [change for change in shown(run, 5) if change.field == "data"]
-    assert [(change.path, change.kind) for change in changed] == [("data", "changed")]
+    assert [change.path for change in shown(run, 5) if change.field == "data"] == paths
 
 
 @pytest.mark.parametrize("data", [np.zeros((100, 10)), pd.DataFrame(np.zeros((100, 10)))])

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
+from wavetrail.insight.arrays import array_differences
 from wavetrail.insight.text import member, safe
 from wavetrail.record import patches
 from wavetrail.record.links import NOTES
@@ -42,6 +43,11 @@ class ValueChange:
         """Whether the change sets or removes the whole field, and not a part of it."""
         return self.kind != "appended" and self.path == safe(self.field)
 
+    @property
+    def extends_text(self) -> bool:
+        """Whether what was appended is the end of a long text, and not an item of a list."""
+        return False
+
     def to_json(self) -> dict[str, Any]:
         old = {"old": self.old} if self.kind in ("changed", "removed") else {}
         new = {} if self.kind == "removed" else {"new": self.new}
@@ -51,6 +57,10 @@ class ValueChange:
 @dataclass(frozen=True, slots=True)
 class _BulkChange(ValueChange):
     """A change inside an array, a frame or a text in pieces, told as a change of the whole or as appended text."""
+
+    @property
+    def extends_text(self) -> bool:
+        return self.kind == "appended"
 
     def followed_by(self, later: _BulkChange) -> _BulkChange:
         if self.kind == later.kind == "appended":
@@ -99,7 +109,19 @@ class _Reader:
                 found[-1].new.append(op["value"])
             else:
                 found.append(change)
-        return found
+        return [part for change in found for part in _rows_changed(change) or [change]]
+
+
+def _rows_changed(change: ValueChange) -> list[ValueChange]:
+    """A change of a few rows of an array, as a change for each place. Empty for any other change."""
+    return [
+        ValueChange(change.field, change.path + index, _row_kind(old, new), old, new)
+        for index, old, new in array_differences(change.old, change.new)
+    ]
+
+
+def _row_kind(old: Any, new: Any) -> ChangeKind:
+    return "added" if old is None else "removed" if new is None else "changed"
 
 
 class _FieldReader:
@@ -159,7 +181,10 @@ def _change(op: Op, keys: Keys, state: dict[str, Any]) -> tuple[ValueChange, boo
     old = patches.joined(parent[int(last) if in_list else last])
     if op["op"] == "remove":
         return ValueChange(field, path, "removed", old=old), in_list
-    return ValueChange(field, path, "changed", old, patches.joined(op["value"])), False
+    new = patches.joined(op["value"])
+    if patches.is_in_pieces(op["value"]) and isinstance(old, str) and isinstance(new, str) and new.startswith(old):
+        return _BulkChange(field, path, "appended", new=[new[len(old) :]]), False  # The text's first growth.
+    return ValueChange(field, path, "changed", old, new), False
 
 
 def _path(state: dict[str, Any], keys: Keys) -> str:

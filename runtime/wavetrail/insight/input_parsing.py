@@ -11,6 +11,7 @@ from wavetrail.errors import WavetrailError
 from wavetrail.insight.text import safe
 from wavetrail.record.answers import Accepts
 from wavetrail.record.masking import MASK
+from wavetrail.record.patches import joined
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot
@@ -83,6 +84,7 @@ def spell(value: Any) -> str | None:
 
     None if there is no such text, because the value is masked or has a type that JSON lacks.
     """
+    value = json.loads(json.dumps(value), object_hook=joined)  # A long text may be in pieces, at any depth.
     document = json.dumps(value, ensure_ascii=False)
     if '"$type":' in document or MASK.search(document):
         return None

@@ -8,12 +8,10 @@ of the value.
 from __future__ import annotations
 
 import re
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import orjson
-
+from wavetrail.insight.arrays import PackedArray, checksum
 from wavetrail.record.links import without_notes
 from wavetrail.record.patches import joined
 
@@ -23,6 +21,7 @@ if TYPE_CHECKING:
 # Control codes, line separators, the marks that reorder text, and halves of surrogate pairs.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _INDENT = "  "
+_EDGE_ROWS = 3
 _SEQUENCES = {
     "tuple": ("(", ")"),
     "set": ("{", "}"),
@@ -144,6 +143,12 @@ class _Container(NamedTuple):
     closing: str
 
 
+class _Verbatim(NamedTuple):
+    """An item that is shown as it is, with no quotes."""
+
+    text: str
+
+
 def _read(value: Any) -> _Container | str:
     """A value as brackets around items, or as text if it has no parts."""
     match value := joined(without_notes(value)):
@@ -167,9 +172,12 @@ def _read(value: Any) -> _Container | str:
             return _Container("[", _unlabelled(items), "]")
         case {"$type": "dataframe" | "series" | "index" | "pandas_array" | "masked_array", "$value": {"data": data}}:
             return _Container(f"{class_name(value)}(", _unlabelled([data]), ")")
-        case {"$type": "ndarray", "$shape": list(shape), "$dtype": dtype, "$value": {"base64": list(blocks)}}:
-            checksum = zlib.crc32(orjson.dumps(blocks))  # It shows that two arrays of one shape differ.
-            return safe(f"array(shape={tuple(shape)}, dtype={dtype}, checksum={checksum:08x})")
+        case {"$type": "ndarray", "$shape": list(), "$dtype": _, "$value": {"base64": _}}:
+            return _Container("array(", _array_parts(value), ")")
+        case PackedArray():
+            return _Container("[", _edge_rows(value), "]") if value.shape else _read(value.number())
+        case _Verbatim():
+            return safe(value.text)
         case {"$type": "pandas", "$value": [str(name), *arguments]}:
             return _Container(f"{safe(name)}(", _unlabelled(arguments), ")") if arguments else safe(name)
         case {"$type": "object"}:
@@ -192,6 +200,23 @@ def _read(value: Any) -> _Container | str:
         case dict():
             return _plain(value)
     return repr(value)
+
+
+def _array_parts(value: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """An array that is recorded as base64, much as NumPy prints a large one."""
+    if array := PackedArray.of(value):
+        yield "", array
+    yield "shape=", _Verbatim(str(tuple(value["$shape"])))
+    yield "dtype=", _Verbatim(str(value["$dtype"]))
+    if array is None or max(array.shape) > 2 * _EDGE_ROWS:
+        yield "checksum=", _Verbatim(checksum(value["$value"]["base64"]))
+
+
+def _edge_rows(array: PackedArray) -> Iterator[tuple[str, Any]]:
+    """The first and the last few rows of an array."""
+    rows = range(len(array))
+    shown = [*rows[:_EDGE_ROWS], None, *rows[-_EDGE_ROWS:]] if len(rows) > 2 * _EDGE_ROWS else rows
+    return (("", _Verbatim("…") if at is None else array.row(at)) for at in shown)
 
 
 def _plain(value: dict[str, Any]) -> _Container:

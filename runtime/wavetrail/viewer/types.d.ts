@@ -138,7 +138,7 @@ export type Tree = string | Tree[] | KeyedTree;
 export interface KeyedTree {
   /** Pairs in the JSON, since a browser reorders an object's keys. A patched copy holds a Map. */
   entries: [key: string, value: Tree][] | Map<string, Tree>;
-  /** The class of a value that is not a plain dict. */
+  /** The class of a value that is not a plain dict, or `$text` for a long text whose `$value` lists its pieces. */
   type?: string;
 }
 

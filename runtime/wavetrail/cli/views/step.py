@@ -47,9 +47,9 @@ def _print_changes(terminal: Terminal, view: StepView, *, full: bool) -> None:
     terminal.heading("Changes")
     for note in view.notes:
         terminal.paragraph("  ", styled(f"↺ {note}", "magenta"))
-    for revised, alike in groupby(view.changes, _revision):
+    for (revised, is_text), alike in groupby(view.changes, lambda change: (_revision(change), change.extends_text)):
         if revised is None:
-            print_changes(terminal, [*alike], indent=2, full=full)
+            print_changes(terminal, [*alike], indent=2, full=full or is_text)
             continue
         for change in alike:
             terminal.line("  ", styled("~ ", "yellow"), change.path)

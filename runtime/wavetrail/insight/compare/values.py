@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, Final
 
+from wavetrail.insight.arrays import array_differences
 from wavetrail.insight.compare.noise import is_noise
 from wavetrail.insight.text import member, safe
 from wavetrail.record import patches
@@ -87,6 +88,11 @@ class ValueComparer:
             for key in a | b:
                 inner = name if key == "$value" else key
                 yield from self._within(field, path + _member(key), inner, a.get(key, ABSENT), b.get(key, ABSENT))
+        elif rows := array_differences(a, b):
+            for index, one, other in rows:
+                yield Difference(
+                    field, path + index, ABSENT if one is None else one, ABSENT if other is None else other
+                )
         else:
             yield Difference(field, path, a, b, is_noise(name, a, b, self.runs))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from wavetrail.insight.arrays import PackedArray, array_differences
 from wavetrail.insight.text import count, glance, safe
 from wavetrail.insight.word_diff import from_the_difference
 from wavetrail.record import patches
@@ -57,10 +58,12 @@ def _moved_to(visits: list[Visit], name: str) -> str:
     if length := visits[-1].length_after(name):
         return count(length, "item")
     state = visits[-1].field_after(name)
-    new = state.get(name)
+    new = patches.joined(state.get(name))
     if isinstance(new, str) and len(new) > _FITS:
-        old = visits[0].field_before(name).get(name)
+        old = patches.joined(visits[0].field_before(name).get(name))
         return glance(from_the_difference(old, new, context=4)[1], 60)
+    if PackedArray.of(new) and (rows := array_differences(visits[0].field_before(name).get(name), new)):
+        return f"{rows[0].place} {'removed' if rows[0].new is None else glance(rows[0].new)}"
     return _value(state, name)
 
 

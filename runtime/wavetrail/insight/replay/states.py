@@ -38,15 +38,22 @@ def tree_patch(patch: Sequence[Op], after: Callable[[str], dict[str, Any]]) -> l
 
     An array or a frame is a leaf of the tree, so the operations inside it become one that replaces it.
     """
-    ops: list[Op] = []
+    ops: list[tuple[str, str, Any]] = []
     for op in patch:
         state = after(patches.split(op["path"])[0]) if "/$" in op["path"] else {}
         around = patches.bulk_around(state, op["path"])
-        if around is None or patches.is_in_pieces(whole := patches.lookup(state, around)):
-            ops.append(op)
-        elif not ops or ops[-1]["path"] != around:
-            ops.append({"op": "replace", "path": around, "value": whole})
-    return [[op["op"], [*map(safe, patches.split(op["path"]))], _tree(op.get("value"))] for op in ops]
+        if around is None:
+            ops.append((op["op"], op["path"], _tree(op.get("value"))))
+        elif patches.is_in_pieces(whole := patches.lookup(state, around)):
+            ops.append((op["op"], op["path"], _pieces_tree(op.get("value"))))
+        elif not ops or ops[-1][1] != around:
+            ops.append(("replace", around, _tree(whole)))
+    return [[op, [*map(safe, patches.split(path))], tree] for op, path, tree in ops]
+
+
+def _pieces_tree(pieces: Any) -> Any:
+    """One piece of a long text, or a list of them. They are never quoted, since the viewer joins them."""
+    return [*map(long, pieces)] if isinstance(pieces, list) else long(pieces)
 
 
 def _tree(value: Any) -> Any:
@@ -56,7 +63,9 @@ def _tree(value: Any) -> Any:
         return value_text(value)
     if "$type" not in value:
         return state_tree(value)
-    if value["$type"] not in (*patches.WITH_PARTS, "text"):
+    if patches.is_in_pieces(value):
+        return {"entries": [["$value", _pieces_tree(value["$value"])]], "type": "$text"}
+    if value["$type"] not in patches.WITH_PARTS:
         return value_text(value)
     parts = {key: part for key, part in value.items() if key not in ("$type", "$class")}
     return state_tree(parts) | {"type": class_name(value) if "$class" in value else value["$type"]}

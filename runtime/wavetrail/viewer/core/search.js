@@ -3,7 +3,7 @@
 /** @import { Replay, Step, Tree } from "../types.js" */
 
 import { stepOrder } from "./order.js";
-import { partsOf } from "./states.js";
+import { leafText, partsOf } from "./states.js";
 import { sideOf, stepTitle } from "./values.js";
 
 /** @typedef {[place: string, text: string, searchPlaceToo?: boolean]} Searchable */
@@ -28,7 +28,8 @@ function* textsOf(step) {
 
 /** @param {Tree} tree @param {string} path @returns {Iterable<Searchable>} */
 function* leavesOf(tree, path) {
-  if (typeof tree === "string") return yield [path, tree, true];
+  const text = leafText(tree);
+  if (text !== null) return yield [path, text, true];
   for (const [label, part] of partsOf(tree)) {
     yield* leavesOf(part, !path ? `${label}` : typeof label === "number" ? `${path}[${label}]` : `${path}.${label}`);
   }

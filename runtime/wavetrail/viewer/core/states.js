@@ -70,6 +70,17 @@ export function stateBefore(replay, index) {
 const RESTORING_KEYS = ["$attrs", "$same", "$unset", "$lost"];
 
 /**
+ * The text of a leaf, or null if the tree has parts. A long text that is recorded in pieces is one leaf.
+ * @param {Tree} tree
+ * @returns {string | null}
+ */
+export function leafText(tree) {
+  if (typeof tree === "string") return tree;
+  if (Array.isArray(tree) || tree.type !== "$text") return null;
+  return /** @type {string[]} */ (new Map(tree.entries).get("$value")).join("");
+}
+
+/**
  * A tree's `[key or position, tree]` parts, without the wrapper that a tuple or a set is recorded in.
  * @param {Tree} tree
  * @returns {[Label, Tree][]}
@@ -79,6 +90,7 @@ export function partsOf(tree) {
   if (Array.isArray(tree)) return [...tree.entries()];
   const entries = new Map(tree.entries);
   if (!tree.type) return [...entries];
+  if (tree.type === "$text") return [];
   if (entries.has("$value")) return partsOf(entries.get("$value"));
   return [...entries].filter(([key]) => !RESTORING_KEYS.includes(key));
 }
@@ -89,7 +101,7 @@ export function partsOf(tree) {
  * @returns {string}
  */
 export function treeLine(tree, room = 90) {
-  if (typeof tree === "string") return tree.slice(0, room).toWellFormed();
+  if (typeof tree === "string" || leafText(tree) !== null) return leafText(tree).slice(0, room).toWellFormed();
   const [opening, closing] = Array.isArray(tree) ? "[]" : tree.type ? [`${tree.type}(`, ")"] : "{}";
   const words = [];
   for (const [label, part] of partsOf(tree)) {
@@ -113,8 +125,8 @@ export function stateRows(app, state, { changed = new Set(), opened = new Set() 
     const marks = { "data-changed": !way.length && changed.has(label) };
     const parts = partsOf(tree);
     if (!parts.length) {
-      const text = typeof tree === "string" ? longText(tree, 4, 240) : treeLine(tree);
-      return h(".field", marks, name, h("code.field-value", text));
+      const text = leafText(tree);
+      return h(".field", marks, name, h("code.field-value", text === null ? treeLine(tree) : longText(text, 4, 240)));
     }
     const inside = h(".field-parts");
     const draw = () =>
