@@ -1,5 +1,6 @@
 """What a step did, who wrote a field, and what moved in each lap, in Chromium."""
 
+import numpy as np
 from playwright.sync_api import expect
 
 from tests.dashboard.inspected import essay, mount, retried_item
@@ -73,6 +74,14 @@ def test_a_text_that_is_recorded_in_pieces_reads_as_one_text(page):
     expect(page.locator(".field-line")).to_have_count(0)
     page.get_by_role("tab", name="Laps").click()
     expect(page.get_by_text("lap 2\\nend")).to_be_visible()
+
+
+def test_an_edited_row_of_an_array_is_shown_before_and_after(page):
+    edited = np.zeros((200, 100))
+    edited[7] = 1.5
+    mount(page, once(lambda s: {"grid": edited}, {"grid": np.zeros((200, 100))}), 0)
+    for part in ("grid[7]", "[0.0, 0.0, 0.0, …, 0.0, 0.0, 0.0]", "[1.5, 1.5, 1.5, …, 1.5, 1.5, 1.5]"):
+        expect(page.locator(".step")).to_contain_text(part)
 
 
 def test_a_fields_name_leads_to_its_history_and_to_who_overwrote_it(page):

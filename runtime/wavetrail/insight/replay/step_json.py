@@ -81,7 +81,8 @@ def _change(change: ValueChange) -> dict[str, Any]:
         return view | {"old": value_text(change.old)}
     old, new = value_text(change.old), value_text(change.new)
     comparable = type(change.old) is type(change.new) and isinstance(change.new, str | list | dict)
-    if comparable and (revised := revision(old, new)):
+    is_array = isinstance(change.new, dict) and change.new.get("$type") == "ndarray"  # Marks would split its numbers.
+    if comparable and not is_array and (revised := revision(old, new)):
         return view | {"edits": [[*edit] for edit in revised]}
     return view | {"old": old, "new": new}
 
