@@ -131,7 +131,9 @@ class Committer:
         reducers = self._graph.reducers
         if reducers and (sets := [clean(write.field) for write in writes if not write.fed and write.field in reducers]):
             facts = facts | {"sets": sets}
-        fields, edges = [*dict.fromkeys(map(_FIELD, writes))], [*map(_INDEX, outcome.taken)]
+        fields, edges = [*map(_FIELD, writes)], [*map(_INDEX, outcome.taken)]
+        if len(fields) > 1:
+            fields = [*dict.fromkeys(fields)]
         self._recorder.record(
             StepEnded(
                 step_id, status, outcome.end_ns, changes, outcome.reads, fields, outcome.condition_reads, edges, facts,

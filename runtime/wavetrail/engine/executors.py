@@ -64,8 +64,14 @@ class Executor(Protocol[J]):
     blocks_caller: bool
     """Whether waiting blocks the thread that called `run`, which can therefore run a lone sync step itself."""
 
-    def submit(self, step: J, work: Work[J], *, inline: bool) -> None:
-        """Start a step. `inline` allows it to run on the runner's own thread or task, where that suits it."""
+    def submit(self, step: J, work: Work[J]) -> None:
+        """Start a step. `next_finished` will give its outcome."""
+
+    def can_inline(self, on_loop: bool) -> bool:
+        """Whether the runner's own thread or task suits a step that needs an event loop, or one that needs a thread."""
+
+    async def run_inline(self, step: J, work: Work[J]) -> Outcome:
+        """Run a step on the runner's own thread or task, which saves handing it over and back."""
 
     async def next_finished(self, deadline: float | None) -> tuple[J, Outcome] | None:
         """The next step to finish, or None on a `wake` or at `deadline` on the monotonic clock."""
@@ -122,8 +128,6 @@ class _InProcess(ABC, Generic[J]):
 
     def __init__(self) -> None:
         self.blocked = _blocked.get()
-        self._inline: tuple[J, Work[J]] | None = None
-        """The step that `next_finished` is to run itself."""
         self._tasks: dict[J, asyncio.Task[Outcome]] = {}
         self._on_loop: set[J] = set()
         self._awaited: set[Any] = set()
@@ -147,7 +151,7 @@ class _InProcess(ABC, Generic[J]):
         self._report(None)
 
     async def cancel(self) -> None:
-        self._cancelled, self._inline = True, None
+        self._cancelled = True
         for future in list(self._awaited):
             future.cancel()
         if self._on_loop:
@@ -210,21 +214,24 @@ class ThreadExecutor(_InProcess[J]):
     def loop(self) -> asyncio.AbstractEventLoop:
         return threads.background_loop(self.blocked.background)
 
-    def submit(self, step: J, work: Work[J], *, inline: bool) -> None:
+    def submit(self, step: J, work: Work[J]) -> None:
         if self.blocked is not _NONE_BLOCKED:
             step.context.run(_blocked.set, self.blocked)
         if step.on_loop:
             self._on_loop.add(step)
             self.loop.call_soon_threadsafe(self._start_task, step, work)
-        elif inline:
-            self._inline = step, work
         else:
             self._start_thread(step, work)
 
+    def can_inline(self, on_loop: bool) -> bool:
+        return not on_loop
+
+    async def run_inline(self, step: J, work: Work[J]) -> Outcome:
+        if self.blocked is not _NONE_BLOCKED:
+            step.context.run(_blocked.set, self.blocked)
+        return step.context.run(complete, work(step, self._block_on))
+
     async def next_finished(self, deadline: float | None) -> tuple[J, Outcome] | None:
-        if self._inline:
-            (step, work), self._inline = self._inline, None
-            return step, step.context.run(complete, work(step, self._block_on))
         try:
             return self._finished.get(timeout=None if deadline is None else max(deadline - time.monotonic(), 0))
         except Empty:
@@ -264,19 +271,21 @@ class AsyncioExecutor(_InProcess[J]):
     def loop(self) -> asyncio.AbstractEventLoop:
         return self._loop
 
-    def submit(self, step: J, work: Work[J], *, inline: bool) -> None:
-        if not step.on_loop:
-            self._start_thread(step, work)
-        elif inline:
-            self._inline = step, work
-        else:
+    def submit(self, step: J, work: Work[J]) -> None:
+        if step.on_loop:
             self._on_loop.add(step)
             self._start_task(step, work)
+        else:
+            self._start_thread(step, work)
+
+    def can_inline(self, on_loop: bool) -> bool:
+        return on_loop
+
+    async def run_inline(self, step: J, work: Work[J]) -> Outcome:
+        outcome: Outcome = await self.wait(_within(step.context, work(step, _awaited)))
+        return outcome
 
     async def next_finished(self, deadline: float | None) -> tuple[J, Outcome] | None:
-        if self._inline:
-            (step, work), self._inline = self._inline, None
-            return step, await self.wait(_within(step.context, work(step, _awaited)))
         if not (self._unread or self._finished):
             await self._wait_for_news(deadline)
         if not self._unread:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from inspect import isawaitable
@@ -13,7 +13,7 @@ from typing import Any
 from wavetrail.engine.commits import Commit, Committer
 from wavetrail.engine.dispatcher import Dispatcher
 from wavetrail.engine.edits import Edit, EditedWave
-from wavetrail.engine.executors import Executor
+from wavetrail.engine.executors import Executor, Work
 from wavetrail.engine.lookahead import Lookahead
 from wavetrail.engine.node_run import NodeRun
 from wavetrail.engine.run_step import decide_for_items, run_step
@@ -50,6 +50,10 @@ class Runner:
         # A step on the runner's own thread or task would keep it from seeing a deadline, or a consumer's leaving.
         may_inline = graph.parent is not None or (deadline is None and self._feed is None)
         self._dispatcher = Dispatcher(graph, executor, may_inline=may_inline)
+        self._owns_slots = may_inline and graph.parent is None and graph.run.pending is None
+        """Whether a lone step would find the run's slots free, and could have no result from before a resume."""
+        self._inline: tuple[Step, Work[Step]] | None = None
+        """A step that has been submitted, and that the runner is to run itself."""
         self._lookahead = Lookahead(scheduler) if graph.plan.has_declared_reads else None
         self._wave: list[NodeRun] = []
         """The nodes of the wave in hand, until it is committed."""
@@ -107,7 +111,13 @@ class Runner:
             self._between_waves()
         while self._feed and not self._feed.is_wanted(self._executor.wake):
             await self._advance()
-        wave = self._wave = [*map(self._node_run_of, tasks)]
+        planned = tasks[0].planned
+        is_alone = len(tasks) == 1 and self._owns_slots and planned.is_unlimited and not self._ahead
+        if is_alone and self._executor.can_inline(planned.is_async) and not self._is_interrupted:
+            wave = self._wave = [NodeRun(tasks[0], self._graph)]
+            await self._run_alone(wave[0])
+        else:
+            wave = self._wave = [*map(self._node_run_of, tasks)]
         for node_run in wave:
             while not node_run.is_done:
                 await self._advance()
@@ -119,6 +129,27 @@ class Runner:
                 await self._call_hook(commit)
         if self._committer.unsuccessful:
             raise _ending(self._committer.unsuccessful)
+
+    async def _run_alone(self, node_run: NodeRun) -> None:
+        """Run a step that has nothing to wait for or to share, and so need not queue with the dispatcher."""
+        executor, step = self._executor, node_run.start_step()
+        self._dispatcher.running[step] = node_run
+        step.on_callers_thread, step.on_loop = executor.blocks_caller, not executor.blocks_caller
+        if waiting := self._flush():
+            await waiting
+        outcome = await executor.run_inline(step, run_step)
+        if not self._is_interrupted:
+            self._take(step, outcome)
+
+    def _flush(self) -> Awaitable[None] | None:
+        """Decide, write down, then act: no step starts before the store has all that led to it.
+
+        If that would block an event loop, the write is given back to be awaited.
+        """
+        if not self._executor.blocks_caller and self._recorder.flush_would_wait:
+            return self._executor.wait_for_store(self._recorder.flush, self._graph.run.options.store)
+        self._recorder.flush()
+        return None
 
     def _node_run_of(self, task: Task) -> NodeRun:
         """A task's run. It joins the line here, unless it has started ahead."""
@@ -136,28 +167,34 @@ class Runner:
         if self._is_interrupted:
             raise asyncio.CancelledError
         steps = dispatcher.admit()
-        # Decide, write down, then act: no step starts before the store has all that led to it.
-        if self._recorder.flush_would_wait:
-            await executor.wait_for_store(self._recorder.flush, self._graph.run.options.store)
-        else:
-            self._recorder.flush()
+        if waiting := self._flush():
+            await waiting
         for step in steps:
-            self._submit(step, dispatcher.can_inline)
+            step.choose_place(may_use_callers_thread=dispatcher.can_inline and executor.blocks_caller)
+            if self._feed:
+                step.tell(self._feed, "start", step.item.position if step.item else None)
+            self._submit(step, run_step)
         if dispatcher.reused:
             reused, dispatcher.reused = dispatcher.reused, []
             for step, outcome in reused:
                 self._take(step, outcome, is_reused=True)
             return
-        if dispatcher.alarm is not None:
-            deadline = min(dispatcher.alarm, deadline or dispatcher.alarm)
-        if (finished := await executor.next_finished(deadline)) and not self._is_interrupted:
+        if (finished := await self._next_finished(deadline)) and not self._is_interrupted:
             self._take(*finished)
 
-    def _submit(self, step: Step, inline: bool) -> None:
-        step.choose_place(may_use_callers_thread=inline and self._executor.blocks_caller)
-        if self._feed:
-            step.tell(self._feed, "start", step.item.position if step.item else None)
-        self._executor.submit(step, run_step, inline=inline)
+    def _submit(self, step: Step, work: Work[Step]) -> None:
+        if self._dispatcher.can_inline and self._executor.can_inline(step.on_loop):
+            self._inline = step, work
+        else:
+            self._executor.submit(step, work)
+
+    async def _next_finished(self, deadline: float | None) -> tuple[Step, Outcome] | None:
+        if self._inline:
+            (step, work), self._inline = self._inline, None
+            return step, await self._executor.run_inline(step, work)
+        if (alarm := self._dispatcher.alarm) is not None:
+            deadline = min(alarm, deadline or alarm)
+        return await self._executor.next_finished(deadline)
 
     def _take(self, step: Step, outcome: Outcome, is_reused: bool = False) -> None:
         """Take in the outcome of a step, or of a fan-out's conditions."""
@@ -177,7 +214,7 @@ class Runner:
             last = node_run.steps[-1]
             dispatcher.running[last] = node_run
             last.on_loop, last.context = False, last.context.copy()
-            self._executor.submit(last, partial(decide_for_items, writes), inline=dispatcher.can_inline)
+            self._submit(last, partial(decide_for_items, writes))
         if self._wave and (node_run.has_failed or self._lookahead):
             self._look_around(node_run)
 

@@ -54,6 +54,12 @@ class PlannedNode:
     """The loop whose laps start at this node."""
 
     @cached_property
+    def is_unlimited(self) -> bool:
+        """Whether the node is always one step, which no limit, time limit or polling interval applies to."""
+        node, polls = self.node, self.heads and self.heads.rules.poll_interval
+        return node.each is None and not (node.limit or node.timeout or self.inside or polls)
+
+    @cached_property
     def plain_edges(self) -> tuple[Edge, ...]:
         """The edges that the node always takes."""
         return tuple(edge for edge in self.edges if edge.cond is None and edge.route is None)

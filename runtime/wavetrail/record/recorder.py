@@ -123,7 +123,7 @@ class Recorder:
                 if facts:
                     entry.update(facts)
                 self._steps[step_id] = scope.open_steps[step_id] = OpenStep(active, scope, entry)
-                self._write(scope, b"began", entry, step_id)
+                self._entries.append((b"began", entry_body(entry), scope.within, step_id.encode()))
         return active
 
     def record(self, event: Event) -> None:

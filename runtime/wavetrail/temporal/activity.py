@@ -15,7 +15,7 @@ from wavetrail.engine.pending import Pending, PendingResult
 from wavetrail.engine.run_step import run_step
 from wavetrail.engine.step import Attempt, GraphContext, Item, RunContext, Step
 from wavetrail.engine.subgraphs import run_subgraph
-from wavetrail.engine.tasks import Task
+from wavetrail.engine.tasks import Outcome, Task
 from wavetrail.graph.policies import Slots
 from wavetrail.otel.spans import collect_inner_spans
 from wavetrail.otel.trace_secrets import secrets_of
@@ -50,14 +50,18 @@ class StepActivity:
         if order not in found:
             raise blobs.missing()
         step, buffer = self._prepare(json.loads(found[order]))
-        self._step, start_ns, finished = step, time.time_ns(), None
+        self._step, start_ns = step, time.time_ns()
+        finished: tuple[Step, Outcome] | None = None
         # The node's own spans are masked with the trace's secrets, for as long as this reference keeps those alive.
         known = secrets_of(int(buffer.trace_id, 16))
         known.add(buffer.masker)
         if not self._is_cancelled:
             step.choose_place(may_use_callers_thread=True)
-            self._executor.submit(step, run_step, inline=True)
-            finished = complete(self._executor.next_finished(None))
+            if self._executor.can_inline(step.on_loop):
+                finished = step, complete(self._executor.run_inline(step, run_step))
+            else:
+                self._executor.submit(step, run_step)
+                finished = complete(self._executor.next_finished(None))
         if self._is_cancelled or finished is None:
             complete(self._executor.cancel())
             return None

@@ -192,12 +192,15 @@ class ActivityExecutor(AsyncioExecutor[Step]):
         self._local: set[Step] = set()
         self._is_resting = False
 
-    def submit(self, step: Step, work: Work[Step], *, inline: bool) -> None:
+    def can_inline(self, on_loop: bool) -> bool:
+        return False
+
+    def submit(self, step: Step, work: Work[Step]) -> None:
         planned = step.task.planned
         if step.outcome or planned.inside or (planned.node.each is not None and step.item is None):
             self._local.add(step)
             self._steps.count_busy(+1)
-            return super().submit(step, work, inline=False)
+            return super().submit(step, work)
         try:
             self._steps.send(step, self)
         except WavetrailError as error:
