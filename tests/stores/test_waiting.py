@@ -199,6 +199,28 @@ def test_a_watched_run_shows_its_steps_while_it_goes_on(server):
     assert looks() == ("running", [(1, "double")])
 
 
+def test_a_late_secret_is_masked_in_the_store_although_an_earlier_write_was_not_answered(monkeypatch):
+    secret, append = "Zx9Qw7Lm2Kp4Vb8Nn3Tt5Rr", FolderJournal.append
+
+    def unanswered(*arguments):
+        append(*arguments)
+        raise ConnectionError("no answer")
+
+    @workflow
+    def leaks(note):
+        double("a")
+        assert secret.encode() in load("last").to_json()
+        with monkeypatch.context() as outage:
+            outage.setattr(FolderJournal, "append", unanswered)
+            double("a")
+            load("last")
+        node(lambda: {"password": secret})()
+        double("b")
+        return load("last").to_json()
+
+    assert secret.encode() not in leaks(f"try {secret}")
+
+
 def test_a_full_buffer_drops_new_runs_and_says_how_many(monkeypatch, caplog):
     monkeypatch.setattr(buffer, "MOST_BYTES", 50_000)
     with frozen_disk(monkeypatch):
@@ -240,6 +262,28 @@ PROGRAM = """
 def test_a_process_stores_its_watched_runs_before_it_exits(server, last):
     python(PROGRAM.format(patience=60, last=last), WAVETRAIL_STORE=(url := server.database()))
     assert completed(url) == 3
+
+
+def test_a_run_that_ends_on_an_event_loop_is_in_its_folder_once_the_loop_has_ended():
+    python("""
+        import asyncio, os, time, wavetrail
+        from wavetrail.stores.locks import PrivateFile
+
+        write = PrivateFile.write
+        PrivateFile.write = lambda *arguments: (time.sleep(0.02), write(*arguments))
+
+        @wavetrail.workflow
+        async def watched(n):
+            return n
+
+        async def main():
+            for n in range(3):
+                await watched(n)
+
+        asyncio.run(main())
+        os._exit(0)
+    """)
+    assert completed() == 3
 
 
 def test_a_pools_workers_store_their_watched_runs_before_they_are_killed():

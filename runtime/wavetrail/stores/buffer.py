@@ -14,7 +14,9 @@ import threading
 import time
 from collections import OrderedDict
 from contextlib import suppress
+from contextvars import Context
 from typing import Final, Protocol
+from weakref import WeakSet
 
 from wavetrail.stores import posix
 
@@ -59,6 +61,7 @@ class WriteBuffer:
         """How many writes in a row have found the server away."""
         self._written = 0
         self._no_turn_until = 0.0
+        self._loops_in_turn: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
         self._reported: set[BufferedRun] = set()
         self._lost: dict[str, int] = {}
         """The number of runs dropped since the last report, for each store."""
@@ -99,19 +102,34 @@ class WriteBuffer:
         """Called as a run ends. Lets the background thread write it now, if otherwise a healthy store could miss it.
 
         That is so for a folder, which other programs may read at once; for a pool's worker, which may be killed at
-        once; and when the buffer grows because the workflow never releases the GIL. An event loop never gives a turn,
-        and nor does anyone while a store that has missed one stays behind.
+        once; and when the buffer grows because the workflow never releases the GIL. No turn is given while a store
+        that has missed one stays behind. An event loop must not wait, so its executor does: `asyncio.run` waits for it.
         """
         processes = sys.modules.get("multiprocessing")
         is_worker = processes is not None and processes.current_process().daemon
         seconds = _WORKERS_TURN_SECONDS if is_worker else _TURN_SECONDS
-        if not (is_local or is_worker or self._size > MOST_BYTES / 16) or asyncio._get_running_loop():
+        if not (is_local or is_worker or self._size > MOST_BYTES / 16):
             return
+        if loop := asyncio._get_running_loop():
+            return self._give_turn_beside(loop)
         with self.lock:
             if time.monotonic() < self._no_turn_until or self._is_stalled(seconds) or not self._is_busy():
                 return
             if not self._progressed.wait_for(lambda: run not in self._waiting and run is not self._writing, seconds):
                 self._no_turn_until = time.monotonic() + 1
+
+    def _give_turn_beside(self, loop: asyncio.AbstractEventLoop) -> None:
+        """Have one thread of the loop's executor wait for the buffer to empty, however many runs end meanwhile."""
+
+        def wait() -> None:
+            with self.lock:
+                self._progressed.wait_for(lambda: self._failures or not self._is_busy(), _WORKERS_TURN_SECONDS)
+                self._loops_in_turn.discard(loop)
+
+        with self.lock, suppress(RuntimeError):  # The loop is closing, and has no executor any more.
+            if loop not in self._loops_in_turn and self._is_busy() and not self._is_stalled(_WORKERS_TURN_SECONDS):
+                Context().run(loop.run_in_executor, None, wait)  # The job is no branch of an enclosing workflow.
+                self._loops_in_turn.add(loop)
 
     def wait_for_writes(self) -> None:
         """Wait until all that is in the buffer now has been written, or until the store turns out to be failing."""

@@ -92,7 +92,7 @@ class StoreWriter:
         self._queue.append((action, data, secrets))
 
     def flush(self) -> None:
-        """Write all that is queued. After a failure only the snapshot is tried, since that holds everything."""
+        """Write all that is queued. After a failure no lines are added, but writes of the whole run are tried."""
         with self._writing:
             while self._queue:
                 action, data, secrets = self._queue.popleft()
@@ -110,7 +110,8 @@ class StoreWriter:
 
     def _write(self, action: _Action, data: bytes, secrets: bytes) -> bool:
         """Make one write, claiming the run if it is the first. False if the write is skipped."""
-        if not self._takes_lines and action not in _ENDINGS:
+        # A rewrite leaves no hole, and may have a secret to mask in lines that were stored before a write failed.
+        if not (self._takes_lines or action in _ENDINGS or (action == "rewrite" and self._journal is not None)):
             return False
         if (journal := self._journal) is None:
             journal = self._journal = open_absolute(self._store).begin(self._run_id)
