@@ -9,7 +9,7 @@ import pytest
 
 from tests.stores.written import STEP_LINE, begin, snapshot
 from wavetrail import Graph, WavetrailError, load, runs
-from wavetrail.stores import Unreadable, locks, open_store
+from wavetrail.stores import Unreadable, locks, open_store, posix
 
 ROOT = Path(".wavetrail")
 
@@ -54,6 +54,24 @@ def test_a_run_is_kept_although_a_folder_was_deleted_under_it(cleared, open_jour
     monkeypatch.setattr(locks, "MOST_OPEN_JOURNALS", open_journals)
     finished = run(lambda state: shutil.rmtree(cleared))
     assert load(finished.id).status == "completed"
+
+
+def test_a_run_that_changes_hands_while_a_third_party_claims_it_has_one_owner(monkeypatch, tmp_path):
+    monkeypatch.setattr(locks, "MOST_OPEN_JOURNALS", 0)
+    path, try_lock = f"{tmp_path}/run.jsonl", posix.try_lock
+    owners = [locks.claim(path)]
+
+    def change_hands_as_the_lease_is_checked(file, *, shared=False):
+        if shared:
+            monkeypatch.setattr(posix, "try_lock", try_lock)
+            owners[0].release(delete=True)
+            owners.append(locks.claim(path))
+        return try_lock(file, shared=shared)
+
+    monkeypatch.setattr(posix, "try_lock", change_hands_as_the_lease_is_checked)
+    assert locks.claim(path) is None
+    assert [owner.is_held for owner in owners] == [False, True]
+    owners[1].release(delete=True)
 
 
 def test_runs_go_on_after_one_warning_if_the_default_folder_cannot_be_written(caplog):

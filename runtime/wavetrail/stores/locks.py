@@ -172,10 +172,12 @@ def claim(path: str) -> OwnedJournal | None:
     while True:
         file = PrivateFile(path)
         try:
-            if not file.lock() or _has_live_marker(path, remove_dead=True):
+            if not file.lock() or _is_live(lease := _lease_of(path)):
                 file.unlock()
                 return None
             if (status := os.fstat(file.number)).st_nlink:
+                if lease is not None:  # Only now is it certain that the marker is no newer owner's.
+                    remove(lease, _marker_of(path))
                 return OwnedJournal(path, file, status.st_size)
         except OSError:
             file.close()
@@ -186,7 +188,7 @@ def claim(path: str) -> OwnedJournal | None:
 def is_owned(path: str, file: int) -> bool:
     """Whether the journal at `path`, which a reader has open as `file`, has a live owner."""
     # An owner that ends its run or replaces the journal releases this file too, but only after unlinking it.
-    return _is_locked(file) or _has_live_marker(path) or not os.fstat(file).st_nlink
+    return _is_locked(file) or _is_live(_lease_of(path)) or not os.fstat(file).st_nlink
 
 
 def _is_locked(file: int) -> bool:
@@ -201,19 +203,20 @@ def _marker_of(journal: str) -> str:
     return f"{folder}/.owners/{name}"
 
 
-def _has_live_marker(journal: str, *, remove_dead: bool = False) -> bool:
-    """Whether a marker says that the journal belongs to a process whose lease is still locked."""
-    if not os.access(marker := _marker_of(journal), os.F_OK):
-        return False
-    with suppress(FileNotFoundError), open(marker, encoding="ascii", errors="ignore") as file:
-        if (name := file.read(64)).isalnum():
-            with open(path := f"{os.path.dirname(marker)}/{name}", "rb") as lease:
-                if _is_locked(lease.fileno()):
-                    return True
-            if remove_dead:
-                remove(path)
-    if remove_dead:
-        remove(marker)
+def _lease_of(journal: str) -> str | None:
+    """The path of the lease that a journal's marker names. None if it has no marker, or only a half-written one."""
+    if os.access(marker := _marker_of(journal), os.F_OK):
+        with suppress(FileNotFoundError), open(marker, encoding="ascii", errors="ignore") as file:
+            if (name := file.read(64)).isalnum():
+                return f"{os.path.dirname(marker)}/{name}"
+    return None
+
+
+def _is_live(lease: str | None) -> bool:
+    """Whether the process that made a lease still has it locked."""
+    if lease is not None:
+        with suppress(FileNotFoundError), open(lease, "rb") as file:
+            return _is_locked(file.fileno())
     return False
 
 
