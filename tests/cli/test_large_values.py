@@ -2,12 +2,14 @@
 
 import json
 import random
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from wavetrail import Graph
+from wavetrail import Graph, ask
+from wavetrail.errors import RecordError
 from wavetrail.insight.changes import changes
 from wavetrail.insight.input_parsing import spell
 from wavetrail.insight.text import long, short
@@ -110,3 +112,28 @@ def test_a_text_in_pieces_is_offered_whole_for_editing():
     run = growing()
     assert spell(run.snapshot.state["text"]) == run["text"]
     assert json.loads(spell(run.snapshot.state)) == run.state
+
+
+def as_format_1(run_id):
+    """Rewrites a stored run with each array in one string."""
+    path = Path(f".wavetrail/runs/{run_id}.json")
+    snapshot = json.loads(
+        path.read_bytes(), object_hook=lambda part: {"base64": "".join(part["base64"])} if "base64" in part else part
+    )
+    path.write_text(json.dumps(snapshot | {"format": 1}))
+
+
+@pytest.mark.parametrize("data", [np.arange(20_000), pd.DataFrame({"a": np.arange(20_000)})], ids=["array", "frame"])
+def test_an_array_from_format_1_equals_the_same_one_in_blocks(wavetrail, data):
+    graph = Graph().add_node("copy", lambda s: {"ok": ask("Go on?"), "x": s["x"].copy()})
+    for run_id in ("old", "new"):
+        graph.run({"x": data}, run_id=run_id)
+    as_format_1("old")
+
+    with pytest.raises(RecordError, match="another 'x'"):
+        graph.run({"x": data + 1}, run_id="old")
+    for run_id in ("old", "new"):
+        (asked,) = graph.run({"x": data}, run_id=run_id).questions
+        snapshot = graph.resume(run_id, answers={asked.id: True}).snapshot
+        assert [change.path for change in changes(snapshot.steps[0].patch, snapshot.input)] == ["ok"]
+    assert wavetrail("diff", "old", "new", "--exit-code").exit_code == 0

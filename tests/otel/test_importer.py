@@ -110,6 +110,14 @@ def test_cut_and_masked_values_are_told():
     assert run.state["x"]["$type"] == "unknown"
 
 
+def test_a_text_in_pieces_is_cut_as_the_text_that_it_is():
+    with collected() as spans:
+        sketch("a>b", a=lambda s: {"text": s["text"] + "more " * 4000}).run({"text": "tide " * 1000})
+    (run,) = back(spans)
+
+    assert run.state["text"]["$start"].startswith("tide tide ")
+
+
 def test_an_export_of_keys_holds_no_value_and_its_import_claims_no_stall():
     run = three_faults()
     configure(capture="keys")

@@ -109,15 +109,14 @@ class _Reader:
                 found[-1].new.append(op["value"])
             else:
                 found.append(change)
-        return [part for change in found for part in _rows_changed(change) or [change]]
+        return [part for change in found for part in _narrowed(change)]
 
 
-def _rows_changed(change: ValueChange) -> list[ValueChange]:
-    """A change of a few rows of an array, as a change for each place. Empty for any other change."""
-    return [
-        ValueChange(change.field, change.path + index, _row_kind(old, new), old, new)
-        for index, old, new in array_differences(change.old, change.new)
-    ]
+def _narrowed(change: ValueChange) -> list[ValueChange]:
+    """A change of a few rows of an array as a change for each place, and any other change as it is."""
+    if rows := array_differences(change.old, change.new):
+        return [ValueChange(change.field, change.path + at, _row_kind(old, new), old, new) for at, old, new in rows]
+    return [] if patches.same_array(change.old, change.new) else [change]
 
 
 def _row_kind(old: Any, new: Any) -> ChangeKind:

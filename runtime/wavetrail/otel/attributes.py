@@ -246,7 +246,8 @@ def _cut(patch: list[Any], size: int, limit: int) -> str:
         if excess <= 0 or len(values[at]) <= _LONGEST_CUT_VALUE:
             break
         whole = patch[at]
-        start = whole["value"] if isinstance(whole["value"], str) else values[at][:4000].decode(errors="ignore")
+        text = patches.joined(whole["value"])
+        start = text if isinstance(text, str) else values[at][:4000].decode(errors="ignore")
         patch[at] = whole | {"value": start[:_LONGEST_CUT_VALUE] + "…", "cut": True}
         excess -= len(values[at]) - len(orjson.dumps(patch[at]["value"])) - len(',"cut":true')
     for at, op in enumerate(patch):

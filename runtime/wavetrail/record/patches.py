@@ -63,6 +63,27 @@ def joined(value: Any) -> Any:
         return value
 
 
+def unsplit(value: Any) -> Any:
+    """Like `joined`, and an array's blocks become one string too, as format 1 wrote them."""
+    match value:
+        case {"$type": "ndarray", "$value": {"base64": list(blocks)}} if all(type(block) is str for block in blocks):
+            return value | {"$value": {"base64": "".join(blocks)}}
+    return joined(value)
+
+
+def same_array(a: Any, b: Any) -> bool:
+    """Whether `a` and `b` are equal arrays or frames, though only one of them may be in blocks."""
+    return type(a) is dict and a.get("$type") in _BULK and _equal_unsplit(a, b)
+
+
+def _equal_unsplit(a: Any, b: Any) -> bool:
+    if type(a) is type(b) is list:
+        return len(a) == len(b) and all(map(_equal_unsplit, a, b))
+    if type(a) is type(b) is dict and a.get("$type") != "ndarray":
+        return [*a] == [*b] and all(map(_equal_unsplit, a.values(), b.values()))
+    return equal(unsplit(a), unsplit(b))
+
+
 def equal(a: Any, b: Any) -> bool:
     """`==` that also tells 1 from true and 1.0, 0.0 from -0.0, and one order of keys from another."""
     if type(a) is not type(b) or a != b:

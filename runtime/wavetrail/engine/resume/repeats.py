@@ -13,6 +13,7 @@ from wavetrail.record.differ import StateDiffer
 from wavetrail.record.encoder import Encoder
 from wavetrail.record.links import without_notes
 from wavetrail.record.masking import MASK, Masker
+from wavetrail.record.patches import unsplit
 
 
 def reused(run_id: str, why: str) -> RecordError:
@@ -43,7 +44,8 @@ def looks_like(recorded: Any, field: str, value: Any) -> bool:
 
 
 def _declared(value: Any) -> Any:
-    """A recorded value without its private attributes, which may be new each time, as ids and times are."""
+    """A recorded value in one piece, without its private attributes, which may be new each time, as ids are."""
+    value = unsplit(value)
     if type(value) is dict and "$type" in value:
         return without_notes({key: item for key, item in value.items() if key != "$attrs"})
     return value

@@ -93,7 +93,7 @@ class ValueComparer:
                 yield Difference(
                     field, path + index, ABSENT if one is None else one, ABSENT if other is None else other
                 )
-        else:
+        elif not patches.same_array(a, b):
             yield Difference(field, path, a, b, is_noise(name, a, b, self.runs))
 
 
