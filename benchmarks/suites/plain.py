@@ -7,6 +7,7 @@ from benchmarks.harness import Side, compare, table
 from benchmarks.sides.wavetrail import Wavetrail
 from benchmarks.workloads import LOG, WORKLOADS, State, Workload
 from wavetrail import node, settings, workflow
+from wavetrail.stores.buffer import buffer_for
 
 
 class Plain(Wavetrail):
@@ -25,7 +26,9 @@ class Plain(Wavetrail):
 
     def run(self, folder: Path) -> list[State]:
         settings.update(store=folder)
-        return [self.bench(dict(self.work.input)) for _ in range(self.work.runs)]
+        results = [self.bench(dict(self.work.input)) for _ in range(self.work.runs)]
+        buffer_for(str(folder)).wait_for_writes()  # The background thread's work counts too.
+        return results
 
 
 def main(rounds: int) -> Iterator[str]:
