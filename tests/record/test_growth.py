@@ -93,7 +93,7 @@ def test_a_secret_that_arrives_in_two_steps_is_masked_whole(known_later):
 
 
 @pytest.mark.parametrize("is_nested", [False, True])
-@pytest.mark.parametrize("then", ["kept", "grown", "rewritten", "resumed"])
+@pytest.mark.parametrize("then", ["kept", "grown", "rewritten", "resumed", "rewritten and resumed"])
 @pytest.mark.parametrize("cut", [" ", "\n", ""])
 def test_a_secret_that_a_piece_ends_inside_is_masked_when_it_becomes_known(cut, then, is_nested):
     halves = "Zx9Qw7Lm2Kp4", "Vb8Nn3Tt5Rr1"
@@ -104,19 +104,19 @@ def test_a_secret_that_a_piece_ends_inside_is_masked_when_it_becomes_known(cut, 
         if (n := state["n"]) < 3:
             return {"text": state["text"] + gains[n]}
         if n == 3:
-            return {"text": "anew"} if then == "rewritten" else {"waited": then == "resumed" and ask("Ready?")}
+            return {"text": "anew"} if "rewritten" in then else {"waited": then == "resumed" and ask("Ready?")}
         if n == 4:
-            return {"password": secret}
+            return {"password": secret, "waited": then == "rewritten and resumed" and ask("Ready?")}
         return {"text": state["text"] + "More."} if then == "grown" else {"seen": ask("Go on?")}
 
     graph = Graph().add_node("inner", loop(node, 6)) if is_nested else loop(node, 6)
     run = graph.run({"n": 0, "text": ""})
-    if then == "resumed":
+    if "resumed" in then:
         run = graph.resume(run.id, answers={run.questions[0].id: True})
     assert [half for half in halves if half.encode() in run.to_json()] == []
     if run.status == "paused":
         run = graph.resume(run.id, answers={run.questions[0].id: True})
-    assert run["text"] == {"rewritten": "anew", "grown": "".join(gains) + "More."}.get(then, "".join(gains))
+    assert run["text"] == ("anew" if "rewritten" in then else "".join(gains) + "More." * (then == "grown"))
     assert [half for half in halves if half.encode() in run.to_json()] == []
     stored(run)
 

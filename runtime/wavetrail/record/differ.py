@@ -41,9 +41,6 @@ class StateDiffer:
     def go_on_from(self, state: dict[str, Any]) -> None:
         """Start from the last state of a stored run."""
         self.state = dict(state)
-        for part in _dicts(state):
-            if type(patches.joined(part)) is str:
-                self.masker.in_pieces.add(part["$value"])
 
     def fork(self) -> StateDiffer:
         """A differ that starts from this one's state, and is independent of it."""

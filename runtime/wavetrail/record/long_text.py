@@ -7,12 +7,15 @@ unfinished line, which the next step completes. So a secret is seldom cut in two
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from itertools import accumulate, repeat
 from typing import Any, Final
 
+from wavetrail.record.events import Json
 from wavetrail.record.masking import Masker
 from wavetrail.record.masking.pieces import TextsInPieces
-from wavetrail.record.patches import WITH_PARTS, is_in_pieces
+from wavetrail.record.patches import WITH_PARTS, is_in_pieces, pointer
 from wavetrail.record.scalars import clean
 
 LONG_TEXT: Final = 4096
@@ -52,6 +55,36 @@ def _continued(old: Any, text: str, noted: TextsInPieces) -> Any:
     grown = [*finished, rest[:cut], rest[cut:]] if cut else [*finished, rest]
     noted.add(grown, grown_from=pieces)
     return {"$type": "text", "$value": grown}
+
+
+def stored_texts(steps: Iterable[Json], open_texts: dict[str, list[str]]) -> Iterator[list[str]]:
+    """The pieces of each text that stored steps recorded, at any depth, even if it was rewritten since.
+
+    `open_texts` has the pieces so far of the texts that the steps may add to, by their paths.
+    """
+    for step in steps:
+        if inner := step.get("steps"):
+            yield from stored_texts([{"patch": step.get("opening", ())}, *inner], deepcopy(open_texts))
+        for op in step.get("patch", ()):
+            path, value = op["path"].rpartition("/$value/")[0], op.get("value")
+            if path in open_texts and type(value) is str:  # Only a text's last piece is ever replaced.
+                pieces = open_texts[path]
+                pieces[len(pieces) - (op["op"] == "replace") :] = [value]
+            for path, pieces in _texts_in(value, op["path"]):
+                yield open_texts.get(path, [])
+                open_texts[path] = pieces
+    yield from open_texts.values()
+
+
+def _texts_in(value: Any, path: str) -> Iterator[tuple[str, list[str]]]:
+    """The path and the pieces of each text in pieces within some JSON."""
+    for at, part in (todo := [(path, value)]):
+        if is_in_pieces(part):
+            yield at, [piece for piece in part["$value"] if type(piece) is str]
+        elif type(part) is dict:
+            todo += [(at + pointer(key), item) for key, item in part.items()]
+        elif type(part) is list:
+            todo += [(f"{at}/{index}", item) for index, item in enumerate(part)]
 
 
 class MaskedTexts:

@@ -26,6 +26,7 @@ from wavetrail.record.header import Header, encode_fields
 from wavetrail.record.journal import entry_body
 from wavetrail.record.journal_sink import JournalSink
 from wavetrail.record.links import PlainObjects, first_free_number
+from wavetrail.record.long_text import stored_texts
 from wavetrail.record.masking import Masker, mask_numbers
 from wavetrail.record.remask import relabelled, rename
 from wavetrail.record.saved_objects import saved_objects
@@ -69,6 +70,10 @@ class Recorder:
             stored = orjson.dumps([run.earlier.record, [*run.earlier.secrets]])
             masker.recall(run.earlier.secrets, max(mask_numbers(stored), default=0))
             self._objects.adopt(run.earlier.objects, first_free_number(stored))
+            if b'"$type":"text"' in stored:
+                given = {"patch": [{"op": "add", "path": "", "value": run.earlier.record["input"]}]}
+                for pieces in stored_texts([given, *run.earlier.record["steps"]], {}):
+                    masker.in_pieces.add(pieces)
         masker.inherit(run.secrets)
         if run.context is not None:
             masker.learn_from(run.context)
