@@ -54,6 +54,7 @@ def call_model(word):
 
 
 def copy_store():
+    wavetrail.runs()  # Reading waits for what a watched run has buffered.
     shutil.copytree(".wavetrail", tempfile.mkdtemp(dir="copies"), ignore=lambda *_: ["secrets"], dirs_exist_ok=True)
 
 
