@@ -12,7 +12,7 @@ import pytest
 
 from wavetrail import END, Graph, RunFailed
 
-TURNS_TO_COME_TO_REST = 300  # of the event loop. Every node is async, so no clock or thread has a say.
+TURNS_TO_COME_TO_REST = 300  # of the event loop. Nodes are async and the store is in memory, so no thread has a say.
 
 
 class Race:
@@ -49,7 +49,7 @@ class Race:
 
     def run(self, entries=("slow", "quick"), **options):
         state = {"x": 0, "y": 0, "log": [], "items": [1, 2]}
-        return asyncio.run(self.graph.set_entry(*entries).arun(state, **options))
+        return asyncio.run(self.graph.set_entry(*entries).arun(state, store="memory", **options))
 
 
 def set_x(state):
