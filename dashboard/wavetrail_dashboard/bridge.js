@@ -149,19 +149,23 @@ async function connect(parent) {
   });
   const { state } = viewer;
 
-  /** Takes in what the open run has done since it was read. The list tells of a run that was resumed. */
+  /**
+   * Takes in what the open run has done since it was read. The list tells of a run that was resumed.
+   * It stands back while a request is under way, since that request decides what is shown next, and at which step.
+   */
   async function catchUp() {
     const { source, replay, library } = state;
-    if (!replay) return library.runs.some((run) => !run.reason) && !state.notice && !state.busy && open({});
+    if (state.busy) return;
+    if (!replay) return library.runs.some((run) => !run.reason) && !state.notice && open({});
     const listed = library.runs.find((run) => run.id === source.run);
     const { status, steps } = replay.run;
     const behind = listed && !listed.reason && (listed.status !== status || listed.steps !== steps);
     if (source.upload || !(behind || status === "running" || status === "paused")) return;
     /** @type {Opened | null} */
     const answer = await ask("open", { ...source, revision });
-    if (!answer || state.source !== source || !viewer.update(answer.replay)) return;
+    if (!answer || state.busy || state.source !== source || !viewer.update(answer.replay)) return;
     revision = answer.revision;
-    if (state.compare && !state.busy) await compare(state.compare);
+    if (state.compare) await compare(state.compare);
   }
 
   async function poll() {

@@ -69,6 +69,21 @@ def test_an_answer_resumes_the_run_which_is_followed_to_its_end(page, show, paus
     assert "key" not in page.url
 
 
+def test_a_resumed_run_is_never_shown_ended_at_the_step_where_it_had_paused(page, show, paused):
+    show(paused())
+    held = []
+    page.route("**/wavetrail/resume*", lambda route: held.append((route, route.fetch())))
+    answer(page, "true")
+    while not held:
+        page.wait_for_timeout(20)
+    for _ in range(2):  # By the second poll, the first has seen that the run has ended.
+        page.wait_for_event("response", lambda response: "/wavetrail/runs" in response.url)
+    assert page.locator(".head .pill").text_content() == "paused"
+    route, response = held[0]
+    route.fulfill(response=response)
+    status(page).to_have_text("completed")
+
+
 def test_stopping_the_dashboard_leaves_its_run_to_be_resumed(page, tmp_path):
     run = command_graphs.refund.run({"price": 20, "account": "open", "gate": str(tmp_path / "gate")}, store=tmp_path)
     with dashboard(tmp_path, options=["--graph=tests.support.command_graphs:refund"]) as (url, process):
