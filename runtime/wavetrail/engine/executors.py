@@ -215,8 +215,7 @@ class ThreadExecutor(_InProcess[J]):
         return threads.background_loop(self.blocked.background)
 
     def submit(self, step: J, work: Work[J]) -> None:
-        if self.blocked is not _NONE_BLOCKED:
-            step.context.run(_blocked.set, self.blocked)
+        self._pass_on_blocked(step)
         if step.on_loop:
             self._on_loop.add(step)
             self.loop.call_soon_threadsafe(self._start_task, step, work)
@@ -227,9 +226,13 @@ class ThreadExecutor(_InProcess[J]):
         return not on_loop
 
     async def run_inline(self, step: J, work: Work[J]) -> Outcome:
+        self._pass_on_blocked(step)
+        return step.context.run(complete, work(step, self._block_on))
+
+    def _pass_on_blocked(self, step: J) -> None:
+        """Tell any run that the step starts which event loops stand still, so that it uses none of them."""
         if self.blocked is not _NONE_BLOCKED:
             step.context.run(_blocked.set, self.blocked)
-        return step.context.run(complete, work(step, self._block_on))
 
     async def next_finished(self, deadline: float | None) -> tuple[J, Outcome] | None:
         try:
