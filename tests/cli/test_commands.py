@@ -42,6 +42,12 @@ def test_outside_a_terminal_the_demo_prints_and_exits(wavetrail, served, tmp_pat
     assert "stalled_loop" in wavetrail(*shlex.split(suggestion, comments=True)[1:]).stdout
 
 
+def test_the_demo_prints_no_warning():
+    demo = subprocess.run([*COMMAND, "demo"], capture_output=True, encoding="utf-8", check=True)
+    assert "was stopped after 4 laps" in demo.stdout
+    assert demo.stderr == ""
+
+
 def test_the_demo_opens_on_the_run_that_stalled(wavetrail, served):
     wavetrail("demo", "--open", "--port", 8765, "--no-browser")
     [call] = served
