@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from wavetrail.insight.arrays import array_differences
-from wavetrail.insight.text import member, safe
+from wavetrail.insight.text import path_to, safe
 from wavetrail.record import patches
 from wavetrail.record.links import NOTES
 
@@ -20,10 +20,6 @@ if TYPE_CHECKING:
     from wavetrail.record.models import Op, Step
 
 ChangeKind = Literal["added", "removed", "changed", "appended"]
-Keys = tuple[str, ...]
-
-_Staleness = Literal["value", "items", "part"]
-"""What the unapplied operations change at a path: the whole value, the length of a list, or something deeper."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +33,8 @@ class ValueChange:
     """The value that was changed or removed."""
     new: Any = None
     """The value that was added or changed to. For `appended`, the list of new items."""
+    is_bulk: bool = False
+    """Whether the change is inside an array, a frame or a long text, which is told as one value."""
 
     @property
     def whole(self) -> bool:
@@ -46,7 +44,7 @@ class ValueChange:
     @property
     def extends_text(self) -> bool:
         """Whether what was appended is the end of a long text, and not an item of a list."""
-        return False
+        return self.is_bulk and self.kind == "appended"
 
     def to_json(self) -> dict[str, Any]:
         old = {"old": self.old} if self.kind in ("changed", "removed") else {}
@@ -54,29 +52,16 @@ class ValueChange:
         return {"field": self.field, "path": self.path, "kind": self.kind, **old, **new}
 
 
-@dataclass(frozen=True, slots=True)
-class _BulkChange(ValueChange):
-    """A change inside an array, a frame or a text in pieces, told as a change of the whole or as appended text."""
-
-    @property
-    def extends_text(self) -> bool:
-        return self.kind == "appended"
-
-    def followed_by(self, later: _BulkChange) -> _BulkChange:
-        if self.kind == later.kind == "appended":
-            return replace(self, new=[self.new[0] + later.new[0]])
-        return replace(self, new=later.new) if self.kind == later.kind else later
-
-
 def changes(patch: Sequence[Op], before: dict[str, Any]) -> list[ValueChange]:
     """What `patch` did to the state `before`. Items appended to one list in a row are one change."""
-    return _Reader(before).read(patch)
+    return _follow(patch, dict(before), {})
 
 
 def every_change(visits: Sequence[Visit]) -> dict[Visit, list[ValueChange]]:
     """The changes of each step of a `walk`, found in one pass that rebuilds no state."""
-    readers = {visit.parent: _Reader(visit.before) for visit in visits if visit.position == 0}
-    return {visit: readers[visit.parent].read(visit.step.patch) for visit in visits}
+    states = {visit.parent: dict(visit.before) for visit in visits if visit.position == 0}
+    copies: dict[int, Any] = {}
+    return {visit: _follow(visit.step.patch, states[visit.parent], copies) for visit in visits}
 
 
 def own_changes(step: Step) -> list[str]:
@@ -84,32 +69,29 @@ def own_changes(step: Step) -> list[str]:
     return [name for name in patches.fields(step.patch) if name not in step.preset or name in step.writes]
 
 
-class _Reader:
-    """Turns consecutive patches into changes, and keeps track of the state between them."""
-
-    def __init__(self, first: dict[str, Any]) -> None:
-        self._first = first
-        self._fields: dict[str, _FieldReader] = {}
-
-    def read(self, patch: Sequence[Op]) -> list[ValueChange]:
-        found: list[ValueChange] = []
-        for position, op in enumerate(patch):
-            keys = tuple(patches.split(op["path"]))
-            if (name := keys[0]) not in self._fields:
-                self._fields[name] = _FieldReader({name: self._first[name]} if name in self._first else {})
-            change = self._fields[name].read(op, keys)
-            if not NOTES.isdisjoint(keys):
-                continue
-            if isinstance(change, _BulkChange):
-                if found and isinstance(last := found[-1], _BulkChange) and last.path == change.path:
-                    change = last.followed_by(change)
-                    found.pop()
-                found.append(change)
-            elif found and found[-1].kind == "appended" and op["path"] == patch[position - 1]["path"]:
-                found[-1].new.append(op["value"])
-            else:
-                found.append(change)
-        return [part for change in found for part in _narrowed(change)]
+def _follow(patch: Sequence[Op], state: dict[str, Any], copies: dict[int, Any]) -> list[ValueChange]:
+    """Applies `patch` to `state` in place, and returns its changes. `copies` is as for `patches.apply_in_place`."""
+    found: list[ValueChange] = []
+    for position, op in enumerate(patch):
+        keys = patches.split(op["path"])
+        if "/$" in op["path"] and (around := patches.bulk_around(state, op["path"])):
+            before = {keys[0]: state[keys[0]]}
+            state |= patches.apply(before, [op])  # Not in place, since the change holds the old value whole.
+            change = _bulk_change(op, around, before, state)
+        else:
+            change = _change(op, keys, state)
+            patches.apply_in_place(state, [op], copies)
+        if not NOTES.isdisjoint(keys):
+            continue
+        last = found[-1] if found else None
+        if last and change.is_bulk and last.is_bulk and last.path == change.path:
+            new = [last.new[0] + change.new[0]] if last.extends_text and change.extends_text else change.new
+            found[-1] = replace(last, new=new) if last.kind == change.kind else change
+        elif last and not change.is_bulk and last.kind == "appended" and op["path"] == patch[position - 1]["path"]:
+            last.new.append(op["value"])
+        else:
+            found.append(change)
+    return [part for change in found for part in _narrowed(change)]
 
 
 def _narrowed(change: ValueChange) -> list[ValueChange]:
@@ -123,78 +105,31 @@ def _row_kind(old: Any, new: Any) -> ChangeKind:
     return "added" if old is None else "removed" if new is None else "changed"
 
 
-class _FieldReader:
-    """Tracks one field of the state through the operations on it.
-
-    Applying an operation copies its containers, so operations are applied only when a later one needs the result. A
-    list that is only appended to is never copied.
-    """
-
-    def __init__(self, state: dict[str, Any]) -> None:
-        self._state = state
-        self._waiting: list[Op] = []
-        self._stale: dict[Keys, _Staleness] = {}
-
-    def read(self, op: Op, keys: Keys) -> ValueChange:
-        if self._is_stale(keys):
-            self._state, self._waiting, self._stale = patches.apply(self._state, self._waiting), [], {}
-        if "/$" in op["path"] and (around := patches.bulk_around(self._state, op["path"])):
-            return self._read_bulk(op, around)
-        change, shifts_items = _change(op, keys, self._state)
-        self._waiting.append(op)
-        place = keys[:-1] if shifts_items else keys
-        self._stale[place] = "items" if shifts_items else "value"
-        for depth in range(1, len(place)):
-            self._stale[place[:depth]] = "part"
-        return change
-
-    def _read_bulk(self, op: Op, around: str) -> ValueChange:
-        """An operation that leads into the array, frame or text in pieces at the path `around`."""
-        before = patches.apply(self._state, self._waiting)
-        self._state, self._waiting, self._stale = patches.apply(before, [op]), [], {}
-        keys, old, added = tuple(patches.split(around)), patches.lookup(before, around), op.get("value")
-        if not (patches.is_in_pieces(old) and isinstance(added, str)):
-            return _BulkChange(keys[0], _path(before, keys), "changed", old, patches.lookup(self._state, around))
-        if op["op"] == "replace":  # It completes the last piece.
-            added = added.removeprefix(str(patches.lookup(before, op["path"])))
-        return _BulkChange(keys[0], _path(before, keys), "appended", new=[added])
-
-    def _is_stale(self, keys: Keys) -> bool:
-        for depth in range(1, len(keys)):
-            stale = self._stale.get(keys[:depth])
-            if stale == "value" or (stale == "items" and keys[depth] != "-"):
-                return True
-        return keys in self._stale
+def _bulk_change(op: Op, around: str, before: dict[str, Any], after: dict[str, Any]) -> ValueChange:
+    """The change made by an operation inside the array, frame or long text at the pointer `around`."""
+    keys, old, added = patches.split(around), patches.lookup(before, around), op.get("value")
+    field, path = keys[0], path_to(before, keys)
+    if not (patches.is_in_pieces(old) and isinstance(added, str)):
+        return ValueChange(field, path, "changed", old, patches.lookup(after, around), is_bulk=True)
+    if op["op"] == "replace":  # It completes the last piece.
+        added = added.removeprefix(str(patches.lookup(before, op["path"])))
+    return ValueChange(field, path, "appended", new=[added], is_bulk=True)
 
 
-def _change(op: Op, keys: Keys, state: dict[str, Any]) -> tuple[ValueChange, bool]:
-    """One operation as a change, and whether it changes the length of a list."""
+def _change(op: Op, keys: list[str], state: dict[str, Any]) -> ValueChange:
+    """The change that an operation is about to make to `state`."""
     field, last = keys[0], keys[-1]
     parent = patches.lookup(state, op["path"].rpartition("/")[0])
     in_list = isinstance(parent, list)
     if op["op"] == "add" and in_list and last == "-":
-        return ValueChange(field, _path(state, keys[:-1]), "appended", new=[op["value"]]), True
-    path = _path(state, keys)
+        return ValueChange(field, path_to(state, keys[:-1]), "appended", new=[op["value"]])
+    path = path_to(state, keys)
     if op["op"] == "add" and (in_list or last not in parent):
-        return ValueChange(field, path, "added", new=op["value"]), in_list
+        return ValueChange(field, path, "added", new=op["value"])
     old = patches.joined(parent[int(last) if in_list else last])
     if op["op"] == "remove":
-        return ValueChange(field, path, "removed", old=old), in_list
+        return ValueChange(field, path, "removed", old=old)
     new = patches.joined(op["value"])
     if patches.is_in_pieces(op["value"]) and isinstance(old, str) and isinstance(new, str) and new.startswith(old):
-        return _BulkChange(field, path, "appended", new=[new[len(old) :]]), False  # The text's first growth.
-    return ValueChange(field, path, "changed", old, new), False
-
-
-def _path(state: dict[str, Any], keys: Keys) -> str:
-    path, value = safe(keys[0]), state.get(keys[0])
-    for key in keys[1:]:
-        if isinstance(value, list):
-            path += f"[{key}]"
-            value = value[int(key)] if int(key) < len(value) else None
-            continue
-        assert isinstance(value, dict)
-        if not (key in ("$value", "$attrs") and "$type" in value):  # These wrappers are not the user's.
-            path += member(key)
-        value = value.get(key)
-    return path
+        return ValueChange(field, path, "appended", new=[new[len(old) :]], is_bulk=True)  # The text's first growth.
+    return ValueChange(field, path, "changed", old, new)

@@ -84,9 +84,24 @@ def quoted(text: str) -> str:
     return '"' + safe(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
 
 
-def member(key: str) -> str:
+def member(container: dict[str, Any], key: str) -> str:
     """What a key adds to a path, as one would write it in Python: `.content`, `["first name"]`."""
+    if key in ("$value", "$attrs") and "$type" in container:  # These wrappers are the record's, not the user's.
+        return ""
     return f".{key}" if key.isidentifier() else f"[{quoted(key)}]"
+
+
+def path_to(state: dict[str, Any], keys: Sequence[str]) -> str:
+    """A place in a state, as one would write it in Python: `messages[2].content`. It need not hold a value."""
+    path, value = safe(keys[0]), state.get(keys[0])
+    for key in keys[1:]:
+        if isinstance(value, list):
+            path += f"[{key}]"
+            value = value[int(key)] if key.isdecimal() and int(key) < len(value) else None
+        else:
+            container = value if isinstance(value, dict) else {}
+            path, value = path + member(container, key), container.get(key)
+    return path
 
 
 def tag(key: str, value: Any) -> str:

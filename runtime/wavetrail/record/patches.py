@@ -166,14 +166,20 @@ def appends(items: Iterable[Any], path: str) -> list[Op]:
 
 def apply(document: dict[str, Any], patch: Iterable[Op]) -> dict[str, Any]:
     """`document` after `patch`. Raises `LookupError` if an operation does not fit it."""
-    result = dict(document)
-    # Each container on the way is copied once. Holding the copies keeps their ids from being reused.
-    copies: dict[int, Any] = {}
+    apply_in_place(result := dict(document), patch, {})
+    return result
+
+
+def apply_in_place(document: dict[str, Any], patch: Iterable[Op], copies: dict[int, Any]) -> None:
+    """Edit `document`, copying each container inside it before its first edit.
+
+    `copies` holds those copies by id. A caller that passes it again pays for each copy once, not once for each patch.
+    """
     for op in patch:
         if not op["path"].startswith("/") or (op["op"] != "remove" and "value" not in op):
             raise LookupError(op["path"])
         *way, last = split(op["path"])
-        parent: Any = result
+        parent: Any = document
         for part in way:
             at = _position(parent, part)
             child = parent[at]
@@ -190,7 +196,6 @@ def apply(document: dict[str, Any], patch: Iterable[Op]) -> dict[str, Any]:
             parent[at] = op["value"]
         else:
             raise LookupError(op["path"])
-    return result
 
 
 def bulk_around(document: Any, path: str) -> str | None:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 from wavetrail.insight.arrays import array_differences
 from wavetrail.insight.compare.noise import is_noise
-from wavetrail.insight.text import member, safe
+from wavetrail.insight.text import member, path_to, safe
 from wavetrail.record import patches
 from wavetrail.record.links import NOTES, without_notes
 
@@ -69,7 +69,7 @@ class ValueComparer:
                 continue
             if (path := _appended_to(a, place)) is None:
                 in_a, in_b = a.field_after(place[0]), b.field_after(place[0])
-                path = _path(in_a if _at(in_a, place) is not ABSENT else in_b, place)
+                path = path_to(in_a if _at(in_a, place) is not ABSENT else in_b, place)
                 found += self._within(place[0], path, place[-1], _at(in_a, place), _at(in_b, place))
                 continue
             items = ([op.get("value") for op in side.get(place, [])] for side in (left, right))
@@ -87,7 +87,7 @@ class ValueComparer:
         elif isinstance(a, dict) and isinstance(b, dict) and _same_container(a, b):
             for key in a | b:
                 inner = name if key == "$value" else key
-                yield from self._within(field, path + _member(key), inner, a.get(key, ABSENT), b.get(key, ABSENT))
+                yield from self._within(field, path + member(a, key), inner, a.get(key, ABSENT), b.get(key, ABSENT))
         elif rows := array_differences(a, b):
             for index, one, other in rows:
                 yield Difference(
@@ -124,7 +124,7 @@ def _appended_to(visit: Visit, place: tuple[str, ...]) -> str | None:
     if keys == (field,):
         return None if visit.length_after(field) is None else safe(field)
     state = visit.field_after(field)
-    return _path(state, keys) if isinstance(_at(state, keys), list) else None
+    return path_to(state, keys) if isinstance(_at(state, keys), list) else None
 
 
 def _at(value: Any, keys: tuple[str, ...]) -> Any:
@@ -132,14 +132,3 @@ def _at(value: Any, keys: tuple[str, ...]) -> Any:
         return patches.lookup(value, "".join(map(patches.pointer, keys)))
     except LookupError:
         return ABSENT
-
-
-def _path(state: dict[str, Any], keys: tuple[str, ...]) -> str:
-    return safe(keys[0]) + "".join(
-        f"[{key}]" if isinstance(_at(state, keys[:depth]), list) else _member(key)
-        for depth, key in enumerate(keys[1:], 1)
-    )
-
-
-def _member(key: str) -> str:
-    return "" if key in ("$value", "$attrs") else member(key)
