@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Final
 
-from wavetrail.graph.walks import find_loops
 from wavetrail.record.scalars import clean
+from wavetrail.walks import find_loops
 
 BETWEEN_LABELS: Final = " | "
 """What separates the labels of one edge. Two nodes have one edge, however many routes join them."""

@@ -11,8 +11,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.errors import RuleError
+from wavetrail.graph.parts import declared_reads, declared_writes
 from wavetrail.graph.plan import PlannedNode
-from wavetrail.graph.usage import declared_reads, declared_writes
 from wavetrail.state.schemas import Schema, suggestion
 from wavetrail.state.state import State
 from wavetrail.state.typed import present, settle

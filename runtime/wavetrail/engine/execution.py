@@ -26,9 +26,9 @@ from wavetrail.engine.streams import Feed
 from wavetrail.engine.subgraphs import run_subgraph
 from wavetrail.engine.tasks import Failure, Paused, Task
 from wavetrail.errors import RecordError
-from wavetrail.graph.checks import check_input
 from wavetrail.graph.plan import Plan
 from wavetrail.graph.policies import Slots
+from wavetrail.graph.usage import check_input
 from wavetrail.record.events import RunEnded, RunError, RunStarted
 from wavetrail.record.exceptions import without_own_frames
 from wavetrail.record.recorder import Recorder

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict, runtime_checkable
 
 from wavetrail.errors import WavetrailError
-from wavetrail.graph.checks import takes
+from wavetrail.graph.arguments import takes
 from wavetrail.graph.plan import Plan
 from wavetrail.run import Run
 from wavetrail.state.values import Kind, attributes, kind_of

@@ -34,9 +34,7 @@ def _function(node: Node) -> Iterator[str]:
 def _node_options(node: Node) -> Iterator[str]:
     if not isinstance(node.retry, Retry | None):
         yield f"retry= is {node.retry!r}. It must be a Retry, such as Retry(attempts=3)."
-    elif (
-        node.retry and inspect.isroutine(on := node.retry.on) and (not takes(on, 1) or inspect.iscoroutinefunction(on))
-    ):
+    elif node.retry and inspect.isroutine(node.retry.on) and not takes(node.retry.on, 1):
         yield "on= of its Retry must be exception classes, or a sync function of the exception: fn(error)."
     if not isinstance(node.limit, Limit | None):
         yield f"limit= is {node.limit!r}. It must be a Limit, such as Limit(concurrency=4)."

@@ -7,13 +7,11 @@ from difflib import get_close_matches
 
 from wavetrail.errors import GraphError
 from wavetrail.graph.arguments import bad_options
-from wavetrail.graph.arguments import takes as takes
 from wavetrail.graph.parts import Declaration, End
 from wavetrail.graph.plan import Plan
-from wavetrail.graph.usage import check_input as check_input
 from wavetrail.graph.usage import unknown_fields
-from wavetrail.graph.walks import find_loops, reach
 from wavetrail.record.journal import MAX_NESTING
+from wavetrail.walks import find_loops, reach
 
 
 def checked_plan(declared: Declaration, around: tuple[Declaration, ...] = ()) -> Plan:

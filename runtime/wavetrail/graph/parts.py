@@ -91,3 +91,11 @@ class Declaration:
     """The faults that showed while the graph was being declared. The graph check reports them with its own."""
     plan: object = None
     """The `Plan` that the graph check made, until the graph is edited."""
+
+
+def declared_reads(node: Node) -> tuple[str, ...]:
+    return (*(node.reads.names if node.reads else ()), *([node.each] if isinstance(node.each, str) else ()))
+
+
+def declared_writes(node: Node) -> tuple[str, ...]:
+    return (*(node.writes.names if node.writes else ()), *([node.into] if isinstance(node.into, str) else ()))

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from wavetrail.graph.labels import label
-from wavetrail.graph.parts import END, Declaration, Edge, LoopRules, Node
-from wavetrail.graph.walks import find_loops, reach
+from wavetrail.graph.parts import END, Declaration, Edge, LoopRules, Node, declared_reads, declared_writes
 from wavetrail.record.scalars import clean
 from wavetrail.state.schemas import Schema
+from wavetrail.walks import find_loops, reach
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,19 +74,19 @@ class PlannedNode:
         """The fields that running the node can change, or None if that could be any."""
         node = self.node
         resets = self.heads.rules.reset if self.heads else ()
-        return frozenset([*node.writes.names, *filter(None, [node.into]), *resets]) if node.writes else None
+        return frozenset([*declared_writes(node), *resets]) if node.writes else None
 
     @cached_property
     def needs(self) -> frozenset[str] | None:
         """The fields that the node and its conditions may read, or None if that could be any."""
         node = self.node
         tested = self.may_write if any(edge.cond for edge in self.edges) else None
-        return frozenset([*node.reads.names, *filter(None, [node.each]), *(tested or ())]) if node.reads else None
+        return frozenset([*declared_reads(node), *(tested or ())]) if node.reads else None
 
 
 class Plan:
     def __init__(self, declared: Declaration) -> None:
-        """Edges that name no node are passed over, so that the check can go on to find other faults."""
+        """Plans a graph. It ignores edges that name no node, so that the check can go on to find other faults."""
         self.name = declared.name
         self.reducers = declared.reducers | (declared.schema.checking_reducers if declared.schema else {})
         self.schema = declared.schema
@@ -157,13 +157,8 @@ class Plan:
         `going` has the heads of those loops that are under way. To run one is a new lap, whichever edge led there.
         """
         if (key := (incoming.index, going)) not in self._feeders:
-            around = {loop.head for loop in planned.loops}
-
-            def sources(name: str) -> list[str]:
-                edges = self.nodes[name].incoming if name in around else self._all_incoming[name]
-                return [] if name in going else [edge.source for edge in edges]
-
-            self._feeders[key] = frozenset(reach([incoming.source], sources) - {planned.node.name, *going})
+            upstream = self._upstream(incoming.source, {loop.head for loop in planned.loops}, ends=going)
+            self._feeders[key] = frozenset(upstream - {planned.node.name, *going})
         return self._feeders[key]
 
     def downstream(self, planned: PlannedNode) -> set[str]:
@@ -176,14 +171,17 @@ class Plan:
     def ancestors(self, planned: PlannedNode, heads: tuple[str, ...]) -> set[str]:
         """A node, and those that can reach it without going round the loops of `heads`."""
         if (planned, heads) not in self._ancestors:
-
-            def sources(name: str) -> list[str]:
-                return [
-                    edge.source for edge in (self.nodes[name].incoming if name in heads else self._all_incoming[name])
-                ]
-
-            self._ancestors[planned, heads] = reach([planned.node.name], sources)
+            self._ancestors[planned, heads] = self._upstream(planned.node.name, heads)
         return self._ancestors[planned, heads]
+
+    def _upstream(self, start: str, heads: Container[str], ends: Container[str] = ()) -> set[str]:
+        """Walks edges backwards from `start`, but not past `ends`, and not round the loops of `heads`."""
+
+        def sources(name: str) -> list[str]:
+            edges = self.nodes[name].incoming if name in heads else self._all_incoming[name]
+            return [] if name in ends else [edge.source for edge in edges]
+
+        return reach([start], sources)
 
     def waiting_for(self, planned: PlannedNode) -> set[str]:
         """The nodes in a node's innermost loop that are sure to be held while it can still run in this lap."""

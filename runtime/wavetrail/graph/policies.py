@@ -1,4 +1,4 @@
-"""What a node can be told about failing and about sharing: `Retry` and `Limit`."""
+"""`Retry`, which says when a failed node runs again, and `Limit`, which bounds concurrency and rate."""
 
 from __future__ import annotations
 
@@ -133,7 +133,8 @@ class Limit:
     def slots(self, kind: Hashable, around: Collection[Slots]) -> Slots:
         """The slots for a step of `kind`, inside steps that hold `around`.
 
-        It must never wait for a holder that may be waiting for it. Where it could, it gets a further set of slots.
+        A step must never wait for slots whose holders may be waiting for that step, which would be a deadlock. In that
+        case it gets a further set of slots.
         """
         with _ordering:
             pools = (self._pool((kind, tier), self.concurrency or math.inf) for tier in itertools.count())
@@ -151,7 +152,7 @@ class Limit:
         return self._pools.get(key) or self._pools.setdefault(key, Slots(count))
 
     def admit(self) -> float:
-        """Count an attempt and give 0, or give the seconds until one may start."""
+        """Returns 0 and counts an attempt if the rate allows one now, and otherwise the seconds to wait."""
         if self.per_second is None:
             return 0
         with self._lock:

@@ -14,6 +14,7 @@ from wavetrail.convergence.base import check_field
 from wavetrail.convergence.replies import answer_in, member, split_json, text_of
 from wavetrail.convergence.scores import exact, read_score
 from wavetrail.errors import RuleError
+from wavetrail.graph.plan import is_async
 from wavetrail.graph.prompts import field_text, without_secrets
 from wavetrail.state.values import MISSING, attributes
 
@@ -109,8 +110,7 @@ class ModelChoice:
         async def choose_async(state: Any) -> Any:
             return await choose(state)
 
-        is_async = iscoroutinefunction(self._model) or iscoroutinefunction(type(self._model).__call__)
-        return choose_async if is_async else choose
+        return choose_async if is_async(self._model) else choose
 
     def _question(self, state: Any) -> str:
         if callable(self._prompt):

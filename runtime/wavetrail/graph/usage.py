@@ -1,4 +1,4 @@
-"""The fields that nodes say they use, and the part of the graph check that is about them."""
+"""The part of the graph check that is about fields: those that the schema lacks, and reads that nothing supplies."""
 
 from __future__ import annotations
 
@@ -7,20 +7,12 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from wavetrail.errors import GraphError
-from wavetrail.graph.parts import Declaration, Node
+from wavetrail.graph.parts import Declaration, declared_reads, declared_writes
 from wavetrail.graph.plan import Plan, PlannedNode
-from wavetrail.graph.walks import reach
 from wavetrail.state.schemas import suggestion
+from wavetrail.walks import reach
 
 _needs: WeakKeyDictionary[Plan, list[tuple[str, str]]] = WeakKeyDictionary()
-
-
-def declared_reads(node: Node) -> tuple[str, ...]:
-    return (*(node.reads.names if node.reads else ()), *([node.each] if isinstance(node.each, str) else ()))
-
-
-def declared_writes(node: Node) -> tuple[str, ...]:
-    return (*(node.writes.names if node.writes else ()), *([node.into] if isinstance(node.into, str) else ()))
 
 
 def unknown_fields(declared: Declaration) -> Iterator[str]:
@@ -45,11 +37,8 @@ def _named_by(given: Any) -> list[str]:
     """The fields that one of Wavetrail's own detectors or routers was given."""
     if not type(given).__module__.startswith("wavetrail."):
         return []
-    return [*(getattr(given, "watch", None) or ()), *getattr(given, "ignore", ()), *_field_of(given)]
-
-
-def _field_of(given: Any) -> list[str]:
-    return [field] if isinstance(field := getattr(given, "field", None), str) else []
+    field = [given.field] if hasattr(given, "field") else []
+    return [*(getattr(given, "watch", None) or ()), *getattr(given, "ignore", ()), *field]
 
 
 def check_input(plan: Plan, state: Mapping[str, Any]) -> None:

@@ -14,6 +14,7 @@ from functools import lru_cache
 from typing import Any, Final, NamedTuple, TypedDict
 
 from wavetrail.errors import WavetrailError
+from wavetrail.walks import depth_first
 
 Size = tuple[int, int]
 Point = tuple[float, float]
@@ -128,19 +129,11 @@ def _bends(boxes: int, arrows: list[Arrow]) -> int:
     for arrow in arrows:
         upper, lower = (arrow.target, arrow.source) if arrow.back else (arrow.source, arrow.target)
         below[upper].append(lower)
-    finished: list[int] = []
-    met: set[int] = set()
-    way = [(-1, iter(range(boxes)))]
-    while way:  # Depth first, which is how Graphviz breaks cycles.
-        if (box := next((box for box in way[-1][1] if box not in met), None)) is None:
-            finished.append(way.pop()[0])
-        else:
-            met.add(box)
-            way.append((box, iter(below[box])))
-    rows = [0] * boxes
-    for box in reversed(finished[:-1]):
-        met.remove(box)
-        for lower in met.intersection(below[box]):
+    # Graphviz breaks cycles by a depth-first walk, so an arrow to a box that is placed already adds no row.
+    unplaced, rows = depth_first(range(boxes), below.__getitem__), [0] * boxes
+    while unplaced:
+        box, _ = unplaced.popitem()
+        for lower in unplaced.keys() & below[box]:
             rows[lower] = max(rows[lower], rows[box] + 1)
     return sum(max(abs(rows[arrow.source] - rows[arrow.target]) - 1, 0) for arrow in arrows)
 

@@ -8,13 +8,15 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from wavetrail.insight.causes import StepGroup, groups_by_wave
 from wavetrail.record.calls import Call, Tokens
+from wavetrail.walks import reach
 
 if TYPE_CHECKING:
     from wavetrail.insight.scopes import RunScope
@@ -119,16 +121,15 @@ def _last_moment(steps: Sequence[Step]) -> int:
 
 
 def _link(run: Snapshot, bars: list[Bar], start: int) -> None:
-    upstream = _Upstream(run.graph)
+    upstream = _upstream(run.graph)
     last_of: dict[StepGroup, Bar] = {}
     writers: dict[str, Bar] = {}
     straggler: Bar | None = None  # The last to end of all the waves so far.
     for wave in groups_by_wave(run.steps):
         for group in wave:
             causes = [last_of[cause] for cause in group.causes]
-            if straggler and straggler not in causes:
-                feeders = upstream.of(group.node)
-                causes += [straggler] if straggler.visit.step.node in feeders else []
+            if straggler and straggler not in causes and straggler.visit.step.node in upstream(group.node):
+                causes.append(straggler)
             for at in group.steps:
                 step = run.steps[at]
                 sources = [writers[name] for name in (*step.reads, *step.condition_reads) if name in writers]
@@ -164,24 +165,15 @@ def _chain(items: list[Bar]) -> None:
             bar.barrier, bar.held_by = 0, by_end[done - 1]
 
 
-class _Upstream:
-    """The nodes that a join may have to wait for: those that reach it without a new lap of a loop around it."""
+def _upstream(graph: Shape) -> Callable[[str], set[str]]:
+    """A function that gives the nodes that a join may wait for: those that reach it within a lap of its loops."""
+    sources: dict[str | None, set[str]] = defaultdict(set)
+    for edge in graph.edges:
+        sources[edge.target].add(edge.source)
 
-    def __init__(self, graph: Shape) -> None:
-        self._loops = graph.loops
-        self._sources: dict[str | None, set[str]] = defaultdict(set)
-        for edge in graph.edges:
-            self._sources[edge.target].add(edge.source)
-        self._known: dict[str, set[str]] = {}
+    @cache
+    def of(node: str) -> set[str]:
+        laps = {loop.head: loop.nodes for loop in graph.loops if node in loop.nodes}
+        return reach(sources[node].difference(laps.get(node, ())), lambda to: sources[to].difference(laps.get(to, ())))
 
-    def of(self, node: str) -> set[str]:
-        if node not in self._known:
-            laps = {loop.head: set(loop.nodes) for loop in self._loops if node in loop.nodes}
-            found = self._known[node] = set()
-            due = [node]
-            while due:
-                target = due.pop()
-                new = self._sources[target] - found - laps.get(target, set())
-                found |= new
-                due += new
-        return self._known[node]
+    return of

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+Node = TypeVar("Node")
 
 
 def reach(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
@@ -17,29 +20,36 @@ def reach(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> 
     return found
 
 
+def depth_first(starts: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]]) -> dict[Node, range]:
+    """The nodes in the order that a depth-first walk leaves them.
+
+    The walk numbers nodes as it enters them. Each node's range has its own number and those of the nodes below it.
+    """
+    numbers: dict[Node, int] = {}
+    below: dict[Node, range] = {}
+    path: list[Node] = []
+    untried = [iter(starts)]
+    while untried:
+        if (node := next((node for node in untried[-1] if node not in numbers), None)) is not None:
+            numbers[node] = len(numbers)
+            path.append(node)
+            untried.append(iter(neighbours(node)))
+        else:
+            untried.pop()
+            if path:
+                node = path.pop()
+                below[node] = range(numbers[node], len(numbers))
+    return below
+
+
 def find_loops(entries: Iterable[str], successors: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
     """Each loop's nodes by its head, outer loops first.
 
     A head is the first node of its loop in a depth-first walk, and the nodes are in that walk's order. The
     cycles that are left when a head is taken away are the loops inside its loop.
     """
-    order: dict[str, int] = {}
-    below: dict[str, range] = {}
-    heads: set[str] = set()
-    stack = [("", iter(entries))]
-    while stack:
-        node, rest = stack[-1]
-        following = next(rest, None)
-        if following is None:
-            stack.pop()
-            if stack:
-                below[node] = range(order[node], len(order))
-        elif following not in order:
-            order[following] = len(order)
-            stack.append((following, iter(successors[following])))
-        elif following not in below:  # It is still on the stack, so this edge closes a cycle.
-            heads.add(following)
-
+    below = depth_first(entries, successors.__getitem__)
+    order = {node: below[node].start for node in below}
     predecessors: dict[str, list[str]] = {node: [] for node in order}
     for node in order:
         for following in successors[node]:
@@ -49,4 +59,5 @@ def find_loops(entries: Iterable[str], successors: Mapping[str, Sequence[str]]) 
         nodes = reach([head], lambda node: (p for p in predecessors[node] if order[p] in below[head]))
         return sorted(nodes, key=order.__getitem__)
 
-    return {head: body(head) for head in order if head in heads}
+    heads = [node for node in order if any(order[p] in below[node] for p in predecessors[node])]
+    return {head: body(head) for head in sorted(heads, key=order.__getitem__)}
