@@ -6,7 +6,6 @@ grows, such as a chat history, is judged by its new entries alone.
 
 from __future__ import annotations
 
-import hashlib
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -33,6 +32,7 @@ Move = Literal["counted", "repeated", "grew", "changed"]
 list, a value got only a new id. `grew`: a list gained other entries. `changed`: anything else.
 """
 
+_FEW_KEYS = 32
 _METER_WORDS = ("token", "cost", "elapsed")
 
 
@@ -43,7 +43,7 @@ class Lap:
     """Positions in the snapshot's steps."""
     moves: dict[str, Move]
     """The fields that the lap did not leave as it found them."""
-    marks: dict[str, str]
+    marks: dict[str, int | str]
     """A digest of each field after the lap. Within one loop run, equal digests mean equal values."""
     repeats: dict[str, list[Any]]
     """The entries that a list gained again, without their ids."""
@@ -164,7 +164,7 @@ def _lap_start(snapshot: Snapshot, head: int) -> int:
 def _laps(
     laps: dict[int, list[int]], starts: list[int], watched: list[str], states: States, answered: set[int]
 ) -> Iterator[Lap]:
-    marks: dict[str, str] = {}
+    marks: dict[str, int | str] = {}
     gained: dict[str, list[Any]] = {}
     gained_before = gained
     bounds = [*starts, laps[max(laps)][-1] + 1]
@@ -200,8 +200,16 @@ def _alike(field: str, old: Any, new: Any) -> bool:
     return bool(gist({"": None, key: old}) == gist({"": None, key: new}))
 
 
-def _digest(value: Any) -> str:
-    return hashlib.blake2b(orjson.dumps(value, option=orjson.OPT_SORT_KEYS), digest_size=12).hexdigest()
+def _digest(value: Any) -> int:
+    """A hash of some JSON, whatever the order of its keys. It is valid only within this process.
+
+    A string remembers its hash, so an array's blocks and a text's pieces are read once, however many laps share them.
+    """
+    if type(value) is dict and len(value) <= _FEW_KEYS:
+        return hash(frozenset((key, _digest(item)) for key, item in value.items()))
+    if type(value) is list and {*map(type, value)} == {str}:
+        return hash(tuple(value))
+    return hash(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))
 
 
 def _counts(ops: list[Op], state: dict[str, Any]) -> bool:

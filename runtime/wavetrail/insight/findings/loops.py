@@ -145,8 +145,8 @@ def _first_circle(loop_run: LoopRunView) -> list[Lap]:
     """The laps of the first cycle of states that the default detector would have stopped."""
     laps = _whole_laps(loop_run)
     detector, fields = Unchanged(), set(laps[-1].marks if laps else ())
-    history: list[dict[str, str]] = []
-    seen: dict[frozenset[tuple[str, str]], int] = {}
+    history: list[dict[str, int | str]] = []
+    seen: dict[frozenset[tuple[str, int | str]], int] = {}
     for position, lap in enumerate(laps):
         if lap.answered:
             history, seen = [], {}
