@@ -4,6 +4,7 @@ import json
 import operator
 import random
 import threading
+import tracemalloc
 import weakref
 from pathlib import Path
 
@@ -59,6 +60,35 @@ def test_a_text_that_grows_is_stored_and_searched_once(node, monkeypatch):
     assert sum(searched) < 10 * 100 * len(PARAGRAPH)
     assert load(run.id).state == run.state
     assert PARAGRAPH * 50 in (load(run.id).state_at(49)["text"], load(run.id).state_at(49)["chat"][1]["text"])
+
+
+@pytest.mark.parametrize("every", [1, 2])
+def test_a_loop_does_not_keep_each_version_of_a_growing_text(every):
+    graph = loop(lambda s: None if s["n"] % every else {"text": s["text"] + "More.\n"}, 40)
+    text, held = PARAGRAPH * 200, []
+    graph.add_node("measure", lambda s: held.append(tracemalloc.get_traced_memory()[0]))
+    graph.add_edge("work", "measure", lambda s: s["n"] == 39)
+    tracemalloc.start()
+    try:
+        graph.run({"n": 0, "text": text})
+    finally:
+        tracemalloc.stop()
+    assert held[0] < 14 * len(text)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_long_text_that_grows_and_shrinks_stops_its_loop_when_a_short_one_would(seed):
+    rng = random.Random(seed)
+    cycle = rng.choices(["", "a", "ab", "abc", "ac", "b"], k=rng.randint(1, 5))
+    endings = [*rng.choices(["", "a", "ab", "abd"], k=4), *cycle * 20]
+
+    def verdict(start):
+        texts = (start + ending for ending in endings)
+        graph = Graph().add_node("work", lambda s: {"text": next(texts)}).add_edge("work", "work", lambda s: True)
+        (stopped,) = graph.add_node("end", dict).set_loop("work", exit_to="end").run({"text": start}).snapshot.loops
+        return stopped.reason, stopped.laps
+
+    assert verdict(PARAGRAPH * 4) == verdict("")
 
 
 @pytest.mark.parametrize("seed", range(8))

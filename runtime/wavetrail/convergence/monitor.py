@@ -6,19 +6,22 @@ from collections import deque
 from collections.abc import Collection, Sequence
 
 from wavetrail.convergence.base import FUSE_LAPS, Detector, State
+from wavetrail.convergence.outgrown import shrink_outgrown
 from wavetrail.convergence.unchanged import Unchanged
 
 
 class LoopMonitor:
     """Counts a loop's laps, and keeps as many of their states as its detectors look at."""
 
-    __slots__ = ("_answered_lap", "detectors", "history", "laps", "max_laps")
+    __slots__ = ("_answered_lap", "_shrinks_texts", "detectors", "history", "laps", "max_laps")
 
     def __init__(self, detectors: Sequence[Detector], max_laps: int | None = None) -> None:
         self.detectors, self.max_laps = detectors, max_laps
         self.laps = self._answered_lap = 0
         self.history: deque[State] = deque(maxlen=max((detector.window for detector in detectors), default=1) - 1)
         """The state at the start of each recent lap. Nothing may edit those."""
+        self._shrinks_texts = all(type(detector) is Unchanged for detector in detectors)
+        """Other detectors need real strings."""
 
     def copy(self) -> LoopMonitor:
         twin = LoopMonitor(self.detectors, self.max_laps)
@@ -27,6 +30,8 @@ class LoopMonitor:
 
     def begin_lap(self, state: State) -> None:
         self.laps += 1
+        if self._shrinks_texts and self.history:
+            shrink_outgrown(self.history, state)
         self.history.append(state)
 
     def note_answer(self) -> None:

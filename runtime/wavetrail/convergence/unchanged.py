@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from operator import itemgetter
-from typing import Final
+from typing import Any, Final
 
 from wavetrail.convergence.base import Detector, State, check_patience, field_list
+from wavetrail.convergence.outgrown import OutgrownText
 from wavetrail.record.live import holds_live
 from wavetrail.state.values import MISSING, SCALARS, same
 
@@ -71,9 +72,15 @@ class Unchanged(Detector):
     def _cycle(self, history: Sequence[State], watched: Collection[str], longest: int) -> str | None:
         def repeats(back: int, period: int) -> bool:
             later, earlier = history[-1 - back], history[-1 - back - period]
-            return all(same(later.get(field, MISSING), earlier.get(field, MISSING)) for field in watched)
+            return all(_same(later.get(field, MISSING), earlier.get(field, MISSING)) for field in watched)
 
         for period in range(1, longest + 1):
             if all(repeats(back, period) for back in range(period * (self.patience - 1) + 1)):
                 return "converged" if period == 1 else "oscillating"
         return None
+
+
+def _same(a: Any, b: Any) -> bool:
+    if type(a) is OutgrownText:
+        return a == b
+    return b == a if type(b) is OutgrownText else same(a, b)

@@ -7,12 +7,12 @@ so `state` may still hold some: pass it through `Masker.again` before it is writ
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.record import patches
 from wavetrail.record.encoder import Encoder
-from wavetrail.record.long_text import with_pieces
+from wavetrail.record.links import containers
 from wavetrail.record.masking.names import VALUE_KEYS, secrecy
 from wavetrail.record.remask import remask_patch
 from wavetrail.record.scalars import clean
@@ -86,7 +86,7 @@ class StateDiffer:
         if self._versions.get(key, 0) != encoder.masker.version:
             self._versions[key] = encoder.masker.version
             old = self._masked_again(old)
-        self.state[key] = new = with_pieces(old, new, self.masker.in_pieces) if encoder.met_long_text else new
+        self.state[key] = new = encoder.long_texts.with_pieces(old, new) if encoder.met_long_text else new
         if key in self._unshared:  # The patch may now share it, and a second change may follow.
             self._unshared.remove(key)
         if old is MISSING:
@@ -163,14 +163,4 @@ def _stands_alone(items: list[Any], kept: int) -> bool:
 
 def _keys(value: Any) -> list[str]:
     """Every key in `value`, at any depth."""
-    return [key for part in _dicts(value) for key in part]
-
-
-def _dicts(value: Any) -> Iterator[dict[str, Any]]:
-    """Every dict in `value`, at any depth."""
-    for part in (parts := [value]):  # No recursion, since subgraphs may have used most of the stack.
-        if isinstance(part, dict):
-            yield part
-            parts += part.values()
-        elif isinstance(part, list):
-            parts += part
+    return [key for part in containers([value]) if type(part) is dict for key in part]

@@ -19,7 +19,7 @@ import orjson
 
 from wavetrail.record import scalars
 from wavetrail.record.links import PlainObjects, as_repeat, write_links
-from wavetrail.record.long_text import LONG_TEXT, MaskedTexts
+from wavetrail.record.long_text import LONG_TEXT, LongTexts
 from wavetrail.record.masking import NAMING_ITEMS, Masker, Secrecy
 from wavetrail.record.scalars import SCALAR_TYPES, clean, is_json_key
 from wavetrail.state import arrays, parts
@@ -75,7 +75,7 @@ class Encoder:
         self._inside: dict[int, Any] = {}
         self._deep: dict[int, Any] = {}
         self._cuts = self._repeats = 0
-        self._texts = MaskedTexts(masker)
+        self.long_texts = LongTexts(masker)
         self.met_long_text = False
         """Whether the value that was encoded last has a text that may have to be recorded in pieces."""
 
@@ -107,7 +107,7 @@ class Encoder:
         if cls is str:
             if len(value) >= LONG_TEXT:
                 self.met_long_text = True
-                if not level and (masked := self._texts.masked(value)) is not None:
+                if not level and (masked := self.long_texts.masked(value)) is not None:
                     return masked
             text = self.masker.text(value, level)
             if text.isascii() or clean(text) == text:

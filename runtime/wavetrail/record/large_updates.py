@@ -13,8 +13,7 @@ from typing import Any, Final
 import orjson
 
 from wavetrail.record import patches
-from wavetrail.record.long_text import LONG_TEXT, with_pieces
-from wavetrail.record.masking.pieces import TextsInPieces
+from wavetrail.record.long_text import LONG_TEXT, LongTexts
 
 MARKER: Final = b'{"$type":"patched"'
 """Stands in the JSON of every journal entry that has such a value."""
@@ -27,21 +26,21 @@ def is_patched(value: Any) -> bool:
 class LargeUpdates:
     """The last large value that the steps of one graph wrote to each field. It serves one writer or one reader."""
 
-    def __init__(self, in_pieces: TextsInPieces | None = None) -> None:
-        """A writer gives its masker's `in_pieces`."""
-        self._in_pieces = in_pieces or TextsInPieces()
+    def __init__(self) -> None:
         self._last: dict[str, Any] = {}
         self._masked_for = 0
 
-    def compact(self, update: dict[str, Any], masker_version: int) -> dict[str, Any]:
+    def compact(self, update: dict[str, Any], texts: LongTexts) -> dict[str, Any]:
         """An encoded update with patches for its large values."""
-        if masker_version != self._masked_for:  # The journal's earlier values will be masked again, and ours would not.
-            self._last, self._masked_for = {}, masker_version
-        return {field: self._patch(field, value) if _is_large(value) else value for field, value in update.items()}
+        if texts.masker.version != self._masked_for:  # The journal's earlier values are masked again, and ours are not.
+            self._last, self._masked_for = {}, texts.masker.version
+        return {
+            field: self._patch(field, value, texts) if _is_large(value) else value for field, value in update.items()
+        }
 
-    def _patch(self, field: str, value: Any) -> dict[str, Any]:
+    def _patch(self, field: str, value: Any, texts: LongTexts) -> dict[str, Any]:
         old, path = self._last.get(field), patches.pointer(field)
-        self._last[field] = value = with_pieces(old, value, self._in_pieces)
+        self._last[field] = value = texts.with_pieces(old, value)
         patch = [{"op": "add", "path": path, "value": value}] if old is None else patches.diff(old, value, path)
         return {"$type": "patched", "$value": patch}
 

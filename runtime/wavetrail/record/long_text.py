@@ -9,12 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
-from itertools import accumulate, repeat
+from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, Final
 
 from wavetrail.record.events import Json
 from wavetrail.record.masking import Masker
-from wavetrail.record.masking.pieces import TextsInPieces
 from wavetrail.record.patches import WITH_PARTS, is_in_pieces, pointer
 from wavetrail.record.scalars import clean
 
@@ -26,35 +26,88 @@ _CONTEXT: Final = 8192  # How far before a text's old end a secret may begin. Th
 _REMEMBERED: Final = 8
 
 
-def with_pieces(old: Any, new: Any, noted: TextsInPieces) -> Any:
-    """The JSON `new`, with each long text in pieces if it goes on from the one in its place in `old`.
+@dataclass(slots=True)
+class _Recent:
+    """A long text that was masked not long ago."""
 
-    Containers in `new` are changed in place. Each text that is put in pieces is added to `noted`.
-    """
-    if type(new) is str:
-        return _continued(old, new, noted) if len(new) >= LONG_TEXT else new
-    if type(old) is type(new) is list:
-        new[: len(old)] = [*map(with_pieces, old, new, repeat(noted))]
-    elif type(old) is type(new) is dict and new.get("$type", "dict") in WITH_PARTS:
-        new |= {key: with_pieces(old[key], item, noted) for key, item in new.items() if key in old}
-    return new
+    text: str
+    masked: str
+    begins_with: tuple[list[str], ...] = ()
+    """The last pieces in which this text or an earlier version was recorded: in the state, and in a step's update."""
 
 
-def _continued(old: Any, text: str, noted: TextsInPieces) -> Any:
-    pieces = old["$value"] if is_in_pieces(old) else [old]
-    if {*map(type, pieces)} != {str}:
-        return text
-    *starts, length = accumulate(map(len, pieces), initial=0)
-    if length < LONG_TEXT or not all(map(text.startswith, pieces, starts)):
-        return text
-    if len(text) == length:
-        return old
-    finished, rest = pieces[:-1], text[starts[-1] :]
-    earliest = max(len(rest) - _LONGEST_UNFINISHED, 0)
-    cut = rest.rfind("\n", earliest) + 1 or (earliest and (rest.rfind(" ", earliest) + 1 or len(rest)))
-    grown = [*finished, rest[:cut], rest[cut:]] if cut else [*finished, rest]
-    noted.add(grown, grown_from=pieces)
-    return {"$type": "text", "$value": grown}
+class LongTexts:
+    """Masks long texts and puts them in pieces. It remembers the last few, to look only at the end of one that grew."""
+
+    def __init__(self, masker: Masker) -> None:
+        self.masker, self._version = masker, masker.version
+        self._recent: list[_Recent] = []
+
+    def masked(self, text: str) -> str | None:
+        """`text` with its secrets masked. None if it has lone surrogates, which JSON cannot hold."""
+        if self._version != self.masker.version:
+            self._recent, self._version = [], self.masker.version
+        at = next((at for at, recent in enumerate(self._recent) if text.startswith(recent.text)), None)
+        recent = None if at is None else self._extended(self._recent.pop(at), text)
+        if recent is None:
+            recent = _Recent(text, self.masker.text(text))
+            if clean(recent.masked) != recent.masked:
+                return None
+        self._recent = [recent, *self._recent[: _REMEMBERED - 1]]
+        return recent.masked
+
+    def _extended(self, recent: _Recent, text: str) -> _Recent | None:
+        """`recent` with the rest of `text`. None if the rest may change how the earlier part is masked."""
+        earlier, masked = recent.text, recent.masked
+        if len(text) == len(earlier):
+            return recent
+        if len(earlier) < 2 * _CONTEXT or self.masker.has_rules:  # A user's rule may look at any part of a text.
+            return None
+        bounds = len(earlier) - 2 * _CONTEXT, len(earlier) - _CONTEXT
+        start = earlier.rfind("\n", *bounds) + 1 or earlier.rfind(" ", *bounds) + 1 or bounds[1]
+        before, after = self.masker.text(earlier[start:]), self.masker.text(end := text[start:])
+        if not (masked.endswith(before) and after.startswith(before) and clean(after) == after):
+            return None
+        masked = text if masked is earlier and after is end else masked + after[len(before) :]
+        return _Recent(text, masked, recent.begins_with)
+
+    def with_pieces(self, old: Any, new: Any) -> Any:
+        """The JSON `new`, with each long text in pieces if it goes on from the one in its place in `old`.
+
+        Containers in `new` are changed in place.
+        """
+        if type(new) is str:
+            return self._continued(old, new) if len(new) >= LONG_TEXT else new
+        if type(old) is type(new) is list:
+            new[: len(old)] = [*map(self.with_pieces, old, new)]
+        elif type(old) is type(new) is dict and new.get("$type", "dict") in WITH_PARTS:
+            new |= {key: self.with_pieces(old[key], item) for key, item in new.items() if key in old}
+        return new
+
+    def _continued(self, old: Any, text: str) -> Any:
+        pieces = old["$value"] if is_in_pieces(old) else [old]
+        recent = next((recent for recent in self._recent if recent.masked is text), None) or _Recent(text, text)
+        if not (any(known is pieces for known in recent.begins_with) or _begins_with(text, pieces)):
+            return text
+        if (length := sum(map(len, pieces))) < LONG_TEXT:
+            return text
+        if len(text) == length:
+            return old
+        grown = pieces[:-1] + _split_at_last_line(text[length - len(pieces[-1]) :])
+        self.masker.in_pieces.add(grown, grown_from=pieces)
+        recent.begins_with = (*recent.begins_with[-1:], grown)
+        return {"$type": "text", "$value": grown}
+
+
+def _begins_with(text: str, pieces: list[Any]) -> bool:
+    return {*map(type, pieces)} == {str} and all(map(text.startswith, pieces, accumulate(map(len, pieces), initial=0)))
+
+
+def _split_at_last_line(text: str) -> list[str]:
+    """`text` as a finished piece, if it has one, and its unfinished line. A long line ends at its last space."""
+    earliest = max(len(text) - _LONGEST_UNFINISHED, 0)
+    cut = text.rfind("\n", earliest) + 1 or (earliest and (text.rfind(" ", earliest) + 1 or len(text)))
+    return [text[:cut], text[cut:]] if cut else [text]
 
 
 def stored_texts(steps: Iterable[Json], open_texts: dict[str, list[str]]) -> Iterator[list[str]]:
@@ -85,37 +138,3 @@ def _texts_in(value: Any, path: str) -> Iterator[tuple[str, list[str]]]:
             todo += [(at + pointer(key), item) for key, item in part.items()]
         elif type(part) is list:
             todo += [(f"{at}/{index}", item) for index, item in enumerate(part)]
-
-
-class MaskedTexts:
-    """Remembers the last few long texts that were masked, so that one that has grown is searched only near its end."""
-
-    def __init__(self, masker: Masker) -> None:
-        self._masker, self._version = masker, masker.version
-        self._recent: list[tuple[str, str]] = []
-
-    def masked(self, text: str) -> str | None:
-        """`text` with its secrets masked. None if it has lone surrogates, which JSON cannot hold."""
-        if self._version != self._masker.version:
-            self._recent, self._version = [], self._masker.version
-        at = next((at for at, (earlier, _) in enumerate(self._recent) if text.startswith(earlier)), None)
-        masked = None if at is None else self._extended(text, *self._recent.pop(at))
-        if masked is None:
-            masked = self._masker.text(text)
-            if clean(masked) != masked:
-                return None
-        self._recent = [(text, masked), *self._recent[: _REMEMBERED - 1]]
-        return masked
-
-    def _extended(self, text: str, earlier: str, masked: str) -> str | None:
-        """`masked` with the rest of `text`. None if the rest may change how the earlier part is masked."""
-        if len(text) == len(earlier):
-            return masked
-        if len(earlier) < 2 * _CONTEXT or self._masker.has_rules:  # A user's rule may look at any part of a text.
-            return None
-        bounds = len(earlier) - 2 * _CONTEXT, len(earlier) - _CONTEXT
-        start = earlier.rfind("\n", *bounds) + 1 or earlier.rfind(" ", *bounds) + 1 or bounds[1]
-        before, after = self._masker.text(earlier[start:]), self._masker.text(end := text[start:])
-        if not (masked.endswith(before) and after.startswith(before) and clean(after) == after):
-            return None
-        return text if masked is earlier and after is end else masked + after[len(before) :]

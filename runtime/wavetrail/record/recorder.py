@@ -150,7 +150,7 @@ class Recorder:
         step.entry.setdefault("spans", []).append(span | {"span_id": self.tracing.unique_id(span["span_id"])})
 
     def _step_finished(self, step: OpenStep, event: events.StepFinished) -> None:
-        update = step.scope.large_updates.compact(encode_fields(self._encoder, event.update), self.masker.version)
+        update = step.scope.large_updates.compact(encode_fields(self._encoder, event.update), self._encoder.long_texts)
         entry = {**step.entry, **event.facts, "status": "ok", "update": update, "end_ns": event.end_ns}
         entry |= event.result or {}
         rename(entry, self.masker.field, self.masker.text)

@@ -34,12 +34,9 @@ class Scope:
     unrouted: dict[str, RecordedStep] = field(default_factory=dict)
     """The steps that have ended, but whose edges are not known yet."""
     loops: Loops = field(default_factory=Loops)
-    large_updates: LargeUpdates = field(init=False)
+    large_updates: LargeUpdates = field(default_factory=LargeUpdates)
     opening: Mapping[str, Any] = field(default_factory=dict)
     """For a subgraph, how it began: its `base` and `opening`, and its `graph` unless that was declared."""
-
-    def __post_init__(self) -> None:
-        self.large_updates = LargeUpdates(self.differ.masker.in_pieces)
 
     def outline(self) -> Json:
         """What the span of a subgraph's step says of the subgraph, so that the run can be rebuilt from its trace."""
