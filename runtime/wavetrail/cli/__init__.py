@@ -1,6 +1,6 @@
 """The `wavetrail` command. It shows what `insight` derives, and computes nothing of its own.
 
-A command imports what it needs when it runs, so that none pays for another's libraries.
+A command imports rich, pydantic, the engine and OpenTelemetry only when it runs, so that none pays for another's.
 """
 
 from __future__ import annotations

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
+
 import click
 
-from wavetrail.cli.options import chosen_store, store_option
+from wavetrail.cli.options import load_run, store_option
 
 
 @click.command()
@@ -20,13 +22,10 @@ def diff(a: str, b: str, ignore: tuple[str, ...], full: bool, as_json: bool, exi
 
     A and B are each an id, the start of one, a trace id, a snapshot file, or `last`.
     """
-    from wavetrail import load
     from wavetrail.insight.compare import compare
 
-    found = compare(load(a, store=chosen_store()).snapshot, load(b, store=chosen_store()).snapshot, ignore=ignore)
+    found = compare(load_run(a).snapshot, load_run(b).snapshot, ignore=ignore)
     if as_json:
-        import json
-
         from wavetrail.insight.compare.report import report
 
         click.echo(json.dumps(report(found), indent=2))

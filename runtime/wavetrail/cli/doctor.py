@@ -9,6 +9,7 @@ import click
 
 from wavetrail import settings
 from wavetrail.cli.options import chosen_store, store_option
+from wavetrail.insight.text import count
 
 if TYPE_CHECKING:
     from wavetrail.cli.checks import Section
@@ -51,7 +52,6 @@ def doctor(otlp: str | None, as_json: bool) -> None:
 
 def _show(report: dict[str, Section]) -> None:
     from wavetrail.cli.views.terminal import Terminal, joined, sentence, styled
-    from wavetrail.insight.text import count
 
     store, spans, environment = (section.facts for section in report.values())
     sent = spans["endpoint"] and [

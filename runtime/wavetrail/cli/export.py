@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from wavetrail.cli.options import chosen_store, run_argument, store_option
+from wavetrail import settings
+from wavetrail.cli.options import load_run, run_argument, store_option
 from wavetrail.errors import WavetrailError
-
-if TYPE_CHECKING:
-    from wavetrail.run import Run
+from wavetrail.insight.text import count, safe
+from wavetrail.run import Run
+from wavetrail.stores import shown
 
 _SUFFIXES = {".json": "json", ".mmd": "mermaid", ".mermaid": "mermaid", ".svg": "svg", ".html": "html", ".htm": "html"}
 
@@ -40,18 +40,17 @@ def export(ref: str, kind: str | None, output: Path, otlp: bool) -> None:
 
     The HTML is one file that opens with no server, to attach to a bug report. RUN is as for `show`.
     """
-    from wavetrail import load
 
     to_file = output != Path("-")
     if otlp:
         if kind or to_file:
             raise click.UsageError("--otlp writes no file. Leave out --format and --output.")
-        _send(load(ref, store=chosen_store()))
+        _send(load_run(ref))
         return
     kind = kind or (_SUFFIXES.get(output.suffix.lower()) if to_file else "json")
     if kind is None:
         raise click.UsageError(f"The name of FILE gives no format. Use --format, or one of {', '.join(_SUFFIXES)}.")
-    content = _rendered(load(ref, store=chosen_store()), kind).rstrip() + b"\n"
+    content = _rendered(load_run(ref), kind).rstrip() + b"\n"
     if not to_file:
         click.echo(content, nl=False)
         return
@@ -63,12 +62,9 @@ def export(ref: str, kind: str | None, output: Path, otlp: bool) -> None:
 
 
 def _send(run: Run) -> None:
-    from wavetrail import settings
-    from wavetrail.insight.text import count, safe
     from wavetrail.otel.destination import destination
     from wavetrail.otel.exporter.sender import send
     from wavetrail.otel.stored_spans import spans_of
-    from wavetrail.stores import shown
 
     settings.update(otlp=settings.current().otlp or True)
     if (where := destination()) is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,10 +11,12 @@ import click
 
 from wavetrail.cli.options import chosen_store, command_line, store_option
 from wavetrail.errors import RecordError
+from wavetrail.insight.text import count
+from wavetrail.record.sizes import MAX_BYTES
+from wavetrail.stores import Store, open_store, stored_snapshot
 
 if TYPE_CHECKING:
     from wavetrail.otel.importer import Imported
-    from wavetrail.stores import Store
 
 
 @click.command("import")
@@ -26,14 +29,11 @@ def import_trace(source: str, jaeger: str | None, as_json: bool) -> None:
 
     SOURCE is a trace id, a link to a trace in Jaeger, Jaeger's downloaded JSON, or OTLP JSON.
     """
-    import json
 
     from wavetrail.cli.views.run import print_gaps
     from wavetrail.cli.views.terminal import Terminal, status, styled
-    from wavetrail.insight.text import count
     from wavetrail.otel.importer import runs_in
     from wavetrail.record.models import Summary
-    from wavetrail.stores import open_store
 
     store, found = open_store(chosen_store()), runs_in(*_read(source, jaeger))
     kept = [(run.snapshot, _keep(store, run)) for run in found]
@@ -56,7 +56,6 @@ def import_trace(source: str, jaeger: str | None, as_json: bool) -> None:
 def _read(source: str, given: str | None) -> tuple[bytes, str]:
     from wavetrail.otel.importer import jaeger
     from wavetrail.record.reader import read_file
-    from wavetrail.record.sizes import MAX_BYTES
 
     if not os.path.exists(source) and (named := jaeger.named_trace(source)):
         trace_id, linked = named
@@ -73,7 +72,6 @@ def _keep(store: Store, run: Imported) -> bool:
 
     It replaces an earlier import, since more spans may have arrived, but never a run's own record.
     """
-    from wavetrail.stores import stored_snapshot
 
     run_id = run.snapshot.id
     is_new = store.revision(run_id) is None

@@ -8,22 +8,23 @@ from typing import TYPE_CHECKING, get_args
 
 import click
 
-from wavetrail.cli.options import STATUSES, chosen_store, command_line, name_option, parse_moment, store_option
+from wavetrail.cli.options import (
+    STATUSES,
+    chosen_store,
+    command_line,
+    name_option,
+    parse_moment,
+    parse_pairs,
+    store_option,
+)
 from wavetrail.errors import RecordError
 from wavetrail.insight.text import count, safe, tag
+from wavetrail.stores import Store, Unreadable, matching, open_store, stored_snapshot
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Summary
-    from wavetrail.stores import Store
 
 _SCREENFUL = 20
-
-
-def _parse_tags(ctx: click.Context, _: click.Parameter, pairs: tuple[str, ...]) -> tuple[str, ...]:
-    for pair in pairs:
-        if "=" not in pair:
-            raise click.BadParameter(f"{pair!r} has no value. Write KEY=VALUE, as in env=prod.")
-    return pairs
 
 
 def _parse_finding(ctx: click.Context, option: click.Parameter, kind: str | None) -> str | None:
@@ -37,7 +38,7 @@ def _parse_finding(ctx: click.Context, option: click.Parameter, kind: str | None
 @click.command("list")
 @name_option
 @click.option("--status", type=click.Choice(STATUSES), metavar="STATUS", help=f"{', '.join(STATUSES)}.")
-@click.option("--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=_parse_tags, help="May be repeated.")
+@click.option("--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=parse_pairs, help="May be repeated.")
 @click.option("--finding", metavar="KIND", callback=_parse_finding, help="A kind such as idle_loop, or any.")
 @click.option("--since", metavar="WHEN", callback=parse_moment, help="An age (30m, 2h, 7d) or an ISO date.")
 @click.option(
@@ -52,14 +53,13 @@ def _parse_finding(ctx: click.Context, option: click.Parameter, kind: str | None
 def list_runs(
     name: str | None,
     status: str | None,
-    tags: tuple[str, ...],
+    tags: list[tuple[str, str]],
     finding: str | None,
     since: datetime | None,
     limit: int | None,
     as_json: bool,
 ) -> None:
     """List the recorded runs, newest first."""
-    from wavetrail.stores import Unreadable, matching, open_store
 
     store = open_store(chosen_store())
     stored = store.summaries()
@@ -83,7 +83,6 @@ def list_runs(
 
 def _has_finding(store: Store, run: Summary, kind: str) -> bool:
     from wavetrail.insight.findings import findings
-    from wavetrail.stores import stored_snapshot
 
     try:
         return any(kind in ("any", finding.kind) for finding in findings(stored_snapshot(store, run.id)))
@@ -92,6 +91,6 @@ def _has_finding(store: Store, run: Summary, kind: str) -> bool:
         return False
 
 
-def _has_tags(run: Summary, wanted: tuple[str, ...]) -> bool:
+def _has_tags(run: Summary, wanted: list[tuple[str, str]]) -> bool:
     """Tags are matched as the list shows them, because a command line cannot tell 3 from "3"."""
-    return not wanted or {*map(safe, wanted)} <= {tag(key, value) for key, value in run.tags.items()}
+    return not wanted or {tag(*pair) for pair in wanted} <= {tag(key, value) for key, value in run.tags.items()}

@@ -8,6 +8,9 @@ from datetime import UTC, datetime, timedelta
 
 import click
 
+from wavetrail.run import Run, load
+from wavetrail.stores import shown
+
 # The same as `models.RunStatus`, which would cost every command an import of pydantic.
 STATUSES = ("completed", "stopped", "failed", "running", "paused", "cancelled", "crashed", "unknown")
 
@@ -53,15 +56,27 @@ def parse_moment(ctx: click.Context, _: click.Parameter, text: str | None) -> da
         ) from None
 
 
+def parse_pairs(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[tuple[str, str]]:
+    """Splits each use of an option such as `--tag KEY=VALUE` into its name and its text."""
+    parts = [one.partition("=") for one in given]
+    for name, equals, text in parts:
+        if not (name and equals):
+            raise click.BadParameter(f"Write {option.metavar}, not {name + equals + text!r}.")
+    return [(name, text) for name, _, text in parts]
+
+
 def chosen_store() -> str | None:
     """The `--store` given before or after the command's name, if any."""
     store: str | None = click.get_current_context().meta.get(_STORE)
     return store
 
 
+def load_run(ref: str) -> Run:
+    return load(ref, store=chosen_store())
+
+
 def command_line(*words: str) -> str:
     """A command to suggest, which looks in the same store as this one."""
-    from wavetrail.stores import shown
 
     store = chosen_store()
     return shlex.join(["wavetrail", *words, *(["--store", shown(store)] if store else [])])

@@ -9,23 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wavetrail.cli.options import chosen_store, context_option, store_option
+from wavetrail.cli.options import chosen_store, context_option, load_run, parse_pairs, store_option
 from wavetrail.errors import WavetrailError
-from wavetrail.run import RunFailed, RunStopped
+from wavetrail.insight.text import safe
+from wavetrail.run import Run, RunFailed, RunStopped
 
 if TYPE_CHECKING:
     from wavetrail.engine.graph import Graph
-    from wavetrail.run import Run
 
 _RUN_FAILED = 4
-
-
-def _pairs(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[tuple[str, str]]:
-    parts = [one.partition("=") for one in given]
-    for name, equals, text in parts:
-        if not (name and equals):
-            raise click.BadParameter(f"Write {option.metavar}, not {name + equals + text!r}.")
-    return [(name, text) for name, _, text in parts]
 
 
 @contextmanager
@@ -40,17 +32,16 @@ def _edit(context: click.Context, option: click.Parameter, given: tuple[str, ...
     from wavetrail.insight.input_parsing import read_all
 
     with _blaming("--edit"):
-        return read_all(_pairs(context, option, given))
+        return read_all(parse_pairs(context, option, given))
 
 
 def _answers(ref: str, entered: list[tuple[str, str]]) -> dict[str, Any]:
     """Parses the `--answer` options. It loads the stored run, since each question says which type its answer has."""
     from wavetrail.insight.input_parsing import read_answers
-    from wavetrail.run import load
 
     if not entered:
         return {}
-    run = load(ref, store=chosen_store()).snapshot
+    run = load_run(ref).snapshot
     with _blaming("--answer"):
         return read_answers(run, entered)
 
@@ -71,7 +62,7 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
             "answers",
             multiple=True,
             metavar="ID=VALUE",
-            callback=_pairs,
+            callback=parse_pairs,
             help="Answer a paused run's question, by the id that `wavetrail show` gives. May be repeated.",
         ),
         context_option,
@@ -119,7 +110,6 @@ def _run_and_show(
     from wavetrail.cli.views.run import print_run
     from wavetrail.cli.views.terminal import Terminal
     from wavetrail.insight.run_view import RunView
-    from wavetrail.insight.text import safe
 
     failed = False
     # What the user's code prints must not end up in the JSON.

@@ -12,7 +12,9 @@ from pathlib import Path
 
 import click
 
+from wavetrail import settings
 from wavetrail.cli.options import chosen_store, store_option
+from wavetrail.stores import absolute, open_store
 
 _STARTUP = Path(__file__).with_name("startup")
 _USUAL_STORE = "WAVETRAIL_RUN_USUAL_STORE"  # Where a later command in the same shell looks for runs.
@@ -29,9 +31,7 @@ def run(is_module: bool, script: str, arguments: tuple[str, ...]) -> None:
     LangGraph, LlamaIndex Workflows, CrewAI Flows and AutoGen GraphFlow need no edit. All that follows SCRIPT
     goes to the program. When it ends, its runs and their findings are listed on standard error.
     """
-    from wavetrail import settings
     from wavetrail.adapters import launch
-    from wavetrail.stores import absolute, open_store
 
     open_store(chosen_store())  # A wrong store or setting is refused now, and not after an hour's unrecorded work.
     settings.current()

@@ -6,7 +6,7 @@ import json
 
 import click
 
-from wavetrail.cli.options import chosen_store, run_argument, store_option
+from wavetrail.cli.options import load_run, run_argument, store_option
 
 
 @click.command()
@@ -27,9 +27,7 @@ def show(ref: str, step: str | None, field: str | None, full: bool, as_time: boo
     if as_time and (step is not None or field is not None):
         raise click.UsageError("--time is about the whole run. Leave out --step and --field.")
 
-    from wavetrail import load
-
-    run = load(ref, store=chosen_store())
+    run = load_run(ref)
     snapshot = run.snapshot  # Read first, so that a broken file is refused with --json too.
     if as_json and step is None and field is None:
         click.echo(run.to_json().rstrip())

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
+import signal
+
 import click
 
 from wavetrail.cli.options import chosen_store, context_option, store_option
+from wavetrail.insight.text import listed, safe
+from wavetrail.stores import shown
 
 
 @click.command()
@@ -37,12 +42,8 @@ def worker(
 
     Start any number, on any machines, with the same graphs and the same store as the runs.
     """
-    import asyncio
-    import signal
 
     from wavetrail.cli.graph_loader import load_graphs, load_object
-    from wavetrail.insight.text import listed, safe
-    from wavetrail.stores import shown
     from wavetrail.temporal import Temporal
     from wavetrail.temporal.catalog import Catalog
     from wavetrail.temporal.worker import serve

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from wavetrail.insight.text import count
+from wavetrail.insight.text import count, dotted
 from wavetrail.insight.walk import Visit, children, walk
 
 if TYPE_CHECKING:
@@ -78,8 +78,8 @@ class EdgeCoverage:
     @property
     def times(self) -> str:
         """The edge's label: `×3`, or `×3 · 1 refused`. Empty for an edge that was taken once or never."""
-        taken = [f"×{self.count:,}"] if self.count > 1 or (self.count and self.refused) else []
-        return " · ".join(taken + ([f"{self.refused:,} refused"] if self.refused else []))
+        taken = f"×{self.count:,}" if self.count > 1 or (self.count and self.refused) else ""
+        return dotted(taken, f"{self.refused:,} refused" if self.refused else "")
 
 
 @dataclass(slots=True)
@@ -87,17 +87,6 @@ class LoopCoverage:
     head: str
     nodes: list[str]
     loop_runs: list[Loop] = field(default_factory=list)
-
-    @property
-    def caption(self) -> str:
-        """`3 laps · converged`, or for a loop that was entered twice, `2× · 7 laps · exited`."""
-        if not self.loop_runs:
-            return "not entered"
-        endings = Counter(_ENDINGS.get(loop_run.reason, str(loop_run.reason)) for loop_run in self.loop_runs)
-        entered = [f"{len(self.loop_runs):,}×"] if len(self.loop_runs) > 1 else []
-        return " · ".join(
-            [*entered, count(sum(loop_run.laps for loop_run in self.loop_runs), "lap"), ", ".join(endings)]
-        )
 
 
 @dataclass(slots=True)
@@ -108,6 +97,15 @@ class Coverage:
     """In the graph's order."""
     loops: list[LoopCoverage]
     entries: list[str]
+
+
+def caption(loop_runs: Sequence[Loop]) -> str:
+    """`3 laps · converged`, or for a loop that was entered twice, `2× · 7 laps · exited`."""
+    if not loop_runs:
+        return "not entered"
+    endings = dict.fromkeys(_ENDINGS.get(loop_run.reason, str(loop_run.reason)) for loop_run in loop_runs)
+    entered = f"{len(loop_runs):,}×" if len(loop_runs) > 1 else ""
+    return dotted(entered, count(sum(loop_run.laps for loop_run in loop_runs), "lap"), ", ".join(endings))
 
 
 def tone(loop_runs: Sequence[Loop]) -> str:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 from rich.cells import cell_len, set_cell_size
 
-from wavetrail.insight.coverage import Coverage, EdgeCoverage, NodeCoverage, coverage, tone
+from wavetrail.insight.coverage import Coverage, EdgeCoverage, NodeCoverage, caption, coverage, tone
 from wavetrail.insight.diagram_layout import Arrow, Box, Group, Size, TooLarge, lay_out
 from wavetrail.insight.text import count, dotted, safe
 
@@ -88,7 +88,9 @@ def _picture(found: Coverage, scope: list[str]) -> View:
             edges.append({"kind": "entry", "scope": scope, "title": "Starts here", "count": int(began), "first": first})
             drawn.append((edges[-1], Arrow(start, at, weight=4)))
     groups = [
-        Group(frozenset(place[name] for name in loop.nodes if name in place), _label_size(loop.caption, 18, 20))
+        Group(
+            frozenset(place[name] for name in loop.nodes if name in place), _label_size(caption(loop.loop_runs), 18, 20)
+        )
         for loop in found.loops
     ]
 
@@ -102,7 +104,7 @@ def _picture(found: Coverage, scope: list[str]) -> View:
         view.update(path=route.path, arrow=route.head, ends=arrow[:2], label=_label(text, route.label))
     loops = [
         {"head": safe(loop.head), "scope": scope, "tone": tone(loop.loop_runs)}
-        | {"box": at[0], "label": _label(loop.caption, at[1])}
+        | {"box": at[0], "label": _label(caption(loop.loop_runs), at[1])}
         for loop, at in zip(found.loops, layout.groups, strict=True)
         if at
     ]

@@ -14,7 +14,7 @@ from wavetrail.record.masking import MASK
 from wavetrail.record.patches import joined
 
 if TYPE_CHECKING:
-    from wavetrail.record.models import Snapshot
+    from wavetrail.record.models import Question, Snapshot
 
 # Values are shown as Python, so people type them so, and the text "False" would count as a yes.
 _PYTHON = {"True": True, "False": False, "None": None}
@@ -22,6 +22,12 @@ _TRUTH = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(("
 
 PLACEHOLDER = "VALUE"
 """Stands for the answer in the commands that Wavetrail prints."""
+
+
+def answer_hint(question: Question) -> str:
+    """Which answers fit, as in "Answer with True or False". Empty if any answer does."""
+    accepts = Accepts(question.type, question.choices)
+    return "" if accepts == Accepts() else safe(f"Answer with {accepts}")
 
 
 def read_all(entries: Iterable[tuple[str, str]]) -> dict[str, Any]:

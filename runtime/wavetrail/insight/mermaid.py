@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from wavetrail.insight.coverage import Coverage, LoopCoverage, NodeCoverage, coverage, empty_coverage, tone
-from wavetrail.insight.text import safe
+from wavetrail.insight.coverage import Coverage, LoopCoverage, NodeCoverage, caption, coverage, empty_coverage, tone
+from wavetrail.insight.text import dotted, safe
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Shape, Snapshot
@@ -67,15 +67,15 @@ def _statements(found: Coverage, prefix: str, *, ran: bool) -> Iterator[str]:
     for tally in found.edges:
         edge = tally.edge
         arrow = _arrow(ran=ran, solid=tally.count > 0 if ran else edge.kind == "always")
-        label = " · ".join(
-            filter(None, [edge.label or ("loop stopped" if edge.kind == "exit_to" else ""), tally.times])
-        )
+        label = dotted(edge.label or ("loop stopped" if edge.kind == "exit_to" else ""), tally.times)
         yield f"{ids[edge.source]} {arrow}{f'|{_text(label)}|' if label else ''} {ids[edge.target]}"
 
 
 def _facts(node: NodeCoverage, loop: LoopCoverage | None) -> Iterator[str]:
     status = {"error": "failed", "ok": None}.get(node.status or "ok", node.status)
-    return filter(None, [node.note, loop.caption if loop else None, None if node.note and node.failures else status])
+    return filter(
+        None, [node.note, caption(loop.loop_runs) if loop else None, None if node.note and node.failures else status]
+    )
 
 
 def _arrow(*, ran: bool, solid: bool) -> str:

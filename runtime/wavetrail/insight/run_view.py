@@ -13,7 +13,6 @@ from wavetrail.errors import WavetrailError
 from wavetrail.insight.changes import ValueChange, every_change
 from wavetrail.insight.fields import FieldHistory, histories
 from wavetrail.insight.findings import Finding, findings_in
-from wavetrail.insight.questions import QuestionView, open_questions, supplied_values
 from wavetrail.insight.scopes import RunScope, scopes
 from wavetrail.insight.step_details import StepView, outgoing_edges
 from wavetrail.insight.text import count, listed
@@ -65,13 +64,13 @@ class RunView:
     def timing(self) -> Timing:
         return timing([*self.scopes.values()], self.visits)
 
-    @cached_property
-    def questions(self) -> list[QuestionView]:
-        return open_questions(self.snapshot)
-
-    @cached_property
+    @property
     def supplied_values(self) -> list[tuple[str, dict[str, Any]]]:
-        return supplied_values(self.snapshot)
+        """The values that people gave the run after its input, in titled groups: each edit, and then the answers."""
+        run = self.snapshot
+        groups = [("Edited for this fork", run.parent.edit)] if run.parent else []
+        groups += [(f"Edited before wave {edit.wave:,}", edit.values) for edit in run.edits]
+        return [(title, values) for title, values in [*groups, ("Answers", run.answers)] if values]
 
     @cached_property
     def wave_count(self) -> int:

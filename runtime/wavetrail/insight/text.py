@@ -16,7 +16,7 @@ from wavetrail.record.links import without_notes
 from wavetrail.record.patches import joined
 
 if TYPE_CHECKING:
-    from wavetrail.record.models import Span, Step, Summary
+    from wavetrail.record.models import Parent, Span, Step, Summary
 
 # Control codes, line separators, the marks that reorder text, and halves of surrogate pairs.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -149,6 +149,12 @@ def listed(names: Sequence[str], *, most: int = 6) -> str:
     if len(names) > most:
         words.append(f"{len(names) - most:,} more")
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def origin(parent: Parent, called: str = "") -> str:
+    """Where a fork comes from: "step 4 of `1f3a`, with `draft` edited". `called` replaces the parent's id."""
+    edited = f", with {listed([*parent.edit], most=4)} edited" if parent.edit else ""
+    return f"step {parent.step} of {called or f'`{safe(parent.id)}`'}{edited}"
 
 
 class _Container(NamedTuple):

@@ -99,11 +99,9 @@ def _test_span() -> ReadableSpan:
 def _sdk_silenced() -> Iterator[None]:
     """Silences the OpenTelemetry SDK's log, which would print a malformed header with its secret."""
     logger = logging.getLogger("opentelemetry")
-    handler, propagated = logging.NullHandler(), logger.propagate
-    logger.addHandler(handler)
-    logger.propagate = False
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
     try:
         yield
     finally:
-        logger.removeHandler(handler)
-        logger.propagate = propagated
+        logger.setLevel(level)

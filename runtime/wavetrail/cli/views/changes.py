@@ -39,7 +39,7 @@ def print_changes(
             (terminal.paragraph if full else terminal.line)(lead, line)
             lead = styled(" " * lead.cell_len)
     if hidden := len(changes) - len(shown):
-        terminal.line(" " * indent, left_out(hidden))
+        terminal.line(" " * indent, left_out(f"{hidden:,} more"))
 
 
 def print_values(terminal: Terminal, title: str, values: dict[str, Any] | None, *, full: bool) -> None:

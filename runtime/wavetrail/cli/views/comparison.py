@@ -116,4 +116,4 @@ def _print_differences(
             for number, text in enumerate(long(value, room).split("\n")):
                 terminal.paragraph(joined(margin, "  ", " " if number else mark, " "), text)
     if hidden := len(differences) - len(shown):
-        terminal.line(margin, left_out(hidden))
+        terminal.line(margin, left_out(f"{hidden:,} more"))

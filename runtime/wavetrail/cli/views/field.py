@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from wavetrail.cli.views.changes import print_changes
-from wavetrail.cli.views.terminal import Terminal, sentence, styled
+from wavetrail.cli.views.terminal import Terminal, left_out, sentence, styled
 from wavetrail.insight.text import count, listed
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def print_field(terminal: Terminal, history: FieldHistory, *, full: bool) -> Non
     middle = set() if full else {write for write in writes[_ENDS:-_ENDS] if not write.lost}
     for folded, stretch in groupby(writes, middle.__contains__):
         if folded:
-            terminal.line(styled(f"⋯ {count(len([*stretch]), 'more write')} (--full shows them)", "dim"))
+            terminal.line(left_out(count(len([*stretch]), "more write")))
             continue
         for write in stretch:
             _print_write(terminal, write, full=full)

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from wavetrail.cli.options import command_line
 from wavetrail.cli.views.changes import print_values
-from wavetrail.cli.views.error import print_error
-from wavetrail.cli.views.questions import print_next_command, print_questions
 from wavetrail.cli.views.step_list import print_steps
-from wavetrail.cli.views.terminal import Terminal, sentence, started, status, styled, tags
+from wavetrail.cli.views.terminal import Terminal, left_out, sentence, started, status, styled, tags
 from wavetrail.insight.findings import Finding
-from wavetrail.insight.questions import origin
-from wavetrail.insight.text import count, took
+from wavetrail.insight.input_parsing import PLACEHOLDER, answer_hint
+from wavetrail.insight.text import count, failure, long, origin, safe, took
 
 if TYPE_CHECKING:
     from wavetrail.insight.run_view import RunView
-    from wavetrail.insight.walk import Visit
-    from wavetrail.record.models import Error, Snapshot
+    from wavetrail.record.models import Error, Question, Snapshot
+
+_TRACEBACK_LINES = 24
 
 
 def print_run(terminal: Terminal, view: RunView, *, full: bool, code: Sequence[str] = ()) -> None:
@@ -34,11 +34,14 @@ def print_run(terminal: Terminal, view: RunView, *, full: bool, code: Sequence[s
         for finding in found:
             print_finding(terminal, finding)
     if run.error:
-        _print_failure(terminal, view.ending_step, run.error, full=full)
-    print_questions(terminal, view.questions)
+        place, visit = run.error.node, view.ending_step
+        if visit and visit.step.status == "error":
+            place = f"{visit.step.node} (#{visit.name}, wave {visit.step.wave:,})"
+        print_error(terminal, f"Error in {place}" if place else "Error", run.error, full=full)
+    _print_questions(terminal, run.questions)
     terminal.line()
     terminal.paragraph("", status(run.status), " ", _ending(view))
-    print_next_command(terminal, run, code)
+    _print_next_command(terminal, run, code)
 
 
 def _print_header(terminal: Terminal, run: Snapshot) -> None:
@@ -66,11 +69,41 @@ def print_finding(terminal: Terminal, finding: Finding) -> None:
     terminal.paragraph(styled("    Fix: ", "dim"), sentence(finding.fix))
 
 
-def _print_failure(terminal: Terminal, visit: Visit | None, error: Error, *, full: bool) -> None:
-    place = error.node
-    if visit and visit.step.status == "error":
-        place = f"{visit.step.node} (#{visit.name}, wave {visit.step.wave:,})"
-    print_error(terminal, f"Error in {place}" if place else "Error", error, full=full)
+def print_error(terminal: Terminal, title: str, error: Error, *, full: bool) -> None:
+    """Prints a run's or an attempt's error, with the end of its traceback."""
+    terminal.heading(title, "red")
+    for line in failure(error.type, error.message).splitlines():
+        terminal.paragraph("  ", styled(line, "red"))
+    if lines := safe(error.traceback, lines=True).splitlines():
+        terminal.line()
+    if hidden := 0 if full else len(lines[:-_TRACEBACK_LINES]):
+        terminal.whole("  ", left_out(count(hidden, "earlier line")))
+    for line in lines[hidden:]:
+        terminal.whole("  ", styled(line, "dim"))
+
+
+def _print_questions(terminal: Terminal, questions: Sequence[Question]) -> None:
+    """Prints the questions whole, since a person is about to approve what they say."""
+    if questions:
+        terminal.heading("Questions", "cyan")
+    for one in questions:
+        terminal.whole("  ", styled(one.id, "cyan"))
+        for line in long(one.question, terminal.width - 4).split("\n"):
+            terminal.paragraph("    ", line)
+        if hint := answer_hint(one):
+            terminal.paragraph("    ", styled(hint, "dim"))
+
+
+def _print_next_command(terminal: Terminal, run: Snapshot, code: Sequence[str]) -> None:
+    """Prints the command that resumes or compares the run. `code` has the options that name its graph, if known."""
+    if run.can_resume:
+        answers = [word for one in run.questions for word in ("--answer", f"{one.id}={PLACEHOLDER}")]
+        label, words = "To go on", ["resume", run.id, *(code or ["--graph", "MODULE:NAME"]), *answers]
+    elif run.parent:
+        label, words = "To compare", ["diff", run.id, run.parent.id]
+    else:
+        return
+    terminal.whole(styled(f"{label}: ", "dim"), styled(command_line(*words), "cyan"))
 
 
 def _ending(view: RunView) -> str:

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from wavetrail.cli.views.changes import as_changes, print_changes, print_values
-from wavetrail.cli.views.error import print_error
+from wavetrail.cli.views.run import print_error
 from wavetrail.cli.views.step_list import step_title
 from wavetrail.cli.views.terminal import Terminal, joined, styled
 from wavetrail.insight.changes import ValueChange

@@ -91,8 +91,9 @@ def status(name: str) -> Text:
     return styled(f"{mark} {name}", colour)
 
 
-def left_out(number: int) -> Text:
-    return styled(f"⋯ {number:,} more (--full shows them)", "dim")
+def left_out(what: str) -> Text:
+    """The line that stands for what is folded, such as "3 more writes"."""
+    return styled(f"⋯ {what} (--full shows them)", "dim")
 
 
 def started(run: Summary) -> str:

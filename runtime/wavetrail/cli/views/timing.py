@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from wavetrail.cli.views.terminal import Terminal, joined, padded, status, styled
+from wavetrail.cli.views.terminal import Terminal, joined, left_out, padded, status, styled
 from wavetrail.insight.text import count, duration
 from wavetrail.insight.timing import NodeTime, Timing
 
@@ -33,8 +33,8 @@ def print_timing(terminal: Terminal, view: RunView, *, full: bool) -> None:
     longest = sorted(times.nodes, key=lambda node: (-node.critical, -node.running))
     kept = {node.nodes for node in (longest if full else longest[:_MOST_NODES])}
     _print_nodes(terminal, times, [node for node in times.nodes if node.nodes in kept])
-    if left_out := len(times.nodes) - len(kept):
-        terminal.line(styled(f"⋯ {count(left_out, 'quicker node')} (--full shows them)", "dim"))
+    if hidden := len(times.nodes) - len(kept):
+        terminal.line(left_out(count(hidden, "quicker node")))
     terminal.line()
     terminal.paragraph("", *(joined(styled(*mark), styled(f" {name}  ", "dim")) for name, mark in _MARKS.items()))
     _print_totals(terminal, times)

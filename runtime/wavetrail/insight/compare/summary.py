@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 from wavetrail.insight.compare import Comparison, Row, significant, targets
 from wavetrail.insight.compare.alignment import with_inherited_loops
 from wavetrail.insight.compare.values import ABSENT, Difference
-from wavetrail.insight.coverage import LoopCoverage
-from wavetrail.insight.questions import origin
-from wavetrail.insight.text import clip, count, failure, listed, safe, short
+from wavetrail.insight.coverage import caption
+from wavetrail.insight.text import clip, count, failure, listed, origin, safe, short
 from wavetrail.insight.word_diff import from_the_difference
 
 if TYPE_CHECKING:
@@ -105,9 +104,7 @@ def sides(difference: Difference, width: int) -> list[str | None]:
 
 
 def _laps(run: Snapshot, head: str) -> str:
-    return LoopCoverage(head, [], [loop_run for loop_run in run.loops if loop_run.head == head]).caption.replace(
-        " · ", ", "
-    )
+    return caption([loop_run for loop_run in run.loops if loop_run.head == head]).replace(" · ", ", ")
 
 
 def _place(row: Row) -> str:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from wavetrail.insight.findings.barriers import barrier_findings
 from wavetrail.insight.findings.degraded import degraded_findings
-from wavetrail.insight.findings.edges import edge_findings
+from wavetrail.insight.findings.edges import dead_ends, overlaps
 from wavetrail.insight.findings.finding import Finding
 from wavetrail.insight.findings.loops import loop_findings
 from wavetrail.insight.findings.parallel import parallel_findings
@@ -62,7 +62,8 @@ def _is_sure(finding: Finding, run: Snapshot) -> bool:
 
 def _in_scope(scope: RunScope, whole_ns: int) -> Iterator[Finding]:
     """Runs every check: first those that explain the path, then those that doubt the result, then those on speed."""
-    yield from edge_findings(scope.run)
+    yield from dead_ends(scope.run)
+    yield from overlaps(scope.run)
     yield from loop_findings(scope.loop_runs)
     yield from parallel_findings(scope.run)
     yield from degraded_findings(scope.run)

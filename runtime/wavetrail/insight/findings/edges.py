@@ -10,15 +10,10 @@ from wavetrail.insight.findings.finding import Finding
 from wavetrail.insight.text import listed, quoted, safe
 
 if TYPE_CHECKING:
-    from wavetrail.record.models import Edge, Snapshot
+    from wavetrail.record.models import Snapshot
 
 
-def edge_findings(snapshot: Snapshot) -> Iterator[Finding]:
-    yield from _dead_ends(snapshot)
-    yield from _overlaps(snapshot)
-
-
-def _dead_ends(snapshot: Snapshot) -> Iterator[Finding]:
+def dead_ends(snapshot: Snapshot) -> Iterator[Finding]:
     kinds: dict[str, list[str]] = defaultdict(list)
     for edge in snapshot.graph.edges:
         if edge.kind != "exit_to":
@@ -50,7 +45,7 @@ def _dead_ends(snapshot: Snapshot) -> Iterator[Finding]:
             )
 
 
-def _overlaps(snapshot: Snapshot) -> Iterator[Finding]:
+def overlaps(snapshot: Snapshot) -> Iterator[Finding]:
     loops_around: dict[str, list[set[str]]] = defaultdict(list)
     for loop in snapshot.graph.loops:
         members = set(loop.nodes)
@@ -69,13 +64,9 @@ def _overlaps(snapshot: Snapshot) -> Iterator[Finding]:
                 yield Finding(
                     "overlap",
                     f"In wave {step.wave:,}, the conditions{on} sent {safe(step.node)} both round its loop "
-                    f"to {_target(inside[0])} and out of it to {_target(outside[0])}.",
+                    f"to {safe(inside[0].target or 'END')} and out of it to {safe(outside[0].target or 'END')}.",
                     "Make one condition the opposite of the other, so that only one can hold.",
                     position,
                     (step.node,),
                 )
                 break
-
-
-def _target(edge: Edge) -> str:
-    return "END" if edge.target is None else safe(edge.target)

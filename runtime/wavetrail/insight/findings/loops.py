@@ -9,17 +9,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
+from typing import Any
 
 from wavetrail.convergence import Unchanged
-from wavetrail.insight.findings.advice import is_declared, set_loop, to_go_on, to_stop
+from wavetrail.convergence.entries import ARGUMENT_KEYS
 from wavetrail.insight.findings.finding import Finding, Kind
 from wavetrail.insight.laps import Lap, LoopRunView
-from wavetrail.insight.repeats import repetition
-from wavetrail.insight.text import count, listed, quoted, safe
+from wavetrail.insight.text import clip, count, listed, quoted, safe, short
 from wavetrail.record.live import records_live
 
 _PATIENCE = 2
 """How many laps in a row must be wasted before that is reported. One wasted lap is an ordinary retry."""
+
+_LAP_LIMITS = {
+    "python": "`laps(state, max_laps=...)`",
+    "langgraph": "a larger `recursion_limit` in the config",
+    "autogen": "a larger `max_turns=`",
+}
+"""How each framework allows more laps."""
 
 
 def loop_findings(loop_runs: Iterable[LoopRunView]) -> Iterator[Finding]:
@@ -66,8 +73,8 @@ def _stopped_stall(loop_run: LoopRunView) -> Finding | None:
     if loop.exit_to:
         what += f", and the run went on to {safe(loop.exit_to)}"
     fix = f"Give {safe(loop.head)} something new to work with on each lap"
-    if not loop_run.has_exit and is_declared(loop_run):
-        fix += f", or name a node to take over with {set_loop(loop_run, 'exit_to=...')}"
+    if not loop_run.has_exit and loop_run.source == "wavetrail":
+        fix += f", or name a node to take over with {_set_loop(loop_run, 'exit_to=...')}"
     return _finding(loop_run, "stalled_loop", f"{what}.", f"{fix}.")
 
 
@@ -110,11 +117,16 @@ def _lap_limit(loop_run: LoopRunView) -> Finding | None:
     laps = count(loop.laps, "lap")
     if loop.reason == "fuse":
         what = f"{loop_run.title} blew the fuse after {laps}, before {reads} let it out."
+        more = _set_loop(loop_run, "max_laps=...") + " or `max_waves=`"
     elif loop.reason == "max_laps":
         what = f"{loop_run.title} reached its limit of {laps} before {reads} let it out."
+        more = _set_loop(loop_run, f"max_laps={loop.laps * 2}")
+        more += "" if loop_run.has_exit else ", or name a node to take over with `exit_to=`"
     else:
         return None
-    return _finding(loop_run, "lap_limit", what, f"If it needs more laps, allow them with {to_go_on(loop_run)}.")
+    if loop_run.source != "wavetrail":
+        more = _LAP_LIMITS.get(loop_run.source, "the framework's own limit")
+    return _finding(loop_run, "lap_limit", what, f"If it needs more laps, allow them with {more}.")
 
 
 def _polls(loop_run: LoopRunView) -> bool:
@@ -164,8 +176,31 @@ def _moving(laps: list[Lap]) -> str:
 
 
 def _repeating(lap: Lap) -> str:
+    """Says what a lap repeats: the first tool call among its repeated entries, or else the first entry."""
     entries = [entry for gained in lap.repeats.values() for entry in gained]
-    return f"repeating {repetition(entries)}, adding the same entries to {listed([*lap.repeats])} each time"
+    call = next(_tool_calls(entries), None)
+    code = clip(call or short(entries[0]), 72).replace("`", "'")
+    what = f"the call `{code}`" if call else f"`{code}`"
+    return f"repeating {what}, adding the same entries to {listed([*lap.repeats])} each time"
+
+
+def _tool_calls(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        name = value.get("name", value.get("tool", value.get("tool_name")))
+        key = next((key for key in ARGUMENT_KEYS if key in value), None)
+        if isinstance(name, str) and key:
+            yield safe(f"{name}({_arguments(value[key])})")
+        # The parsed calls read better than a provider's raw copy of them.
+        value = [value.get("tool_calls"), *(item for key, item in value.items() if key != "tool_calls")]
+    if isinstance(value, list):
+        for item in value:
+            yield from _tool_calls(item)
+
+
+def _arguments(given: Any) -> str:
+    if isinstance(given, dict):
+        return ", ".join(f"{key}={short(item)}" for key, item in given.items() if not key.startswith("$"))
+    return given if isinstance(given, str) else short(given)
 
 
 def _went_round(loop_run: LoopRunView, wasted: list[Lap]) -> str:
@@ -177,9 +212,19 @@ def _went_round(loop_run: LoopRunView, wasted: list[Lap]) -> str:
 
 
 def _stop_or_wait(loop_run: LoopRunView, detector: str, *, recovered: bool = False) -> str:
-    may_poll = recovered and is_declared(loop_run)
-    waiting = ", or declare `poll_interval=` if it waits on the outside world" if may_poll else ""
-    return f"Stop it sooner with {to_stop(loop_run, detector)}{waiting}."
+    """The fix for wasted laps, as the code to add in the framework that ran the loop."""
+    if loop_run.source == "wavetrail":
+        waiting = ", or declare `poll_interval=` if it waits on the outside world" if recovered else ""
+        code = _set_loop(loop_run, f"converge={detector}") + waiting
+    elif loop_run.source == "python":
+        code = f"`for lap in laps(state, converge={detector})`"
+    else:  # AutoGen's detectors are given each agent's latest turn, in which a repetition is a standstill.
+        code = f"`instrument(app, converge={'Unchanged()' if loop_run.source == 'autogen' else detector})`"
+    return f"Stop it sooner with {code}."
+
+
+def _set_loop(loop_run: LoopRunView, option: str) -> str:
+    return f"`set_loop({quoted(loop_run.loop.head)}, {option})`"
 
 
 def _finding(loop_run: LoopRunView, kind: Kind, what: str, fix: str, lap: Lap | None = None) -> Finding:

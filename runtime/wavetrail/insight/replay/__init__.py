@@ -10,15 +10,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.insight.diagram import diagram, or_blank
-from wavetrail.insight.questions import origin
-from wavetrail.insight.replay.alerts import alerts_json
+from wavetrail.insight.input_parsing import answer_hint
 from wavetrail.insight.replay.grids import grids_json
 from wavetrail.insight.replay.states import named_texts, state_tree
 from wavetrail.insight.replay.step_json import steps_json
 from wavetrail.insight.replay.timeline import timeline_json
 from wavetrail.insight.replay.waves import waves_json
 from wavetrail.insight.run_view import RunView
-from wavetrail.insight.text import long, safe, took
+from wavetrail.insight.text import failure, long, origin, safe, took
 
 if TYPE_CHECKING:
     from wavetrail.insight.fields import FieldHistory, FieldWrite
@@ -28,7 +27,7 @@ if TYPE_CHECKING:
 def replay(snapshot: Snapshot) -> dict[str, Any]:
     """The viewer's whole input for one run."""
     run = RunView(snapshot)
-    alerts, parent = alerts_json(run), snapshot.parent
+    alerts, parent = _alerts(run), snapshot.parent
     return {
         "run": {
             **heading(snapshot),
@@ -40,7 +39,8 @@ def replay(snapshot: Snapshot) -> dict[str, Any]:
         "alerts": alerts,
         "can": {"resume": snapshot.can_resume, "fork": snapshot.can_fork},
         "questions": [
-            {"id": one.id, "label": safe(one.id), "text": long(one.question), "hint": one.hint} for one in run.questions
+            {"id": one.id, "label": safe(one.id), "text": long(one.question), "hint": answer_hint(one)}
+            for one in snapshot.questions
         ],
         "supplied": [[title, named_texts(values)] for title, values in run.supplied_values],
         "fork": parent and {"parent": parent.id, "origin": origin(parent)},
@@ -68,12 +68,43 @@ def heading(run: Summary) -> dict[str, Any]:
     }
 
 
+def _alerts(run: RunView) -> list[dict[str, Any]]:
+    """Gaps in the record, why the run ended early, and the findings. `stage` is the tab that shows an alert best."""
+    snapshot = run.snapshot
+    found: list[dict[str, Any]] = [
+        {
+            "tone": "warning",
+            "label": finding.kind.replace("_", " ").capitalize(),
+            "message": finding.what,
+            "fix": finding.fix,
+            "step": finding.step,
+            **({"stage": "Timeline"} if finding.kind == "barrier_wait" else {}),
+        }
+        for finding in run.findings
+    ]
+    # A slow node may be as fast as it can be, so a slow branch is a hint and not a finding.
+    if not any("stage" in alert for alert in found) and (slow := run.timing.slow_branch()):
+        pointer = {"tone": "calm", "label": "Slow branch", "stage": "Timeline"}
+        found.append({**pointer, "message": slow[1], "step": slow[0].visit.index})
+    if snapshot.error or snapshot.status in ("failed", "crashed", "cancelled"):
+        error, step = snapshot.error, run.ending_step and run.ending_step.index
+        message = (
+            failure(error.type, error.message) if error else "The run did not reach its end. This is how far it got."
+        )
+        found.insert(0, {"tone": "error", "label": snapshot.status.capitalize(), "message": message, "step": step})
+    if message := " ".join(safe(gap.message) for gap in snapshot.gaps):
+        found.insert(
+            0, {"tone": "warning", "label": "Gaps in the trace", "message": message, "step": None, "whole": True}
+        )
+    return found
+
+
 def _opening_step(run: RunView, alerts: list[dict[str, Any]]) -> int | None:
     """The step to show first: one that asks a question, else the first alert's, else the last."""
-    asking = [v.index for v in run.visits if run.questions and v.step.status == "paused" and not v.step.steps]
+    asking = [v.index for v in run.visits if v.step.status == "paused" and not v.step.steps]
     alerted = [alert["step"] for alert in alerts if alert["step"] is not None]
     last = [visit.index for visit in run.scopes[None].visits[-1:]]
-    return next(iter([*asking, *alerted, *last]), None)
+    return next(iter([*(asking if run.snapshot.questions else ()), *alerted, *last]), None)
 
 
 def _field(history: FieldHistory) -> dict[str, Any]:
