@@ -17,7 +17,7 @@ from tests.support.graphs import sketch
 from tests.support.jaeger import jaeger  # noqa: F401
 from tests.support.orders import Order
 from tests.support.spans import collected
-from wavetrail import GraphError, RunFailed, WavetrailError, ask, configure, load, node
+from wavetrail import Graph, GraphError, RunFailed, WavetrailError, ask, configure, load, node
 from wavetrail import workflow as watched
 from wavetrail.cli import main
 from wavetrail.insight.replay import replay
@@ -86,6 +86,15 @@ def test_resumed_and_watched_runs_in_one_trace_come_back_and_cannot_go_on():
     resumed.save(f"other/runs/{run.id}.json")
     with pytest.raises(WavetrailError, match="imported from a trace"):
         graph.fork(run.id, step=0, store="other")
+
+
+def test_an_item_that_an_edit_moved_keeps_its_id():
+    graph = Graph().add_node("check", lambda s, name: name == "ada" or ask("Pay?"), each="names", into="out")
+    paused = graph.run({"names": ["bob", "ada"]})
+    run = graph.resume(paused.id, edit={"names": ["ada", "bob"]}, answers={paused.questions[0].id: True})
+    (again,) = back(spans_of(run.snapshot))
+
+    assert [step.item_id for step in again.steps] == [step.item_id for step in run.steps] == [1, 0]
 
 
 def test_lost_spans_are_told_and_bring_no_false_state_or_finding():

@@ -10,7 +10,7 @@ import re
 from typing import Annotated, Any, Literal, NotRequired, TypeVar
 
 import orjson
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 from typing_extensions import TypedDict
 
 from wavetrail.otel.importer.formats import Span, fault
@@ -55,11 +55,9 @@ class SentOp(TypedDict):
 Patch = list[SentOp]
 
 
-class Part(BaseModel):
-    model_config = ConfigDict(frozen=True)
+class Inside(BaseModel):
+    """The subgraph that ran in a step."""
 
-
-class Inside(Part):
     name: str
     step_count: Count
     base: Count | None
@@ -69,10 +67,14 @@ class Inside(Part):
 
 
 class Untraced(models.Span):
+    """A call inside a step that the record has, but that was never a span of the trace."""
+
     attributes: Patch  # type: ignore[assignment]
 
 
-class RestOfStep(Part):
+class RestOfStep(BaseModel):
+    """The JSON in `wavetrail.step`: the parts of a step that have no attribute of their own."""
+
     at: Count
     edges: list[Count]
     within: str | None = Field(None, alias="in")
@@ -82,6 +84,7 @@ class RestOfStep(Part):
     reads: list[str] = []
     writes: list[str] = []
     condition_reads: list[str] = []
+    item_id: int | str | None = None
     sets: list[str] = []
     last: bool = False
     stopped: bool = False
@@ -94,7 +97,7 @@ class RestOfStep(Part):
     traced: Count = 0
 
 
-class StepParts(Part):
+class StepParts(BaseModel):
     node: str
     wave: Count
     lap: Count = 1
@@ -110,19 +113,21 @@ class StepParts(Part):
     rest: Annotated[RestOfStep | None, BeforeValidator(_parsed_or_placed)] = Field(None, alias="step")
 
 
-class Edit(Part):
+class Edit(BaseModel):
     wave: Count
     step: Count
     values: Patch
 
 
-class Parent(Part):
+class Parent(BaseModel):
     id: str
     step: Count
     edit: Patch
 
 
-class RestOfRun(Part):
+class RestOfRun(BaseModel):
+    """The JSON in `wavetrail.run`: the parts of a run that have no attribute of their own."""
+
     step_count: Count
     start_ns: Time
     end_ns: Time | None
@@ -141,7 +146,7 @@ class RestOfRun(Part):
     carried: list[tuple[str, Time, Time, dict[str, Any]]] = []
 
 
-class RunParts(Part):
+class RunParts(BaseModel):
     status: RunStatus
     source: str
     graph: Annotated[Shape | None, _FROM_TEXT] = None

@@ -20,19 +20,9 @@ from wavetrail.record.models import Edge, Node, Shape
 
 Json = dict[str, Any]
 
-_PLAIN = {"node", "wave", "status", "lap", "attempts", "queued_ns", "degraded", "item", "ahead"}
-_REST = {
-    "reads",
-    "writes",
-    "condition_reads",
-    "item_id",
-    "sets",
-    "last",
-    "stopped",
-    "answered",
-    "after_stall",
-    "preset",
-}
+# The parts of a step's span that are not copied into its entry as they are.
+_REBUILT_PARTS = {"diff", "changed", "next", "rest"}
+_REBUILT_REST = {"at", "edges", "after", "within", "is_cut", "inside", "update", "errors", "spans", "traced"}
 
 
 class Steps:
@@ -89,8 +79,11 @@ class Steps:
     def _step(self, traced: TracedStep, graph: Shape) -> Json:
         span, parts, rest = traced
         self._gaps.damaged |= rest.is_cut
-        step = parts.model_dump(include=_PLAIN, exclude_defaults=True) | {"status": parts.status, "span_id": span.id}
-        step |= rest.model_dump(include=_REST, exclude_defaults=True)
+        step = parts.model_dump(exclude=_REBUILT_PARTS, exclude_defaults=True) | {
+            "status": parts.status,
+            "span_id": span.id,
+        }
+        step |= rest.model_dump(exclude=_REBUILT_REST, exclude_defaults=True)
         step |= {"start_ns": span.start_ns, "end_ns": None if parts.status == "running" else span.end_ns}
         step |= {"edges": self._edges(traced, graph), "patch": []}
         if errors := errors_in([*rest.errors, *span.events]):
