@@ -1,4 +1,4 @@
-"""The methods with which users declare a graph. Faults are kept until the check, which reports them all."""
+"""The methods with which users declare a graph. Mistakes are collected, and the graph check reports them all."""
 
 from __future__ import annotations
 

@@ -78,7 +78,7 @@ class LoopRules:
 
 @dataclass(slots=True, eq=False)
 class Declaration:
-    """All that has been said about a graph. It may be unfinished or wrong until it is checked."""
+    """A graph as the user has declared it so far. It may be unfinished or wrong until it is checked."""
 
     name: str
     reducers: dict[str, Reducer]

@@ -73,10 +73,11 @@ def _unsupplied(plan: Plan) -> Iterator[tuple[str, str]]:
 
 
 def _wants(planned: PlannedNode) -> Iterator[tuple[str, str]]:
+    """The fields that a node, or a node inside its subgraph, must be given, each with that node's name for errors."""
     node = planned.node
     optional: Collection[str] = node.reads.validator.optional if node.reads and node.reads.validator else ()
     for field in dict.fromkeys(declared_reads(node)):
-        # Its reads also cover its conditions, so it may be the first to write one of them.
+        # A node's reads= also covers its conditions, which may read a field that the node is the first to write.
         if field == node.each or not (field in optional or _writes_for_conditions(planned, field)):
             yield repr(node.name), field
     if planned.inside and planned.inside.schema is None:

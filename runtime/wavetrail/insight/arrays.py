@@ -51,7 +51,7 @@ class PackedArray:
 
     @classmethod
     def of(cls, value: Any) -> PackedArray | None:
-        """None if the recorded `value` is no such array, or its items are not plain numbers."""
+        """Wraps a recorded value, or returns None unless it is a base64 array of plain numbers."""
         match value:
             case {"$type": "ndarray", "$dtype": str(dtype), "$shape": [_, *_] as shape, "$value": {"base64": data}}:
                 if isinstance(data, str):
@@ -71,7 +71,7 @@ class PackedArray:
         return math.prod(self.shape) * struct.calcsize(_STRUCT_CODES[self.dtype])
 
     def row(self, at: int) -> PackedArray:
-        """One row. That of a one-dimensional array has an empty shape, and is a `number`."""
+        """One row. A row of a one-dimensional array has an empty shape, and `number` reads it."""
         return PackedArray(self.dtype, self.shape[1:], self.blocks, self.offset + at * self.size // len(self))
 
     def rows(self, start: int, stop: int) -> PackedArray:

@@ -27,7 +27,7 @@ class StepView:
     """The steps of the subgraph that ran in this step."""
     _edges: dict[int, Edge]
     _first_in_wave: Visit
-    """The state before this step is the one that every node of the wave saw."""
+    """The first step of the same wave. The state before it is the one that every node of the wave saw."""
 
     @property
     def step(self) -> Step:

@@ -8,7 +8,7 @@ from typing import Any
 
 from wavetrail.engine.options import Options
 from wavetrail.engine.resume.history import Json
-from wavetrail.engine.resume.replay import Replay, matching_edges
+from wavetrail.engine.resume.replay import Replay, lost_edge, matching_edges
 from wavetrail.engine.resume.restore import RestoredValues
 from wavetrail.errors import RecordError, WavetrailError
 from wavetrail.graph.plan import Plan
@@ -53,15 +53,16 @@ def fork_point(record: Json, step: int) -> int:
 
 
 def misfit(steps: Sequence[Json], shape: Json, plan: Plan) -> str | None:
-    """What the graph has lost of the steps that are not replayed: those of the last wave, and of its subgraphs."""
+    """Names a node or an edge that `steps` used and that today's graph lacks, if any.
+
+    `Replay` checks the settled steps. This checks the others: those of the unfinished wave, and of its subgraphs.
+    """
     nodes, edges = {clean(name): planned for name, planned in plan.nodes.items()}, matching_edges(shape, plan)
     for step in (step for step in steps if not step.get("ahead")):
         if (planned := nodes.get(node := step["node"])) is None:
             return f"it had reached {node!r}, which the graph no longer has"
-        for index in (index for index in step.get("edges", ()) if index not in edges):
-            return (
-                f"it took the edge {node} → {shape['edges'][index]['target'] or 'END'}, which the graph no longer has"
-            )
+        if why := lost_edge(step, shape, edges):
+            return why
         inner = step.get("graph") or next(each.get("graph") for each in shape["nodes"] if each["name"] == node)
         if planned.inside and inner and (why := misfit(step.get("steps", ()), inner, planned.inside)):
             return f"inside {node!r}, {why}"

@@ -65,7 +65,7 @@ def read(store: Store, run_id: str) -> Segment:
         if record["format"] not in (1, FORMAT) or not isinstance(record["steps"], list):
             raise ValueError
     except (ValueError, LookupError, TypeError):
-        record = from_json(data, source).snapshot.model_dump(exclude_unset=True)  # Or it says why not.
+        record = from_json(data, source).snapshot.model_dump(exclude_unset=True)  # Raises if it is damaged.
     if len(record["steps"]) <= _MOST_STEPS_CHECKED:
         from_json(data, source)
     if record.get("imported"):
@@ -122,6 +122,11 @@ def is_after_stop(record: Json, step: Json) -> bool:
     return bool(record.get("stalled_loop") and step.get("after_stall"))
 
 
+def ends_node(step: Json) -> bool:
+    """Whether a step is its node's last in the wave: the only one, or the last item of a fan-out."""
+    return step.get("item") is None or bool(step.get("last"))
+
+
 def settled(record: Json, redo: Collection[str] = ()) -> int:
     """How many steps are settled: those of the nodes that had finished, up to the first that had not.
 
@@ -132,7 +137,7 @@ def settled(record: Json, redo: Collection[str] = ()) -> int:
     for position, step in enumerate(steps):
         if step["status"] != "ok" or "patch" not in step or step.get("ahead") or is_after_stop(record, step):
             break
-        if step.get("item") is None or step.get("last"):
+        if ends_node(step):
             length = position + 1
     if length and (record.get("error") or {}).get("type") == "ConflictError":  # It may have a reducer now.
         wave = steps[length - 1]["wave"]

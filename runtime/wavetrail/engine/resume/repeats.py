@@ -1,4 +1,4 @@
-"""Tell a request that repeats the one behind a stored run from another that only has the same `run_id=`."""
+"""Checks that a request with a used `run_id=` has the same values as the request that began that run."""
 
 from __future__ import annotations
 

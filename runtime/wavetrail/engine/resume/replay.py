@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from wavetrail.engine.loop_run import LoopRun
-from wavetrail.engine.resume.history import Json, Segment, Version, is_after_stop
+from wavetrail.engine.resume.history import Json, Segment, Version, ends_node, is_after_stop
 from wavetrail.engine.scheduler import Scheduler
 from wavetrail.engine.tasks import Outcome, SubgraphOutcome, Task
 from wavetrail.errors import RecordError
@@ -42,7 +42,8 @@ class Replay(Scheduler):
         self._steps = -sum(segment.length for segment in (segments if forking else segments[:-1]))
         self._stopped: dict[tuple[str, int], str] = {}
         self._marks: Json = {}
-        """What parallel writes are compared by: a field's JSON where the record gives it whole, else its version."""
+        """Stands in for each field's value when parallel writes are compared: its JSON if the record gives it whole,
+        and otherwise its `Version`."""
         self._collecting: dict[str, list[Op]] = {p.node.into: [] for p in plan.nodes.values() if p.node.into}
         """For each field of an `into=`, the operations that its mark has yet to take. Items rebuild an equal list in
         several steps, so its versions would differ where its value does not."""
@@ -98,10 +99,8 @@ class Replay(Scheduler):
         if task is None or task.wave != step["wave"]:
             instead = ", ".join(map(repr, self.due)) or "nothing"
             raise self.misfit(f"it ran {node!r} in wave {step['wave']}, where the graph would now run {instead}")
-        for index in step["edges"]:
-            if index not in edges:
-                target = segment.record["graph"]["edges"][index]["target"] or "END"
-                raise self.misfit(f"it took the edge {node} → {target}, which the graph no longer has")
+        if why := lost_edge(step, segment.record["graph"], edges):
+            raise self.misfit(why)
         values, marks = self.state.values.copy(), self._marks
         for op in step["patch"]:
             field, *inside = patches.split(op["path"])
@@ -116,7 +115,7 @@ class Replay(Scheduler):
                 else:
                     self._collected(field)
                     marks[field] = values[field] if inside else op["value"]
-        last, sets = step.get("item") is None or step.get("last", False), step.get("sets", ())
+        last, sets = ends_node(step), step.get("sets", ())
         for field in step["writes"] if last else ():
             self._collected(field)
         outcome = Outcome(
@@ -179,7 +178,7 @@ class Replay(Scheduler):
             yield from (write.value for write in run.resets if write.value is not MISSING)
 
     def compared(self) -> Iterator[Version]:
-        """The values that only detectors will see."""
+        """The values in the loops' earlier laps, which only convergence detectors will see."""
         return (version for run in self._going.values() for state in run.monitor.history for version in state.values())
 
     def fill(self, real: Callable[[Any], Any], edit: Mapping[str, Any], earlier: Mapping[str, Any]) -> None:
@@ -219,3 +218,12 @@ def matching_edges(shape: Json, plan: Plan) -> dict[int, Edge]:
         if twins := today[ends(old)]:
             found[index] = twins.pop(0) if len(twins) > 1 else twins[0]
     return found
+
+
+def lost_edge(step: Json, shape: Json, edges: Mapping[int, Edge]) -> str | None:
+    """Names an edge that a step took and that today's graph lacks, if any. `edges` is from `matching_edges`."""
+    for index in step.get("edges", ()):
+        if index not in edges:
+            target = shape["edges"][index]["target"] or "END"
+            return f"it took the edge {step['node']} → {target}, which the graph no longer has"
+    return None

@@ -21,7 +21,7 @@ from wavetrail.state.values import MISSING, copy
 
 
 class RestoredValues:
-    """Restores what a run needs, and asks once for all that only the user can give."""
+    """Restores the values that a run needs. One error lists all the fields that only the user can supply."""
 
     def __init__(self, plan: Plan, own: Segment, edit: Mapping[str, Any], stand_ins: Mapping[str, Any]) -> None:
         self.edit = {field: copy(value) for field, value in edit.items()}

@@ -6,12 +6,12 @@ from collections.abc import Collection, Mapping, Sequence
 
 from wavetrail.engine import addresses
 from wavetrail.engine.addresses import Part, without_attempts
-from wavetrail.engine.resume.history import Json, Segment
+from wavetrail.engine.resume.history import Json, Segment, ends_node
 
 
 def results_of(own: Segment, wave: int) -> list[Json]:
     """The results that are not among the settled steps. A retried subgraph goes on from its latest attempt."""
-    settled = {ascii(step["node"]) for step in own.steps if step["wave"] == wave and _ends_node(step)}
+    settled = {ascii(step["node"]) for step in own.steps if step["wave"] == wave and ends_node(step)}
     found = [(addresses.parse(result["address"]), result) for result in own.record.get("results", ())]
     found = [(p, result) for p, result in found if p[0].wave > wave or (p[0].wave == wave and p[0].node not in settled)]
     latest: dict[tuple[Part, ...], int] = {}
@@ -31,10 +31,6 @@ def results_after_stall(own: Segment) -> list[Json]:
     after = {(step["wave"], ascii(step["node"])) for step in own.steps if step.get("after_stall")}
     found = ((addresses.parse(result["address"])[0], result) for result in own.record.get("results", ()))
     return [result for first, result in found if (first.wave, first.node) in after]
-
-
-def _ends_node(step: Json) -> bool:
-    return step.get("item") is None or bool(step.get("last"))
 
 
 def item_id(step: Json) -> addresses.ItemId:

@@ -1,4 +1,4 @@
-"""Which step of one run stands for which step of another.
+"""Pairs each step of one run with the corresponding step of another.
 
 Steps are paired by what they are, not by where they are listed: the same node, in the same lap of every loop
 around it, for the same item. So lap 3 meets lap 3, a longer loop or a detour shifts nothing after it, the
@@ -46,7 +46,7 @@ def align(a: Snapshot, b: Snapshot) -> list[Pair]:
 
 
 def fork_point(fork: Snapshot, other: Snapshot) -> int:
-    """How many of `other`'s steps come before the one that `fork` begins with. At most one of two runs has any."""
+    """How many of `other`'s steps come before the one that `fork` begins with. 0 unless `fork` is the later fork."""
     if fork.parent is None or other.parent_id == fork.id:
         return 0
     if fork.parent.id == other.id:

@@ -56,7 +56,7 @@ def replay(snapshot: Snapshot) -> dict[str, Any]:
 
 
 def heading(run: Summary) -> dict[str, Any]:
-    """What a list of runs shows of one."""
+    """A run's name, status and size, as a list of runs or a comparison shows them."""
     return {
         "id": run.id,
         "name": safe(run.name),

@@ -17,7 +17,7 @@ from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from google.protobuf.message import DecodeError
@@ -65,15 +65,8 @@ class Response(NamedTuple):
     """How many spans of an accepted request the backend dropped."""
 
 
-class Transport(Protocol):
-    def post(self, body: bytes, timeout: float) -> Response:
-        """Send one request, once."""
-
-    def close(self) -> None: ...
-
-
-def connect(destination: Destination) -> Transport:
-    """A transport for the destination. It opens its connection with the first request."""
+def connect(destination: Destination) -> _Grpc | _Http:
+    """A transport for the destination. Its `post` sends one request, once, and connects if need be."""
     return _Grpc(destination.url) if destination.grpc else _Http(destination.url)
 
 
