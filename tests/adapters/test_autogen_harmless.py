@@ -11,6 +11,7 @@ from autogen_agentchat.base import TaskResult
 from autogen_agentchat.teams import GraphFlow, RoundRobinGroupChat
 
 from tests.support.autogen_flows import Says, diamond, flow, review, searcher, streamer, stuck
+from tests.support.watching import wait_for_writes
 from wavetrail import Unchanged, instrument, load, runs
 from wavetrail.adapters.autogen import hooks
 from wavetrail.adapters.autogen.conversation import Conversation
@@ -107,6 +108,7 @@ def test_a_store_that_cannot_be_written_is_logged_once(monkeypatch, caplog):
     monkeypatch.setenv("WAVETRAIL_STORE", "file/runs")
 
     assert seen(instrument(review())) == seen(review())
+    wait_for_writes()
     assert len(warnings(caplog)) == 1
 
 

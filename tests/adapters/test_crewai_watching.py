@@ -13,6 +13,7 @@ from opentelemetry import baggage, trace
 from tests.support.crewai_flows import Broken, Diamond, Essay, Stuck
 from tests.support.servers import ROOT, environment
 from tests.support.spans import collected
+from tests.support.watching import wait_for_writes
 from wavetrail import Unchanged, instrument, load, runs
 from wavetrail.adapters import crewai as adapter
 from wavetrail.adapters.guard import Guard
@@ -130,6 +131,7 @@ def test_a_failing_store_is_logged_once(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("WAVETRAIL_STORE", str(tmp_path / "file" / "runs"))
 
     assert kickoff(instrument(Essay())) == "Tides is good"
+    wait_for_writes()
     assert len(warnings_in(caplog)) == 1
 
 

@@ -215,7 +215,7 @@ def test_an_error_handler_follows_the_step_that_failed():
 
 
 @pytest.mark.parametrize(
-    ("timeout", "react", "status"), [(0.2, flows.answer, "failed"), (None, flows.cancel, "cancelled")]
+    ("timeout", "react", "status"), [(3600, flows.time_out, "failed"), (None, flows.cancel, "cancelled")]
 )
 def test_a_time_out_or_a_cancellation_keeps_what_the_running_step_had_written(timeout, react, status):
     run = recorded(flows.Hangs(timeout=timeout), react)

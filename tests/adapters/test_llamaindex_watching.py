@@ -14,6 +14,7 @@ from workflows.events import StartEvent, StopEvent
 from tests.support import llamaindex_flows as flows
 from tests.support import spans
 from tests.support.llamaindex_flows import Draft, drive
+from tests.support.watching import wait_for_writes
 from wavetrail import instrument, load, runs
 from wavetrail.adapters import llamaindex
 from wavetrail.adapters.llamaindex.runs import WorkflowRun
@@ -27,7 +28,7 @@ CASES = {
     "typed store": (flows.Typed, flows.answer),
     "retries": (lambda: flows.Flaky(2), flows.answer),
     "error handler": (lambda: flows.Rescued(9), flows.answer),
-    "time-out": (lambda: flows.Hangs(timeout=0.2), flows.answer),
+    "time-out": (lambda: flows.Hangs(timeout=3600), flows.time_out),
     "cancellation": (flows.Hangs, flows.cancel),
     "waiting": (flows.Waits, flows.answer),
     "asking": (flows.Asks, flows.answer),
@@ -49,11 +50,13 @@ def test_results_exceptions_and_streams_are_the_same(case, capsys, caplog):
     assert capsys.readouterr().err + caplog.text == ""
 
 
-def test_a_store_that_cannot_be_written_does_not_break_the_run(monkeypatch):
+def test_a_store_that_cannot_be_written_does_not_break_the_run(monkeypatch, caplog):
     Path("file").touch()
     monkeypatch.setenv("WAVETRAIL_STORE", "file/store")
 
     assert seen(instrument(flows.Squares())) == seen(flows.Squares())
+    wait_for_writes()
+    assert caplog.text.count("cannot be written") == 1
 
 
 @pytest.mark.parametrize(

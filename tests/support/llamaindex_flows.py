@@ -1,9 +1,13 @@
 """LlamaIndex workflows that know nothing of Wavetrail, and the ways in which a caller drives them."""
 
 import asyncio
+import time
+from contextlib import suppress
+from unittest.mock import patch
 
 from pydantic import BaseModel
 from workflows import Context, Workflow, catch_error, step
+from workflows.errors import WorkflowTimeoutError
 from workflows.events import Event, HumanResponseEvent, InputRequiredEvent, StartEvent, StepFailedEvent, StopEvent
 from workflows.retry_policy import retry_policy, stop_after_attempt, wait_fixed
 
@@ -142,6 +146,15 @@ async def answer(handler, event):
 async def cancel(handler, event):
     if isinstance(event, Token | InputRequiredEvent):
         await handler.cancel_run()
+
+
+async def time_out(handler, event):
+    """Once a step has streamed a token, put LlamaIndex's clock a day ahead, and wake its loop to look at it."""
+    if isinstance(event, Token):
+        with patch("workflows.plugins.basic.time", wraps=time) as clock, suppress(WorkflowTimeoutError):
+            clock.time = lambda: time.time() + 86_400
+            await handler.send_event(Token(text="wake up"))
+            await handler
 
 
 def drive(workflow, react=answer, **given):

@@ -133,13 +133,16 @@ def test_a_tool_that_fails_is_marked_also_if_it_hands_the_error_to_the_model(han
 
 
 def test_a_model_call_that_is_cancelled_still_ends():
+    began = asyncio.Event()
+
     class Slow(Scripted):
         async def _agenerate(self, *args, **options):
+            began.set()
             await asyncio.Event().wait()
 
     async def node(state):
         call = asyncio.create_task(Slow().ainvoke("hello"))
-        await asyncio.wait([call], timeout=0.05)
+        await began.wait()
         call.cancel()
 
     asyncio.run(wavetrail.instrument(builder("a", a=node).compile()).ainvoke({"n": 0}))

@@ -18,6 +18,7 @@ from langgraph.types import Send, interrupt
 
 import wavetrail
 from tests.support.langgraph import agent, builder, drain, fails, last_run, question, stalling
+from tests.support.watching import wait_for_writes
 from wavetrail.adapters import watch, watched_graph
 from wavetrail.adapters.langgraph import calls, runs, shape, writes
 from wavetrail.adapters.options import WatchOptions, default_options
@@ -136,6 +137,7 @@ def test_a_store_that_cannot_be_written_costs_one_warning(tmp_path, monkeypatch,
     monkeypatch.setenv("WAVETRAIL_STORE", str(tmp_path / "file" / "store"))
     app = wavetrail.instrument(builder("a>b").compile())
     assert app.invoke({"n": 0})["log"] == app.invoke({"n": 0})["log"] == ["a", "b"]
+    wait_for_writes()
     assert len(caplog.messages) == 1
 
 
