@@ -1,9 +1,12 @@
 """Plain Python is recorded truly, and behaves as it did."""
 
 import asyncio
+import gc
 import inspect
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pytest
@@ -170,6 +173,89 @@ def test_an_exception_passes_through_and_fails_the_run():
     with pytest.raises(KeyError):
         workflow(lambda s: node(lambda s: s["no"], name="bad")(s))({})
     assert (load("last").status, load("last").error.node) == ("failed", "bad")
+
+
+def test_errors_that_the_workflow_caught_are_neither_kept_nor_blamed():
+    class Refused(Exception):
+        pass
+
+    @node
+    def bad(s):
+        raise Refused
+
+    @workflow
+    def main(s):
+        raised = weakref.WeakSet()
+        for _ in range(5):
+            try:
+                bad(s)
+            except Refused as error:
+                raised.add(error)
+        gc.collect()
+        raise ValueError(len(raised))
+
+    with pytest.raises(ValueError, match=r"^[01]$"):
+        main({})
+    assert (load("last").error.type, load("last").error.node) == ("ValueError", None)
+
+
+def test_threads_that_edit_one_state_at_once_are_given_the_fields_that_their_code_names():
+    both = threading.Barrier(2)
+
+    @node
+    def left(s):
+        both.wait()
+        s["l"] = 1
+        both.wait()
+
+    @node
+    def right(s):
+        both.wait()
+        s["r"] = 1
+        both.wait()
+
+    @workflow
+    def main(s):
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(lambda work: work(s), [left, right]))
+
+    main({})
+    assert sorted(changed(load("last"))) == [(1, "left", ["/l"]), (1, "right", ["/r"])]
+
+
+def test_parallel_nodes_are_each_given_the_items_that_the_workflow_adds_from_their_results():
+    @node
+    async def find(s, word):
+        return {"found": [word]}
+
+    @workflow
+    async def main(s):
+        for each in await asyncio.gather(find(s, "p"), find(s, "q")):
+            s["found"] += each["found"]
+
+    asyncio.run(main({"found": []}))
+    assert [[op["value"] for op in step.patch] for step in load("last").steps] == [["p"], ["q"]]
+
+
+def test_an_async_generator_is_thrown_into_and_closed_as_before():
+    @node
+    async def stream(s):
+        try:
+            with suppress(KeyError):
+                yield 1
+            yield 2
+        finally:
+            s["closed"] = True
+
+    @workflow
+    async def main(s):
+        items = stream(s)
+        heard = [await anext(items), await items.athrow(KeyError())]
+        await items.aclose()
+        return heard
+
+    assert asyncio.run(main({})) == [1, 2]
+    assert [(step.status, step.writes) for step in load("last").steps] == [("cancelled", ["closed"])]
 
 
 @pytest.mark.parametrize("method", ["begin", "end", "close"])

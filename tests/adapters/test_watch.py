@@ -9,7 +9,7 @@ from wavetrail.adapters.watch import Watch
 
 def follow(watch, state, nodes, after=()):
     for node in nodes:
-        step = watch.top.begin(node, after)
+        step = watch.begin(node, after)
         state["log"].append({"by": node})
         step.end(state)
         after = [step]
@@ -31,7 +31,7 @@ def test_a_loop_is_recognised_when_it_closes_and_its_laps_are_counted_from_the_s
 
 def test_an_edit_in_place_deep_in_an_old_item_is_seen():
     watch = Watch("w", "test", state := {"log": [{"tags": []}]})
-    step = watch.top.begin("edit")
+    step = watch.begin("edit")
     state["log"][0]["tags"].append("x")
     step.end(state)
     watch.finish()
@@ -41,7 +41,7 @@ def test_an_edit_in_place_deep_in_an_old_item_is_seen():
 
 def test_a_subgraph_is_readable_while_it_runs_and_leaves_its_parents_state_alone():
     watch = Watch("w", "test", {"log": [], "outer": 1})
-    outer = watch.top.begin("sub")
+    outer = watch.begin("sub")
     inner = outer.open_subgraph(state := {"log": []})
     step = inner.begin("x")
     state["log"].append(1)
@@ -52,8 +52,8 @@ def test_a_subgraph_is_readable_while_it_runs_and_leaves_its_parents_state_alone
     assert [(each.node, each.status) for each in live.steps[0].steps] == [("x", "ok"), ("y", "running")]
     assert live.steps[0].opening == [{"op": "remove", "path": "/outer"}]
 
-    outer.end({"log": [1], "outer": 1}, error=ValueError("no"))
-    watch.finish(ValueError("no"))
+    outer.end({"log": [1], "outer": 1}, error=(error := ValueError("no")))
+    watch.finish(error)
     run = load("last")
     written = orjson.loads(run.to_json())
     assert (run.status, run.error.node, run.steps[0].steps[1].status) == ("failed", "sub", "cancelled")
@@ -62,8 +62,8 @@ def test_a_subgraph_is_readable_while_it_runs_and_leaves_its_parents_state_alone
 
 def test_a_verdict_stops_a_loop_that_stands_still():
     watch, after, laps = Watch("w", "test", state := {"x": 1}), [], 0
-    while not watch.top.verdict("a", after, state, [Unchanged()]):
-        after, laps = [watch.top.begin("a", after)], laps + 1
+    while not watch.verdict("a", after, state, [Unchanged()]):
+        after, laps = [watch.begin("a", after)], laps + 1
         after[0].end(state)
     watch.finish()
 

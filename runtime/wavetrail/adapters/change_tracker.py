@@ -42,7 +42,7 @@ class ChangeTracker:
             elif added:
                 found.append(Change(field, value, len(before.top)))
                 before.extend(added)
-        if whole:
+        if whole and not seen.keys() <= state.keys():
             for field in [field for field in seen if field not in state]:
                 del seen[field]
                 found.append(Change(field, MISSING))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
+from typing import Any
 
 from wavetrail.otel.logs import logger
 
@@ -31,3 +33,22 @@ class Guard:
                 "Recording a %s run failed (%s). It goes on, but its record may lack steps.", self._source, fault
             )
         return True
+
+    def reporting(self, report: Callable[[Any, BaseException | None], object]) -> Outcome:
+        """A context manager that goes around the user's code, and then calls `report(result, error)` in this guard."""
+        return Outcome(self, report)
+
+
+class Outcome:
+    """Reports how a `with` block ended. The block sets `result`, and an exception is reported and then goes on."""
+
+    def __init__(self, guard: Guard, report: Callable[[Any, BaseException | None], object]) -> None:
+        self._guard, self._report = guard, report
+        self.result: Any = None
+
+    def __enter__(self) -> Outcome:
+        return self
+
+    def __exit__(self, cls: type | None, error: BaseException | None, frames: TracebackType | None) -> None:
+        with self._guard:
+            self._report(self.result, error)

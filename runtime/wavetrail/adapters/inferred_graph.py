@@ -17,6 +17,8 @@ from wavetrail.walks import find_loops
 BETWEEN_LABELS: Final = " | "
 """What separates the labels of one edge. Two nodes have one edge, however many routes join them."""
 
+_DECLARED_PARTS: Final = ("nodes", "edges", "entries", "reducers")
+
 
 @dataclass(eq=False)
 class InferredLoopRun:
@@ -44,15 +46,13 @@ class InferredGraph:
 
     def __init__(self, declared: Mapping[str, Any]) -> None:
         """`declared` is as much of a `record.models.Shape` as is known, as JSON."""
-        self.shape: dict[str, Any] = {part: list(declared.get(part, ())) for part in ("nodes", "edges", "entries")}
-        self.shape["reducers"] = list(declared.get("reducers", ()))
+        self.shape: dict[str, Any] = {part: list(declared.get(part, ())) for part in _DECLARED_PARTS} | {"loops": []}
         self.loop_runs: list[InferredLoopRun] = []
-        self.has_grown = self.was_recounted = False
-        """Whether the shape has changed, and whether the loop runs were replaced. The caller clears these."""
         self._successors: dict[str, list[str]] = {node["name"]: [] for node in self.shape["nodes"]}
-        self._edges: dict[tuple[str, str | None], int] = {}
+        self.edges: dict[tuple[str, str | None], int] = {}
+        """The position of each edge in the shape, by its source and target. A target of None is the end."""
         for index, edge in enumerate(self.shape["edges"]):
-            self._edges.setdefault((edge["source"], edge["target"]), index)
+            self.edges.setdefault((edge["source"], edge["target"]), index)
             if edge["target"] is not None:
                 self._successors[edge["source"]].append(edge["target"])
         self._steps: list[tuple[str, int, Collection[str]]] = []
@@ -64,12 +64,9 @@ class InferredGraph:
         self._ignored: set[tuple[str, str]] = set()
         self._declared_runs: list[InferredLoopRun] = []
         self._declared_loops: dict[str, list[str]] = {}
-        self.shape["loops"] = []
         self._find_loops()
-
-    def edge(self, source: str, target: str | None) -> int | None:
-        """The position of an edge in the shape, if there is one. A `target` of None is the end."""
-        return self._edges.get((source, target))
+        self.has_grown = self.was_recounted = False
+        """Whether the shape has changed, and whether the loop runs were replaced too. The caller clears these."""
 
     def connect(self, node: str, causes: Iterable[str]) -> None:
         """Add `node`, and an edge to it from each node in `causes`, unless the graph has them."""
@@ -81,9 +78,9 @@ class InferredGraph:
             changed = True
             self.shape["entries"].append(clean(node))
         for cause in causes:
-            if (cause, node) not in self._edges:
+            if (cause, node) not in self.edges:
                 changed = True
-                self._edges[cause, node] = len(self.shape["edges"])
+                self.edges[cause, node] = len(self.shape["edges"])
                 self._successors[cause].append(node)
                 self.shape["edges"].append({"source": clean(cause), "target": clean(node)})
         self.has_grown |= changed or not known
@@ -93,7 +90,7 @@ class InferredGraph:
     def label_route(self, source: str, target: str | None, label: str) -> None:
         """Add a router's `label` to its edge to `target`, which is a connected node, or None for the end."""
         edges, label = self.shape["edges"], clean(label)
-        index = self._edges.setdefault((source, target), len(edges))
+        index = self.edges.setdefault((source, target), len(edges))
         if index == len(edges):
             edges.append({"source": clean(source), "target": None})
         known = edges[index].get("label")

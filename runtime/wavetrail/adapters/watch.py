@@ -1,6 +1,6 @@
 """One run of a watched workflow. This is what an adapter makes when it sees a run begin.
 
-The adapter then reports each step to `Watch.top`, with the steps that it follows from. Any thread may report. These
+The adapter then reports each step to `Watch.begin`, with the steps that it follows from. Any thread may report. These
 methods can raise, so an adapter calls them inside a `Guard`.
 """
 
@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from wavetrail.adapters.change_tracker import ChangeTracker
 from wavetrail.adapters.inferred_graph import InferredGraph
 from wavetrail.adapters.watched_graph import CANCELLATIONS, WatchedGraph
 from wavetrail.record.events import TOP, RunEnded, RunError, RunStarted
@@ -17,8 +16,8 @@ from wavetrail.record.exceptions import message_of
 from wavetrail.recording import start_recording
 
 
-class Watch:
-    """Records one run, from its input `state` until `finish`."""
+class Watch(WatchedGraph):
+    """The outermost graph of one run, which records that run from its input `state` until `finish`."""
 
     def __init__(
         self,
@@ -34,9 +33,9 @@ class Watch:
         `context` is what the workflow holds besides its state, such as clients and keys. Only its secrets are noted.
         """
         inferred = InferredGraph(shape or {})
-        self.recorder = start_recording(RunStarted(name, inferred.shape, state, source, tags=tags, context=context))
-        self.top = WatchedGraph(self.recorder, TOP, inferred, ChangeTracker(state))
-        self.recorder.flush()
+        recorder = start_recording(RunStarted(name, inferred.shape, state, source, tags=tags, context=context))
+        super().__init__(recorder, TOP, inferred, state)
+        recorder.flush()
 
     def finish(
         self, error: BaseException | None = None, *, questions: Mapping[str, Any] | None = None, fused: bool = False
@@ -45,22 +44,22 @@ class Watch:
 
         `fused` says that the framework's own limit on steps ended it. A second call does nothing.
         """
-        top = self.top
         if isinstance(error, SystemExit) and not error.code:
             error = None
-        with top.lock:
-            if not top.closed:
-                top.close(reached_end=error is None and questions is None, fused=fused)
-                self.recorder.end(self._ending(error, questions))
+        with self.lock:
+            if not self.closed:
+                ending = self._ending(error, questions)
+                self.close(reached_end=error is None and questions is None, fused=fused)
+                self.recorder.end(ending)
 
     def _ending(self, error: BaseException | None, questions: Mapping[str, Any] | None) -> RunEnded:
         if isinstance(error, CANCELLATIONS):
             return RunEnded("cancelled")
         if error is not None:
-            node = self.top.failed_node
+            node = step.node if (step := self.step_that_raised(error)) else None
             who = f"Node {node!r}" if node else "The workflow"
             message = f"{who} raised {type(error).__name__}: {message_of(error)}"
             return RunEnded("failed", RunError(message, error, node))
         if questions is not None:
             return RunEnded("paused", questions={key: {"question": asked} for key, asked in questions.items()})
-        return RunEnded("stopped" if self.top.stopped else "completed")
+        return RunEnded("stopped" if self.stopped else "completed")

@@ -30,12 +30,12 @@ CANCELLATIONS = (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit, Syste
 class WatchedGraph:
     """The run's own graph, or a subgraph that one of its steps runs."""
 
-    def __init__(self, recorder: Recorder, scope: str, inferred: InferredGraph, tracker: ChangeTracker) -> None:
+    def __init__(self, recorder: Recorder, scope: str, inferred: InferredGraph, state: Mapping[str, Any]) -> None:
         self.recorder, self.lock, self.scope = recorder, recorder.lock, scope
-        self.inferred, self.tracker = inferred, tracker
+        self.inferred, self.tracker = inferred, ChangeTracker(state)
         self.stopped = self.closed = False
-        self.failed_node: str | None = None
-        """The node of the last step that failed."""
+        self.failures: list[tuple[BaseException, WatchedStep]] = []
+        """What each failed step raised. An adapter may drop those that were handled, to free their tracebacks."""
         self.detector_error: Exception | None = None
         """What one of the user's detectors raised in `verdict`, for an adapter that can hand that to the user."""
         self._step_count = 0
@@ -72,17 +72,21 @@ class WatchedGraph:
         """Add the edges from the steps `after` to `node`. Returns the wave of its step, and those steps' nodes."""
         causes = list({cause.node: None for cause in after})
         self.inferred.connect(node, causes)
-        self._record_growth()
+        if self.inferred.has_grown:
+            self._record_growth()
         return wave or max((cause.wave for cause in after), default=0) + 1, causes
 
     def _record_growth(self) -> None:
         """Record what the inferred graph has learnt since this was last called."""
         inferred = self.inferred
-        if inferred.has_grown:
-            self.recorder.record(events.GraphGrew(self.scope, inferred.shape))
+        self.recorder.record(events.GraphGrew(self.scope, inferred.shape))
         if inferred.was_recounted:
             self.recorder.record(events.LoopsRecounted(self.scope, [each.as_json() for each in inferred.loop_runs]))
         inferred.has_grown = inferred.was_recounted = False
+
+    def step_that_raised(self, error: BaseException) -> WatchedStep | None:
+        """The last step that failed with this very exception, if any did."""
+        return next((step for raised, step in reversed(self.failures) if raised is error), None)
 
     def mark_merged(self, fields: Iterable[str]) -> None:
         """Record that parallel writes to these fields lose nothing, as if the fields had a reducer."""
@@ -149,6 +153,7 @@ class WatchedGraph:
     def close(self, *, reached_end: bool, fused: bool = False) -> None:
         """Record the last edges, and end the loops that are still going. `fused`: a limit on steps ended the graph."""
         self.closed, reached_end = True, reached_end and not fused
+        self.failures.clear()
         for step in list(self._unrouted):
             if reached_end and not step.edges and not step.reports_own_end:
                 step.take_edge(None)
@@ -186,7 +191,7 @@ class WatchedStep:
             self._subgraph_count += 1
             scope = f"{self.active.id}.{self._subgraph_count}"
             graph.recorder.record(events.SubgraphStarted(self.active.id, scope, inferred.shape, state))
-            self.subgraph = WatchedGraph(graph.recorder, scope, inferred, ChangeTracker(state))
+            self.subgraph = WatchedGraph(graph.recorder, scope, inferred, state)
         return self.subgraph
 
     def attempt_failed(self, error: BaseException) -> None:
@@ -231,7 +236,8 @@ class WatchedStep:
             if isinstance(error, CANCELLATIONS):
                 status = "cancelled"
             elif error is not None and not paused:
-                status, graph.failed_node = "error", self.node
+                status = "error"
+                graph.failures.append((error, self))
                 self.attempt_failed(error)
             if self.subgraph and not self.subgraph.closed:
                 self.subgraph.close(reached_end=status == "ok")
@@ -241,9 +247,9 @@ class WatchedStep:
             if state is not None:
                 changes = graph.tracker.changes(state)
             for node in leads_to or ():
-                if node is not None and graph.inferred.edge(self.node, node) is None:
+                if not self.take_edge(node) and node is not None:
                     graph._connect(node, [self], None)
-                self.take_edge(node)
+                    self.take_edge(node)
             edges = None if leads_to is None else self.edges
             written = None if writes is None else [*writes]
             graph.recorder.record(
@@ -273,16 +279,18 @@ class WatchedStep:
         """Note that the step chose the route `label`, once the step of `target` has begun. None is the end."""
         with self.graph.lock:
             self.graph.inferred.label_route(self.node, target, label)
-            self.graph._record_growth()
+            if self.graph.inferred.has_grown:
+                self.graph._record_growth()
             self.take_edge(target)
 
-    def take_edge(self, target: str | None) -> None:
-        """Note that the step took its edge to `target`, if the graph has one. None is the end."""
-        edge = self.graph.inferred.edge(self.node, target)
+    def take_edge(self, target: str | None) -> bool:
+        """Note that the step took its edge to `target`, where None is the end. Returns whether the edge exists."""
+        edge = self.graph.inferred.edges.get((self.node, target))
         if edge is not None and edge not in self.edges:
             self.edges.append(edge)
             if self.position is not None:
                 self.graph._unrouted[self] = None
+        return edge is not None
 
     def record_edges(self) -> None:
         """Record the edges that an ended step has taken so far. Its span is sent only then, since it names them."""

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Final, Protocol, cast
 
 from opentelemetry import context
@@ -78,15 +76,9 @@ class ActiveStep:
         if structlog := sys.modules.get("structlog.contextvars"):
             structlog.bind_contextvars(**self.log_ids())
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
+    def current(self) -> CurrentContext:
         """Make the step current for a `with` block, where it shares its context with the code that follows it."""
-        token = context.attach(self.context(context.get_current()))
-        try:
-            with BoundLogIds(self):
-                yield
-        finally:
-            context.detach(token)
+        return CurrentContext(self.context(context.get_current()), self)
 
     def add_span(self, span: Json, *, is_masked: bool = False) -> None:
         """Record a `record.models.Span` that ended inside the step."""
@@ -95,19 +87,27 @@ class ActiveStep:
         self.target.record(SpanEnded(self.id, span, is_masked))
 
 
-class BoundLogIds:
-    """Binds a step's ids as structlog context variables for a `with` block, if the application uses structlog."""
+class CurrentContext:
+    """Makes an OpenTelemetry context current for a `with` block, and binds the ids of `step` for structlog.
 
-    def __init__(self, step: ActiveStep) -> None:
-        self._step = step
+    It may be entered again, each time that a generator resumes. The span that the last block left open is then current.
+    """
+
+    __slots__ = ("_context", "_log_tokens", "_step", "_token")
+
+    def __init__(self, spans: Context, step: ActiveStep | None = None) -> None:
+        self._context, self._step = spans, step
 
     def __enter__(self) -> None:
-        self._structlog = sys.modules.get("structlog.contextvars")
-        self._tokens = self._structlog.bind_contextvars(**self._step.log_ids()) if self._structlog else {}
+        self._token, self._log_tokens = context.attach(self._context), None
+        if self._step and (structlog := sys.modules.get("structlog.contextvars")):
+            self._log_tokens = structlog.bind_contextvars(**self._step.log_ids())
 
     def __exit__(self, *_: object) -> None:
-        if self._structlog:
-            self._structlog.reset_contextvars(**self._tokens)
+        if self._log_tokens:
+            sys.modules["structlog.contextvars"].reset_contextvars(**self._log_tokens)
+        self._context = context.get_current()
+        context.detach(self._token)
 
 
 def active_step(within: Context | None = None) -> ActiveStep | None:

@@ -6,7 +6,7 @@ from typing import Literal
 import pytest
 from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.errors import EmptyInputError
+from langgraph.errors import EmptyInputError, GraphRecursionError
 from langgraph.func import entrypoint, task
 from langgraph.graph import END
 from langgraph.types import CachePolicy, Command, RetryPolicy, interrupt
@@ -105,6 +105,14 @@ def test_an_error_handler_is_a_step_after_the_one_that_failed():
         ("ok", ["text"], [0]),
         ("ok", [], [1]),
     ]
+
+
+def test_a_node_whose_error_was_handled_is_not_blamed_for_a_later_failure():
+    graph = builder("a", a=(fails, {"error_handler": lambda state: Command(goto="b")}))
+    graph.add_node("b", lambda state: None).add_edge("b", "b")
+    with pytest.raises(GraphRecursionError):
+        wavetrail.instrument(graph.compile()).invoke({"n": 0}, {"recursion_limit": 5})
+    assert (last_run().error.type, last_run().error.node) == ("GraphRecursionError", None)
 
 
 def test_a_cached_node_is_a_step_with_its_patch_and_no_attempt():

@@ -35,15 +35,13 @@ class Conversation:
         self._arrived: dict[tuple[str, str], list[WatchedStep]] = defaultdict(list)
         """The steps whose edges have fired, by the agent and the activation group that they wait at."""
         self._wave = 0
-        self._failure: tuple[str, Exception] | None = None
-        """The first agent to fail, and its exception. AutoGen passes on only the text of that."""
         self.watch = Watch(options.name or flow.name, "autogen", self._state, shape, options.tags)
 
     def select(self, speakers: Sequence[str], groups: Mapping[str, Collection[str]]) -> None:
         """Begin a wave. `groups` has the activation groups that made each agent ready."""
         self._wave += 1
         for speaker in speakers:
-            step = self.watch.top.begin(speaker, self._causes(speaker, groups), wave=self._wave)
+            step = self.watch.begin(speaker, self._causes(speaker, groups), wave=self._wave)
             self._turns.append(AgentTurn(step))
         for speaker in speakers:
             for group in groups.get(speaker, ()):
@@ -70,12 +68,7 @@ class Conversation:
         self._state[THREAD] += map(entry, messages)
         if self.detectors:
             self._said[step.node] = transcript(messages)
-        self.end(turn, error, self._state)
-
-    def end(self, turn: AgentTurn, error: BaseException | None, state: dict[str, Any] | None = None) -> None:
-        if isinstance(error, Exception):
-            self._failure = self._failure or (turn.step.node, error)
-        turn.end(state, error)
+        turn.end(self._state, error)
 
     def stall(self, ready: Iterable[str], groups: Mapping[str, Collection[str]]) -> str | None:
         """Why the flow should stop between waves, if one of the `ready` agents would start a pointless lap.
@@ -84,24 +77,24 @@ class Conversation:
         """
         if self._turns:  # A turn was missed through a fault, and what went unheard must not pass for a stall.
             return None
-        state, top, wave = self._said | self._state, self.watch.top, self._wave + 1
+        state, watch, wave = self._said | self._state, self.watch, self._wave + 1
         try:
             for speaker in dict.fromkeys(ready):
                 causes = self._causes(speaker, groups)
-                if reason := top.verdict(speaker, causes, state, self.detectors, wave=wave, fields=self._agents):
+                if reason := watch.verdict(speaker, causes, state, self.detectors, wave=wave, fields=self._agents):
                     return f"Wavetrail stopped the loop at {speaker}: {reason}."
         except Exception as error:
-            if error is not top.detector_error:  # The hook raises that one to the user.
+            if error is not watch.detector_error:  # The hook raises that one to the user.
                 raise
         return None
 
     def finish(self, error: BaseException | None = None) -> None:
         if isinstance(error, GeneratorExit) and self.stop_reason is not None:
             error = None  # Closing the stream does not stop a flow, and this one got to its end.
-        elif isinstance(error, Exception | GeneratorExit) and self._failure:
-            self.watch.top.failed_node, error = self._failure
+        elif isinstance(error, Exception | GeneratorExit) and self.watch.failures:
+            error, _ = self.watch.failures[0]  # AutoGen passes on only the text of what an agent raised.
         cut_short = error is None and any(limit in (self.stop_reason or "") for limit in _LIMITS)
-        self.watch.top.stopped |= cut_short
+        self.watch.stopped |= cut_short
         for turn in self._turns:
             turn.add_calls()
         self.watch.finish(error, fused=cut_short)

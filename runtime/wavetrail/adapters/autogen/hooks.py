@@ -7,11 +7,10 @@ not being watched. A flow's manager and its agents' containers have the team's i
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import ExitStack, aclosing, contextmanager
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, nullcontext
 from contextvars import ContextVar
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from autogen_agentchat.base import TaskResult
 from autogen_agentchat.messages import StopMessage
@@ -30,28 +29,21 @@ from wavetrail.adapters.autogen.conversation import Conversation
 from wavetrail.adapters.autogen.messages import task_messages
 from wavetrail.adapters.autogen.turns import AgentTurn
 from wavetrail.adapters.guard import Guard
-from wavetrail.adapters.options import WatchOptions, default_options
+from wavetrail.adapters.options import WatchOptions, options_of
 from wavetrail.adapters.patching import Function, Patch
-from wavetrail.record.active import STEP_KEY
+from wavetrail.record.active import STEP_KEY, CurrentContext
 
 guard = Guard("AutoGen")
 
-_watched: WeakKeyDictionary[Any, WatchOptions] = WeakKeyDictionary()
 _running: dict[str, Conversation] = {}
 """The watched runs that are under way, by the id of their team."""
 _turn: ContextVar[AgentTurn | None] = ContextVar("wavetrail_autogen_turn", default=None)
 _fired: ContextVar[list[Any] | None] = ContextVar("wavetrail_autogen_edges", default=None)
 
 
-def instrument(flow: Any, options: WatchOptions) -> Any:
-    """Watch `flow` itself from its next run on. A second call replaces the options of the first."""
-    _watched[flow] = options
-    return flow
-
-
 def _run_stream(original: Any, flow: Any, /, *args: Any, **kwargs: Any) -> Any:
     stream = original(flow, *args, **kwargs)
-    options = _watched.get(flow) or default_options.get("autogen")
+    options = options_of(flow, "autogen")
     return stream if options is None else _watch_stream(stream, flow, options, kwargs.get("task"))
 
 
@@ -62,26 +54,21 @@ async def _watch_stream(stream: Any, flow: Any, options: WatchOptions, task: Any
             thread = [*await _thread_so_far(flow), *task_messages(task)]
             conversation = _running[flow._team_id] = Conversation(flow, options, thread)
 
-    def finish(error: BaseException | None = None) -> None:
-        with guard:
-            if conversation and _running.get(flow._team_id) is conversation:
-                _running.pop(flow._team_id).finish(error)
+    def finish(_: object, error: BaseException | None) -> None:
+        if conversation and _running.get(flow._team_id) is conversation:
+            _running.pop(flow._team_id).finish(error)
 
-    try:
+    with guard.reporting(finish):
         async with aclosing(stream):
-            with ExitStack() as stack:
-                with guard:
-                    if conversation:  # The runtime starts here. Each of its own spans would else begin a trace.
-                        stack.enter_context(_unrecorded(conversation.watch.recorder.tracing.context))
+            # The runtime starts here. Each of its own spans would else begin a trace.
+            with _unrecorded(conversation.watch.recorder.tracing.context) if conversation else nullcontext():
                 item = await anext(stream, None)
             while item is not None:
                 if isinstance(item, TaskResult):
-                    finish()  # Now, since the caller may never ask for more.
+                    with guard:
+                        finish(item, None)  # Now, since the caller may never ask for more.
                 yield item
                 item = await anext(stream, None)
-    except BaseException as error:
-        finish(error)
-        raise
 
 
 async def _thread_so_far(flow: Any) -> Sequence[Any]:
@@ -91,14 +78,9 @@ async def _thread_so_far(flow: Any) -> Sequence[Any]:
     return list((await flow._runtime.try_get_underlying_agent_instance(address))._message_thread)
 
 
-@contextmanager
-def _unrecorded(context: otel_context.Context | None = None) -> Iterator[None]:
+def _unrecorded(context: otel_context.Context | None = None) -> CurrentContext:
     """Keep the spans opened inside out of the record, though in the trace. AutoGen opens several for each message."""
-    token = otel_context.attach(otel_context.set_value(STEP_KEY, None, context))
-    try:
-        yield
-    finally:
-        otel_context.detach(token)
+    return CurrentContext(otel_context.set_value(STEP_KEY, None, context))
 
 
 async def _select_speaker(original: Any, manager: Any, /, thread: Any) -> Any:
@@ -113,16 +95,12 @@ async def _update_message_thread(original: Any, manager: Any, /, messages: Any) 
         await original(manager, messages)
         return
     fired: list[Any] = []
-    token, failure = _fired.set(fired), None
+    token = _fired.set(fired)
     try:
-        await original(manager, messages)
-    except Exception as error:
-        failure = error
-        raise
+        with guard.reporting(lambda _, error: conversation.append(messages, fired, error)):
+            await original(manager, messages)
     finally:
         _fired.reset(token)
-        with guard:
-            conversation.append(messages, fired, failure)
 
 
 def _check_condition(original: Any, edge: Any, /, message: Any) -> Any:
@@ -141,7 +119,7 @@ async def _apply_termination_condition(original: Any, manager: Any, /, *args: An
         return False
     with guard:
         reason = conversation.stall(manager._ready, manager._triggered_activation_groups)
-    if error := conversation.watch.top.detector_error:
+    if error := conversation.watch.detector_error:
         raise error
     if reason is None:
         return False
@@ -169,9 +147,9 @@ async def _on_message(original: Any, container: Any, /, message: Any, ctx: Any) 
     try:
         return await original(container, message, ctx)
     except BaseException as error:
-        if conversation and turn:
+        if turn:
             with guard:
-                conversation.end(turn, error)
+                turn.end(None, error)
         raise
 
 

@@ -6,26 +6,21 @@ threads. So four methods of its Flow class are wrapped, once. For a flow that is
 
 from __future__ import annotations
 
-from contextlib import ExitStack
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, Final
 
 from crewai.flow.runtime import Flow
 
 from wavetrail.adapters.crewai.runs import FlowRun
 from wavetrail.adapters.guard import Guard
-from wavetrail.adapters.options import WatchOptions, default_options
+from wavetrail.adapters.options import options_of, set_options
 from wavetrail.adapters.patching import Function, Patch
 
-_OPTIONS: Final = "_wavetrail"
+instrument = set_options
+
 _guard = Guard("CrewAI")
 _current: ContextVar[FlowRun | None] = ContextVar("wavetrail_crewai_run", default=None)
-
-
-def instrument(flow: Any, options: WatchOptions) -> Any:
-    """Watch `flow` itself from its next kickoff on."""
-    vars(flow)[_OPTIONS] = options
-    return flow
 
 
 def _run_of(flow: Any) -> FlowRun | None:
@@ -36,22 +31,17 @@ def _run_of(flow: Any) -> FlowRun | None:
 def _as_run(kickoff: Function) -> Function:
     async def watched(flow: Any, /, *args: Any, **kwargs: Any) -> Any:
         # CrewAI's agents and memory are flows too, but none that the user wrote.
-        options = vars(flow).get(_OPTIONS, None if flow.is_crewai_internal else default_options.get("crewai"))
+        options = options_of(flow) if flow.is_crewai_internal else options_of(flow, "crewai")
         if options is None:
             return await kickoff(flow, *args, **kwargs)
         run = FlowRun(flow, options)
         token = _current.set(run)
         try:
-            result = await kickoff(flow, *args, **kwargs)
-        except BaseException as error:
-            with _guard:
-                run.fail(error)
-            raise
+            with _guard.reporting(run.finish) as outcome:
+                outcome.result = await kickoff(flow, *args, **kwargs)
         finally:
             _current.reset(token)
-        with _guard:
-            run.finish(result)
-        return result
+        return outcome.result
 
     return watched
 
@@ -59,22 +49,14 @@ def _as_run(kickoff: Function) -> Function:
 def _as_step(execute: Function) -> Function:
     async def watched(flow: Any, method_name: str, /, *args: Any, **kwargs: Any) -> Any:
         run, step = _run_of(flow), None
-        with ExitStack() as below_step:
-            if run:
-                with _guard:
-                    step = run.begin(method_name)
-                    below_step.enter_context(step.active.current())
-            try:
-                outcome = await execute(flow, method_name, *args, **kwargs)
-            except BaseException as error:
-                if run and step:
-                    with _guard:
-                        run.end(step, error=error)
-                raise
-        if run and step:
+        if run:
             with _guard:
-                run.end(step, result=outcome[0])
-        return outcome
+                step = run.begin(method_name)
+        if run is None or step is None:
+            return await execute(flow, method_name, *args, **kwargs)
+        with _guard.reporting(partial(run.end, step)) as outcome, step.active.current():
+            outcome.result = await execute(flow, method_name, *args, **kwargs)
+        return outcome.result
 
     return watched
 

@@ -30,7 +30,6 @@ class FlowRun:
         """For each condition, the events that it has had since it last held."""
         self._due: dict[str, deque[dict[str, WatchedStep]]] = defaultdict(deque)
         """For each method, what triggered the calls that have yet to begin."""
-        self._raisers: list[tuple[BaseException, str]] = []
         self._running = 0
         self._overlapped = False
 
@@ -74,48 +73,43 @@ class FlowRun:
 
     def _stalled(self, node: str, causes: Mapping[str, WatchedStep]) -> bool:
         detectors = self._options.detectors
-        return bool(detectors and self._watch.top.verdict(node, [*causes.values()], self._state(), detectors))
+        return bool(detectors and self._watch.verdict(node, [*causes.values()], self._state(), detectors))
 
     def begin(self, node: str) -> WatchedStep:
         causes = self._due[node].popleft() if self._due[node] else {}
         if not causes:
             self._stalled(node, causes)  # The detectors need the state that the first lap began with.
-        step = self._watch.top.begin(node, [*dict.fromkeys(causes.values())])
+        step = self._watch.begin(node, [*dict.fromkeys(causes.values())])
         step.reports_own_end = True
         self._running += 1
         self._overlapped |= self._running > 1
         _tell_routes(node, causes)
         return step
 
-    def end(self, step: WatchedStep, *, result: Any = None, error: BaseException | None = None) -> None:
+    def end(self, step: WatchedStep, returned: Any, error: BaseException | None) -> None:
+        """End a method's step. `returned` is CrewAI's tuple, which starts with the method's result."""
         if self.over:
             return
         self._running -= 1
+        step.end(self._state(), error=error, paused=isinstance(error, HumanFeedbackPending))
         if error is not None:
-            self._raisers.append((error, step.node))
-            paused = isinstance(error, HumanFeedbackPending)
-            step.end(self._state(), error=None if paused else error, paused=paused)
             return
-        step.end(self._state())
         self._senders[step.node] = step
-        if self._methods[step.node].router and result is not None:
+        if self._methods[step.node].router and (result := returned[0]) is not None:
             label = str(result.value if isinstance(result, Enum) else result)
             self._senders[label] = step
             if not any(label in events_of(method) for method in self._methods.values()):
                 step.take_route(None, label)
 
-    def finish(self, result: Any) -> None:
+    def finish(self, result: Any, error: BaseException | None) -> None:
         self.over = True
-        if isinstance(result, HumanFeedbackPending):
+        if error is not None:  # A `RecursionError` that no method raised is CrewAI's `max_method_calls`.
+            fused = isinstance(error, RecursionError) and not self._watch.step_that_raised(error)
+            self._watch.finish(error, fused=fused)
+        elif isinstance(result, HumanFeedbackPending):
             self._watch.finish(questions={result.context.method_name: result.context.message})
         elif "_watch" in vars(self):  # Else it only made a stream, which kicks off again when it is read.
             self._watch.finish()
-
-    def fail(self, error: BaseException) -> None:
-        self.over = True
-        # CrewAI drops the errors of methods that race for an `or_`, so the last to fail need not be at fault.
-        node = self._watch.top.failed_node = next((node for raised, node in self._raisers if raised is error), None)
-        self._watch.finish(error, fused=node is None and isinstance(error, RecursionError))
 
 
 def _tell_routes(node: str, causes: Mapping[str, WatchedStep]) -> None:

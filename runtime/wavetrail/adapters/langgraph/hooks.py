@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from types import TracebackType
 from typing import Any, Final
 
+from langgraph.constants import START
 from langgraph.errors import GraphInterrupt
 from langgraph.pregel import Pregel, _runner
 from langgraph.pregel._loop import PregelLoop
@@ -20,31 +21,27 @@ from langgraph.types import RetryPolicy
 from wavetrail.adapters.langgraph.calls import CallSpan, guard
 from wavetrail.adapters.langgraph.runs import GraphRun, RunHandler
 from wavetrail.adapters.langgraph.tasks import WatchedTask
-from wavetrail.adapters.options import WatchOptions, default_options
+from wavetrail.adapters.options import WatchOptions, options_of, set_options
 from wavetrail.adapters.patching import Function, Patch
 
-_OPTIONS: Final = "_wavetrail_options"
-"""The attribute that marks a graph as watched."""
 _RUN: Final = "_wavetrail_run"
 """The attribute of a `PregelLoop` that holds its `GraphRun`."""
 
 
 def instrument(graph: Any, options: WatchOptions) -> Any:
     """A watched copy of a compiled graph. If it was watched already, options that are not given again are kept."""
-    before, watched = vars(graph).get(_OPTIONS) or WatchOptions(), copy.copy(graph)
+    before = options_of(graph) or WatchOptions()
     tags = {**before.tags, **options.tags}
-    setattr(watched, _OPTIONS, WatchOptions(options.name or before.name, tags, options.detectors or before.detectors))
-    return watched
+    merged = WatchOptions(options.name or before.name, tags, options.detectors or before.detectors)
+    return set_options(copy.copy(graph), merged)
 
 
 def _copy(original: Function) -> Function:
     """Keep the copies of a watched graph watched. `with_config` and LangGraph's server make such copies."""
 
     def copy(graph: Any, *args: Any, **kwargs: Any) -> Any:
-        made = original(graph, *args, **kwargs)
-        if options := vars(graph).get(_OPTIONS):
-            setattr(made, _OPTIONS, options)
-        return made
+        made, options = original(graph, *args, **kwargs), options_of(graph)
+        return set_options(made, options) if options else made
 
     return copy
 
@@ -54,7 +51,7 @@ def _init(original: Function) -> Function:
         original(loop, *args, **kwargs)
         with guard:
             graph = loop._migrate_checkpoint.__self__  # The loop has no other reference to its graph.
-            options = vars(graph).get(_OPTIONS) or default_options.get("langgraph")
+            options = options_of(graph, "langgraph")
             outer = RunHandler.among(loop.manager)
             if options or outer:
                 parent = outer.task_of(loop.config.get("metadata")) if outer else None
@@ -78,7 +75,7 @@ def _tick(original: Function) -> Function:
 
 def _after_tick(original: Function) -> Function:
     def after_tick(loop: Any) -> Any:
-        if (run := getattr(loop, _RUN, None)) is None:
+        if (run := getattr(loop, _RUN, None)) is None or not run.tasks:
             return original(loop)
         return run.apply_wave(original, loop)
 
@@ -130,7 +127,7 @@ class _TaskContext:
     def __enter__(self) -> Any:
         given = self._given
         with guard:
-            if (handler := RunHandler.among(given.config.get("callbacks"))) is None:
+            if given.name == START or (handler := RunHandler.among(given.config.get("callbacks"))) is None:
                 return given
             if given.path[-1] is True:
                 self._call = handler.begin_function(given.name, given.config["metadata"])
@@ -145,12 +142,13 @@ class _TaskContext:
     def __exit__(self, cls: type | None, error: BaseException | None, frames: TracebackType | None) -> None:
         if error is not None and frames is not None:
             error.__traceback__ = frames.tb_next  # LangGraph trims its own frames, but would stop at our wrapper's.
-        with guard:
-            if self._call:
+        if self._call:
+            with guard:
                 self._call.end(error)
-            elif task := self._task:
+        elif task := self._task:
+            with guard:
                 task.error, task.end_ns = error, time.time_ns()
-                self._current.__exit__(None, None, None)
+                self._current.__exit__()
                 self._run.finished(task)
 
 

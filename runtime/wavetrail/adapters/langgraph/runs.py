@@ -10,7 +10,6 @@ import weakref
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext
-from operator import attrgetter
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
@@ -29,8 +28,6 @@ from wavetrail.adapters.watch import Watch
 from wavetrail.adapters.watched_graph import WatchedGraph, WatchedStep
 from wavetrail.convergence import Detector
 
-_name_of = attrgetter("name")
-
 
 class GraphRun:
     """One call of a watched graph. `loop` is LangGraph's `PregelLoop`, and `parent` the task that made the call."""
@@ -43,10 +40,10 @@ class GraphRun:
         self._name = options.name or loop.config.get("run_name") or graph.get_name()
         self._constants = {} if hasattr(graph, "builder") or graph.input_channels != START else {"input": loop.input}
         """The argument of an `@entrypoint`, which no channel keeps."""
-        self._watch: Watch | None = None
         self._graph: WatchedGraph | None = None
         self._wave = 0
-        self._tasks: dict[str, WatchedTask] = {}
+        self.tasks: dict[str, WatchedTask] = {}
+        """The tasks of the current wave, by their id."""
         self._triggered: dict[str, list[WatchedTask]] = defaultdict(list)
         """The tasks that have written to each channel that some node is still to be triggered by."""
         self._senders: list[WatchedTask] = []
@@ -64,31 +61,32 @@ class GraphRun:
     def begin_wave(self) -> None:
         """Note the next superstep's tasks and their causes, and remove from LangGraph those that a detector stops."""
         loop = self._loop
-        self._tasks = {}
-        tasks = list(loop.tasks.values())
-        if START in map(_name_of, tasks):
+        self.tasks = {}
+        tasks = [task for task in loop.tasks.values() if task.name != START]
+        if not tasks:  # LangGraph applies the input in a superstep of its own.
             return
         graph = self._graph or self._begin()
+        graph.failures.clear()  # The run has gone on, so they were handled.
         self._wave += 1
-        items: dict[str, int] = defaultdict(int)
+        items: dict[str, int] = {}
         taken = set()
         for task in tasks:
-            item = None
+            item, causes = None, []
             if _is_handler(task):
-                causes = []
+                pass  # It follows the step that failed, which `start` finds.
             elif task.path[0] == PUSH:
-                causes, item = self._senders[task.path[1] : task.path[1] + 1], items[task.name]
-                items[task.name] += 1
-            else:  # A join's channel is not available until all its branches have written to it.
-                fired = [key for key in task.triggers if key in self._triggered and loop.channels[key].is_available()]
-                causes = [*dict.fromkeys(cause for key in fired for cause in self._triggered[key])]
-                taken.update(fired)
+                causes = self._senders[task.path[1] : task.path[1] + 1]
+                item = items[task.name] = items.get(task.name, -1) + 1
+            else:
+                for key in task.triggers:  # A join's channel is not available until all its branches have written.
+                    if key in self._triggered and loop.channels[key].is_available():
+                        causes += self._triggered[key]
+                        taken.add(key)
             if self.detectors and any(cause.blocks_successors for cause in causes):
                 del loop.tasks[task.id]
             else:
-                self._tasks[task.id] = WatchedTask(
-                    task, [cause.step for cause in causes if cause.step], self.detectors, item
-                )
+                after = [cause.step for cause in dict.fromkeys(causes) if cause.step]
+                self.tasks[task.id] = WatchedTask(task, after, self.detectors, item)
         for key in taken:
             del self._triggered[key]
         if self.detectors:
@@ -96,12 +94,12 @@ class GraphRun:
 
     def start(self, given: Any) -> WatchedTask | None:
         """Begin the step of a task that LangGraph is about to run, on any thread. Returns None if it is no step."""
-        if self._graph is None or self._graph.closed or given.name == START:
+        if self._graph is None or self._graph.closed:
             return None
-        task = self._tasks.get(given.id)
+        task = self.tasks.get(given.id)
         if _is_handler(given):
-            failed = [each.step for each in list(self._tasks.values()) if each.task.path[:3] == given.path[:-2]]
-            task = self._tasks[given.id] = WatchedTask(given, [step for step in failed if step], self.detectors)
+            failed = [each.step for each in list(self.tasks.values()) if each.task.path[:3] == given.path[:-2]]
+            task = self.tasks[given.id] = WatchedTask(given, [step for step in failed if step], self.detectors)
         if task is not None:
             task.begin(self._graph, self._wave)
             self._calls.tasks[given.config["metadata"][NAMESPACE]] = task
@@ -109,7 +107,7 @@ class GraphRun:
 
     def finished(self, task: WatchedTask) -> None:
         """Show a task's step as finished, if it must wait for its siblings before it can end."""
-        if len(self._tasks) > 1 and task.step and task.end_ns and task.error is None:
+        if len(self.tasks) > 1 and task.step and task.end_ns and task.error is None:
             task.step.finished(self._update_of(task), task.end_ns)
 
     def apply_wave(self, apply: Callable[..., Any], *args: Any) -> Any:
@@ -136,8 +134,9 @@ class GraphRun:
     def end(self, error: BaseException | None) -> None:
         """End the run or the subgraph, as the call returns or raises `error`."""
         graph = self._graph or self._begin()
-        with guard:
-            self._end_steps(self._take_tasks(), None, applied=False)
+        if self.tasks:
+            with guard:
+                self._end_steps(self._take_tasks(), None, applied=False)
         status = getattr(self._loop, "status", None)
         fused, paused = status == "out_of_steps" and isinstance(error, RecursionError), self.interrupted
         if isinstance(error, GeneratorExit):  # The reader left the stream, which may have had no more to say.
@@ -148,12 +147,12 @@ class GraphRun:
         graph.stopped |= self._blocked
         if self._parent and graph.stopped and not self._options.detectors:
             self._parent.blocks_successors = True
-        if self._watch is None:
+        if not isinstance(graph, Watch):
             with graph.lock:
                 graph.close(reached_end=not (error or paused), fused=fused)
             return
         with UserFrames(error) if error else nullcontext():
-            self._watch.finish(error, questions=self._questions if paused else None, fused=fused)
+            graph.finish(error, questions=self._questions if paused else None, fused=fused)
 
     def _begin(self) -> WatchedGraph:
         """Begin the record, as the subgraph of the parent's step or else as a run of its own."""
@@ -173,8 +172,8 @@ class GraphRun:
         given = {key: value for key, value in configurable.items() if not key.startswith("__")}
         context = getattr(configurable.get("__pregel_runtime"), "context", None)
         tags |= self._options.tags
-        self._watch = Watch(self._name, "langgraph", state, shape, tags, (given, context))
-        self._graph = self._watch.top
+        held = (given, context) if given or context is not None else None
+        self._graph = Watch(self._name, "langgraph", state, shape, tags, held)
         return self._graph
 
     def _state(self) -> dict[str, Any]:
@@ -183,17 +182,17 @@ class GraphRun:
 
     def _stop_stalled_loops(self, graph: WatchedGraph) -> None:
         state = self._state()
-        for node, first in {task.task.name: task for task in reversed(self._tasks.values())}.items():
+        for node, first in {task.task.name: task for task in reversed(self.tasks.values())}.items():
             if reason := graph.verdict(node, first.after, state, self.detectors, wave=self._wave):
                 graph.recorder.warn(
                     f"converge= stopped the loop at {node!r} in {self._name!r} ({reason}), so the call returns the "
                     "state as it is. To allow more laps, raise the detector's patience."
                 )
-                for key in [key for key, task in self._tasks.items() if task.task.name == node]:
-                    del self._tasks[key], self._loop.tasks[key]
+                for key in [key for key, task in self.tasks.items() if task.task.name == node]:
+                    del self.tasks[key], self._loop.tasks[key]
 
     def _take_tasks(self) -> list[WatchedTask]:
-        tasks, self._tasks = list(self._tasks.values()), {}
+        tasks, self.tasks = list(self.tasks.values()), {}
         return sorted(tasks, key=lambda task: task_path_str(task.task.path)) if len(tasks) > 1 else tasks
 
     def _end_steps(self, tasks: list[WatchedTask], parallel: ParallelWrites | None, *, applied: bool) -> None:
@@ -204,7 +203,7 @@ class GraphRun:
         self._senders = []
         last = None
         for task in tasks:
-            last = self._step_of(task, graph) or last
+            last = task.step or self._begin_unrun(task, graph) or last
         final = self._state()
         for position, task in enumerate(tasks):
             if (step := task.step) is None:
@@ -214,7 +213,8 @@ class GraphRun:
                 task.error = GeneratorExit()  # It was left running.
             elif task.error:
                 self._questions |= task.questions()
-            self._blocked |= bool(step.subgraph and step.subgraph.stopped)
+            if step.subgraph:
+                self._blocked |= step.subgraph.stopped
             if not applied:
                 task.end(step, targets, writes=update, unapplied=update if task.error is None else None)
                 continue
@@ -225,10 +225,10 @@ class GraphRun:
                     changes = graph.tracker.changes(parallel.after(position, final), whole=False)
                 task.end(step, targets, writes=update, changes=changes, flush=step is last)
 
-    def _step_of(self, task: WatchedTask, graph: WatchedGraph) -> WatchedStep | None:
-        """A task's step. One that has writes but never ran, being cached or from before a pause, is begun here."""
+    def _begin_unrun(self, task: WatchedTask, graph: WatchedGraph) -> WatchedStep | None:
+        """Begin the step of a task that has writes but never ran, being cached or from before a pause."""
         writes = task.task.writes
-        if task.step is None and writes and all(key != ERROR for key, _ in writes):
+        if writes and all(key != ERROR for key, _ in writes):
             task.begin(graph, self._wave, attempts=0).active.span.set_attribute("wavetrail.cached", True)
         return task.step
 

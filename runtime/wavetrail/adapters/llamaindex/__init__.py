@@ -1,8 +1,8 @@
 """Watch LlamaIndex Workflows.
 
 Every runtime hands a run to the same control loop, so that is what is wrapped. A decorated `Runtime` would be lost
-when a server gives the workflow its own, and would not see the run end. The workflow object is never changed, and
-the runs of one that is not watched pass straight through.
+when a server gives the workflow its own, and would not see the run end. The runs of a workflow that is not
+watched pass straight through.
 """
 
 from __future__ import annotations
@@ -14,18 +14,16 @@ from workflows.context.internal_context import InternalContext
 from workflows.events import Event, StopEvent
 from workflows.runtime.control_loop.runner import _ControlLoopRunner
 from workflows.runtime.runtime_decorators import BaseInternalRunAdapterDecorator
-from workflows.runtime.types.plugin import InternalRunAdapter, WeakIdentityKeyDictionary
+from workflows.runtime.types.plugin import InternalRunAdapter
 from workflows.runtime.types.results import StepWorkerResult
 from workflows.runtime.types.step_function import StepWorkerFunction
 from workflows.runtime.types.ticks import TickStepResult, WorkflowTick
 
 from wavetrail.adapters.llamaindex.runs import WorkflowRun
 from wavetrail.adapters.llamaindex.work import current_work, guard
-from wavetrail.adapters.options import WatchOptions, default_options
+from wavetrail.adapters.options import WatchOptions, options_of, set_options
 from wavetrail.adapters.patching import Function, Patch
 from wavetrail.errors import WavetrailError
-
-_watched: WeakIdentityKeyDictionary[Workflow, WatchOptions] = WeakIdentityKeyDictionary()
 
 
 def instrument(workflow: Workflow, options: WatchOptions) -> Workflow:
@@ -36,15 +34,14 @@ def instrument(workflow: Workflow, options: WatchOptions) -> Workflow:
             f"{workflow.stop_event_class.__name__}, which only its own steps can make. Leave converge= out to have "
             "stalls reported, or end with a plain StopEvent."
         )
-    _watched[workflow] = options
-    return workflow
+    return set_options(workflow, options)
 
 
 def _run(original: Function) -> Function:
     async def run(runner: _ControlLoopRunner, start_event: Event | None = None, *args: Any, **kwargs: Any) -> Any:
         current_work.set(None)  # This task has inherited it, if the workflow is run by a step of another.
         watched = None
-        if options := _watched.get(runner.workflow) or default_options.get("llamaindex"):
+        if options := options_of(runner.workflow, "llamaindex"):
             with guard:
                 watched = await WorkflowRun.start(runner, start_event, options)
                 runner.step_workers = {name: _worker(watched, work) for name, work in runner.step_workers.items()}

@@ -53,7 +53,6 @@ class WorkflowRun:
         self._open: dict[tuple[str, str | None], WorkItem] = {}
         self._calls: dict[str | None, StepWorkerState] = {}
         self._ended: list[WatchedStep] = []
-        self._failed: list[tuple[WorkItem, BaseException]] = []
         self._empty_fan_out: list[WatchedStep] = []
         self._judged: set[tuple[str, int]] = set()
         self._last_wave = 0
@@ -79,7 +78,7 @@ class WorkflowRun:
             wave = self._wave(state, event, after)
             if self._detectors and (last := await self._stalled(node, after, wave, given)) is not None:
                 return StopEvent(result=last)
-            work = WorkItem(self._watch.top.begin(node, after, wave=wave), event, self._sent, outside)
+            work = WorkItem(self._watch.begin(node, after, wave=wave), event, self._sent, outside)
             self._open[node, state.work_item_id] = work
             self._last_wave = max(self._last_wave, wave)
         self._calls[state.invocation_id] = state
@@ -95,7 +94,7 @@ class WorkflowRun:
         after, outside = self._emitters(given) if given else [*self._empty_fan_out], []
         for event in given:
             if isinstance(event, StepFailedEvent):
-                after += [work.step for work, error in self._failed if error is event.exception][-1:]
+                after += filter(None, [self._watch.step_that_raised(event.exception)])
             elif event is not self._start and id(event) not in sent.origins:
                 outside.append(event)
                 after += sent.askers(event)
@@ -123,7 +122,7 @@ class WorkflowRun:
             origin = self._sent.origins.get(id(event))
             if not isinstance(event, StepFailedEvent) and (origin is None or origin.work in self._open.values()):
                 state |= event_fields(event)
-        return copy(state) if self._watch.top.verdict(node, after, state, self._detectors, wave=wave) else None
+        return copy(state) if self._watch.verdict(node, after, state, self._detectors, wave=wave) else None
 
     async def returned(self, tick: TickStepResult) -> None:
         """Take the results of a call, and end its step unless LlamaIndex will call it again."""
@@ -147,8 +146,6 @@ class WorkflowRun:
         if broker.is_running and any(call.work_item_id == state.work_item_id for call in going):
             return  # The events that it collects changed while it ran, so it is called again.
         self._take_results(work, state, tick.result)
-        if error is not None:
-            self._failed.append((work, error))
         del self._open[key]
         await self._look_at_store(work)
         self._end(work, error=error)
@@ -204,7 +201,6 @@ class WorkflowRun:
                 self._end(work, error=None if questions else asyncio.CancelledError(), paused=bool(questions))
             for step in self._ended:  # Or those that were cut short would be taken to have reached the end.
                 step.record_edges()
-            self._watch.top.failed_node = next((work.step.node for work, its in self._failed if its is error), None)
         with guard:
             self._watch.finish(error, questions=questions)
 

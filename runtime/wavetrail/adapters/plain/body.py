@@ -41,8 +41,6 @@ class Body:
         self.pending: PendingChanges
         self.opened = False
         self.stateful = state is not None
-        self.failure: BaseException | None = None
-        """What the last step that failed raised."""
         self._state, self._arguments, self._open_graph = state, arguments, open_graph
         self._unfinished: dict[PlainStep, None] = {}
         """The steps whose functions have yet to return."""
@@ -144,6 +142,7 @@ class Body:
         branch.advance(entry)
         if result is None or result is branch.state:
             self._close(entry, error)
+            del self.graph.failures[:-1]  # A workflow may catch any number, and their tracebacks hold its objects.
         else:
             entry.result = result
             entry.update |= fields_now(result) or {}

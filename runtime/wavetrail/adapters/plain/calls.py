@@ -8,19 +8,17 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import Token
 from types import coroutine
 from typing import Any
-
-from opentelemetry import context as otel_context
 
 from wavetrail.adapters.guard import Guard
 from wavetrail.adapters.plain.body import Body
 from wavetrail.adapters.plain.forks import Caller, Position, current_caller, current_position, follow_forks
 from wavetrail.adapters.plain.functions import DecoratedFunction, fields_now
 from wavetrail.adapters.watch import Watch
-from wavetrail.record.active import ActiveStep, BoundLogIds
+from wavetrail.record.active import CurrentContext
 from wavetrail.record.journal import MAX_NESTING
 
 guard = Guard("plain Python")
@@ -32,9 +30,8 @@ _MOST_ITEMS = 100
 class FunctionCall(ABC):
     """One call of a decorated function. `with call:` goes around each stretch of the function's code."""
 
-    _spans: otel_context.Context
-    _step: ActiveStep | None = None
-    _tokens: tuple[Token[Caller | None], Any, AbstractContextManager[None] | None]
+    _spans: CurrentContext
+    _token: Token[Caller | None]
     _items: list[Any] | None = None
 
     @abstractmethod
@@ -42,17 +39,12 @@ class FunctionCall(ABC):
         """Where the nodes that the function calls belong. None if they are not to be recorded."""
 
     def __enter__(self) -> None:
-        if ids := BoundLogIds(self._step) if self._step else None:
-            ids.__enter__()
-        self._tokens = current_caller.set(self), otel_context.attach(self._spans), ids
+        self._token = current_caller.set(self)
+        self._spans.__enter__()
 
     def __exit__(self, *_: object) -> None:
-        caller, spans, ids = self._tokens
-        self._spans = otel_context.get_current()  # The function may be inside a span of its own.
-        otel_context.detach(spans)
-        current_caller.reset(caller)
-        if ids:
-            ids.__exit__(None, None, None)
+        self._spans.__exit__()
+        current_caller.reset(self._token)
 
     def suspend(self) -> None:  # noqa: B027
         """Note that the function is about to yield or await, so that other code may change the state."""
@@ -76,12 +68,9 @@ class FunctionCall(ABC):
         finally:
             self.resume()
 
-    def end(self, result: Any = None, error: BaseException | None = None) -> None:
-        with guard:
-            self._end(self._items if result is None else result, error)
-
     @abstractmethod
-    def _end(self, result: Any, error: BaseException | None) -> None: ...
+    def end(self, result: Any, error: BaseException | None) -> None:
+        """Note that the function has returned or raised. Call it inside `guard`."""
 
     def drive(self, steps: Any, *, items: bool = False) -> Generator[Any, Any, Any]:
         """Do what `yield from steps` does, inside this call. `items` says that `steps` is no awaitable, but yields."""
@@ -120,23 +109,19 @@ class WorkflowCall(FunctionCall):
         others = None if fields is None else {name: value for name, value in arguments.items() if value is not state}
         recorded = arguments if fields is None else fields
         watch = self._watch = Watch(function.name, "python", recorded, tags=tags, context=others or None)
-        self._body = Body(watch.top.lock, None if fields is None else state, arguments, lambda _: watch.top)
+        self._body = Body(watch.lock, None if fields is None else state, arguments, lambda _: watch)
         self._body.open()
-        self._spans = watch.recorder.tracing.context
+        self._spans = CurrentContext(watch.recorder.tracing.context)
         self._root = Position(self._body, self._body.root)
         self._stop_following_forks = follow_forks(self)
 
     def position(self) -> Position | None:
         return self._root.position()
 
-    def _end(self, result: Any, error: BaseException | None) -> None:
+    def end(self, result: Any, error: BaseException | None) -> None:
         self._stop_following_forks()
-        body = self._body
-        with body.lock, guard:
-            body.close(result)
-            if error is not body.failure:  # The workflow had caught what its node raised.
-                body.graph.failed_node = None
-            body.failure = None
+        with self._body.lock, guard:
+            self._body.close(self._items if result is None else result)
         self._watch.finish(error)
 
 
@@ -153,11 +138,10 @@ class NodeCall(FunctionCall):
             )
             self._body.running.append(entry)
             self._state = branch.state if entry.takes_state else None
-        record = entry.watched.active
+        active = entry.watched.active
         if entry.arguments:  # They are recorded only after its error and its spans, which may quote them.
-            record.target.masker.learn_from(entry.arguments)
-        self._spans = record.context(otel_context.get_current())
-        self._step = record
+            active.target.masker.learn_from(entry.arguments)
+        self._spans = active.current()
 
     def position(self) -> Position | None:
         """The position inside the node's own body, which is made on first use. The nodes it calls are its subgraph."""
@@ -196,8 +180,9 @@ class NodeCall(FunctionCall):
                     )
                 body.running.append(entry)
 
-    def _end(self, result: Any, error: BaseException | None) -> None:
+    def end(self, result: Any, error: BaseException | None) -> None:
         body, entry = self._body, self._entry
+        result = self._items if result is None else result
         with body.lock:
             self._ended = True
             if body.closed:
@@ -206,8 +191,6 @@ class NodeCall(FunctionCall):
                 body.running.remove(entry)
             if self._inside:
                 self._inside.body.close(result)
-            if error:
-                body.failure = error
             body.end(self._outer.branch, entry, result, error)
 
 

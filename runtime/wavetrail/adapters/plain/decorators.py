@@ -11,7 +11,7 @@ from types import CoroutineType
 from typing import Any, TypeAlias, TypeVar, overload
 from weakref import WeakKeyDictionary
 
-from wavetrail.adapters.plain.calls import FunctionCall, begin_node, begin_workflow
+from wavetrail.adapters.plain.calls import FunctionCall, begin_node, begin_workflow, guard
 from wavetrail.adapters.plain.functions import DecoratedFunction
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -77,12 +77,14 @@ def _function(fn: Function, begin: Begin) -> Function:
             with call:
                 result = fn(*args, **kwargs)
         except BaseException as error:
-            call.end(error=error)
+            with guard:
+                call.end(None, error)
             raise
         if type(result) is CoroutineType:  # As from a lambda around an async function: the work is still to come.
             call.suspend()
             return _finish(call, result, resumed=True)
-        call.end(result)
+        with guard:
+            call.end(result, None)
         return result
 
     return wrapper
@@ -91,13 +93,9 @@ def _function(fn: Function, begin: Begin) -> Function:
 async def _finish(call: FunctionCall, work: Any, *, resumed: bool = False) -> Any:
     if resumed:
         call.resume()
-    try:
-        result = await call.wait(work)
-    except BaseException as error:
-        call.end(error=error)
-        raise
-    call.end(result)
-    return result
+    with guard.reporting(call.end) as outcome:
+        outcome.result = await call.wait(work)
+    return outcome.result
 
 
 def _coroutine(fn: Function, begin: Begin) -> Function:
@@ -114,13 +112,9 @@ def _generator(fn: Function, begin: Begin) -> Function:
         items = fn(*args, **kwargs)
         if (call := begin(args, kwargs)) is None:
             return (yield from items)
-        try:
-            result = yield from call.drive(items, items=True)
-        except BaseException as error:
-            call.end(error=error)
-            raise
-        call.end(result)
-        return result
+        with guard.reporting(call.end) as outcome:
+            outcome.result = yield from call.drive(items, items=True)
+        return outcome.result
 
     return wrapper
 
@@ -131,7 +125,7 @@ def _async_generator(fn: Function, begin: Begin) -> Function:
         call = begin(args, kwargs)
         wait = call.wait if call else lambda work: work
         work = _first_step(items)
-        try:
+        with guard.reporting(call.end) if call else nullcontext():
             while True:
                 try:
                     item = await wait(work)
@@ -145,12 +139,6 @@ def _async_generator(fn: Function, begin: Begin) -> Function:
                     raise
                 except BaseException as error:
                     work = items.athrow(error)
-        except BaseException as error:
-            if call:
-                call.end(error=error)
-            raise
-        if call:
-            call.end()
 
     return wrapper
 
