@@ -255,7 +255,19 @@ def test_an_async_generator_is_thrown_into_and_closed_as_before():
         return heard
 
     assert asyncio.run(main({})) == [1, 2]
-    assert [(step.status, step.writes) for step in load("last").steps] == [("cancelled", ["closed"])]
+    assert [(step.status, step.writes) for step in load("last").steps] == [("ok", ["closed"])]
+
+
+def test_a_generator_that_raises_after_its_first_item_is_a_failed_step():
+    @node
+    def stream(s):
+        yield 1
+        raise KeyError("no more")
+
+    with pytest.raises(KeyError):
+        workflow(lambda s: list(stream(s)))({})
+    run = load("last")
+    assert (run.error.node, [step.status for step in run.steps]) == ("stream", ["error"])
 
 
 @pytest.mark.parametrize("method", ["begin", "end", "close"])

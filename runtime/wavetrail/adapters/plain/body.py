@@ -140,7 +140,8 @@ class Body:
         self.look(branch, entry)
         entry.changes += self.pending.take([call])  # At once, since a parallel call of the node notes the same field.
         branch.advance(entry)
-        if result is None or result is branch.state:
+        has_failed = not isinstance(error, GeneratorExit | None)  # A generator may have both items and an error.
+        if has_failed or result is None or result is branch.state:
             self._close(entry, error)
             del self.graph.failures[:-1]  # A workflow may catch any number, and their tracebacks hold its objects.
         else:
