@@ -9,14 +9,12 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import median_low
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from wavetrail.insight.coverage import coverage
 from wavetrail.insight.findings import findings
 from wavetrail.insight.text import safe
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Shape, Snapshot
+from wavetrail.record.models import Shape, Snapshot
 
 
 class EdgeKey(NamedTuple):

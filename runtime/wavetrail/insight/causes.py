@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from wavetrail.record.models import Step
+from wavetrail.record.models import Step
 
 
 @dataclass(slots=True, eq=False)

@@ -8,16 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from wavetrail.insight.arrays import array_differences
 from wavetrail.insight.text import path_to, safe
+from wavetrail.insight.walk import Visit
 from wavetrail.record import patches
 from wavetrail.record.links import NOTES
-
-if TYPE_CHECKING:
-    from wavetrail.insight.walk import Visit
-    from wavetrail.record.models import Op, Step
+from wavetrail.record.models import Op, Step
 
 ChangeKind = Literal["added", "removed", "changed", "appended"]
 

@@ -10,13 +10,11 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from wavetrail.insight.text import count, dotted
 from wavetrail.insight.walk import Visit, children, walk
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Edge, Loop, Shape, Snapshot
+from wavetrail.record.models import Edge, Loop, Shape, Snapshot
 
 _ENDINGS = {"max_laps": "hit max_laps", "fuse": "blew the fuse", None: "unfinished"}
 _WORST_FIRST = ("error", "paused", "cancelled", "running", "degraded", "ok")

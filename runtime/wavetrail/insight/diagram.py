@@ -11,17 +11,15 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from os.path import commonprefix
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 
 from rich.cells import cell_len, set_cell_size
 
 from wavetrail.insight.coverage import Coverage, EdgeCoverage, NodeCoverage, caption, coverage, tone
 from wavetrail.insight.diagram_layout import Arrow, Box, Group, Size, TooLarge, lay_out
 from wavetrail.insight.text import count, dotted, safe
-
-if TYPE_CHECKING:
-    from wavetrail.insight.walk import Visit
-    from wavetrail.record.models import Snapshot
+from wavetrail.insight.walk import Visit
+from wavetrail.record.models import Snapshot
 
 NAME_CELL: Final = 7.9
 """The width in pixels of one cell of a node's name, which is set at 13 px."""

@@ -10,14 +10,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate, groupby
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from wavetrail.insight.changes import ValueChange
 from wavetrail.insight.text import count, safe
 from wavetrail.insight.walk import Visit, children
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Snapshot
+from wavetrail.record.models import Snapshot
 
 WriteKind = Literal["input", "reset", "set", "replaced", "merged", "appended", "edited", "removed", "unchanged"]
 

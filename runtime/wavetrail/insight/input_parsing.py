@@ -5,16 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from wavetrail.errors import WavetrailError
 from wavetrail.insight.text import safe
 from wavetrail.record.answers import Accepts
 from wavetrail.record.masking import MASK
+from wavetrail.record.models import Question, Snapshot
 from wavetrail.record.patches import joined
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Question, Snapshot
 
 # Values are shown as Python, so people type them so, and the text "False" would count as a yes.
 _PYTHON = {"True": True, "False": False, "None": None}

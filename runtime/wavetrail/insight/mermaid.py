@@ -8,13 +8,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 from wavetrail.insight.coverage import Coverage, LoopCoverage, NodeCoverage, caption, coverage, empty_coverage, tone
 from wavetrail.insight.text import dotted, safe
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Shape, Snapshot
+from wavetrail.record.models import Shape, Snapshot
 
 # Markdown reads underscores at the edge of a word, and a list marker at the start of a label.
 _MARKUP = re.compile(r"[^\w .,'=·×-]|(?<![^\W_])_|_(?![^\W_])|^[ -]|(?<=\d)\.(?= )|(?<=www)\.|(?<=direction) ")

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from difflib import get_close_matches
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wavetrail.errors import WavetrailError
 from wavetrail.insight.changes import ValueChange, every_change
@@ -18,9 +18,7 @@ from wavetrail.insight.step_details import StepView, outgoing_edges
 from wavetrail.insight.text import count, listed
 from wavetrail.insight.timing import Timing, timing
 from wavetrail.insight.walk import Visit, walk
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Edge, Snapshot
+from wavetrail.record.models import Edge, Snapshot
 
 
 class RunView:

@@ -9,13 +9,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from wavetrail.insight import laps
 from wavetrail.insight.walk import Visit, children
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Snapshot
+from wavetrail.record.models import Snapshot
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wavetrail.insight.changes import ValueChange, own_changes
 from wavetrail.insight.text import count, dotted, duration, listed
+from wavetrail.insight.walk import Visit
 from wavetrail.record.calls import Call, Tokens, calls
-
-if TYPE_CHECKING:
-    from wavetrail.insight.walk import Visit
-    from wavetrail.record.models import Edge, Error, Shape, Step
+from wavetrail.record.models import Edge, Error, Shape, Step
 
 _PRESET_CAUSES = {"reset": "The loop reset", "edit": "A person set", "lost": "Missing steps may have changed"}
 

@@ -9,16 +9,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from rich.cells import cell_len
 
 from wavetrail.insight.diagram import NAME_CELL, View, diagram
 from wavetrail.insight.text import clip, count, safe
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Snapshot
+from wavetrail.record.models import Snapshot
 
 _INK, _MUTED, _FAINT, _PAPER = "#1a1f2b", "#5a6375", "#b4bbc7", "#ffffff"
 _CALM, _WARNING, _BAD = ("#3d5be0", "#ebefff"), ("#9a5b00", "#fff8e9"), ("#c42f3b", "#fef0f0")

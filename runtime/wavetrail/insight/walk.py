@@ -6,12 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from wavetrail.record.models import Shape, Snapshot, Step
 from wavetrail.record.states import States
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Shape, Snapshot, Step
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from wavetrail.cli.views.terminal import Terminal, padded, sentence, status, styled
 from wavetrail.insight.run_view import RunView
 from wavetrail.insight.text import count, took
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Snapshot
+from wavetrail.record.models import Snapshot
 
 _LEAD = 15
 

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from wavetrail.cli.views.changes import print_changes
 from wavetrail.cli.views.terminal import Terminal, left_out, sentence, styled
+from wavetrail.insight.fields import FieldHistory, FieldWrite
 from wavetrail.insight.text import count, listed
-
-if TYPE_CHECKING:
-    from wavetrail.insight.fields import FieldHistory, FieldWrite
-    from wavetrail.insight.walk import Visit
+from wavetrail.insight.walk import Visit
 
 _ENDS = 10
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from wavetrail.cli.options import command_line
 from wavetrail.cli.views.changes import print_values
@@ -11,11 +10,9 @@ from wavetrail.cli.views.step_list import print_steps
 from wavetrail.cli.views.terminal import Terminal, left_out, sentence, started, status, styled, tags
 from wavetrail.insight.findings import Finding
 from wavetrail.insight.input_parsing import PLACEHOLDER, answer_hint
+from wavetrail.insight.run_view import RunView
 from wavetrail.insight.text import count, failure, long, origin, safe, took
-
-if TYPE_CHECKING:
-    from wavetrail.insight.run_view import RunView
-    from wavetrail.record.models import Error, Question, Snapshot
+from wavetrail.record.models import Error, Question, Snapshot
 
 _TRACEBACK_LINES = 24
 

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from rich.text import Text
 
 from wavetrail.cli.views.terminal import Terminal, joined, padded, started, status, styled, tags
 from wavetrail.insight.text import took
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Summary
+from wavetrail.record.models import Summary
 
 _WIDEST_NAME = 32
 

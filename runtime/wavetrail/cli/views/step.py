@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import groupby
-from typing import TYPE_CHECKING
+
+from rich.text import Text
 
 from wavetrail.cli.views.changes import as_changes, print_changes, print_values
 from wavetrail.cli.views.run import print_error
@@ -14,9 +15,6 @@ from wavetrail.insight.changes import ValueChange
 from wavetrail.insight.step_details import StepView, usage
 from wavetrail.insight.text import dotted, glance, safe, took
 from wavetrail.insight.word_diff import TextEdit, revision
-
-if TYPE_CHECKING:
-    from rich.text import Text
 
 _CONTEXT = 60
 

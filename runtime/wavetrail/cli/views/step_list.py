@@ -9,21 +9,18 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
-from typing import TYPE_CHECKING
+
+from rich.text import Text
 
 from wavetrail.cli.views.changes import as_changes, print_changes
 from wavetrail.cli.views.terminal import Terminal, joined, sentence, styled
+from wavetrail.insight.laps import LoopRunView
+from wavetrail.insight.run_view import RunView
+from wavetrail.insight.scopes import RunScope
+from wavetrail.insight.step_details import StepView
 from wavetrail.insight.text import count, dotted, listed, took
 from wavetrail.record import patches
-
-if TYPE_CHECKING:
-    from rich.text import Text
-
-    from wavetrail.insight.laps import LoopRunView
-    from wavetrail.insight.run_view import RunView
-    from wavetrail.insight.scopes import RunScope
-    from wavetrail.insight.step_details import StepView
-    from wavetrail.record.models import Step
+from wavetrail.record.models import Step
 
 _MOST_LAPS = 6
 _WIDEST_WAVE = 12

@@ -9,15 +9,13 @@ from __future__ import annotations
 import io
 import sys
 from datetime import datetime
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 from rich.console import Console
 from rich.text import Text
 
 from wavetrail.insight.text import safe, tag
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Summary
+from wavetrail.record.models import Summary
 
 _PIPE_WIDTH = 120
 _STATUSES = {

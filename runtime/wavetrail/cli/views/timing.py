@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from rich.text import Text
 
 from wavetrail.cli.views.terminal import Terminal, joined, left_out, padded, status, styled
+from wavetrail.insight.run_view import RunView
 from wavetrail.insight.text import count, duration
 from wavetrail.insight.timing import NodeTime, Timing
-
-if TYPE_CHECKING:
-    from rich.text import Text
-
-    from wavetrail.insight.run_view import RunView
 
 _MOST_NODES = 30
 _MOST_WAITS = 5

@@ -8,15 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from wavetrail.insight.compare.alignment import Pair, align, fork_point
 from wavetrail.insight.compare.values import Difference, ValueComparer
+from wavetrail.insight.walk import Visit
+from wavetrail.record.models import Snapshot
 from wavetrail.record.states import States
-
-if TYPE_CHECKING:
-    from wavetrail.insight.walk import Visit
-    from wavetrail.record.models import Snapshot
 
 Kind = Literal["same", "values", "order", "route", "outcome", "only_a", "only_b", "before_fork"]
 

@@ -12,12 +12,10 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from wavetrail.insight.walk import Visit, children, walk
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Shape, Snapshot
+from wavetrail.record.models import Shape, Snapshot
 
 
 class Pair(NamedTuple):

@@ -6,16 +6,13 @@ Nodes are matched by name and edges by their ends, at every depth, so the graphs
 from __future__ import annotations
 
 from collections import Counter
-from typing import TYPE_CHECKING
 
+from wavetrail.insight.compare import Comparison
 from wavetrail.insight.compare.alignment import with_inherited_loops
 from wavetrail.insight.coverage import Coverage, coverage, empty_coverage, tone
 from wavetrail.insight.diagram import View, diagram
 from wavetrail.insight.text import count, safe
 from wavetrail.record.models import Edge, LoopShape, Node, Shape, Step
-
-if TYPE_CHECKING:
-    from wavetrail.insight.compare import Comparison
 
 _Ends = tuple[str, str | None]
 _Coverages = list[Coverage]

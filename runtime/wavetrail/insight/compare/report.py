@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wavetrail.insight.compare import Comparison, summary, targets
 from wavetrail.insight.compare.values import ABSENT, Difference
-
-if TYPE_CHECKING:
-    from wavetrail.insight.walk import Visit
+from wavetrail.insight.walk import Visit
 
 
 def report(found: Comparison) -> dict[str, Any]:

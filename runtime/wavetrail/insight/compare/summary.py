@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from wavetrail.insight.compare import Comparison, Row, significant, targets
 from wavetrail.insight.compare.alignment import with_inherited_loops
 from wavetrail.insight.compare.values import ABSENT, Difference
 from wavetrail.insight.coverage import caption
 from wavetrail.insight.text import clip, count, failure, listed, origin, safe, short
+from wavetrail.insight.walk import Visit
 from wavetrail.insight.word_diff import from_the_difference
-
-if TYPE_CHECKING:
-    from wavetrail.insight.walk import Visit
-    from wavetrail.record.models import Shape, Snapshot
+from wavetrail.record.models import Shape, Snapshot
 
 _WIDEST_LIST = 120
 

@@ -10,17 +10,15 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 
 from wavetrail.insight.arrays import array_differences
 from wavetrail.insight.compare.noise import is_noise
 from wavetrail.insight.text import member, path_to, safe
+from wavetrail.insight.walk import Visit
 from wavetrail.record import patches
 from wavetrail.record.links import NOTES, without_notes
-
-if TYPE_CHECKING:
-    from wavetrail.insight.walk import Visit
-    from wavetrail.record.models import Op, Summary
+from wavetrail.record.models import Op, Summary
 
 ABSENT: Final = object()
 """Stands for the value in a run that has none at that place."""

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from wavetrail.insight.findings.barriers import barrier_findings
 from wavetrail.insight.findings.degraded import degraded_findings
@@ -19,9 +18,7 @@ from wavetrail.insight.findings.parallel import parallel_findings
 from wavetrail.insight.scopes import RunScope, scopes
 from wavetrail.insight.text import safe
 from wavetrail.insight.walk import walk
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Snapshot
+from wavetrail.record.models import Snapshot
 
 __all__ = ["Finding", "findings", "findings_in"]
 

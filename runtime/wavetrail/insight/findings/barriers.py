@@ -7,14 +7,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from wavetrail.insight.findings.finding import Finding
+from wavetrail.insight.scopes import RunScope
 from wavetrail.insight.text import duration, safe
 from wavetrail.insight.timing.schedule import Bar, schedule
-
-if TYPE_CHECKING:
-    from wavetrail.insight.scopes import RunScope
 
 _LEAST_NS = 50_000_000
 """A shorter wait is not reported, since it is within the jitter of a busy machine."""

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from wavetrail.insight.findings.finding import Finding
 from wavetrail.insight.text import clip, count, failure, safe
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Snapshot
+from wavetrail.record.models import Snapshot
 
 
 def degraded_findings(run: Snapshot) -> Iterator[Finding]:

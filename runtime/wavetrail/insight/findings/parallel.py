@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from wavetrail.insight.causes import StepGroup, groups_by_wave
 from wavetrail.insight.changes import own_changes
 from wavetrail.insight.findings.finding import Finding
 from wavetrail.insight.text import listed, quoted, safe
 from wavetrail.record import patches
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Snapshot
+from wavetrail.record.models import Snapshot
 
 
 def parallel_findings(run: Snapshot) -> Iterator[Finding]:

@@ -7,9 +7,10 @@ carries only what it changed, so the size follows the patches and not the state.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wavetrail.insight.diagram import diagram, or_blank
+from wavetrail.insight.fields import FieldHistory, FieldWrite
 from wavetrail.insight.input_parsing import answer_hint
 from wavetrail.insight.replay.grids import grids_json
 from wavetrail.insight.replay.states import named_texts, state_tree
@@ -18,10 +19,7 @@ from wavetrail.insight.replay.timeline import timeline_json
 from wavetrail.insight.replay.waves import waves_json
 from wavetrail.insight.run_view import RunView
 from wavetrail.insight.text import failure, long, origin, safe, took
-
-if TYPE_CHECKING:
-    from wavetrail.insight.fields import FieldHistory, FieldWrite
-    from wavetrail.record.models import Snapshot, Summary
+from wavetrail.record.models import Snapshot, Summary
 
 
 def replay(snapshot: Snapshot) -> dict[str, Any]:

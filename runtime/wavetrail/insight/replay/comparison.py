@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wavetrail.insight.compare import Comparison, Row, compare, summary
 from wavetrail.insight.compare.overlay import overlay
+from wavetrail.insight.compare.values import Difference
 from wavetrail.insight.diagram import or_blank
 from wavetrail.insight.replay import heading
 from wavetrail.insight.text import safe, took
+from wavetrail.insight.walk import Visit
 from wavetrail.insight.word_diff import revision
-
-if TYPE_CHECKING:
-    from wavetrail.insight.compare.values import Difference
-    from wavetrail.insight.walk import Visit
-    from wavetrail.record.models import Snapshot
+from wavetrail.record.models import Snapshot
 
 _MOST_IN_A_STEP = 12
 _MOST_IN_A_STATE = 200

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wavetrail.insight.arrays import PackedArray, array_differences
+from wavetrail.insight.laps import Lap, LoopRunView
+from wavetrail.insight.run_view import RunView
 from wavetrail.insight.text import count, glance, safe
+from wavetrail.insight.walk import Visit
 from wavetrail.insight.word_diff import from_the_difference
 from wavetrail.record import patches
-
-if TYPE_CHECKING:
-    from wavetrail.insight.laps import Lap, LoopRunView
-    from wavetrail.insight.run_view import RunView
-    from wavetrail.insight.walk import Visit
 
 _FITS = 16
 """About how many characters a cell shows."""

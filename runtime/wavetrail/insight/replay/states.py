@@ -7,13 +7,11 @@ list, and anything with keys is `{"entries": [[key, tree], ...]}`, since a brows
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wavetrail.insight.text import class_name, long, safe, short
 from wavetrail.record import patches
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Op
+from wavetrail.record.models import Op
 
 _WIDTH = 48
 """About how many characters of a value fit across the viewer's inspector."""

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from wavetrail.insight.changes import ValueChange
 from wavetrail.insight.replay.states import named_texts, tree_patch, value_text
+from wavetrail.insight.run_view import RunView
 from wavetrail.insight.step_details import StepView, usage
 from wavetrail.insight.text import glance, safe, took
 from wavetrail.insight.word_diff import revision
-
-if TYPE_CHECKING:
-    from wavetrail.insight.changes import ValueChange
-    from wavetrail.insight.run_view import RunView
-    from wavetrail.record.models import Edge, Error, Span, Step
+from wavetrail.record.models import Edge, Error, Span, Step
 
 
 def steps_json(run: RunView) -> dict[str, Any]:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wavetrail.insight.text import safe
-
-if TYPE_CHECKING:
-    from wavetrail.insight.timing import NodeTime, Timing
-    from wavetrail.insight.timing.schedule import Bar
-    from wavetrail.record.calls import Call
+from wavetrail.insight.timing import NodeTime, Timing
+from wavetrail.insight.timing.schedule import Bar
+from wavetrail.record.calls import Call
 
 
 def timeline_json(times: Timing) -> dict[str, Any] | None:

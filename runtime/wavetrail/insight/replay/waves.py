@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from itertools import groupby, pairwise
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 
 from wavetrail.insight.coverage import tone
+from wavetrail.insight.run_view import RunView
 from wavetrail.insight.text import safe
-
-if TYPE_CHECKING:
-    from wavetrail.insight.run_view import RunView
-    from wavetrail.insight.walk import Visit
+from wavetrail.insight.walk import Visit
 
 FOLD_FROM: Final = 3
 """How many alike laps in a row are folded into one column. A loop's first and last laps never fold."""

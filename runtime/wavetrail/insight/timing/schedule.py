@@ -12,16 +12,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from wavetrail.insight.causes import StepGroup, groups_by_wave
+from wavetrail.insight.scopes import RunScope
+from wavetrail.insight.walk import Visit
 from wavetrail.record.calls import Call, Tokens
+from wavetrail.record.models import Shape, Snapshot, Step
 from wavetrail.walks import reach
-
-if TYPE_CHECKING:
-    from wavetrail.insight.scopes import RunScope
-    from wavetrail.insight.walk import Visit
-    from wavetrail.record.models import Shape, Snapshot, Step
 
 _END = attrgetter("end")
 
