@@ -14,6 +14,7 @@ from opentelemetry import trace
 from tests.support.autogen_flows import Says, diamond, flow, forever, review, searcher, streamer, stuck
 from tests.support.graphs import targets
 from tests.support.spans import collected
+from tests.support.watching import step_recorded
 from wavetrail import Unchanged, instrument, load, runs
 
 
@@ -64,8 +65,7 @@ def test_an_agent_that_two_groups_make_ready_has_two_steps_in_the_wave():
 
 def test_the_diffs_add_up_to_the_thread_in_its_own_order():
     async def slowly(token):
-        for _ in range(200):
-            await asyncio.sleep(0)
+        await step_recorded("right")
         return "late"
 
     result = asyncio.run(instrument(diamond(Says("left", slowly))).run(task="go"))

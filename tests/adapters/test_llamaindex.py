@@ -10,6 +10,7 @@ from workflows.events import HumanResponseEvent, StartEvent, StopEvent
 from tests.support import llamaindex_flows as flows
 from tests.support.graphs import kinds, targets
 from tests.support.llamaindex_flows import Done, Draft, Task, drive
+from tests.support.watching import step_recorded
 from wavetrail import Unchanged, WavetrailError, instrument, load, runs
 
 
@@ -179,8 +180,7 @@ def test_only_a_blind_parallel_write_is_a_lost_write(write, found):
         @step
         async def right(self, ctx: Context, ev: StartEvent) -> Done:
             await self.both.wait()
-            for _ in range(50):  # The control loop takes a few turns to end the other step.
-                await asyncio.sleep(0)
+            await step_recorded("left")
             await self.write(ctx.store, "right")
             return Done(n=2)
 

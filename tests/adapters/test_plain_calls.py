@@ -14,7 +14,7 @@ def test_parallel_calls_of_one_node_each_keep_their_arguments_and_result():
 
     @node
     def double(n):
-        together.wait(10)
+        together.wait(60)
         return n * 2
 
     @workflow

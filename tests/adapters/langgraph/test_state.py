@@ -87,7 +87,7 @@ def test_parallel_steps_add_edit_and_remove_their_own_messages():
 
 def test_steps_are_listed_as_langgraph_applies_them_whichever_finishes_first():
     c_ran = threading.Event()
-    nodes = {"b": lambda state: c_ran.wait(10) and {"n": 1}, "c": lambda state: c_ran.set() or {"text": "c"}}
+    nodes = {"b": lambda state: c_ran.wait(60) and {"n": 1}, "c": lambda state: c_ran.set() or {"text": "c"}}
     run = watched(builder("a>c a>b", **nodes).compile())
     assert [(step.node, step.writes, step.patch) for step in run.steps[1:]] == [
         ("b", ["n"], [{"op": "replace", "path": "/n", "value": 1}]),
@@ -150,7 +150,7 @@ def test_a_conflict_fails_the_run_with_what_each_step_wrote():
 
 def test_the_sibling_of_a_failed_step_keeps_what_it_wrote_apart_from_the_state():
     started = threading.Event()
-    nodes = {"b": lambda state: started.wait(10) and fails(state), "c": lambda state: started.set() or says("c")(state)}
+    nodes = {"b": lambda state: started.wait(60) and fails(state), "c": lambda state: started.set() or says("c")(state)}
     with pytest.raises(ValueError, match="no good"):
         wavetrail.instrument(builder("a>b a>c", **nodes).compile()).invoke({"n": 0})
     run = last_run()
