@@ -274,6 +274,55 @@ def test_each_entry_that_items_feed_to_a_dict_is_encoded_once(reducer, key, monk
     assert sum(len(value) for value in encoded if type(value) is dict) < 220  # As the step's result, and in its patch.
 
 
+@pytest.mark.parametrize("reducer", [operator.or_, lambda old, new: {**old, **new}, None])
+@pytest.mark.parametrize("key", [str, int])
+@pytest.mark.parametrize("make", [str, lambda n: [n]])
+def test_a_dict_is_not_encoded_again_when_a_step_overwrites_one_entry(reducer, key, make, monkeypatch):
+    encoded, encode = [], Encoder.encode
+    monkeypatch.setattr(Encoder, "encode", lambda self, value, *a: encoded.append(value) or encode(self, value, *a))
+
+    def node(state):
+        update = {key(state["n"] * 2): make(-1)}
+        return {"found": update} if reducer else state["found"].update(update)
+
+    graph = loop(node, 60, reducers={"found": reducer} if reducer else {})
+    run = graph.run({"n": 0, "found": {key(n): make(n) for n in range(100)}})
+    stored(run)
+    expected = {key(n): make(n if n % 2 else -1) for n in [*range(100), *range(100, 120, 2)]}
+    assert [*run["found"].items()] == [*load(run.id)["found"].items()] == [*expected.items()]
+    assert sum(len(value) for value in encoded if type(value) is dict) == 160
+
+
+@pytest.mark.parametrize("reducer", [operator.or_, lambda old, new: {**old, **new}, None])
+@pytest.mark.parametrize("seed", range(12))
+def test_any_series_of_merges_into_a_dict_is_recorded(reducer, seed):
+    def updates():
+        rng = random.Random(seed)
+        keys = ["a", "b/~", "c", "password", *[[], [1, 2.5], ["$type"]][seed % 3]]
+        for lap in range(25):
+            part = [lap]
+            values = [1, True, 1.0, None, part, part, [part, [[]]], {"in": part}, PARAGRAPH * (lap + 1)]
+            yield {key: f"Zx9Qw7Lm2K{lap}" if key == "password" else rng.choice(values) for key in rng.sample(keys, 2)}
+
+    def node(state):
+        return {"found": next(given)} if reducer else state["found"].update(next(given))
+
+    def described(found):
+        lists = [id(value) for value in found.values() if type(value) is list]
+        return repr(found), [lists.index(each) for each in lists]
+
+    given, expected = updates(), {}
+    graph = loop(node, 25, reducers={"found": reducer} if reducer else {})
+    run = graph.run({"n": 0, "found": {}})
+    stored(run)
+    assert b"Zx9Qw7Lm2K" not in run.to_json()
+    for lap, update in enumerate(updates()):
+        expected |= update
+        masked = {"password": None} if "password" in expected else {}
+        assert repr(load(run.id).state_at(lap)["found"] | masked) == repr(expected | masked)
+    assert described(run["found"]) == described(expected)
+
+
 def set_item(index, value):
     return lambda part: part.__setitem__(index, value)
 

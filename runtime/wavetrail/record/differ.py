@@ -7,8 +7,11 @@ so `state` may still hold some: pass it through `Masker.again` before it is writ
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
+from itertools import compress
 from typing import TYPE_CHECKING, Any
+
+import orjson
 
 from wavetrail.record import patches
 from wavetrail.record.encoder import Encoder
@@ -59,7 +62,7 @@ class StateDiffer:
         masker.learn_environment()
         version = masker.version
         changed = []
-        for field, value, kept in changes:
+        for field, value, kept, overwritten in changes:
             key = field if field in masker.plain_keys else masker.key(clean(field))
             if key != field and key not in self.state:
                 self._rename_fields()
@@ -67,8 +70,10 @@ class StateDiffer:
             ops: list[Op] | None = None
             if value is MISSING:
                 ops = [] if self.state.pop(key, MISSING) is MISSING else [{"op": "remove", "path": path}]
+            elif kept is not None and type(value) is list:
+                ops = self._add_items(field, key, value, kept, path)
             elif kept is not None:
-                ops = (self._add_items if type(value) is list else self._add_entries)(field, key, value, kept, path)
+                ops = self._merge_entries(field, key, value, kept, overwritten, path)
             if ops is None:
                 ops = self._set(field, key, value, path)
             if ops:
@@ -103,8 +108,10 @@ class StateDiffer:
         self._to_grow(key).extend(added)
         return patches.appends(added, path)
 
-    def _add_entries(self, field: str, key: str, value: Any, kept: int, path: str) -> list[Op] | None:
-        """Encode only what a dict has after its first `kept` entries. None if the whole dict has to be encoded."""
+    def _merge_entries(
+        self, field: str, key: str, value: Any, kept: int, overwritten: Set[Any], path: str
+    ) -> list[Op] | None:
+        """Encode only a dict's `overwritten` entries and those after its first `kept`. None if all have to be."""
         if type(old := self.state.get(key)) is not dict or type(value) is not dict:
             return None
         pairs = _pairs_in(old)
@@ -112,16 +119,36 @@ class StateDiffer:
             return None
         if any(name in value for name in VALUE_KEYS):  # Another entry may name that value as a secret.
             return None
-        added = self._encoder.encode(last_entries(value, len(value) - kept), field)
-        if pairs is not None:
-            if (new_pairs := _pairs_in(added) if "$type" in added else [*map(list, added.items())]) is None:
-                return None
-            self._to_grow(key)["$value"] += new_pairs
-            return patches.appends(new_pairs, f"{path}/$value")
-        if "$type" in added or not old.keys().isdisjoint(added):
+        places = [*compress(range(kept), map(overwritten.__contains__, value))] if overwritten else []
+        names = [*value] if places else []
+        merged = {names[at]: value[names[at]] for at in places} | last_entries(value, len(value) - kept)
+        encoded = self._encoder.encode(merged, field)
+        if places and (self._versions.get(key, 0) != self.masker.version or _has_links([old, encoded])):
             return None
-        self._to_grow(key).update(added)
-        return [{"op": "add", "path": path + patches.pointer(name), "value": item} for name, item in added.items()]
+        if pairs is not None:
+            new_pairs = _pairs_in(encoded) if "$type" in encoded else [*map(list, encoded.items())]
+            if new_pairs is None or len(new_pairs) != len(merged):
+                return None
+            pairs, path = self._to_grow(key)["$value"], f"{path}/$value"
+            ops = [op for at in places for op in self._overwrite(pairs, at, new_pairs.pop(0), f"{path}/{at}")]
+            pairs += new_pairs
+            return ops + patches.appends(new_pairs, path)
+        if "$type" in encoded or len(encoded) != len(merged) or len(old.keys() & encoded.keys()) != len(places):
+            return None
+        entries, ops = self._to_grow(key), []
+        for name, item in encoded.items():
+            if name in entries:
+                ops += self._overwrite(entries, name, item, path + patches.pointer(name))
+            else:
+                entries[name] = item
+                ops.append({"op": "add", "path": path + patches.pointer(name), "value": item})
+        return ops
+
+    def _overwrite(self, container: Any, place: Any, new: Any, path: str) -> list[Op]:
+        """Put the JSON that was encoded last in its place in a container, and compare it with what was there."""
+        old = container[place]
+        container[place] = self._encoder.long_texts.with_pieces(old, new) if self._encoder.met_long_text else new
+        return patches.diff(old, container[place], path)
 
     def _to_grow(self, key: str) -> Any:
         """A field's JSON, copied first if anything shares it."""
@@ -152,6 +179,11 @@ def _pairs_in(encoded: dict[str, Any]) -> list[Any] | None:
     """The `[key, value]` pairs of a built-in dict that is recorded as such, because not all its keys are text."""
     is_pairs = len(encoded) == 2 and encoded.get("$type") == "dict" and type(encoded["$value"]) is list
     return encoded["$value"] if is_pairs else None
+
+
+def _has_links(encoded: Any) -> bool:
+    """Whether a part stands twice in some JSON. A link counts the containers between the two, so none may change."""
+    return b'"$same"' in orjson.dumps(encoded)
 
 
 def _stands_alone(items: list[Any], kept: int) -> bool:

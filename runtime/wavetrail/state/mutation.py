@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from gc import get_referents
-from itertools import chain, islice
-from operator import attrgetter
+from itertools import chain, compress, islice
+from operator import attrgetter, is_not
 from sys import getrefcount
 from typing import Any, Final
 
@@ -80,14 +80,17 @@ class MutationDetector:
             self._watch([value])
 
     def extend(self, added: Any) -> None:
-        """Take in what a list or a dict has gained at its end."""
+        """Take in what a list has gained at its end, or what has been merged into a dict."""
         if type(added) is list:
             self.top += added
             self._watch(added)
         else:
             self.top |= added
-            self._top_keys += added
-            self._top_values += added.values()
+            if len(self.top) == len(self._top_keys) + len(added):
+                self._top_keys += added
+                self._top_values += added.values()
+            else:
+                self._top_keys, self._top_values = [*self.top], [*self.top.values()]
             self._watch(chain(added, added.values()))
 
     def _watch(self, values: Iterable[Any]) -> None:
@@ -108,7 +111,7 @@ class MutationDetector:
                 elif cls in _BUILT_IN:
                     containers += part, _SEPARATOR
                     if cls is dict:
-                        key_views.append(part.keys())
+                        key_views.append(part)
                 elif (kind := layout_of(cls).kind) is Kind.SHARED:
                     if is_plain_object(cls):
                         self.plain_objects.append(part)
@@ -170,6 +173,13 @@ class MutationDetector:
         if starts_with([*value], self._top_keys) and starts_with([*value.values()], self._top_values):
             return last_entries(value, len(value) - len(top))
         return None
+
+    def merged_into(self, value: Any) -> dict[Any, Any] | None:
+        """The entries that give `value` when they are merged into the watched dict, or None if no entries would."""
+        if not (self.can_grow and type(value) is type(self.top) is dict and starts_with([*value], self._top_keys)):
+            return None
+        overwritten = compress(self._top_keys, map(is_not, value.values(), self._top_values))
+        return {key: value[key] for key in overwritten} | last_entries(value, len(value) - len(self.top))
 
     def references(self, start: int = 0) -> int:
         """A number that rises when anything else takes hold of one of `parts`, from position `start` on."""

@@ -55,16 +55,16 @@ class State:
             if write.value is old:
                 continue
             reusable = spares.pop(field, None) if spares else None
-            kept = None
             if write.added and write.grown_from is old:
-                kept = changes[field].kept if field in changes else len(old)
-                if (working := _take_one(reusable)) and working.can_grow:
-                    spares[field] = [working.grow(write.added)]
+                changes[field] = _grown(changes.get(field) or Change(field, old, len(old), set()), write)
+                if (working := _take_one(reusable)) and working.grow(write.added):
+                    spares[field] = [working]
+            else:
+                changes[field] = Change(field, write.value)
             if write.value is MISSING:
                 del values[field]
             else:
                 values[field] = write.value
-            changes[field] = Change(field, write.value, kept)
         return State(values, spares), [*changes.values()]
 
     def _reduce(self, write: Write, reducer: Reducer) -> Write:
@@ -75,8 +75,7 @@ class State:
         if type(old) is type(update) is list and reducer in CONCATENATING:
             return Write(field, old + update if update else old, False, old, update)
         if type(old) is type(update) is dict and reducer in MERGING:
-            is_all_new = old.keys().isdisjoint(update.keys())
-            return Write(field, old | update if update else old, False, old, update if is_all_new else None)
+            return Write(field, old | update if update else old, False, old, update)
         working = None if type(old) in SCALARS else self.check_out(field)
         try:
             reduced = write_of(field, old, reducer(working.value if working else old, copy(update)), working)
@@ -91,6 +90,14 @@ class State:
         if working:
             self.check_in(field, working)
         return reduced
+
+
+def _grown(so_far: Change, write: Write) -> Change:
+    """A field's change, after one more write that adds to it."""
+    field, old, kept, overwritten = so_far
+    if kept is not None and type(old) is dict:
+        overwritten |= old.keys() & write.added.keys()
+    return Change(field, write.value, kept, overwritten)
 
 
 def _take_one(copies: list[WorkingCopy] | None) -> WorkingCopy | None:

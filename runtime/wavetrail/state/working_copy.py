@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from wavetrail.state.mutation import MutationDetector
-from wavetrail.state.values import Copier, copy, interchangeable
+from wavetrail.state.values import MISSING, SCALARS, Copier, copy, interchangeable
 from wavetrail.state.writes import Write
 
 
@@ -39,8 +39,9 @@ class WorkingCopy(MutationDetector):
         return self._is_intact
 
     def added_in(self, value: Any) -> Any:
-        """What `value` has after the original's contents, or None if it does not start with those, unedited."""
-        added = self.growth(value)
+        """What has to be appended to the original, or merged into it, to give `value`. None if that is not enough."""
+        if (added := self.growth(value)) is None:
+            added = self.merged_into(value)
         return added if added is not None and self._was_left_intact() else None
 
     def copy_added(self, added: Any, grown: Any) -> Any:
@@ -49,12 +50,16 @@ class WorkingCopy(MutationDetector):
         made = copier.copy(added)
         return made if id(grown) not in copier.copies and self.ids.isdisjoint(copier.copies) else None
 
-    def grow(self, added: Any) -> WorkingCopy:
-        """Put `added` at the end of a copy that is not checked out."""
+    def grow(self, added: Any) -> bool:
+        """Append or merge `added`, in a copy that is not checked out. False if the copy is of no more use."""
+        if not self.can_grow:
+            return False
+        if type(added) is dict and not SCALARS.issuperset(map(type, map(self.top.get, added))):
+            return False  # The parts of an overwritten entry would be watched, and kept alive, for ever.
         known = len(self.parts)
         self.extend(copy(added))
         self._own_references += self.references(known)
-        return self
+        return True
 
 
 def write_of(field: str, old: Any, value: Any, working: WorkingCopy | None) -> Write:
@@ -66,6 +71,7 @@ def write_of(field: str, old: Any, value: Any, working: WorkingCopy | None) -> W
         return Write(field, old if interchangeable(old, value) else copy(value))
     if not added:
         return Write(field, old)
-    if (added := working.copy_added(added, value)) is None:
-        return Write(field, copy(value))
+    added = working.copy_added(added, value)
+    if added is None or (type(old) is dict and interchangeable({key: old.get(key, MISSING) for key in added}, added)):
+        return write_of(field, old, value, None)
     return Write(field, old + added if type(old) is list else old | added, False, old, added)

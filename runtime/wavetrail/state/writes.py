@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from typing import Any, Final, NamedTuple, TypeAlias
 
@@ -31,7 +31,7 @@ class Write:
     fed: bool = False
     """Whether the value is for the field's reducer, rather than its new value."""
     grown_from: Any = None
-    """The old value, if the new one is that with `added` at its end."""
+    """The old value, if the new one is `grown_from + added`, or for a dict `grown_from | added`."""
     added: Any = None
 
 
@@ -42,3 +42,5 @@ class Change(NamedTuple):
     value: Any
     kept: int | None = None
     """Set when the value is the old list or dict with more at its end: how many items need no second look."""
+    overwritten: Set[Any] = frozenset()
+    """The keys among a dict's `kept` entries that have new values, and so do need one."""

@@ -91,7 +91,7 @@ def _extends_list(change: Change) -> bool:
 
 def _share_items(change: Change, writers: list[PlainStep]) -> Change:
     """Give each writer but the last the items that it added to a list. Returns the change that is left."""
-    field, items, at = change
+    field, items, at, _ = change
     assert at is not None
     for step in writers[:-1]:
         own = step.update.get(field)
