@@ -224,9 +224,10 @@ def _merged(one: bytes, other: bytes) -> bytes:
 
 def assemble(summary: Mapping[str, Any], body: Mapping[str, Any], steps: Iterable[bytes]) -> bytes:
     """A snapshot, with its summary on the first line and then one line for each step."""
-    head = orjson.dumps({"format": FORMAT, **summary})[:-1] + SUMMARY_END
-    middle = [b'"%b":%b,\n' % (name.encode(), orjson.dumps(part)) for name, part in body.items()]
-    return b"".join([head, *middle, b'"steps":[\n', b",\n".join(steps), b"\n]}\n"])
+    parts = [orjson.dumps({"format": FORMAT, **summary})[:-1], SUMMARY_END]
+    for name, part in body.items():  # The input and the state may be large, so they are copied only by the last join.
+        parts += b'"%b":' % name.encode(), orjson.dumps(part), b",\n"
+    return b"".join([*parts, b'"steps":[\n', b",\n".join(steps), b"\n]}\n"])
 
 
 def fold(journal: bytes, status: str, source: str) -> bytes:
