@@ -323,6 +323,21 @@ def test_any_series_of_merges_into_a_dict_is_recorded(reducer, seed):
     assert described(run["found"]) == described(expected)
 
 
+@pytest.mark.parametrize("shared_from", [0, 2])
+def test_entries_that_share_a_part_still_do_in_a_fork_after_one_between_them_is_overwritten(shared_from):
+    def node(state):
+        part = [1]
+        shared = {"first": part, "between": [], "again": part}
+        return {"found": shared if state["n"] == shared_from else {"count": state["n"]}}
+
+    graph = loop(node, 4, reducers={"found": operator.or_})
+    graph.add_node("last", lambda s: {"found": {"between": [[], []]}}).add_edge("work", "last", lambda s: s["n"] == 4)
+    run = graph.add_node("end", lambda s: None).add_edge("last", "end").run({"n": 0, "found": {"count": -1}})
+    found = graph.fork(run.id, step=-1)["found"]
+    assert found == run["found"]
+    assert found["first"] is found["again"]
+
+
 def set_item(index, value):
     return lambda part: part.__setitem__(index, value)
 

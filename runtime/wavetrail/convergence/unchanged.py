@@ -81,6 +81,6 @@ class Unchanged(Detector):
 
 
 def _same(a: Any, b: Any) -> bool:
-    if type(a) is OutgrownText:
-        return a == b
-    return b == a if type(b) is OutgrownText else same(a, b)
+    if type(b) is OutgrownText:
+        a, b = b, a
+    return bool(a == b) if type(a) is OutgrownText else same(a, b)

@@ -7,8 +7,8 @@ so `state` may still hold some: pass it through `Masker.again` before it is writ
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Set
-from itertools import compress
+from collections.abc import Collection, Iterable, Mapping
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -35,6 +35,8 @@ class StateDiffer:
         self.state: dict[str, Any] = {}
         self._unshared: set[str] = set()
         """The fields whose JSON no other differ or patch shares, and which can therefore grow in place."""
+        self._without_links: set[str] = set()
+        """The fields whose JSON is known to have no links."""
         if state:
             version = encoder.masker.version
             self.update([Change(field, value) for field, value in state.items()])
@@ -94,6 +96,8 @@ class StateDiffer:
         self.state[key] = new = encoder.long_texts.with_pieces(old, new) if encoder.met_long_text else new
         if key in self._unshared:  # The patch may now share it, and a second change may follow.
             self._unshared.remove(key)
+        if key in self._without_links:
+            self._without_links.remove(key)
         if old is MISSING:
             return [{"op": "add", "path": path, "value": new}]
         if type(new) in SCALARS and new != old:
@@ -109,7 +113,7 @@ class StateDiffer:
         return patches.appends(added, path)
 
     def _merge_entries(
-        self, field: str, key: str, value: Any, kept: int, overwritten: Set[Any], path: str
+        self, field: str, key: str, value: Any, kept: int, overwritten: Collection[Any], path: str
     ) -> list[Op] | None:
         """Encode only a dict's `overwritten` entries and those after its first `kept`. None if all have to be."""
         if type(old := self.state.get(key)) is not dict or type(value) is not dict:
@@ -119,22 +123,24 @@ class StateDiffer:
             return None
         if any(name in value for name in VALUE_KEYS):  # Another entry may name that value as a secret.
             return None
-        places = [*compress(range(kept), map(overwritten.__contains__, value))] if overwritten else []
-        names = [*value] if places else []
-        merged = {names[at]: value[names[at]] for at in places} | last_entries(value, len(value) - kept)
-        encoded = self._encoder.encode(merged, field)
-        if places and (self._versions.get(key, 0) != self.masker.version or _has_links([old, encoded])):
+        added = last_entries(value, len(value) - kept)
+        replaced = {name: value[name] for name in overwritten if name not in added}
+        encoded = self._encoder.encode(replaced | added, field)
+        if replaced and not self._can_overwrite(key, encoded):
             return None
+        if not replaced and key in self._without_links and _has_links(encoded):
+            self._without_links.remove(key)
         if pairs is not None:
             new_pairs = _pairs_in(encoded) if "$type" in encoded else [*map(list, encoded.items())]
-            if new_pairs is None or len(new_pairs) != len(merged):
+            if new_pairs is None or len(new_pairs) != len(replaced) + len(added):
                 return None
             pairs, path = self._to_grow(key)["$value"], f"{path}/$value"
+            places = map(dict(zip(value, count())).__getitem__, replaced) if replaced else ()
             ops = [op for at in places for op in self._overwrite(pairs, at, new_pairs.pop(0), f"{path}/{at}")]
             pairs += new_pairs
             return ops + patches.appends(new_pairs, path)
-        if "$type" in encoded or len(encoded) != len(merged) or len(old.keys() & encoded.keys()) != len(places):
-            return None
+        if "$type" in encoded or [*map(old.__contains__, encoded)] != [True] * len(replaced) + [False] * len(added):
+            return None  # Masking has changed which keys are the same.
         entries, ops = self._to_grow(key), []
         for name, item in encoded.items():
             if name in entries:
@@ -143,6 +149,13 @@ class StateDiffer:
                 entries[name] = item
                 ops.append({"op": "add", "path": path + patches.pointer(name), "value": item})
         return ops
+
+    def _can_overwrite(self, key: str, encoded: Any) -> bool:
+        """Whether single entries of a field's JSON may be replaced: it is masked up to date, and no link spans them."""
+        if key not in self._without_links and not _has_links(self.state[key]):
+            self._without_links.add(key)
+        is_masked = self._versions.get(key, 0) == self.masker.version
+        return is_masked and key in self._without_links and not _has_links(encoded)
 
     def _overwrite(self, container: Any, place: Any, new: Any, path: str) -> list[Op]:
         """Put the JSON that was encoded last in its place in a container, and compare it with what was there."""

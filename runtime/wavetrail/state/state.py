@@ -56,7 +56,11 @@ class State:
                 continue
             reusable = spares.pop(field, None) if spares else None
             if write.added and write.grown_from is old:
-                changes[field] = _grown(changes.get(field) or Change(field, old, len(old), set()), write)
+                so_far: Any = changes[field][2:] if field in changes else (len(old), {})
+                kept, overwritten = so_far
+                if kept is not None and type(old) is dict:
+                    overwritten |= dict.fromkeys(filter(old.__contains__, write.added))
+                changes[field] = Change(field, write.value, kept, overwritten)
                 if (working := _take_one(reusable)) and working.grow(write.added):
                     spares[field] = [working]
             else:
@@ -90,14 +94,6 @@ class State:
         if working:
             self.check_in(field, working)
         return reduced
-
-
-def _grown(so_far: Change, write: Write) -> Change:
-    """A field's change, after one more write that adds to it."""
-    field, old, kept, overwritten = so_far
-    if kept is not None and type(old) is dict:
-        overwritten |= old.keys() & write.added.keys()
-    return Change(field, write.value, kept, overwritten)
 
 
 def _take_one(copies: list[WorkingCopy] | None) -> WorkingCopy | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Set
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Final, NamedTuple, TypeAlias
 
@@ -42,5 +42,5 @@ class Change(NamedTuple):
     value: Any
     kept: int | None = None
     """Set when the value is the old list or dict with more at its end: how many items need no second look."""
-    overwritten: Set[Any] = frozenset()
-    """The keys among a dict's `kept` entries that have new values, and so do need one."""
+    overwritten: Collection[Any] = ()
+    """The keys of a dict that were set again, in that order. Their values do need one."""
