@@ -1,7 +1,8 @@
 """Whether large values cost in step with what is done to them: each job at one size, and at ten times that.
 
 `Bare` is the same nodes and reducers in a plain loop, with no isolation and no record. Where that grows, the job does.
-`deepcopy` is what one copy of the last state takes, which is the plain way to isolate one step.
+A step may edit in place what it reads, so isolating it takes more: `deepcopy` is the plain way to keep an edit from
+other steps, and `==` with that copy the plain way to notice one. Both are timed on the state of the middle step.
 """
 
 import copy
@@ -10,6 +11,7 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -69,6 +71,11 @@ def merged_by_function(size: int) -> Job:
     return Job(lambda s, i: {"found": {f"doc {i}": i}}, {"found": {}}, {"found": lambda a, b: {**a, **b}})
 
 
+def overwritten_entries(size: int) -> Job:
+    found = {f"doc {i}": {"score": 0} for i in range(size)}
+    return Job(lambda s: {"found": {f"doc {s['n']}": {"score": 1}}}, {"found": found}, {"found": operator.or_})
+
+
 def chat(size: int) -> Job:
     def reply(state: Any) -> dict[str, Any]:
         return {"messages": [AIMessage(f"After {len(state['messages'][-1].content)} letters")]}
@@ -97,6 +104,7 @@ CASES = [
     Case("Items that read one list of dicts", read_dicts, 1000, "items"),
     Case("Items that feed `operator.or_`", merged_by_operator, 1000, "items"),
     Case("Items that feed `{**a, **b}`", merged_by_function, 1000, "items"),
+    Case("A dict whose entries `operator.or_` overwrites", overwritten_entries, 200, "steps"),
     Case("LangChain messages, read and appended", chat, 500, "steps"),
     Case("A list that gains an embedding, as a list", embeddings(numpy.ndarray.tolist), 200, "steps"),
     Case("A list that gains an embedding, as an array", embeddings(numpy.asarray), 200, "steps"),
@@ -113,17 +121,35 @@ def run(case: Case, size: int, job: Job, store: str) -> None:
         graph.run(job.state | {"n": 0}, store=store)
 
 
-def bare_seconds(case: Case, size: int) -> tuple[float, float]:
-    """The time of the job with no runtime, and of one deep copy of its last state."""
-    node, state, reducers = case.job(size)
-    began = time.process_time()
-    for n in range(size):
+def run_bare(case: Case, job: Job, steps: int) -> dict[str, Any]:
+    node, state, reducers = job
+    for n in range(steps):
         state["n"] = n
         for field, value in ((node(state, n) if case.unit == "items" else node(state)) or {}).items():
             state[field] = reducers[field](state[field], value) if field in reducers else value
-    ended = time.process_time()
-    copy.deepcopy(state)
-    return ended - began, time.process_time() - ended
+    return state
+
+
+def equal(a: Any, b: Any) -> bool:
+    if isinstance(a, numpy.ndarray | pandas.DataFrame):
+        return numpy.array_equal(a, b)
+    holds_arrays = isinstance(a, list) and isinstance(a[0], numpy.ndarray)
+    return all(map(equal, a, b)) if holds_arrays else bool(a == b)
+
+
+def microseconds(work: Callable[[], Any]) -> float:
+    began = time.process_time()
+    work()
+    return (time.process_time() - began) * 1e6
+
+
+def plain_costs(case: Case, size: int) -> tuple[float, float, float]:
+    """The microseconds of a step with no runtime, of a deep copy of its state, and of comparing the two."""
+    bare = microseconds(partial(run_bare, case, case.job(size), size)) / size
+    state = run_bare(case, case.job(size), size // 2)
+    twin = copy.deepcopy(state)
+    compared = microseconds(lambda: [*map(equal, state.values(), twin.values())])
+    return bare, microseconds(lambda: copy.deepcopy(state)), compared
 
 
 def seconds_and_disk(case: Case, size: int) -> tuple[float, int]:
@@ -147,15 +173,17 @@ def peak_bytes(case: Case, size: int) -> int:
 
 def row(case: Case, rounds: int) -> list[str]:
     small, large = case.size, case.size * SCALE
-    # The small size comes first, so it gets one more round, which pays for imports.
-    before, disk_before = min(seconds_and_disk(case, small) for _ in range(rounds + 1))
-    after, disk = min(seconds_and_disk(case, large) for _ in range(rounds))
+    seconds_and_disk(case, small)  # Pays for imports.
+    # Memory comes first. Until malloc has freed a block as large, each new version of a growing text is mapped afresh,
+    # which makes even a bare concatenation ten times as slow.
     peak_before, peak = peak_bytes(case, small), peak_bytes(case, large)
-    (bare_before, _), (bare, deepcopy) = bare_seconds(case, small), bare_seconds(case, large)
+    before, disk_before = min(seconds_and_disk(case, small) for _ in range(rounds))
+    after, disk = min(seconds_and_disk(case, large) for _ in range(rounds))
+    plain = zip(plain_costs(case, small), plain_costs(case, large), strict=True)
     return [
         *(case.title, f"{small:,} {case.unit}", f"{before / small * 1e6:,.0f}", f"{after / large * 1e6:,.0f}"),
         f"{after / before / SCALE:.1f}×",
-        *(f"{bare_before / small * 1e6:,.0f}, {bare / large * 1e6:,.0f}", f"{deepcopy * 1e6:,.0f}"),
+        *(f"{at_small:,.0f} → {at_large:,.0f}" for at_small, at_large in plain),
         *(f"{peak / 1e6:,.0f}", f"{peak / peak_before / SCALE:.1f}×"),
         *(f"{disk / 1e6:,.1f}", f"{disk / disk_before / SCALE:.1f}×"),
     ]
@@ -163,6 +191,6 @@ def row(case: Case, rounds: int) -> list[str]:
 
 def main(rounds: int) -> Iterator[str]:
     application_provider()
-    header = ["Job", "Size", "CPU µs each", "At 10×", "Growth", "Bare µs", "`deepcopy` µs"]
+    header = ["Job", "Size", "CPU µs each", "At 10×", "Growth", "Bare µs", "`deepcopy` µs", "`==` µs"]
     header += ["Peak MB at 10×", "Growth", "Disk MB at 10×", "Growth"]
     yield table(header, [row(case, rounds) for case in CASES])
