@@ -11,7 +11,7 @@ from tests.support.servers import eventually
 from wavetrail import Graph, WavetrailError, load, runs
 from wavetrail.record import journal
 from wavetrail.record.reader import parse
-from wavetrail.stores import Store, Taken, open_store
+from wavetrail.stores import Store, Taken, open_store, outage
 from wavetrail.stores.redis import RedisBackend
 
 
@@ -122,6 +122,16 @@ def test_a_run_waits_for_a_server_that_is_killed_and_started_again(server):
     starting.join()
     assert run["seen"] == {"a": 1}
     assert load(run.id, store=server.url()).to_json() == run.to_json()
+
+
+def test_a_run_waits_once_for_a_server_that_stays_away(server, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(outage, "sleep", pauses.append)
+    monkeypatch.setattr(outage, "monotonic", lambda: 100 + sum(pauses))  # Only waiting makes this clock advance.
+    graph = Graph().add_node("a", lambda state: server.stop()).add_node("b", lambda state: None).add_edge("a", "b")
+    with pytest.raises(WavetrailError, match="refused"):
+        graph.run(store=server.url())
+    assert sum(pauses) == pytest.approx(5, abs=0.1)
 
 
 def test_a_run_that_gave_up_on_the_server_is_crashed_once_it_is_back(server):

@@ -5,7 +5,8 @@ An owner keeps its run's journal open, with an exclusive lock. So that open file
 those runs share. Markers and leases are in `.owners/`, beside the journals. Most stores never need that folder, and
 then looking for a marker costs next to nothing.
 
-Readers hold a shared lock for an instant, to learn whether there is an owner, and are never mistaken for one.
+Readers hold a shared lock for an instant, to learn whether there is an owner, and are never mistaken for one. That is
+why `filelock` does not fit here: its `FileLock` has no shared mode, and its `ReadWriteLock` costs as much as a short run.
 """
 
 from __future__ import annotations

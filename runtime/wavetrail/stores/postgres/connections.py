@@ -2,6 +2,9 @@
 
 Every statement is its own transaction, and may be sent again after a lost connection, so it must be harmless to
 repeat. Failures come out as `OSError`, without the password. A forked child starts with no sessions.
+
+`psycopg_pool` does not fit here: it reports a wrong password or a refused connection only as a timeout, and in a forked
+child it hands out the parent's sessions and can open no new one.
 """
 
 from __future__ import annotations
@@ -23,6 +26,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from wavetrail.errors import RecordError
 from wavetrail.stores import posix
+from wavetrail.stores.outage import OutageClock
 
 Session: TypeAlias = psycopg.Connection[tuple[Any, ...]]
 
@@ -79,39 +83,30 @@ class Database:
         self._options, self._tables = options(url), tables
         self._slots = threading.BoundedSemaphore(SHARED_SESSIONS)
         self._idle: list[Session] = []
-        self._lost_at: float | None = None
+        self._outage = OutageClock()
         self.lease = Lease(self._connect)
 
     def _connect(self) -> Session:
         session = psycopg.connect(**self._options, autocommit=True)
         _sessions.add(session)
         session.execute(_SETTINGS)
-        self._lost_at = None
+        self._outage.reset()
         return session
 
     def execute(self, statement: str, values: Mapping[str, Any], *, patient: bool = False) -> list[tuple[Any, ...]]:
-        """The statement's rows. All `patient` callers share one wait, so that an outage is not sat out run by run."""
-        deadline = None
-        while True:
-            try:
-                with self._slots:
-                    return self._attempt(statement, values)
-            except ConnectionError:
-                self._lost_at = lost_at = self._lost_at or time.monotonic()
-                deadline = deadline or lost_at + PATIENCE
-                if not patient or time.monotonic() > deadline:
-                    raise
-                time.sleep(_PAUSE)
+        """The statement's rows. A `patient` call is retried until the server has been away for `PATIENCE`."""
+        return self._outage.retry(lambda: self._attempt(statement, values), PATIENCE if patient else 0)
 
     def _attempt(self, statement: str, values: Mapping[str, Any]) -> list[tuple[Any, ...]]:
-        # With no idle session, or only one that has died since it was last used, a new one is opened.
-        with suppress(IndexError, ConnectionError):
-            return self._send(self._idle.pop(), statement, values)
-        try:
-            session = self._connect()
-        except psycopg.Error as error:
-            raise ConnectionError(_reason(error)) from None
-        return self._send(session, statement, values)
+        with self._slots:
+            # With no idle session, or only one that has died since it was last used, a new one is opened.
+            with suppress(IndexError, ConnectionError):
+                return self._send(self._idle.pop(), statement, values)
+            try:
+                session = self._connect()
+            except psycopg.Error as error:
+                raise ConnectionError(_reason(error)) from None
+            return self._send(session, statement, values)
 
     def _send(self, session: Session, statement: str, values: Mapping[str, Any]) -> list[tuple[Any, ...]]:
         try:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import time
 from functools import cache
 from typing import Any, Final
 
@@ -12,6 +11,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from wavetrail.errors import RecordError
+from wavetrail.stores.outage import OutageClock
 
 _ADDRESS: Final = re.compile(r"rediss?://[^/?#]*(/\d*)?(\?[^#@]*)?")
 _TIMEOUT_SECONDS: Final = 10
@@ -40,22 +40,20 @@ class Server:
                 "with any of / ? # @ in the password percent-encoded, and only options that redis-py knows."
             ) from None
         self._script = cache(redis.Redis(connection_pool=self._pool).register_script)
+        self._outage = OutageClock()
 
     def connection(self) -> Any:
         """A connection outside the pool, which connects when it is first used."""
         return self._pool.connection_class(**self._pool.connection_kwargs)
 
     def call(self, script: str, *arguments: str | bytes | int, patience: float = 0) -> Any:
-        """Run a script, waiting up to `patience` seconds for a server that is away or still loading."""
-        deadline = time.monotonic() + patience
-        while True:
-            try:
-                return self._script(script)(args=arguments)
-            except redis.RedisError as error:
-                away = isinstance(error, redis.ConnectionError | redis.TimeoutError)
-                away = away and not isinstance(error, redis.AuthenticationError)
-                if not away or time.monotonic() >= deadline:
-                    raise (ConnectionError if away else OSError)(
-                        str(error).partition(" script: ")[0].rstrip(".")
-                    ) from error
-            time.sleep(0.05)
+        """Run a script. A server that is away, or still loading, gets `patience` seconds from the outage's start."""
+        return self._outage.retry(lambda: self._attempt(script, arguments), patience)
+
+    def _attempt(self, script: str, arguments: tuple[str | bytes | int, ...]) -> Any:
+        try:
+            return self._script(script)(args=arguments)
+        except redis.RedisError as error:
+            away = isinstance(error, redis.ConnectionError | redis.TimeoutError)
+            away = away and not isinstance(error, redis.AuthenticationError)
+            raise (ConnectionError if away else OSError)(str(error).partition(" script: ")[0].rstrip(".")) from error
