@@ -93,7 +93,8 @@ class Workers:
 def working(command, task_queue, count, **variables):
     """`count` processes that run `command`, which has to poll `task_queue` on the shared server."""
     with tempfile.TemporaryDirectory(prefix="wavetrail-workers-") as folder:
-        pool = Workers(shared(), task_queue, command, Path(folder), environment(PYTHONPATH=ROOT, **variables))
+        variables = environment(PYTHONPATH=f"{ROOT}/runtime:{ROOT}", **variables)
+        pool = Workers(shared(), task_queue, command, Path(folder), variables)
         try:
             pool.add(count)
             yield pool

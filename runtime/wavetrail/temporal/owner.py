@@ -20,6 +20,7 @@ from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError
 
 from wavetrail.engine import threads
+from wavetrail.engine.execution import ReadyRun
 from wavetrail.engine.options import Options
 from wavetrail.errors import RecordError, WavetrailError
 from wavetrail.record.events import Json
@@ -41,7 +42,10 @@ _COLLECT_SECONDS: Final = 60.0
 
 
 class Owner:
-    """Holds a `RunAttempt` for each run that this worker owns. It must be used on one event loop."""
+    """Holds a `RunAttempt` for each run that this worker owns. It must be used on one event loop.
+
+    Async nodes share that loop, so every use of the store is awaited on a thread.
+    """
 
     def __init__(self, catalog: Catalog, client: Client) -> None:
         self._catalog, self._client, self._wanted = catalog, client, catalog.blobs(_WANTED)
@@ -62,7 +66,7 @@ class Owner:
             try:
                 return await self._advance(call)
             except WavetrailError as error:
-                self._release(run_id)
+                await self._release(run_id)
                 return {"trouble": str(error), "elsewhere": isinstance(error, NotServed)}
 
     def owns(self, job: Json) -> bool:
@@ -82,14 +86,14 @@ class Owner:
                 call = {"finished": {ticket: None}, "out": []}
                 return await self._attempts[run_id].advance(call, {f"result-{ticket}": result})
             except WavetrailError:
-                self._release(run_id)
+                await self._release(run_id)
                 return None
 
     async def _advance(self, call: Json) -> Json:
         job = call["job"]
         attempt = self._attempts.get(run_id := job["run_id"])
         if attempt and (attempt.blobs.token != job["token"] or call["owner"] not in (None, attempt.name)):
-            self._release(run_id)  # Another worker has had the run meanwhile.
+            await self._release(run_id)  # Another worker has had the run meanwhile.
             attempt = None
         if attempt is None and (attempt := await self._take(job, is_accepted=call["owner"] is not None)) is None:
             return {"ended": True}
@@ -114,7 +118,7 @@ class Owner:
         taken_over = is_accepted or blobs.begun in found
         if taken_over and await threads.awaited(run_attempt.has_ended, blobs.store, run_id):
             if found:  # Otherwise the last owner has cleaned up, and its ending may await the caller.
-                blobs.drop()
+                await threads.awaited(blobs.drop)
             return None
         if blobs.request not in found:
             raise blobs.missing()
@@ -130,20 +134,12 @@ class Owner:
         except WavetrailError as error:
             if taken_over:
                 raise
-            # The error may quote a value, so it goes through the store and not through Temporal's history.
-            blobs.put({blobs.ending: pack({"refusal": pack_error(error)}, "the refusal")})
-            blobs.drop(blobs.request)
+            await threads.awaited(_refuse, blobs, error)
             return None
         if isinstance(ready, Run):  # The request repeats one that has been answered.
-            blobs.drop(blobs.request)
+            await threads.awaited(blobs.drop, blobs.request)
             return None
-        try:
-            ready.recorder.flush()
-            blobs.put({blobs.begun: b"1"})
-        except RecordError:
-            if ready.owned:
-                ready.owned.abandon()
-            raise
+        await threads.awaited(_accept, blobs, ready)
         wake = partial(self._wake, run_id)
         attempt = self._attempts[run_id] = RunAttempt(served, blobs, asked, options, ready, wake, taken_over=taken_over)
         return attempt
@@ -159,15 +155,20 @@ class Owner:
                     if time.monotonic() > deadline:
                         raise
                 if not has_asked:
-                    self._wanted.put({run_id: b"1"}, alone=(has_asked := True))
+                    has_asked = True
+                    await threads.awaited(partial(self._wanted.put, {run_id: b"1"}, alone=True))
                 await asyncio.sleep(_LOOK_SECONDS / 5)
         finally:
             if has_asked:
-                self._wanted.drop(run_id)
+                await threads.awaited(self._wanted.drop, run_id)
 
-    def _release(self, run_id: str) -> None:
+    async def _release(self, run_id: str) -> None:
         if attempt := self._attempts.pop(run_id, None):
-            attempt.leave()
+            await attempt.leave()
+
+    async def _release_between_calls(self, run_id: str) -> None:
+        async with self._lock(run_id):
+            await self._release(run_id)
 
     def _wake(self, run_id: str) -> None:
         self._in_background(self._client.get_workflow_handle(workflow_id(run_id)).signal(RunWorkflow.wake))
@@ -194,7 +195,7 @@ class Owner:
             with suppress(RecordError):
                 for run_id in await threads.awaited(self._wanted.get, idle) if idle else ():
                     if self._attempts.get(run_id) is idle[run_id] and not self._lock(run_id).locked():
-                        self._release(run_id)
+                        await self._release_between_calls(run_id)
             if now - asked_at > _ASK_SERVER_SECONDS:
                 for attempt in (attempt for attempt in idle.values() if attempt.last_called < asked_at):
                     self._in_background(self._end_if_orphaned(attempt))
@@ -209,8 +210,24 @@ class Owner:
                     await self._end(attempt)
 
     async def close(self) -> None:
-        for run_id in [*self._attempts]:
-            self._release(run_id)
+        await asyncio.gather(*map(self._release_between_calls, self._attempts))
+
+
+def _accept(blobs: BlobCache, ready: ReadyRun) -> None:
+    """Store the start of a run, and the mark that its request has been begun. If that fails, release the run."""
+    try:
+        ready.recorder.flush()
+        blobs.put({blobs.begun: b"1"})
+    except RecordError:
+        if ready.owned:
+            ready.owned.abandon()
+        raise
+
+
+def _refuse(blobs: BlobCache, error: WavetrailError) -> None:
+    """Leave the caller an error. It may quote a value, so it goes through the store and not Temporal's history."""
+    blobs.put({blobs.ending: pack({"refusal": pack_error(error)}, "the refusal")})
+    blobs.drop(blobs.request)
 
 
 def _clear(blobs: BlobCache, ending: Json | None) -> None:

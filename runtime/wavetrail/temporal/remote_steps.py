@@ -32,13 +32,13 @@ from wavetrail.temporal.codec import Unpacker
 class OwnersRecorder:
     """Wraps the run's Recorder: it gives steps their tickets as ids, and drops events once the run has moved."""
 
-    flush_would_wait = False  # So flushes run inline: a worker's loop waits for the store at every step anyway.
+    flush_would_wait = False
 
     def __init__(self, ready: ReadyRun, token: str) -> None:
         recorder = self._recorder = ready.recorder
         self.id, self.trace_id, self.parent_id = recorder.id, recorder.trace_id, recorder.parent_id
         self.masker, self.warn = recorder.masker, recorder.warn
-        self._token, self._owned, self._is_handed_over = token, ready.owned, False
+        self._token, self._is_handed_over = token, False
         unsettled = ready.pending.unsettled if ready.pending else ()
         self._earlier = {step.get("span_id"): step for step in _at_any_depth(unsettled)}
         """The steps that an earlier owner had begun, by ticket."""
@@ -63,15 +63,12 @@ class OwnersRecorder:
             self._recorder.record(event)
 
     def flush(self) -> None:
-        if not self._is_handed_over:
-            self._recorder.flush()
+        """Does nothing: no node starts before `RunAttempt.advance` has written the journal, off the event loop."""
 
     def hand_over(self) -> None:
-        """Record nothing more, and let go of the run in its store."""
+        """Record nothing more."""
         self._is_handed_over = True
         self._recorder.tracing.abandon()
-        if self._owned:
-            self._owned.abandon()
 
 
 @dataclass(slots=True)
@@ -172,15 +169,14 @@ class RemoteSteps:
         }
         return json.dumps(order).encode()
 
-    def store_orders(self, also: dict[str, bytes]) -> None:
-        """Store the new orders and the values that they refer to, with the blobs in `also`, in one write."""
-        blobs, self._references.unsent = self._references.unsent | also, {}
+    def take_orders(self) -> dict[str, bytes]:
+        """The blobs of the new orders and of the values that they refer to, which the caller has to store."""
+        blobs, self._references.unsent = self._references.unsent, {}
         for ticket, waiting in self.waiting.items():
             if waiting.order:
                 self._blobs.cache(f"order-{ticket}", waiting.order)
                 blobs[f"order-{ticket}"], waiting.order = waiting.order, None
-        if blobs:
-            self._blobs.put(blobs)
+        return blobs
 
 
 class ActivityExecutor(AsyncioExecutor[Step]):

@@ -15,6 +15,7 @@ import orjson
 from opentelemetry import context as otel_context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from wavetrail.engine import threads
 from wavetrail.engine.execution import Execution, ReadyRun
 from wavetrail.engine.options import Options, Request
 from wavetrail.engine.resume import start
@@ -74,6 +75,7 @@ class RunAttempt:
         self.name, self.blobs = os.urandom(6).hex(), blobs
         self.last_called = time.monotonic()
         self._is_awaited, self._recorder, self._wake = asked["awaited"], ready.recorder, wake
+        self._owned = ready.owned
         self._is_call_expected = True
         """Whether the workflow is calling now or has been signalled to, so that no further signal is needed."""
         steps = self._steps = RemoteSteps(ready, blobs, served.unpacker, self._notify, taken_over=taken_over)
@@ -109,33 +111,41 @@ class RunAttempt:
         ends, they are stored with the new orders.
         """
         steps, self._is_call_expected = self._steps, True
-        self._take(call["finished"], unstored)
+        await self._take(call["finished"], unstored)
         await self._settle()
         if self._task.done():
             return None
-        self._recorder.flush()
-        steps.store_orders(unstored)
         starting, out = [], {*call["out"]}
         for ticket, waiting in steps.waiting.items():
             if ticket not in out:
                 starting.append([ticket, waiting.node, waiting.may_have_run])
                 waiting.may_have_run = True
         steps.given_up &= out
-        self._is_call_expected, self.last_called = False, time.monotonic()
-        return {"owner": self.name, "start": starting, "cancel": [*steps.given_up]}
+        reply = {"owner": self.name, "start": starting, "cancel": [*steps.given_up]}
+        self._is_call_expected = False  # A step that starts during the write is not in this reply.
+        await threads.awaited(self._store, steps.take_orders() | unstored)
+        self.last_called = time.monotonic()
+        return reply
 
-    def _take(self, finished: dict[str, str | None], unstored: dict[str, bytes]) -> None:
+    def _store(self, blobs: dict[str, bytes]) -> None:
+        """Write the journal, and then the blobs, so that no worker gets a step before the record has its start."""
+        self._recorder.flush()
+        if blobs:
+            self.blobs.put(blobs)
+
+    async def _take(self, finished: dict[str, str | None], unstored: dict[str, bytes]) -> None:
         """Deliver the results of finished activities to the steps that wait for them.
 
         After a takeover, a result may come before its step has been started again. It then stays in the store, where
         the step's next activity finds it.
         """
         waiting = self._steps.waiting
-        mine = {ticket: why for ticket, why in finished.items() if ticket in waiting}
-        found = unstored or self.blobs.take(f"result-{ticket}" for ticket in mine)
-        for ticket, why in mine.items():
-            missing = WavetrailError(f"no worker could run it. {why or self.blobs.missing()}")
-            self._steps.deliver(ticket, found.get(f"result-{ticket}") or missing)
+        names = {f"result-{ticket}" for ticket in finished if ticket in waiting}
+        found = await threads.awaited(self.blobs.take, names) if names and not unstored else unstored
+        for ticket, why in finished.items():
+            if ticket in waiting and (name := f"result-{ticket}") in names:  # Steps come and go during the read.
+                missing = WavetrailError(f"no worker could run it. {why or self.blobs.missing()}")
+                self._steps.deliver(ticket, found.get(name) or missing)
 
     async def _settle(self) -> None:
         """Wait briefly for the runner to start every step that it can, so that one reply has them all."""
@@ -149,12 +159,14 @@ class RunAttempt:
         self._task.cancel()
         await asyncio.wait([self._task])
 
-    def leave(self) -> None:
+    async def leave(self) -> None:
         """Release the run without ending it. The next owner records and sends out its unfinished steps."""
         if not (self._task.done() or self._execution.is_handed_over):
             self._execution.is_handed_over = True
             self._steps.recorder.hand_over()
             self._task.cancel()
+            if self._owned:
+                await threads.awaited(self._owned.abandon)
 
     def ending(self) -> Json | None:
         """What a waiting caller needs that the record lacks: the secrets in the last state, and the exception.

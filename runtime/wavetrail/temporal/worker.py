@@ -32,7 +32,7 @@ async def serve(
     temporal: Temporal, catalog: Catalog, stop: asyncio.Event, *, steps: int, grace: float, ready: Callable[[], None]
 ) -> None:
     """Run up to `steps` at once until `stop` is set. Those that are running then get `grace` seconds to finish."""
-    catalog.blobs(".check").get(["store"])  # A worker that cannot reach its store must not start.
+    await threads.awaited(catalog.blobs(".check").get, ["store"])  # A worker must not start without its store.
     client = await temporal.client()
     owner = Owner(catalog, client)
 
