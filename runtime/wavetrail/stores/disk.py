@@ -54,7 +54,8 @@ class DiskSpeed:
         if (start := monotonic()) > self._distrusted_until:
             with suppress(TimeoutError):
                 write.exception(_LONGEST_BLOCK)
-            if (now := monotonic()) - start >= _QUICK:
+            # If the write itself was quick, the time went on waking the thread, which says nothing about the disk.
+            if (now := monotonic()) - start >= _QUICK and not (write.done() and now < self._burst_until):
                 self._note_slow(start, now)
 
     def _note_slow(self, start: float, now: float) -> None:
