@@ -7,6 +7,8 @@ Each name stands twice: in `_HOMES` for Python, and as an import for editors and
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+import_module("wavetrail.process")  # It has to be loaded before any fork.
+
 _HOMES = {
     "END": "graph.parts",
     "Event": "engine.streams",

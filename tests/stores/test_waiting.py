@@ -33,6 +33,12 @@ def unseen_disk(monkeypatch):
     monkeypatch.setattr(disk, "speed", disk.DiskSpeed())
 
 
+@pytest.fixture(autouse=True)
+def patient_readers(monkeypatch):
+    """On a busy machine, a healthy store's write can take longer than a reader would wait."""
+    monkeypatch.setattr(buffer, "PATIENCE", 60)
+
+
 @pytest.fixture(scope="module", params=[postgres, redis], ids=["postgres", "redis"])
 def server(request):
     with request.param.running() as server:
@@ -183,7 +189,7 @@ def test_watched_runs_go_on_through_an_outage_and_are_stored_after_it(server, ou
     assert completed() == 1
     with outage(server):
         assert [watched("a") for _ in range(50)] == ["aaaa"] * 50
-    assert eventually(lambda: completed() == 51, 30)
+    assert eventually(lambda: completed() == 51)
     assert len(runs()) == 51
 
 
@@ -243,7 +249,7 @@ def test_a_run_that_is_larger_than_the_buffer_is_stored(monkeypatch):
 
 PROGRAM = """
     import multiprocessing, wavetrail.stores.buffer
-    wavetrail.stores.buffer.PATIENCE = {patience}
+    wavetrail.stores.buffer.PATIENCE = wavetrail.stores.buffer.LONG_TURN_SECONDS = {patience}
     watched = wavetrail.workflow(lambda n: n)
     def call(n):
         return watched(n)
@@ -264,11 +270,46 @@ def test_a_process_stores_its_watched_runs_before_it_exits(server, last):
     assert completed(url) == 3
 
 
+@pytest.mark.parametrize(
+    "child",
+    [
+        "os.wait() if os.fork() else work()",
+        "child = multiprocessing.get_context('fork').Process(target=work); child.start(); child.join()",
+        "os.wait() if os.fork() else (asyncio.run(awork()), os._exit(0))",
+    ],
+    ids=["fork", "multiprocessing", "fork with a loop"],
+)
+def test_a_child_that_leaves_without_notice_has_stored_its_watched_runs(server, child):
+    program = f"""
+        import asyncio, multiprocessing, os, wavetrail
+
+        def three_runs():
+            from wavetrail.stores import buffer  # Only now, since a fork has to be noticed before the first use too.
+
+            buffer.LONG_TURN_SECONDS = 60
+            for n in range(3):
+                wavetrail.workflow(lambda n: n)(n)
+
+        def work():
+            three_runs()
+            os._exit(0)
+
+        async def awork():
+            three_runs()
+
+        {child}
+    """
+    python(program, WAVETRAIL_STORE=(url := server.database()))
+    assert completed(url) == 3
+
+
 def test_a_run_that_ends_on_an_event_loop_is_in_its_folder_once_the_loop_has_ended():
     python("""
         import asyncio, os, time, wavetrail
+        from wavetrail.stores import buffer
         from wavetrail.stores.locks import PrivateFile
 
+        buffer.LONG_TURN_SECONDS = 60
         write = PrivateFile.write
         PrivateFile.write = lambda *arguments: (time.sleep(0.02), write(*arguments))
 

@@ -9,27 +9,29 @@ from __future__ import annotations
 import asyncio
 import atexit
 import logging
-import sys
 import threading
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
 from typing import Final, Protocol
 from weakref import WeakSet
 
+from wavetrail import process
 from wavetrail.stores import posix
 
 MOST_BYTES = 64 * 2**20
 """How much may wait for a store that does not answer. One that does answer is allowed four times as much."""
 PATIENCE = 3.0
 """A reader, or the process's exit, stops waiting for the buffer once a write has taken this many seconds."""
+LONG_TURN_SECONDS = 1.0
+"""How long a child process, or an event loop's executor, waits for a run that has ended to be written."""
 
 _LONGEST_WAIT: Final = 30.0
 _LONGEST_RETRY_PAUSE: Final = 2.0
 _IDLE_SECONDS: Final = 10
 _TURN_SECONDS: Final = 0.025
-_WORKERS_TURN_SECONDS: Final = 1.0
 
 _logger = logging.getLogger("wavetrail")
 
@@ -39,6 +41,9 @@ class BufferedRun(Protocol):
 
     @property
     def location(self) -> str: ...
+
+    def load_client(self) -> None:
+        """Import the store's client library, if that has yet to be done. It never raises."""
 
     def write_waiting(self) -> bool:
         """Write what waits, and say whether the store took any. After `ConnectionError` it is called again later."""
@@ -51,6 +56,8 @@ class WriteBuffer:
         """Set in a forked child, which must leave its parent's runs alone."""
         self._has_work, self._progressed = threading.Condition(self.lock), threading.Condition(self.lock)
         self._retry_now = threading.Event()
+        self._has_client = False
+        """Whether the store's client library is imported. That can take a second, and is no sign of an outage."""
         self._waiting: OrderedDict[BufferedRun, int] = OrderedDict()
         """The runs that have something to write, in turn, each with its number of bytes."""
         self._size = 0
@@ -85,7 +92,7 @@ class WriteBuffer:
         self._size += size
         if self._thread is not None:
             return self._has_work.notify()
-        self._thread = threading.Thread(target=self._work, name="wavetrail-writer", daemon=True)
+        self._thread = threading.Thread(target=self._work, args=[run], name="wavetrail-writer", daemon=True)
         try:
             self._thread.start()
         except RuntimeError:  # No thread can be had, as when Python is exiting, so the caller has to write.
@@ -101,35 +108,39 @@ class WriteBuffer:
     def give_turn(self, run: BufferedRun, *, is_local: bool) -> None:
         """Called as a run ends. Lets the background thread write it now, if otherwise a healthy store could miss it.
 
-        That is so for a folder, which other programs may read at once; for a pool's worker, which may be killed at
-        once; and when the buffer grows because the workflow never releases the GIL. No turn is given while a store
-        that has missed one stays behind. An event loop must not wait, so its executor does: `asyncio.run` waits for it.
+        That is so for a folder, which other programs may read at once; for a child process, which may vanish at once;
+        and when the buffer grows because the workflow never releases the GIL. No turn is given while a store that has
+        missed one stays behind. An event loop must not wait, so its executor does: `asyncio.run` waits for it.
         """
-        processes = sys.modules.get("multiprocessing")
-        is_worker = processes is not None and processes.current_process().daemon
-        seconds = _WORKERS_TURN_SECONDS if is_worker else _TURN_SECONDS
-        if not (is_local or is_worker or self._size > MOST_BYTES / 16):
+        may_vanish = process.may_vanish()
+        if not (is_local or may_vanish or self._size > MOST_BYTES / 16):
             return
         if loop := asyncio._get_running_loop():
             return self._give_turn_beside(loop)
         with self.lock:
-            if time.monotonic() < self._no_turn_until or self._is_stalled(seconds) or not self._is_busy():
-                return
-            if not self._progressed.wait_for(lambda: run not in self._waiting and run is not self._writing, seconds):
-                self._no_turn_until = time.monotonic() + 1
+            seconds = LONG_TURN_SECONDS if may_vanish else _TURN_SECONDS
+            self._wait_one_turn(lambda: run not in self._waiting and run is not self._writing, seconds)
 
     def _give_turn_beside(self, loop: asyncio.AbstractEventLoop) -> None:
         """Have one thread of the loop's executor wait for the buffer to empty, however many runs end meanwhile."""
 
         def wait() -> None:
             with self.lock:
-                self._progressed.wait_for(lambda: self._failures or not self._is_busy(), _WORKERS_TURN_SECONDS)
+                self._wait_one_turn(lambda: not self._is_busy(), LONG_TURN_SECONDS)
                 self._loops_in_turn.discard(loop)
 
         with self.lock, suppress(RuntimeError):  # The loop is closing, and has no executor any more.
-            if loop not in self._loops_in_turn and self._is_busy() and not self._is_stalled(_WORKERS_TURN_SECONDS):
+            if loop not in self._loops_in_turn and self._is_busy() and not self._is_stalled(LONG_TURN_SECONDS):
                 Context().run(loop.run_in_executor, None, wait)  # The job is no branch of an enclosing workflow.
                 self._loops_in_turn.add(loop)
+
+    def _wait_one_turn(self, is_written: Callable[[], bool], seconds: float) -> None:
+        """Wait up to `seconds` for `is_written`, unless the store is failing or has just missed a turn."""
+        if time.monotonic() < self._no_turn_until or self._is_stalled(seconds) or not self._is_busy():
+            return
+        self._progressed.wait_for(lambda: self._has_client, _LONGEST_WAIT)
+        if not self._progressed.wait_for(lambda: self._failures or is_written(), seconds):
+            self._no_turn_until = time.monotonic() + 1
 
     def wait_for_writes(self) -> None:
         """Wait until all that is in the buffer now has been written, or until the store turns out to be failing."""
@@ -168,7 +179,11 @@ class WriteBuffer:
 
     # For the background thread
 
-    def _work(self) -> None:
+    def _work(self, first: BufferedRun) -> None:
+        first.load_client()
+        with self.lock:
+            self._has_client = True
+            self._progressed.notify_all()
         while True:
             with self.lock:
                 if not self._has_work.wait_for(lambda: self._waiting, _IDLE_SECONDS):

@@ -6,7 +6,7 @@ those runs share. Markers and leases are in `.owners/`, beside the journals. Mos
 then looking for a marker costs next to nothing.
 
 Readers hold a shared lock for an instant, to learn whether there is an owner, and are never mistaken for one. That is
-why `filelock` does not fit here: its `FileLock` has no shared mode, and its `ReadWriteLock` costs as much as a short run.
+why `filelock` does not fit here: its `FileLock` has no shared mode, and its `ReadWriteLock` is far too slow.
 """
 
 from __future__ import annotations

@@ -190,6 +190,10 @@ class BufferedWriter(StoreWriter):
             self._buffer.give_turn(self, is_local=self._is_folder)
             apply_keep_days(self._store)
 
+    def load_client(self) -> None:
+        with suppress(Exception):  # The first write meets the same error, and reports it.
+            open_absolute(self._store)
+
     def write_waiting(self) -> bool:
         """As `buffer.BufferedRun` says."""
         with self._buffer.lock:

@@ -27,13 +27,13 @@ from wavetrail.otel.exporter.encoding import SpanEncoder
 from wavetrail.otel.exporter.queue import EXIT_SECONDS, SpanQueue
 from wavetrail.otel.exporter.sender import Sender
 from wavetrail.otel.scope import is_own
+from wavetrail.process import is_forked
 
 
 class ExportProcessor(SpanProcessor):
     def __init__(self, resource: Resource) -> None:
         self.destination: Destination | None = None
         self._parents_queues: list[SpanQueue | None] = []
-        self._is_forked = False
         self._start_process(resource)
         os.register_at_fork(before=self._before_fork, after_in_parent=self._after_fork, after_in_child=self._forked)
 
@@ -140,7 +140,7 @@ class ExportProcessor(SpanProcessor):
     def _prepare_for_exit(self) -> bool | None:
         """Hook into a `multiprocessing` child's exit. Gives `_may_vanish`, or None if that is not known yet."""
         if (processes := sys.modules.get("multiprocessing")) is None:
-            return self._is_forked
+            return is_forked()
         process = processes.current_process()
         if getattr(process, "_inheriting", False):  # A spawned child that is still importing the main module.
             return None
@@ -149,7 +149,7 @@ class ExportProcessor(SpanProcessor):
 
             Finalize(None, self.shutdown, exitpriority=0)
         self._is_pool_worker = bool(process.daemon)
-        return self._is_pool_worker or self._is_forked
+        return self._is_pool_worker or is_forked()
 
     def _before_fork(self) -> None:
         """Pause the export thread, because gRPC cannot be used in a child that was forked in the middle of a call."""
@@ -164,7 +164,6 @@ class ExportProcessor(SpanProcessor):
     def _forked(self) -> None:
         # The parent sends its own spans. Its connection is kept from garbage collection, which would close it.
         self._parents_queues.append(self._queue)
-        self._is_forked = True
         self._start_process(self._encoder.resource)
 
 
