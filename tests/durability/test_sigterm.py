@@ -23,6 +23,12 @@ from wavetrail.engine import sigterm as signals
 SEEDS = seeds(range(*map(int, os.environ.get("SEEDS", "200:225").split(":"))), quick=6)
 
 
+@pytest.fixture(autouse=True)
+def long_grace(monkeypatch):
+    """On a busy machine, storing a run can take longer than the process would wait."""
+    monkeypatch.setattr(signals, "_GRACE_SECONDS", PATIENCE)
+
+
 def streamed(graph, **options):
     return list(graph.stream(**options))[-1]
 

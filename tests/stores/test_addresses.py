@@ -85,7 +85,7 @@ def test_the_commands_and_the_dashboard_work_on_every_store_and_show_no_password
         return printed[-1]
 
     with serving([*command, "dashboard", "--no-browser", "--port", str(port)], ports=[port], log=tmp_path / "log"):
-        assert eventually(lambda: first in ask("runs") and second in printed[-1], 10)
+        assert eventually(lambda: first in ask("runs") and second in printed[-1])
         assert "Oslo" in ask(f"open?run={first}")
 
     assert "Deleted 2 runs" in wavetrail("prune", "--older-than", "0s")

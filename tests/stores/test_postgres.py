@@ -169,21 +169,6 @@ def test_a_run_that_has_ended_leaves_no_lines(url, store):
     assert sql(url, "SELECT count(*) FROM wavetrail_lines") == [(0,)]
 
 
-def test_a_killed_owners_run_is_crashed_even_if_a_child_of_its_lives_on(url, store):
-    program = """
-        begin(store, "parent")
-        if os.fork() == 0:
-            begin(store, "child")
-            print("ready")
-        sys.stdin.read()
-    """
-    with process(url, program) as owner:
-        owner.stdout.readline()
-        assert statuses(store) == {"parent": "running", "child": "running"}
-        owner.kill()
-        assert eventually(lambda: statuses(store) == {"parent": "crashed", "child": "running"}, 10)
-
-
 def test_a_forked_child_neither_writes_nor_ends_its_parents_run(url, store):
     program = """
         writing = begin(store, "parent")
@@ -235,10 +220,16 @@ def test_a_frozen_owner_loses_its_lease_and_goes_on_only_if_nobody_took_over(url
         assert len(parse(store.read("a1"), "a1").steps) == (0 if taken else 1)
 
 
-def test_an_owner_with_nothing_to_write_keeps_its_lease(store, monkeypatch):
+def test_an_owner_with_nothing_to_write_renews_its_lease(url, store, monkeypatch):
+    def renewals():
+        latest = "SELECT query_start FROM pg_stat_activity WHERE query = 'SELECT' AND datname = current_database()"
+        seen.update(sql(url, latest))
+        return len(seen)
+
     monkeypatch.setattr(connections, "LEASE", 1)
-    writing = begin(store, "a1")
-    assert not eventually(lambda: statuses(store) != {"a1": "running"}, 2)
+    writing, seen = begin(store, "a1"), set()
+    assert eventually(lambda: renewals() >= 3)
+    assert eventually(lambda: statuses(store) == {"a1": "running"})
     writing.finish(snapshot("a1"))
 
 

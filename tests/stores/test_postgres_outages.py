@@ -45,7 +45,8 @@ def counter(ran, on_third):
 
 
 @pytest.mark.parametrize("mode", ["immediate", "fast"])
-def test_a_run_waits_for_a_server_that_restarts(server, url, store, mode):
+def test_a_run_waits_for_a_server_that_restarts(server, url, store, mode, monkeypatch):
+    monkeypatch.setattr(connections, "PATIENCE", 120)
     ran, starter = [], threading.Timer(0.3, server.start)
     run = counter(ran, lambda: (server.stop(mode), starter.start())).run({"n": 0}, store=url)
     starter.join()
@@ -74,7 +75,7 @@ def test_after_a_restart_an_idle_owner_has_its_runs_again_but_for_those_it_let_g
     server.stop()
     dropped.abandon()
     server.start()
-    assert eventually(lambda: statuses(store) == {"kept": "running", "dropped": "crashed"}, 10)
+    assert eventually(lambda: statuses(store) == {"kept": "running", "dropped": "crashed"})
     kept.finish(snapshot("kept"))
 
 

@@ -87,6 +87,11 @@ def test_readers_do_not_keep_a_run_from_being_taken_over(address, spawn):
 
 def test_a_killed_owners_run_is_crashed_although_a_child_that_it_forked_lives_on(address, spawn):
     program = """
+        from wavetrail.stores import postgres, redis
+
+        postgres.connections.LEASE = 600  # A lease that ran out would hide a connection that the child keeps open.
+        if isinstance(store.backend, redis.RedisBackend):
+            store = Store(redis.RedisBackend(os.environ["WAVETRAIL_STORE"], lease=600))
         writing = begin(store, "a1")
         writing.append(STEP_LINE)
         if os.fork():
@@ -104,7 +109,7 @@ def test_a_killed_owners_run_is_crashed_although_a_child_that_it_forked_lives_on
         store.take_over("a1")
 
     owner.send_signal(signal.SIGKILL)
-    assert eventually(lambda: statuses(store) == {"a1": "crashed", "child": "running"}, 5)
+    assert eventually(lambda: statuses(store) == {"a1": "crashed", "child": "running"})
     assert parse(store.read("a1"), "a1").state == {"n": 1}
     writing = store.take_over("a1")
     writing.rewrite(first_line("a1") + STEP_LINE)
@@ -123,5 +128,5 @@ def test_the_id_of_a_run_that_was_killed_before_its_first_line_is_free(address, 
         except Taken:  # A server takes a moment to notice that a connection has closed.
             return None
 
-    eventually(begun, 5).finish(snapshot("a1"))
+    eventually(begun).finish(snapshot("a1"))
     assert statuses(store) == {"a1": "completed"}

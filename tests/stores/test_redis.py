@@ -26,6 +26,15 @@ def server():
         yield running
 
 
+@pytest.fixture
+def pauses(monkeypatch):
+    """The pauses between retries. They take no real time, and only they make an outage's clock advance."""
+    taken = []
+    monkeypatch.setattr(outage, "sleep", taken.append)
+    monkeypatch.setattr(outage, "monotonic", lambda: 100 + sum(taken))
+    return taken
+
+
 STALLING = """
     from wavetrail.stores import Store
     from wavetrail.stores.redis import RedisBackend
@@ -47,7 +56,7 @@ def stalled(spawn, url):
     owner = spawn(STALLING, url)
     assert owner.stdout.readline() == "begun\n"
     owner.send_signal(signal.SIGSTOP)
-    assert eventually(lambda: statuses(open_store(url)) == {"a1": "crashed"}, 10)
+    assert eventually(lambda: statuses(open_store(url)) == {"a1": "crashed"})
     return owner
 
 
@@ -79,10 +88,15 @@ def test_a_stalled_owner_goes_on_if_nobody_took_over(url, spawn):
     assert statuses(open_store(url)) == {"a1": "completed"}
 
 
-def test_an_owner_that_writes_nothing_for_longer_than_its_lease_keeps_its_run(url):
-    store = Store(RedisBackend(url, lease=1))
+def test_an_owner_with_nothing_to_write_renews_its_lease(url):
+    def renewals():
+        expiries.update(redis.command(url, "PEXPIRETIME", key) for key in redis.command(url, "KEYS", "*:owner:*"))
+        return len(expiries)
+
+    store, expiries = Store(RedisBackend(url, lease=1)), set()
     writing = begin(store, "a1")
-    assert not eventually(lambda: statuses(store) != {"a1": "running"}, 1.5)
+    assert eventually(lambda: renewals() >= 5)
+    assert eventually(lambda: statuses(store) == {"a1": "running"})
     writing.abandon()
 
 
@@ -106,7 +120,8 @@ def test_a_listing_fetches_no_steps_whether_or_not_the_runs_have_ended(server):
     going.abandon()
 
 
-def test_a_run_waits_for_a_server_that_is_killed_and_started_again(server):
+def test_a_run_waits_for_a_server_that_is_killed_and_started_again(server, monkeypatch):
+    monkeypatch.setattr(outage, "monotonic", lambda: 100)  # The run waits however long the start takes.
     starting = threading.Timer(0.3, server.start)
 
     def crash(state):
@@ -115,7 +130,7 @@ def test_a_run_waits_for_a_server_that_is_killed_and_started_again(server):
         return {"a": 1}
 
     def look(state):
-        assert eventually(lambda: runs(status="running", store=server.url()), 5)
+        assert eventually(lambda: runs(status="running", store=server.url()))
         return {"seen": load("last", store=server.url()).state}
 
     run = Graph().add_node("a", crash).add_node("b", look).add_edge("a", "b").run(store=server.url())
@@ -124,18 +139,16 @@ def test_a_run_waits_for_a_server_that_is_killed_and_started_again(server):
     assert load(run.id, store=server.url()).to_json() == run.to_json()
 
 
-def test_a_run_waits_once_for_a_server_that_stays_away(server, monkeypatch):
-    pauses = []
-    monkeypatch.setattr(outage, "sleep", pauses.append)
-    monkeypatch.setattr(outage, "monotonic", lambda: 100 + sum(pauses))  # Only waiting makes this clock advance.
+def test_a_run_waits_once_for_a_server_that_stays_away(server, pauses):
     graph = Graph().add_node("a", lambda state: server.stop()).add_node("b", lambda state: None).add_edge("a", "b")
     with pytest.raises(WavetrailError, match="refused"):
         graph.run(store=server.url())
     assert sum(pauses) == pytest.approx(5, abs=0.1)
 
 
+@pytest.mark.usefixtures("pauses")
 def test_a_run_that_gave_up_on_the_server_is_crashed_once_it_is_back(server):
-    store = Store(RedisBackend(server.url(), patience=0.5))
+    store = Store(RedisBackend(server.url()))
     failing, other = begin(store, "a1"), begin(store, "b2")
     server.stop()
     with pytest.raises(OSError, match="refused"):
@@ -143,7 +156,7 @@ def test_a_run_that_gave_up_on_the_server_is_crashed_once_it_is_back(server):
     failing.abandon()
     server.start()
 
-    assert eventually(lambda: statuses(store) == {"a1": "crashed", "b2": "running"}, 5)
+    assert eventually(lambda: statuses(store) == {"a1": "crashed", "b2": "running"})
     with pytest.raises(Taken):
         store.take_over("b2")
     store.take_over("a1").abandon()
@@ -199,7 +212,7 @@ def test_a_wrong_password_stops_a_run_before_any_node_and_is_not_shown(url):
 
 def test_a_user_that_may_not_subscribe_is_told_so(server):
     redis.command(server.url(), "ACL", "SETUSER", "ada", "on", "nopass", "~wavetrail:*", "+@all", "resetchannels")
-    store = Store(RedisBackend(f"redis://ada:any@127.0.0.1:{server.port}", patience=0.5))
+    store = Store(RedisBackend(f"redis://ada:any@127.0.0.1:{server.port}"))
     with pytest.raises(OSError, match=r"cannot subscribe to wavetrail:owner:.*permissions"):
         store.begin("a1")
 

@@ -96,7 +96,7 @@ def test_keep_days_has_pruned_by_the_time_that_a_short_program_exits(address):
 
 def test_keep_days_lists_a_store_once_for_many_runs_and_none_waits_for_it(monkeypatch):
     listings, ran = [], threading.Event()
-    monkeypatch.setattr(Store, "summaries", lambda store: listings.append(ran.wait(10)) or [])
+    monkeypatch.setattr(Store, "summaries", lambda store: listings.append(ran.wait(60)) or [])
     graph = Graph().add_node("a", lambda state: {})
     graph.run()
     settings.update(keep_days=7)

@@ -81,7 +81,7 @@ async def hang(state):
 def meet(state, item):
     """Ends only once two processes have had an item."""
     note(state, "meet")
-    assert eventually(lambda: len({call.pid for call in calls(state["desk"])}) > 1, 20)
+    assert eventually(lambda: len({call.pid for call in calls(state["desk"])}) > 1)
     return item * item
 
 
@@ -126,7 +126,7 @@ failing = chain("failing", first=noted("first"), broken=broken)
 slow = (
     Graph("slow", reducers={"log": operator.add})
     .add_node("waits", hang, timeout=0.1, fallback=gave_up)
-    .add_node("blocks", lambda s: time.sleep(5), timeout=0.1, fallback=gave_up)
+    .add_node("blocks", lambda s: time.sleep(30), timeout=0.1, fallback=gave_up)
 )
 hanging = chain("hanging", first=noted("first"), hang=hang)
 spread = Graph("spread").add_node("meet", meet, each="items", into="squares")

@@ -20,10 +20,17 @@ state = {"desk": desk, "log": [], "api_key": KEY}
 holding.run(state, run_id=run_id, executor=Temporal(address, task_queue=queue), store=store)
 """
 IMPATIENT = """
+import asyncio
+from pathlib import Path
 from wavetrail.cli import main
 from wavetrail.temporal import owner
 
-owner._COLLECT_SECONDS = 2
+async def once_seen(blobs, drop=owner._drop_uncollected):
+    while not Path("seen").exists():
+        await asyncio.sleep(0.05)
+    await drop(blobs)
+
+owner._COLLECT_SECONDS, owner._drop_uncollected = 0, once_seen
 main()
 """
 
@@ -105,4 +112,5 @@ def test_the_secrets_that_a_dead_caller_never_collects_are_removed(database, des
         release(desk)
 
         assert eventually(lambda: any(name.startswith("ending-") for name in blobs_of("uncollected", database)))
-        assert eventually(lambda: not blobs_of("uncollected", database), 10)
+        (pool.folder / "seen").touch()
+        assert eventually(lambda: not blobs_of("uncollected", database))

@@ -1,5 +1,6 @@
 """What cannot work says why, and does not hang."""
 
+import asyncio
 import subprocess
 import sys
 import threading
@@ -32,7 +33,9 @@ def test_with_no_server_a_run_and_a_worker_name_the_address(database):
 
 
 def test_with_no_worker_the_command_to_start_one_is_given_and_the_id_stays_free(pool, remote):
-    nobody = Temporal(pool.address, task_queue="nobody", wait=1)
+    nobody = Temporal(pool.address, task_queue="nobody")
+    asyncio.run(nobody.client())  # Only the worker gets the short wait, and not the server.
+    nobody.wait = 1
     with pytest.raises(WavetrailError, match=r"No worker answered .* `wavetrail worker .* --task-queue nobody`"):
         graphs.article.run(STATE, executor=nobody, store=remote["store"], run_id="unheard")
     assert graphs.article.run(STATE, run_id="unheard", **remote)["article"] == "xx"

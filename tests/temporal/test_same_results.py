@@ -77,8 +77,11 @@ def test_sync_and_async_nodes_that_pass_their_time_limits_fall_back(remote):
 
 
 def test_the_runs_time_limit_ends_a_node_that_hangs(remote, desk):
-    with pytest.raises(RunFailed, match="time") as failure:
-        graphs.hanging.run(desk, timeout=2, **remote)
+    for seconds in (2, 10, 50):  # On a busy machine, a short limit can pass before the node that hangs has begun.
+        with pytest.raises(RunFailed, match="time") as failure:
+            graphs.hanging.run(desk, timeout=seconds, **remote)
+        if failure.value.run.state["log"]:
+            break
     assert failure.value.run.state["log"] == ["first"]
     assert wavetrail.load(failure.value.run.id, store=remote["store"]).status == "failed"
 
