@@ -77,9 +77,33 @@ TEXTS = [
     "db:\n  password: |\n    <>\n  port: 5432",
     "ENV DB_PASSWORD <>",
     "RABBITMQ_DEFAULT_PASS=<>",
+    "db:\n  password:\n    <>\n  port: 5432",
+    "db:\r\n  password:  # rotated\r\n\r\n    <>\r\n  port: 5432",
+    "- api_key:\n    '<>'\n- port: 1",
+    "password: >-\n  <>\nport: 1",
+    "password: |2 # rotated\n  <>\n\nport: 1",
+    '"password": |\n  <>',
+    "db:\n  pwd: |\n    <>\n  port: 1",
+    "passwords:\n  - <>\nport: 1",
+    "passwords:\n- '<>'\nport: 1",
+    "- name: DB_PASSWORD\n  value: |\n    <>\n",
+    "- name: DB_PASSWORD\n  value:\n    <>\n",
+    "| password | <> |",
+    "|user|ada|\n|password|<>|\n",
+    "| Setting | Value |\n|---|---|\n| **DB password** | `<>` |\n| port | 5432 |",
+    "| User | Password | Role |\n|:--|:-:|--|\n| ada | <> | admin |\n\n| a | b | c |",
+    "| user | API_KEY |\n| --- | --- |\n| ada | <> |\n| bob | n/a |",
+    "root:<>@tcp(db:3306)/shop?parseTime=true",
+    "DSN=root:<>@unix(/run/mysqld.sock)/shop",
+    'sql.Open("mysql", "app.user:<>@/shop")',
+    "mysql://root:<>@tcp(db)/shop",
+    "credentials: <>",
 ]
 STRUCTURES = [
     lambda s: {"pwd": s},
+    lambda s: {"credentials": s},
+    lambda s: {"credentials": f"Bearer {s}"},
+    lambda s: {"credentials": ["ada", s]},
     lambda s: {"pass": s},
     lambda s: {"db_pass": s},
     lambda s: {"serpapi_key": s},
@@ -114,6 +138,10 @@ KEYS = [
     "my password is <>",
     "aws configure set aws_secret_access_key <>",
     "sent bearer <> twice",
+    "token: |\n  <>\n",
+    "token:\n  <>\n",
+    "Enter the password:\n<>\nWelcome",
+    "| token | <> |",
 ]
 ORDINARY = [
     "The secret: always bake slowly. Forgot your password? Reset your password now.",
@@ -157,6 +185,23 @@ ORDINARY = [
     {"name": "Forgot password", "value": "A link"},
     {"name": "LOG_LEVEL", "value": "debug"},
     ["tool", "--password", "--verbose"],
+    "password:\n  type: string\n  minLength: 8\nsecret:\n  - name: db\napi_key:\nport: 5432",
+    "if not password:\n    raise ValueError\nclass Secret:\n    pass\nfor key in secrets:\n    print(key)",
+    'class ChannelCredentials:\n    """Data for a channel."""\nAllow it on each secret:\n\n```json\n{}\n```',
+    "Args:\n    password:\n        The user's password.\n    api_key:\n        Key for the service",
+    "Password:\nSorry, try again.\nPassword:\nWelcome\npassword:\n  ${DB_PASSWORD}",
+    "| Name | Password | Email |\n|---|---|---|\n| ada | *** | ada@example.com |\n| bob | | bob@example.com |",
+    "| password | string | Yes |\n| api_key | Yes |\n| secret | Used to sign cookies |\n| pass | 120 |",
+    "cat password | base64; api_key: str | None; secret || fallback",
+    "import a from '@/lib'; alias:'@/src'; listen@tcp(db:3306); root:${PW}@tcp(db)/shop; root@tcp(db)/shop",
+    "pin: true, pin: 1.2.3, pin=13, pin: 2024.1, pin: 100%, map_pin: 4821, pin 100 notes, spin: 1200, shipping: 1200",
+    "https://example.com/map?pin=location&status_code=404&zip_code=94103, OTP: enabled, the CVV is on the back",
+    'credentials: "PhD", {"credentials": ["MD", "MBA"]}, fetch(url, {credentials: "include"})',
+    '{"key": "123e4567-e89b-12d3-a456-426614174000"} key: 9f5a07d3-c1e2-4b6a-8d0f-9e7c5b3a1d2e',
+    {"pin": True, "otp": "required", "map_pin": 4821, "led_pin": 101, "status_code": 404, "pinned": "1234"},
+    [{"pin": {"lat": 4821, "label": "1234"}}, {"pin": "1.2.3"}, {"pin": 13}, {"pin": [48.2, 16.4]}, {"pin": 48.2112}],
+    [{"credentials": each} for each in ("PhD", "M.D.", "RN, BSN", "PhD in Physics (MIT, 2010)", "Board certified")],
+    {"credentials": ["PhD", "MBA"], "key": "9f5a07d3-c1e2-4b6a-8d0f-9e7c5b3a1d2e"},
 ]
 
 
@@ -231,6 +276,23 @@ def test_a_key_under_a_vague_name_leaves_neither_there_nor_where_it_is_quoted(te
         ("secret: |-\n  <>\nport: 1", "first line\n  second line"),
         ('{"api_keys": <>, "n": 2}', '["plum", "pear"]'),
         ("Password=<>;User=ada", "two words"),
+        ("password:\n  <>\nport: 1", "correct horse\n  battery"),
+        ("| password | <> |", "correct horse battery"),
+        ("- name: DB_PASSWORD\n  value: >\n    <>\n- name: B", "correct horse\n    battery"),
+        ("| password | <> |", "a\\|b"),
+        ("root:<>@tcp(db)/shop", "p:w@d/1"),
+        ("Your OTP is <>.", "482 913"),
+        ("card 4111, CVV <>, exp 12/29", "123"),
+        ('{"pin":<>,"n":1}', "4821"),
+        ("cvv2='<>'", "012"),
+        ("https://example.com/?otp=<>&a=1", "A7K2Q9"),
+        ("| PIN | <> |", "0042"),
+        ("| cvv | <> |", "123"),
+        ("| password | <> |\n|---|---|\n| user | ada |", "hunter2"),
+        ("verification_code: <>", "482913"),
+        ("WEATHER_KEY=<>", "9f5a07d3-c1e2-4b6a-8d0f-9e7c5b3a1d2e"),
+        ("https://example.com/?key=<>", "9f5a07d3-c1e2-4b6a-8d0f-9e7c5b3a1d2e"),
+        ("tool --key <>", "9f5a07d3-c1e2-4b6a-8d0f-9e7c5b3a1d2e"),
         ("db:\n  password: <>\n  port: 1", "correct horse battery"),
         ("tried password: <> for ada", "Letmein"),
         ("Authorization: <>\nHost: a", 'Digest username="ada", response="abc"'),
@@ -242,11 +304,29 @@ def test_a_password_that_looks_like_syntax_is_masked_whole(template, password):
     assert recorded_state({"text": template.replace("<>", password)})["text"] == template.replace("<>", "[masked:1]")
 
 
+@pytest.mark.parametrize(
+    "template",
+    [
+        "passwords:\n- <>\n- <>\nport: 1",
+        "db:\r\n  passwords:\r\n    - <>\r\n    - <>\r\n  hosts:\r\n    - db1",
+        "| user | password |\n|---|---|\n| ada | <> |\n| eve | |\n| - | none |\n| bob | <>\n\n| a | b |",
+    ],
+)
+def test_every_password_in_a_list_or_a_column_is_masked(template):
+    assert recorded_state({"text": template.replace("<>", "plum")})["text"] == template.replace("<>", "[masked:1]")
+
+
 def test_basic_credentials_and_numeric_passwords_are_masked():
     login = base64.b64encode(b"admin:plum").decode()
     state = recorded_state({"text": f"sent Basic {login}", "password": 123456, "order": 123456})
     assert "123456" not in json.dumps(state["password"])
     assert (state["text"], state["order"]) == ("sent Basic [masked:1]", 123456)
+
+
+@pytest.mark.parametrize("name", ["pin", "card_pin", "pinCode", "OTP", "totp_code", "cvv", "CVC2", "mfa_code"])
+@pytest.mark.parametrize("code", ["0482", 482, 482913])
+def test_a_short_code_is_masked_under_its_name(name, code):
+    assert "482" not in json.dumps(recorded_state({name: code, "card": {name: code}}))
 
 
 @pytest.mark.parametrize("value", ORDINARY, ids=lambda value: str(value)[:40])

@@ -1,7 +1,8 @@
 """Secrets are found inside text and in their escaped forms, and ordinary text and names are left alone."""
 
 import json
-from urllib.parse import quote_plus
+import re
+from urllib.parse import quote, quote_plus
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
@@ -56,6 +57,26 @@ def test_a_secret_is_masked_where_an_error_has_escaped_it(escape):
         Graph().add_node("refuse", refuse).run({"password": 'plum\\tree "é"/4711'})
 
     assert b"plum" not in failure.value.run.to_json()
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        quote,
+        quote_plus,
+        lambda secret: quote(secret, safe="!*()"),
+        lambda secret: quote(secret).lower(),
+        lambda secret: quote(quote_plus(secret)),
+        lambda secret: "".join(f"%{byte:02x}" for byte in secret.encode()),
+    ],
+)
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_known_secret_is_masked_however_it_is_percent_encoded(encode, is_late):
+    secret, text = "plum (tree)!/é密%41+4711", "100% %ff%C3%A9 next%3d<>%26a=%20"
+    graph = Graph().add_node("name", lambda s: {"password": secret})
+    run = graph.run({"url": text.replace("<>", encode(secret)), "password": None if is_late else secret})
+
+    assert re.sub(r"\[masked:\d]", "<>", run.snapshot.input["url"]) == text
 
 
 def test_a_long_condition_is_not_cut_inside_a_secret():

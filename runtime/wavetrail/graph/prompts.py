@@ -19,7 +19,7 @@ def without_secrets(fields: Mapping[str, Any]) -> Any:
 def field_text(field: str, value: Any) -> str:
     """A field that a prompt names, with the secrets inside it cut out. `{password}` asks for one, and gets it."""
     masker = masker_below_step(settings.current().mask)
-    return str(value) if masker.secrecy(field) >= Secrecy.SURE else MASK.sub("", masker.text(str(value)))
+    return str(value) if masker.secrecy(field) >= Secrecy.CREDENTIALS else MASK.sub("", masker.text(str(value)))
 
 
 def _without_masks(value: Any) -> Any:

@@ -1,13 +1,19 @@
-"""What a question accepts as its answer: `ask`'s `type=` and `choices=`, in the form that the record keeps them."""
+"""What a question accepts as its answer: `ask`'s `type=` and `choices=`, in the form that the record keeps them.
+
+Also which answers are secrets. An answer has no name of its own, so its question's words stand for one.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Final, NamedTuple
 
+import orjson
+
 from wavetrail.errors import WavetrailError
-from wavetrail.record.masking import MASK
+from wavetrail.record.masking import MASK, Masker, Secrecy
+from wavetrail.record.masking.names import of_question
 
 _TYPES: Final[dict[str, tuple[type, str]]] = {
     "bool": (bool, "True or False"),
@@ -83,6 +89,40 @@ def check_answers(record: Mapping[str, Any], answers: Mapping[str, Any]) -> None
     for key, accepts in accepted_in(record).items():
         if key in answers:
             accepts.check(key, answers[key])
+
+
+def learn_answers(
+    masker: Masker, record: Mapping[str, Any], secrets: Mapping[str, str], answers: Mapping[str, Any]
+) -> None:
+    """Teach `masker` the secret answers to a stored run's questions: those in its record, and the new `answers`.
+
+    `secrets` are the real values behind the record's masks. A choice from a list is no secret, as the list shows it.
+    """
+    for each in record.get("questions", ()):
+        if each["id"] in answers and each.get("choices") is None:
+            words = question if isinstance(question := each["question"], str) else orjson.dumps(question).decode()
+            masker.learn_answer(answers[each["id"]], of_question(words, masker.secrecy))
+    # An answered question's words are not kept, but an answer that was masked whole shows what they asked for.
+    # A fork has its parent's answers only where its input holds them.
+    recorded = record.get("answers", {})
+    known = [answer for key, answer in answers.items() if [*_masked_whole(masker, recorded.get(key))]]
+    for mask, read in _masked_whole(masker, [recorded, record.get("parent") and record["input"]]):
+        if mask in secrets:
+            known.append(read(secrets[mask]))
+    for answer in known:
+        masker.learn_answer(answer, Secrecy.CODE if type(answer) is int and answer < 1000 else Secrecy.SURE)
+
+
+def _masked_whole(masker: Masker, value: Any) -> Iterator[tuple[str, type]]:
+    """The masks that are whole values in some JSON and have no telling name above them, each with its value's type."""
+    for part in (todo := [value]):
+        is_number = isinstance(part, dict) and part.get("$type") == "int"
+        if isinstance(mask := part["$value"] if is_number else part, str) and MASK.fullmatch(mask):
+            yield mask, int if is_number else str
+        elif isinstance(part, dict):
+            todo += [item for key, item in part.items() if not masker.secrecy(key)]
+        elif isinstance(part, list):
+            todo += part
 
 
 def _is_plain(value: Any) -> bool:

@@ -76,13 +76,19 @@ class Encoder:
         self._deep: dict[int, Any] = {}
         self._cuts = self._repeats = 0
         self.long_texts = LongTexts(masker)
+        self._secret_numbers = masker.numbers
         self.met_long_text = False
         """Whether the value that was encoded last has a text that may have to be recorded in pieces."""
 
     def encode(self, value: Any, name: str = "") -> Any:
         """`value` as JSON. `name` is the field that it stands under."""
         self.met_long_text = False
-        if type(value) is int and name in self.masker.plain_keys and -(2**63) <= value < 2**63:
+        if (
+            type(value) is int
+            and name in self.masker.plain_keys
+            and -(2**63) <= value < 2**63
+            and not self._secret_numbers
+        ):
             return value
         while True:
             known = self.masker.version
@@ -116,7 +122,7 @@ class Encoder:
         if value is None or cls is bool:
             return value
         if (cls is int and -(2**63) <= value < 2**63) or (cls is float and math.isfinite(value)):
-            if level and (mask := self.masker.number(value, level)):
+            if (level or self._secret_numbers) and (mask := self.masker.number(value, level)):
                 return {"$type": cls.__name__, "$value": mask}
             return value
         inside, place, written = self._inside, id(value), self._written

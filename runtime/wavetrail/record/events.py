@@ -82,8 +82,8 @@ class RunStarted(NamedTuple):
     answers: Mapping[str, Any] | None = None
     parent: Mapping[str, Any] | None = None
     """For a fork, a `record.models.Parent` with real values."""
-    secrets: Iterable[str] = ()
-    """A fork's parent's secrets, which its state may hold under any name."""
+    lineage: Iterable[tuple[Json, Mapping[str, str]]] = ()
+    """The record and the secrets of each run that a fork descends from. Its state may hold those under any name."""
     earlier: EarlierRecord | None = None
 
 

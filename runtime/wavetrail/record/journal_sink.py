@@ -1,10 +1,17 @@
-"""A live run's journal: its entries in memory, and which of them its store has yet to get."""
+"""A live run's journal: its entries in memory, and which of them its store has yet to get.
+
+A newly known secret may stand in lines that are stored already, so the journal is searched, and rewritten if it does.
+Doing that at every step of a run that keeps meeting secrets would take quadratic time. So a search is paid for by the
+bytes written or by the time passed, and one that cannot be paid for yet is left to a timer.
+"""
 
 from __future__ import annotations
 
 import json
+import threading
 from collections.abc import Iterable
 from itertools import starmap
+from time import monotonic
 from typing import Any, Final
 
 import orjson
@@ -15,33 +22,44 @@ from wavetrail.record.masking import MASK, Masker
 from wavetrail.record.remask import remask, secrets_in_json
 from wavetrail.record.sinks import Writer
 
-# How many bytes of the journal may be searched for newly known secrets: at first, and for each byte written.
+# How many bytes of the journal may be searched for newly known secrets: at first, for each byte written, and a second.
 _FREE_SEARCH: Final = 1 << 18
 _SEARCHES_PER_BYTE: Final = 4
+_SEARCHED_PER_SECOND: Final = 4_000_000
 
 
 class JournalSink:
-    def __init__(self, writer: Writer, masker: Masker, *, keeps_secrets: bool, replaces_stored: bool) -> None:
-        """`keeps_secrets` is for a run that can be resumed, and `replaces_stored` for one that is being resumed."""
+    def __init__(
+        self, writer: Writer, masker: Masker, lock: threading.RLock, *, keeps_secrets: bool, replaces_stored: bool
+    ) -> None:
+        """`lock` is held around every call.
+
+        `keeps_secrets` is for a run that can be resumed, and `replaces_stored` for one that is being resumed.
+        """
         self.entries: list[Entry] = []
         self._writer, self._masker, self._keeps_secrets = writer, masker, keeps_secrets
         self._handed_over = self._size = 0
         self._is_outdated = replaces_stored
         self._masked_for = masker.version
-        self._search_credit = _FREE_SEARCH
+        self._search_credit, self._searched_at = _FREE_SEARCH, monotonic()
+        self._lock = lock
+        self._timer: threading.Timer | None = None
         self._kept_masks: set[str] = set()
 
     def hand_over(self) -> None:
         """Queue the new entries for the store, or all of them if a stored one has turned out to hold a secret."""
-        masker, entries = self._masker, self.entries
+        masker = self._masker
         if masker.version != self._masked_for or masker.renamed_keys:
-            self._mask_if_affordable()
-        new = entries if self._is_outdated else entries[self._handed_over :]
-        if not new:
+            self._mask_now_or_soon()
+        self._queue(len(self.entries))
+
+    def _queue(self, end: int) -> None:
+        """Queue what the store lacks of the first `end` entries."""
+        if not (new := self.entries[0 if self._is_outdated else self._handed_over : end]):
             return
-        self._handed_over = len(entries)
+        self._handed_over = end
         lines = b"".join(starmap(journal.line, new))
-        secrets = self._new_secrets(body for _, body, _, _ in new) if masker.masks else b""
+        secrets = self._new_secrets(body for _, body, _, _ in new) if self._masker.masks else b""
         if self._is_outdated:
             self._size, self._is_outdated = len(lines), False
             self._writer.rewrite(lines, secrets)
@@ -52,6 +70,7 @@ class JournalSink:
 
     def finish(self, snapshot: bytes, objects: Any, *, resumable: bool) -> None:
         """Queue the snapshot. `objects` are those that a pause saved: they are in no entry, but may hold secrets."""
+        self._stop_timer()
         secrets = b""
         if resumable and self._masker.masks:
             self._kept_masks.clear()  # An earlier write of them may have failed.
@@ -69,23 +88,40 @@ class JournalSink:
         self._kept_masks |= masks
         return b"\n" + json.dumps(secrets).encode() if secrets else b""  # The line before may have been cut short.
 
-    def _mask_if_affordable(self) -> None:
-        """Mask newly known secrets in the journal, unless that has been done too often of late.
-
-        Searching the whole journal at every step of a run that keeps meeting secrets would take quadratic time. So
-        searches are paid for by what is written, and one that cannot be paid for yet waits for a later flush.
-        """
-        if self._search_credit >= self._size or self._masker.renamed_keys:
-            self._search_credit -= self._size
+    def _mask_now_or_soon(self) -> None:
+        wait = self._searched_at + self._size / _SEARCHED_PER_SECOND - monotonic()
+        if self._search_credit >= self._size or wait <= 0 or self._masker.renamed_keys:
             self.mask_again()
+        elif self._timer is None:  # The next flush may be a long step away.
+            self._timer = threading.Timer(wait, self._mask_stored)
+            self._timer.daemon = True
+            self._timer.start()
+
+    def _mask_stored(self) -> None:
+        """Mask the lines that the store has, on the timer's thread. New lines wait for the run's own flush."""
+        with self._lock:
+            if self._timer is not threading.current_thread():  # It was stopped while it waited for the lock.
+                return
+            self.mask_again()
+            self._queue(self._handed_over)
+        self._writer.flush_rewrite()
+
+    def _stop_timer(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
 
     def mask_again(self) -> None:
         """Mask, in every entry, the secrets that are known by now."""
-        self._masked_for, self._masker.renamed_keys = self._masker.version, False
+        self._stop_timer()
+        masker = self._masker
+        self._masked_for, masker.renamed_keys = masker.version, False
         for at, (kind, body, within, of) in enumerate(self.entries):
-            if secrets_in_json(self._masker, body) and (masked := remask(self._masker, kind, body)) != body:
+            may_hold = masker.in_pieces.edges or secrets_in_json(masker, body)
+            if may_hold and (masked := remask(masker, kind, body)) != body:
                 self.entries[at] = kind, masked, within, of
                 self._is_outdated |= at < self._handed_over
+        self._search_credit, self._searched_at = max(self._search_credit - self._size, 0), monotonic()
 
 
 def _values_in(entry: Any) -> list[Any]:

@@ -18,6 +18,7 @@ import orjson
 from wavetrail.errors import RecordError
 from wavetrail.record import events, exceptions, journal
 from wavetrail.record.active import ActiveStep
+from wavetrail.record.answers import learn_answers
 from wavetrail.record.calls import masked_span
 from wavetrail.record.differ import StateDiffer
 from wavetrail.record.encoder import Encoder
@@ -61,20 +62,25 @@ class Recorder:
         self._is_ours = is_ours = run.source == "wavetrail"
         self._objects = PlainObjects()
         self._encoder = Encoder(masker, exact=is_ours, objects=self._objects if is_ours else None)
-        self._journal = JournalSink(writer, masker, keeps_secrets=is_ours, replaces_stored=run.earlier is not None)
+        self._journal = JournalSink(
+            writer, masker, self.lock, keeps_secrets=is_ours, replaces_stored=run.earlier is not None
+        )
         self._entries = self._journal.entries
         self._steps: dict[str, OpenStep] = {}
         # Taken before the stored secrets are recalled, since a crashed run's journal may still hold some of them.
         self._masked_for = masker.version
         if run.earlier:
             stored = orjson.dumps([run.earlier.record, [*run.earlier.secrets]])
-            masker.recall(run.earlier.secrets, max(mask_numbers(stored), default=0))
             self._objects.adopt(run.earlier.objects, first_free_number(stored))
             if b'"$type":"text"' in stored:
                 given = {"patch": [{"op": "add", "path": "", "value": run.earlier.record["input"]}]}
                 for pieces in stored_texts([given, *run.earlier.record["steps"]], {}):
                     masker.in_pieces.add(pieces)
-        masker.inherit(run.secrets)
+            masker.recall(run.earlier.secrets, max(mask_numbers(stored), default=0))
+            learn_answers(masker, run.earlier.record, run.earlier.secrets, run.answers or {})
+        for record, secrets in run.lineage:
+            masker.inherit(secrets.values())
+            learn_answers(masker, record, secrets, run.answers or {})
         if run.context is not None:
             masker.learn_from(run.context)
         differ = StateDiffer(self._encoder, {} if run.earlier else run.state)

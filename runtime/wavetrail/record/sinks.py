@@ -92,6 +92,9 @@ class Writer(Protocol):
 
     def flush(self) -> None: ...
 
+    def flush_rewrite(self) -> None:
+        """Write a queued rewrite that no `flush` is about to. If that fails, the next `flush` tries it again."""
+
     def rely(self) -> None:
         """From now on, a store that fails makes `flush` raise `RecordError`."""
 

@@ -108,6 +108,13 @@ class StoreWriter:
                     if self._is_folder:
                         disk.speed.note_write(self._store, start)
 
+    def flush_rewrite(self) -> None:
+        """As `record.sinks.Writer` says. Any other write is left to the run, which has to hear if it fails."""
+        with self._writing, suppress(OSError):
+            if self._queue and self._queue[0][0] == "rewrite":
+                self._write(*self._queue[0])
+                self._queue.popleft()
+
     def _write(self, action: _Action, data: bytes, secrets: bytes) -> bool:
         """Make one write, claiming the run if it is the first. False if the write is skipped."""
         # A rewrite leaves no hole, and may have a secret to mask in lines that were stored before a write failed.

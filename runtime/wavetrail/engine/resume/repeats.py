@@ -68,6 +68,8 @@ class _Request:
         old, new = _declared(old), _declared(new)
         if type(old) is int and type(new) is dict and new.get("$type") == "int":  # A number that only `new` has masked.
             return self._alike(str(old), new["$value"])
+        if type(new) is int and type(old) is dict and old.get("$type") == "int":  # Or only `old`, as a secret answer.
+            return self._alike(old["$value"], str(new))
         if type(old) is not type(new):
             return False
         if isinstance(old, list):

@@ -183,7 +183,7 @@ def fork(
     started = RunStarted(
         plan.name, plan.shape, replay.state.values, id=options.run_id, tags={**tags, **(options.tags or {})},
         context=options.context, answers=answers, parent={"id": run_id, "step": own.length, "edit": values.edit},
-        secrets=[secret for segment in lineage for secret in segment.secrets.values()],
+        lineage=[(segment.record, segment.secrets) for segment in lineage],
     )  # fmt: skip
     recorder = start_recording(started, options.store, owned)
     return ReadyRun(recorder, replay, [*replay.due.values()], Pending(answers=copy(dict(answers))), owned)

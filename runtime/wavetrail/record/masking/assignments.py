@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import TypeAlias
 
-from wavetrail.record.masking.names import Judge, Secrecy, is_secret, secrecy
+from wavetrail.record.masking.names import CODE, Judge, Secrecy, is_secret, is_verdict, secrecy
 
 Span: TypeAlias = tuple[int, int]
 
 _SHORTEST_IN_QUERY = 6
+_MOST_COLUMNS = 32
 # How far a value is read before it is judged, so that the many names in one long token do not each read all of it.
 _LONGEST_JUDGED = 8192
 
 _Q = r"""\\{0,7}["']"""
+_TO_VALUE = rf"(?:{_Q})?,?\s{{0,40}}(?:{_Q})?"
 # The rest of a name, and what ties it to its value.
 _LINK = re.compile(
     rf"""(?P<rest>[\w-]{{0,32}}+)(?:
-        (?:{_Q})?,?\s{{0,40}}(?:{_Q})?[Vv]alue(?:{_Q})?[:=]\ ?                 # name: DB_PASSWORD, value: …
+        (?:{_TO_VALUE}(?P<key>[Vv]alue))?(?:{_Q})?:\ {{0,8}}                   # The value is on a later line.
+        (?P<block>[|>][\d+-]{{0,2}})?\ {{0,8}}(?:(?<=\ )\#[^\n]{{0,128}}+)?(?:\r?\n){{1,4}}(?P<indent>[\ \t]{{0,64}}+)
+      | {_TO_VALUE}[Vv]alue(?:{_Q})?[:=]\ ?                                    # name: DB_PASSWORD, value: …
       | :\ [\w.\[\]| ]{{1,32}}\ =\ (?={_Q})                                    # password: str = "…"
-      | :\ (?P<block>[|>][+-]?\r?\n(?P<indent>\ {{1,40}}+))                    # A block of YAML.
-      | {_Q}:\ ?\r?\n\s{{0,40}}(?={_Q})                                        # JSON, on the next line.
+      | (?P<cell>[*`]{{0,2}}\ {{0,64}}+\|\ {{0,64}}+)                            # | password | … |
       | (?:{_Q}\]?|\*\*)?(?P<sign>[ \t]{{0,16}}(?:=>|:=|=(?!=)|:\*\*(?=\ )|:(?!:|//))[ \t]{{0,16}})
       | (?P<pair>{_Q},\ ?)(?=b?{_Q})                                           # ("Authorization", "…")
       | (?P<element>>)(?=[^<\n]{{1,256}}</)
@@ -41,6 +45,13 @@ _IN_CONNECTION_STRING = re.compile(rf"\{{[^}}\n]{{1,256}}\}}|(?:(?!{_GOES_ON})[^
 _REST_OF_LINE = re.compile(r"""(?:(?!\\[nr]|\\*["'](?:[\s,)}\]]|$))[^\r\n])+""")
 _PARAMETERS = re.compile(r"(?:[\w-]{1,32} )?[\w.-]{1,64}=(?![=\s]|$)")  # Cookies, or a Digest header.
 _WHOLE_LINE = re.compile(r"[^\r\n]+")
+_LONE_WORD = re.compile(r"(?![-#])(?=\S*[\d!#$%&@^])\S*[^\s:](?=[ \t]*(?:\r?\n|$))")
+_NESTED = re.compile(r"""(?:- +)?(?:[\w.$/<"' -]{1,64}:(?:\s|$)|[#{\[!&*])""")  # YAML that is more than a scalar.
+_IN_CELL = r"(?:\\\||[^|\n])"
+_CELL = rf"[ `*]*+({_IN_CELL}{{0,256}}?)[ `*]{{0,64}}+(?<!\\)(?=\||\r?\n|\Z)"
+_RULE = r"[ \t]*+\|? *+:?-++:? *+\|(?=[ |:-]*+\r?(?:\n|\Z))"  # The start of the line under a table's header.
+_LAST_CELL = re.compile(r"\|? *\r?\n")
+_HEADER_END = re.compile(rf"[^\n]{{0,1024}}+\n{_RULE}[^\n]*")
 _ELEMENT = re.compile(r"[^<\n]+")
 _SCHEME = re.compile(r"(?i)(?:basic|bearer|token|bot|api-?key|key|negotiate|ntlm) +(?=\S)")
 _USER = re.compile(rf"""\w{{0,32}}[(\[]{_Q}[^"'\n]{{0,128}}["'], ?(?=b?{_Q})""")
@@ -68,18 +79,78 @@ _WORD_BEFORE = re.compile(r"[A-Za-z]{2} $")
 _PROSE = re.compile(r"[^\W\d_][^\W\d_A-Z]*+[,.]? +[^\W\d_]+\b(?![:=])")
 
 
-def after_name(text: str, at: int, judge: Judge = secrecy) -> Span | None:
-    """The secret that follows the name which goes on at `at`, if that name is a telling one."""
+def after_name(text: str, at: int, judge: Judge = secrecy) -> Sequence[Span]:
+    """The secrets that follow the name which goes on at `at`, if that name is a telling one."""
     if not (link := _LINK.match(text, at)):
-        return None
+        return ()
     head = _NAME_BEFORE.match(text[max(at - 64, 0) : at][::-1])
     begins = at - (head.end() if head else 0)
     if text.startswith(("\\n", "\\r", "\\t"), begins - 1, at):  # An escaped line end is no part of the name.
         begins += 1
     name = text[begins : link.end("rest")]
     if not (level := judge(name)):
-        return None
-    return _Assignment(name, level, text[max(begins - 16, 0) : begins], link).secret()
+        return ()
+    if link["cell"] or link["indent"] is not None:
+        key = max(begins, link.start("key"))
+        line = text[max(key - 1024, 0) : key].rpartition("\n")[2]
+        if link["cell"]:
+            return _in_table(link, line, level)
+        is_key = line.endswith(("'", '"')) or not line.strip(" \t-")  # And not a class above its docstring.
+        if link["block"] or not (is_key and text.startswith(("'", '"', "\\"), link.end())):
+            return _on_later_lines(link, line, level)
+    span = _Assignment(name, level, text[max(begins - 16, 0) : begins], link).secret()
+    return (span,) if span else ()
+
+
+def _on_later_lines(link: re.Match[str], line: str, level: Secrecy) -> list[Span]:
+    """The YAML scalar, or list of them, under a name. `line` is what stands before the name on its line."""
+    text, start, indent = link.string, link.end(), link["indent"]
+    is_key, is_listed = not line.strip(" \t-\"'"), text.startswith("- ", start)
+    is_under = is_key and len(indent) + is_listed > len(line.rstrip("\"'")) and not _NESTED.match(text, start)
+    if (link["block"] and indent) or (is_under and not is_listed):
+        first = _WHOLE_LINE.match(text, start, start + 256)
+        is_value = first and _is_value(first[0], level, may_be_prose=not link["block"])
+        lines = re.compile(rf"[^\r\n]+(?:[\r\n]+{indent}[^\r\n]+)*").match(text, start) if is_value else None
+        return [lines.span()] if lines else []
+    if is_under:
+        return _in_rows(rf"""\r?\n{indent}- +["']?([^\r\n]*[^\s"'])[^\r\n]*""", text, link.start("indent") - 1, level)
+    word = _LONE_WORD.match(text, start, start + 256)  # As after a prompt, where the next line may be anything.
+    return [word.span()] if word and _is_value(word[0], level) and not _CALL.match(word[0]) else []
+
+
+def _in_table(link: re.Match[str], line: str, level: Secrecy) -> list[Span]:
+    """In a Markdown table, the cell beside a name, or the column under a name in the header."""
+    text, column = link.string, line.count("|")
+    if not line.lstrip(" \t").startswith("|") or column > _MOST_COLUMNS:
+        return []
+    cell = re.compile(_CELL).match(text, link.end())
+    beside = [cell.span(1)] if cell and _is_value(cell[1], level) else []
+    if not (header := _HEADER_END.match(text, link.end())):
+        return beside
+    if cell and beside and column == 1 and _LONE_WORD.match(cell[1]) and _LAST_CELL.match(text, cell.end()):
+        return beside  # A table of settings, whose first row only stands where a header would.
+    row = rf"\n(?![^\n]*+\n{_RULE})[ \t]*(?:\|{_IN_CELL}*+){{{column - 1}}}\|{_CELL}[^\n]*"
+    return _in_rows(row, text, header.end(), level)
+
+
+def _in_rows(row: str, text: str, at: int, level: Secrecy) -> list[Span]:
+    """The secrets in the rows that follow each other from `at`. `row` is a pattern whose group is a row's value."""
+    found, pattern = [], re.compile(row)
+    while hit := pattern.match(text, at):
+        if _is_value(hit[1], level):
+            found.append(hit.span(1))
+        at = hit.end()
+    return found
+
+
+def _is_value(value: str, level: Secrecy, *, may_be_prose: bool = True) -> bool:
+    """Whether a line or a cell is a secret. Documentation has a verdict or a description in the same place."""
+    if may_be_prose and level not in (Secrecy.ALL, Secrecy.CODE):
+        words = value[:256].split()
+        is_described = len(words) > 1 and (words[0].istitle() or any(map(_COMMON_WORD.match, words)))
+        if is_described or is_verdict(value):
+            return False
+    return is_secret(value, level) and not PLACEHOLDER.fullmatch(value)
 
 
 class _Assignment:
@@ -98,11 +169,11 @@ class _Assignment:
         text, start, level = self.text, self.start, self._level_in_context()
         if level is Secrecy.COOKIE and (jar := _FLAT_DICT.match(text, start)):
             return jar.span()
-        if level is Secrecy.SURE and self._ends_in("s") and (several := _FLAT_LIST.match(text, start)):
-            return several.span()
-        if self.link["block"] and level >= Secrecy.SURE:
-            lines = re.compile(rf"[^\r\n]+(?:[\r\n]+{self.link['indent']}[^\r\n]+)*").match(text, start)
-            return lines.span() if lines else None
+        if level >= Secrecy.CREDENTIALS and self._ends_in("s") and (several := _FLAT_LIST.match(text, start)):
+            return several.span() if is_secret(several[0].strip("[]\"'").split(several[0][-2])[0], level) else None
+        if level is Secrecy.CODE:
+            code = CODE.match(text, opening.end() if (opening := _QUOTE.match(text, start)) else start)
+            return code.span() if code else None
         if level is Secrecy.LOGIN and (user := _USER.match(text, start)):
             start, level = user.end(), Secrecy.SURE
         if not level or not (span := _quoted(text, start) or self._bare(start)):
@@ -126,10 +197,12 @@ class _Assignment:
         if self.before.endswith("://"):  # The user in a URL, whose password is found by its place.
             return Secrecy.NONE
         if link["space"] and not self.is_flag:
+            if level is Secrecy.CODE:  # "Your PIN is 4821" and "CVV 123", but not "pin 100 notes".
+                return level if link["verb"] or self.name.isupper() else Secrecy.NONE
             if self.name == "PASSWORD" and self.text.startswith("'", self.start):  # SQL.
                 return level
-            if level < Secrecy.SURE:
-                return Secrecy.WEAK if link["verb"] else Secrecy.NONE
+            if level < Secrecy.CREDENTIALS:
+                return min(level, Secrecy.WEAK) if link["verb"] else Secrecy.NONE
             if self.before.endswith("ENV "):  # A Dockerfile.
                 return level
             return Secrecy.MAYBE if link["verb"] else Secrecy.WEAK

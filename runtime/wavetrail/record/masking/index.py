@@ -5,20 +5,23 @@ from __future__ import annotations
 import json
 import re
 import sys
-from urllib.parse import quote, quote_plus, unquote
+from bisect import bisect_left
+from urllib.parse import unquote
 
 from ahocorasick_rs import AhoCorasick, Implementation
 
 from wavetrail.record.masking.assignments import Span
 from wavetrail.record.masking.entropy import is_random, is_unguessable
 
-_SHORTEST_SOUGHT = 6
+SHORTEST_SOUGHT = 6
 _MOST_LOOSE = 8
+_MOST_ENCODINGS = 3  # A URL may be a parameter of another.
 _NEVER_BY_CHANCE = 24
 _PLAIN = re.compile(r"[\w.-]+", re.ASCII)
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token) (.+)")
 _COOKIE_VALUE = re.compile(r"""(?:(?:^|; ?)[\w.-]+=|["']: ?\\*["'])([^;\s"'\\=][^;\s"'\\]*)""")
-_GLUED_BEFORE = re.compile(r"(?<=[A-Za-z0-9])(?<!\\[nrt])(?<!%[0-9A-Fa-f]{2})[A-Za-z0-9]")
+_GLUED_BEFORE = re.compile(r"(?<=[A-Za-z0-9])(?<!\\[nrt])[A-Za-z0-9]")
+_ENCODED = re.compile(r"(?i)%[0-7][\da-f]|%[c-f][\da-f](?:%[89ab][\da-f]){1,3}")  # One character.
 _GLUED_AFTER = re.compile(r"(?<=[A-Za-z0-9])[A-Za-z0-9]")
 
 
@@ -34,15 +37,23 @@ class Index:
         """Every form in which the secrets are sought, in the order in which they were added."""
         self.shortest = sys.maxsize
         """The length of the shortest spelling. Shorter text needs no search."""
+        self.alone: set[str] = set()
+        """The spellings that count only as a whole text, since they could stand inside one by chance."""
         self._parts: tuple[tuple[str, ...], tuple[tuple[list[str], AhoCorasick], ...]] = (), ()
 
-    def add(self, secret: str, *, always: bool = False) -> None:
-        """Seek `secret` if it is unguessable, or with `always` if it is not very short. Likewise its parts."""
+    def add(self, secret: str, *, always: bool = False, alone: bool = False) -> None:
+        """Seek `secret` if it is unguessable, or with `always` if it is not very short. Likewise its parts.
+
+        Failing that, with `alone`, seek the texts that consist of nothing else.
+        """
         if secret in self.spellings:
             return
-        if len(secret) >= _SHORTEST_SOUGHT and (always or is_unguessable(secret)):
+        if len(secret) >= SHORTEST_SOUGHT and (always or is_unguessable(secret)):
             for spelling in _spellings(secret):
                 self._add(spelling)
+        elif alone:
+            self.alone.add(secret)
+            self._add(secret)
         if scheme := _SCHEME.fullmatch(secret):
             self.add(scheme[1].rpartition(" ")[2])
         elif "=" in secret or secret.startswith("{"):
@@ -64,7 +75,7 @@ class Index:
             automata = (*automata, (merged, built))
         self._parts = loose, automata
 
-    def find(self, text: str, *, whole: bool = True) -> list[Span]:
+    def find(self, text: str, *, whole: bool = True, encodings: int = _MOST_ENCODINGS) -> list[Span]:
         """Where the secrets stand in `text`. With `whole`, only where they are not part of a longer word or number."""
         loose, automata = self._parts
         found = []
@@ -77,7 +88,26 @@ class Index:
             for which, start, end in automaton.find_matches_as_indexes(_utf8(text), True):
                 if text.startswith(secrets[which], start):
                     found.append((start, end))
-        return [span for span in found if _is_whole(text, *span)] if found and whole else found
+        if found and whole:
+            found = [
+                (a, b) for a, b in found if (b - a == len(text) if text[a:b] in self.alone else _is_whole(text, a, b))
+            ]
+        if "%" in text and encodings and (decoded := _ENCODED.sub(_decoded, text)) != text:
+            found += _before_decoding(text, self.find(decoded, whole=whole, encodings=encodings - 1))
+        return found
+
+
+def _decoded(escape: re.Match[str]) -> str:
+    return unquote(escape[0])[0]
+
+
+def _before_decoding(text: str, spans: list[Span]) -> list[Span]:
+    """The places in the percent-encoded `text` of some spans of its decoded form."""
+    places, saved = [], [0]
+    for escape in _ENCODED.finditer(text) if spans else ():
+        places.append(escape.start() - saved[-1])
+        saved.append(saved[-1] + len(escape[0]) - 1)
+    return [(a + saved[bisect_left(places, a)], b + saved[bisect_left(places, b)]) for a, b in spans]
 
 
 def _is_whole(text: str, start: int, end: int) -> bool:
@@ -93,9 +123,8 @@ def _utf8(text: str) -> str:
 
 
 def _spellings(secret: str) -> list[str]:
-    """A secret as it is, and as it stands in a repr, in JSON and in a URL."""
+    """A secret as it is, and as it stands in a repr, in JSON and in a form once its percent signs are decoded."""
     if _PLAIN.fullmatch(secret):
         return [secret]
-    in_url = secret.encode(errors="replace")
-    escaped = [repr(secret)[1:-1], json.dumps(secret)[1:-1], quote(in_url), quote(in_url, safe=""), quote_plus(in_url)]
+    escaped = [repr(secret)[1:-1], json.dumps(secret)[1:-1], secret.replace(" ", "+")]
     return [secret, *escaped, *filter(is_unguessable, [unquote(secret)])]

@@ -10,6 +10,7 @@ import re
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, Final
 
 from wavetrail.record.masking import environment, names
@@ -54,7 +55,9 @@ class Masker:
         """Set when a patch has a path that the journal's earlier entries lack until they are masked again."""
         self.plain_keys: set[str] = set()
         """Keys that are known to be written as they are, and to say nothing of the values under them."""
-        self.in_pieces = TextsInPieces()
+        self.in_pieces = TextsInPieces(partial(_unmasked, self.secrets))
+        self.numbers: set[float] = set()
+        """The numbers that are secrets under any name."""
         self._count = 0
         self._lock = threading.Lock()
         self._own = Index()
@@ -68,17 +71,31 @@ class Masker:
         self.seek([secret], always=level is Secrecy.ALL)
         return self._mask(secret)
 
-    def seek(self, secrets: Iterable[str], *, always: bool = False) -> None:
-        """Seek those of `secrets` that are unguessable, or with `always` all. Each is numbered when it turns up."""
+    def seek(self, secrets: Iterable[str], *, always: bool = False, alone: bool = False) -> None:
+        """Seek `secrets`, as `Index.add` says. Each is numbered when it turns up."""
         for secret in secrets:
             if secret not in self._own.spellings and not MASK.fullmatch(secret):
                 with self._lock:
                     known = len(self._own.spellings)
-                    self._own.add(secret, always=always)
+                    self._own.add(secret, always=always, alone=alone)
                     if len(self._own.spellings) > known:
                         for part in self.in_pieces.parts_of(secret):
                             self._own.add(part, always=True)
                         self._search_in([self._own])
+
+    def learn_answer(self, answer: Any, level: Secrecy) -> None:
+        """Learn a person's answer to a question of secrecy `level`.
+
+        A node may put it under any name, so even a guessable one is masked wherever a value equals it.
+        """
+        if type(answer) is int and names.is_secret_number(answer, level):
+            self.numbers.add(answer)
+            answer = str(answer)
+        elif not isinstance(answer, str):
+            return self.learn_from(answer, level=level)
+        elif not names.is_secret(answer, level) or (level > Secrecy.CODE and names.is_verdict(answer)):
+            return None
+        return self.seek({answer, answer.strip()} - {""}, always=level is Secrecy.ALL, alone=True)
 
     def inherit(self, secrets: Iterable[str]) -> None:
         """Seek a stored run's secrets. It is not known which of them the user's rules named, so with rules, all."""
@@ -126,7 +143,8 @@ class Masker:
 
     def recall(self, secrets: Mapping[str, str], count: int) -> None:
         """Go on from a record that has `count` masks, of which these are known. Nothing must have been masked yet."""
-        self.secrets, self._count = dict(secrets), count
+        self.secrets |= secrets
+        self._count = count
         self.masks = {secret: mask for mask, secret in secrets.items()}
         self.inherit(self.masks)
 
@@ -144,7 +162,7 @@ class Masker:
 
     def number(self, value: float, level: Secrecy) -> str | None:
         """The mask for a number under a name of secrecy `level`, or None if it is no secret."""
-        return self.learn(repr(value), level) if names.is_secret_number(value, level) else None
+        return self.learn(repr(value), level) if value in self.numbers or names.is_secret_number(value, level) else None
 
     def text(self, text: str, level: Secrecy = Secrecy.NONE) -> str:
         """`text` with its secrets masked. `level` is the secrecy of the name that it stands under."""
@@ -175,7 +193,8 @@ class Masker:
     def again(self, value: Any) -> Any:
         """Mask, in JSON that was masked earlier, the secrets that have become known since."""
         if isinstance(value, str):
-            return self._replace_again(value, self.known_in(value))
+            parts = self.in_pieces.parts_in(value) if self.in_pieces.edges else []
+            return self._replace_again(value, self.known_in(value) + parts)
         if isinstance(value, list):
             return [self.again(item) for item in value]
         if isinstance(value, dict):
@@ -246,6 +265,10 @@ class Unnumbered(Masker):
 
     def _mask(self, secret: str) -> str:
         return "[masked]"
+
+
+def _unmasked(secrets: Mapping[str, str], text: str) -> str:
+    return MASK.sub(lambda mask: secrets.get(mask[0], mask[0]), text)
 
 
 def _named(holder: Any) -> dict[Any, Any]:

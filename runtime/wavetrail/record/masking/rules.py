@@ -12,7 +12,7 @@ from wavetrail.record.masking.assignments import Span, after_name
 from wavetrail.record.masking.names import Secrecy, secrecy
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W_A-Za-z]+")
-_NAME_END = re.compile(r"""(?<=\w)(?=\\?["']? ?[:=])""")
+_NAME_END = re.compile(r"""(?<=\w)(?=\\?["']? ?[:=]|[*`]{0,2} {0,64}\|)""")
 
 
 def _words(name: str) -> str:
@@ -41,9 +41,9 @@ class Rules:
             in_context = "secret" in pattern.groupindex
             for hit in pattern.finditer(text):
                 yield hit.span("secret" if in_context else 0), in_context
-        if self._names and (":" in text or "=" in text):
+        if self._names and (":" in text or "=" in text or "|" in text):
             for end in _NAME_END.finditer(text):
-                if span := after_name(text, end.start(), self._own_secrecy):
+                for span in after_name(text, end.start(), self._own_secrecy):
                     yield span, True
         for function in self._functions:
             parts = self._ask(function, text)

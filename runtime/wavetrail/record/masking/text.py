@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Final, TypeAlias
 
@@ -18,7 +18,7 @@ from wavetrail.record.masking.assignments import PLACEHOLDER, Span, after_name
 from wavetrail.record.masking.entropy import is_credential, is_random
 from wavetrail.record.masking.names import STEMS
 
-Finder: TypeAlias = Callable[[str, int], Span | None]
+Finder: TypeAlias = Callable[[str, int], Sequence[Span]]
 
 SHORTEST_SHAPE: Final = 15
 """A shorter text holds a secret only if it has a colon, an equals sign or a space."""
@@ -29,9 +29,15 @@ def _shape(pattern: str, holds: Callable[[str], bool] = bool) -> Finder:
     return partial(_match, re.compile(pattern, re.ASCII), holds)
 
 
-def _match(pattern: re.Pattern[str], holds: Callable[[str], bool], text: str, at: int) -> Span | None:
+def _match(pattern: re.Pattern[str], holds: Callable[[str], bool], text: str, at: int) -> Sequence[Span]:
     hit = pattern.match(text, at)
-    return hit.span(hit.lastindex or 0) if hit and holds(hit[hit.lastindex or 0]) else None
+    return [hit.span(hit.lastindex or 0)] if hit and holds(hit[hit.lastindex or 0]) else ()
+
+
+def _before_address(text: str, at: int) -> Sequence[Span]:
+    """The password in a DSN that has no scheme, such as `user:password@tcp(host)/db`. `at` is the place of its @."""
+    hit = _DSN_LOGIN.search(text, max(at - 160, 0), at)
+    return [hit.span(1)] if hit and _is_given(hit[1]) else ()
 
 
 def _is_login(encoded: str) -> bool:
@@ -46,6 +52,7 @@ def _is_given(value: str) -> bool:
     return not PLACEHOLDER.fullmatch(value)
 
 
+_DSN_LOGIN = re.compile(r"""(?<![\w.-])[\w.-]++:(?!//)([^\s"]*+)(?<=[^"'`(:])\Z""")
 _START = r"(?:\b|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 # Each finder, with the lower-case clues at which it is tried.
 _FINDERS: Final[tuple[tuple[tuple[str, ...], Finder], ...]] = (
@@ -60,6 +67,7 @@ _FINDERS: Final[tuple[tuple[tuple[str, ...], Finder], ...]] = (
         ),
     ),
     (("://",), _shape(r"://([\w-]{16,256})@", is_random)),
+    (("@tcp(", "@tcp4(", "@tcp6(", "@unix(", "@cloudsql(", "@(", "@/"), _before_address),
     (("://hooks.slack.com/",), _shape(r"://hooks\.slack\.com/services/\w+/\w+/(\w{16,})")),
     (("/bot",), _shape(r"/bot(\d{6,12}:[\w-]{30,})")),
     ((" -u ", " --user "), _shape(r""" -[-a-z]+ ["']?[\w.@-]{1,64}:(?!\d+\s|//)([^\s"']+)""", _is_given)),
@@ -99,6 +107,6 @@ def secrets_in(text: str) -> list[Span]:
     clues = _CLUES.find_matches_as_indexes(text.encode("ascii", "replace").lower(), True)
     found: list[Span] = []
     for clue, at, _ in clues:
-        if not (found and found[-1][0] <= at < found[-1][1]) and (span := _FINDER_OF[clue](text, at)):
-            found.append(span)
+        if not (found and found[-1][0] <= at < found[-1][1]) and (spans := _FINDER_OF[clue](text, at)):
+            found += spans
     return found
