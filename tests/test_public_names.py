@@ -37,6 +37,7 @@ def test_the_public_names_are_these():
         "log_ids",
         "node",
         "runs",
+        "session",
         "workflow",
     ]
     assert set(wavetrail.__all__) <= set(dir(wavetrail))

@@ -36,6 +36,7 @@ _HOMES = {
     "log_ids": "otel.logs",
     "node": "adapters.plain",
     "runs": "run",
+    "session": "sessions",
     "workflow": "adapters.plain",
 }
 
@@ -66,6 +67,7 @@ if TYPE_CHECKING:
     from wavetrail.run import RunStopped as RunStopped
     from wavetrail.run import load as load
     from wavetrail.run import runs as runs
+    from wavetrail.sessions import session as session
     from wavetrail.state.writes import Replace as Replace
 else:  # Hidden from type checkers, which would take `__getattr__` to mean that any misspelt name exists.
     __all__ = list(_HOMES)

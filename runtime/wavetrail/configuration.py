@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from inspect import iscoroutinefunction
 from pathlib import Path
 from typing import Literal
 
 from wavetrail import settings
+from wavetrail.agents.prices import Price, checked_prices
 from wavetrail.errors import WavetrailError
 from wavetrail.otel import logs, provider
 from wavetrail.settings import MaskRule
@@ -25,6 +26,8 @@ def configure(
     capture: Literal["values", "keys"] | None = None,
     mask: MaskRule | Iterable[MaskRule] | None = None,
     keep_days: float | None = None,
+    prompts: bool | None = None,
+    prices: Mapping[str, Price] | None = None,
 ) -> None:
     """Set options for all later runs. Calling it is optional, and an option left out stays as it was.
 
@@ -36,12 +39,15 @@ def configure(
     - `mask`: your own secrets, besides the built-in ones. One rule or a list: a name whose values are secret, a
       compiled pattern, or a function that returns the secret parts of a text. `[]` takes your rules away again.
     - `keep_days`: delete runs that ended longer ago than this, from the stores that the process writes to.
+    - `prompts`: False leaves models' prompts, tools and replies out of the record. Their usage is still recorded.
+    - `prices`: your own prices, in US dollars for a million tokens: `{"my-model": {"input": 0.5, "output": 1.5}}`.
 
     If the application has no global tracer provider, this installs one.
     """
     open_store(store)  # Both raise here, rather than in the first run, if they are given nonsense.
     logs.event_log(log)
-    given = {"store": store, "otlp": otlp, "service": service, "log": log, "capture": capture, "keep_days": keep_days}
+    given: dict[str, object] = {"store": store, "otlp": otlp, "service": service, "log": log, "capture": capture}
+    given |= {"keep_days": keep_days, "prompts": prompts, "prices": None if prices is None else checked_prices(prices)}
     rules = {} if mask is None else {"mask": _rules(mask)}
     settings.update(**{name: value for name, value in given.items() if value is not None}, **rules)
     provider.install()

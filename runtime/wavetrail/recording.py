@@ -10,9 +10,11 @@ from wavetrail import settings
 from wavetrail.otel import logs, metrics
 from wavetrail.otel.spans import SpanSink
 from wavetrail.record.active import masker_below_step
+from wavetrail.record.calls import CallOptions
 from wavetrail.record.events import RunStarted
 from wavetrail.record.recorder import Recorder
 from wavetrail.record.scalars import clean
+from wavetrail.sessions import Session, current_session
 from wavetrail.stores import Journal
 from wavetrail.stores.writer import writer_for
 
@@ -33,4 +35,18 @@ def start_recording(run: RunStarted, store: str | Path | None = None, owned: Jou
         metrics.sink_for(name, run.source, start_ns, spans.span, run.earlier),
         None if log is None else logs.LogSink(log, options.log, run_id, spans.trace_id, with_values=with_values),
     ]
-    return Recorder(run, run_id, start_ns, masker, spans, writer, [*filter(None, sinks)], logs_values=with_values)
+    keeps_session = bool(run.session or (run.earlier and run.earlier.record.get("session")))
+    if session := current_session.get():
+        keeps_session |= session.is_named
+        run = _in_session(run, session)
+        session.add_run(run_id)
+    calls = CallOptions(options.prompts, options.prices, keeps_session)
+    return Recorder(
+        run, run_id, start_ns, masker, spans, writer, [*filter(None, sinks)], logs_values=with_values, calls=calls
+    )
+
+
+def _in_session(run: RunStarted, session: Session) -> RunStarted:
+    """A run with the id, the user and the tags of the `session` block around it. Its own tags win."""
+    session_id = session.id if session.is_named else run.session or session.id
+    return run._replace(session=session_id, user=session.user or run.user, tags={**session.tags, **(run.tags or {})})

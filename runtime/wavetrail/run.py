@@ -12,6 +12,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final, get_args
+from uuid import UUID
 
 from wavetrail.errors import WavetrailError
 from wavetrail.record.decoder import decode_state
@@ -20,7 +21,11 @@ from wavetrail.record.states import States
 from wavetrail.stores import find, matching, open_store
 
 if TYPE_CHECKING:
+    from wavetrail.agents.messages import Message
+    from wavetrail.agents.usage import Usage
+    from wavetrail.insight.calls import Call
     from wavetrail.insight.findings import Finding
+    from wavetrail.insight.run_view import RunView
     from wavetrail.record.models import Error, Loop, Question, RunStatus, Snapshot, Step, Summary
 
 
@@ -100,6 +105,35 @@ class Run:
     def error(self) -> Error | None:
         return self.snapshot.error
 
+    @property
+    def session(self) -> str | None:
+        return self._summary.get("session")
+
+    @property
+    def user(self) -> str | None:
+        return self._summary.get("user")
+
+    @property
+    def calls(self) -> list[Call]:
+        """Every model call, tool call and retrieval, at any depth, in order of start."""
+        return self._view.calls
+
+    @cached_property
+    def conversation(self) -> list[Message]:
+        """The run's messages as a person would read them, each once."""
+        return [utterance.message for utterance in self._view.conversation]
+
+    @cached_property
+    def usage(self) -> Usage:
+        """The tokens of all the run's model calls, and what they cost."""
+        return self.summary.usage
+
+    @cached_property
+    def _view(self) -> RunView:
+        from wavetrail.insight.run_view import RunView
+
+        return RunView(self.snapshot)
+
     @cached_property
     def findings(self) -> list[Finding]:
         """What went wrong. A healthy run has none."""
@@ -111,7 +145,10 @@ class Run:
     def summary(self) -> Summary:
         from wavetrail.record.models import Summary
 
-        return Summary.model_validate({"format": FORMAT, **self._summary})
+        known = self._summary
+        if known.get("spent") is None:  # It has not ended, or is in format 1, so only its steps can tell its usage.
+            known = {**known, "spent": self.snapshot.spent, "preview": self.snapshot.preview}
+        return Summary.model_validate({"format": FORMAT, **known})
 
     @cached_property
     def snapshot(self) -> Snapshot:
@@ -186,6 +223,8 @@ def runs(
     name: str | None = None,
     status: str | None = None,
     tags: Mapping[str, Any] | None = None,
+    session: str | int | UUID | None = None,
+    user: str | int | UUID | None = None,
     since: datetime | timedelta | float | None = None,
     limit: int | None = None,
     store: str | Path | None = None,
@@ -206,6 +245,8 @@ def runs(
     found = [
         summary
         for summary in matching(opened.summaries(), name=name, status=status, since=since)
-        if not tags or tags.items() <= decode_state(summary.tags).items()
+        if (session is None or summary.session == str(session))
+        and (user is None or summary.user == str(user))
+        and (not tags or tags.items() <= decode_state(summary.tags).items())
     ]
     return [Run(vars(summary), partial(opened.read, summary.id)) for summary in found[:limit]]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -23,6 +23,8 @@ class Settings:
     capture: str | None = None
     keep_days: float | None = None
     mask: tuple[MaskRule, ...] = ()
+    prompts: bool = True
+    prices: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.capture not in (None, "values", "keys"):
@@ -30,6 +32,8 @@ class Settings:
                 f"capture (or WAVETRAIL_CAPTURE) is {self.capture!r}. Use 'values' to send spans and logs "
                 "the changed values, or 'keys' to send only their paths."
             )
+        if type(self.prompts) is not bool:
+            raise WavetrailError(f"prompts is {self.prompts!r}. Use True to record prompts and replies, or False.")
         if self.keep_days is not None and not (type(self.keep_days) in (int, float) and self.keep_days > 0):
             raise WavetrailError(
                 f"keep_days is {self.keep_days!r}. Give a number of days above 0, or math.inf to keep every run."
@@ -53,5 +57,7 @@ def current() -> Settings:
         log=given.log or variable("WAVETRAIL_LOG") or None,
         capture=given.capture or variable("WAVETRAIL_CAPTURE") or None,
         keep_days=given.keep_days,
+        prompts=given.prompts,
+        prices=given.prices,
         mask=(*given.mask, *re.findall(r"[^\s,][^,]*", names)) if (names := variable("WAVETRAIL_MASK")) else given.mask,
     )

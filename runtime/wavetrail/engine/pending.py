@@ -16,7 +16,7 @@ from wavetrail.record.scalars import clean
 from wavetrail.state.values import MISSING
 from wavetrail.state.writes import Reducer, Write
 
-_CARRIED = ("start_ns", "attempts", "errors", "spans", "degraded", "answered", "queued_ns")
+_CARRIED = ("start_ns", "attempts", "errors", "degraded", "answered", "queued_ns")
 
 
 def as_result(outcome: Outcome, address: str, reducers: Mapping[str, Reducer]) -> Json:

@@ -9,10 +9,14 @@ from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
+from wavetrail.agents.usage import Usage
 from wavetrail.errors import WavetrailError
+from wavetrail.insight.calls import Call, calls_of
 from wavetrail.insight.changes import ValueChange, every_change
+from wavetrail.insight.conversation import Utterance, conversation_of
 from wavetrail.insight.fields import FieldHistory, histories
 from wavetrail.insight.findings import Finding, findings_in
+from wavetrail.insight.prompts import earlier_calls
 from wavetrail.insight.scopes import RunScope, scopes
 from wavetrail.insight.step_details import StepView, outgoing_edges
 from wavetrail.insight.text import count, listed
@@ -57,6 +61,23 @@ class RunView:
     @cached_property
     def findings(self) -> list[Finding]:
         return findings_in([*self.scopes.values()])
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        return calls_of(self.snapshot, self.visits)
+
+    @cached_property
+    def earlier_calls(self) -> dict[Call, Call]:
+        """For each model call, the call whose prompt it goes on from."""
+        return earlier_calls(self.calls)
+
+    @cached_property
+    def conversation(self) -> list[Utterance]:
+        return conversation_of(self.snapshot, self.visits, self.calls, self.earlier_calls)
+
+    @cached_property
+    def usage(self) -> Usage:
+        return Usage.total(call.usage for call in self.calls)
 
     @cached_property
     def timing(self) -> Timing:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from wavetrail.insight.changes import ValueChange, own_changes
+from wavetrail.insight.spans import NestedSpan, Tokens, nested
 from wavetrail.insight.text import count, dotted, duration, listed
 from wavetrail.insight.walk import Visit
-from wavetrail.record.calls import Call, Tokens, calls
 from wavetrail.record.models import Edge, Error, Shape, Step
 
 _PRESET_CAUSES = {"reset": "The loop reset", "edit": "A person set", "lost": "Missing steps may have changed"}
@@ -100,9 +100,9 @@ class StepView:
         return [(_error_title(self.step, number), error) for number, error in enumerate(self.step.errors, 1)]
 
     @property
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[NestedSpan]:
         """The spans inside the step, each followed by its children."""
-        return calls(self.step.spans) if self.step.spans else []
+        return nested(self.step.spans) if self.step.spans else []
 
     @property
     def model_use(self) -> str:

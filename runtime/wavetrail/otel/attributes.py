@@ -15,6 +15,7 @@ from opentelemetry.trace import Span, StatusCode
 
 from wavetrail.record import patches
 from wavetrail.record.sinks import RecordedStep
+from wavetrail.record.spans import PAYLOAD_PARTS
 
 Json: TypeAlias = Mapping[str, Any]
 
@@ -116,7 +117,7 @@ class SpanWriter:
         """The parts of `wavetrail.step` that few steps have. The last `events` errors are span events instead."""
         errors, spans = step.get("errors", []), step.get("spans", [])
         untraced = [
-            {part: fact for part, fact in span.items() if fact is not None}
+            {part: fact for part, fact in span.items() if fact is not None and part not in PAYLOAD_PARTS}
             | {"attributes": self._fields(span["attributes"]), "error": span.get("error") and self._text(span["error"])}
             for span in spans
             if not span.get("traced", True)

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from opentelemetry import trace
 
+from wavetrail.agents.counting import calls_in
 from wavetrail.otel.scope import SCOPE
-from wavetrail.record.calls import calls
 from wavetrail.record.events import EarlierRecord, Json
 from wavetrail.record.sinks import RecordedStep, Sink
 
@@ -98,14 +98,11 @@ class MetricSink(Sink):
         error = step["errors"][-1] if step["status"] == "error" else None
         seconds = _seconds(step["start_ns"], step["end_ns"])
         self._instruments.node_duration.record(seconds, about | _ending(step["status"], error), within)
-        if "spans" in step:
-            from wavetrail.record.models import Span
-
-            for call in calls(Span.model_construct(**inner) for inner in step["spans"]):
-                model = {"gen_ai.request.model": call.span.model} if call.span.model else {}
-                for side, tokens in call.tokens._asdict().items():
-                    if tokens:
-                        self._instruments.tokens.add(tokens, about | model | {"gen_ai.token.type": side}, within)
+        for call in calls_in(step["spans"]) if "spans" in step else ():
+            model = {"gen_ai.request.model": call["model"]} if call.get("model") else {}
+            for side in ("input", "output"):
+                if tokens := call.get(f"{side}_tokens"):
+                    self._instruments.tokens.add(tokens, about | model | {"gen_ai.token.type": side}, within)
 
     def scope_ended(self, loops: Sequence[Json]) -> None:
         """Count a scope's loops. That waits for the scope's end, because an adapter may revise why a loop ended."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import orjson
@@ -13,9 +14,9 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, StatusCode, set_span_in_context
 
 from wavetrail import settings
+from wavetrail.agents.conventions import USAGE_NAMES
 from wavetrail.errors import RecordError
 from wavetrail.otel.attributes import SpanWriter
-from wavetrail.otel.inner import USAGE_NAMES
 from wavetrail.otel.own_provider import resource
 from wavetrail.otel.scope import SCOPE
 from wavetrail.record import models, patches
@@ -44,13 +45,16 @@ class _Export(IdGenerator):
         options = settings.current()
         self.spans: list[Any] = []
         self._trace_id, self._next_id = int(run.trace_id, 16), 0
+        self._payloads = run.payloads
         self._with_values = options.capture != "keys"
         self._writer = SpanWriter(run.id, run.trace_id, with_values=self._with_values)
         provider = TracerProvider(ALWAYS_ON, resource(options.service), shutdown_on_exit=False, id_generator=self)
-        self._tracer = provider.get_tracer(SCOPE)
+        self._tracer = cache(provider.get_tracer)
         root = self._open(f"invoke_workflow {run.name}", run.span_id, run.parent_span_id, run.start_ns)
         self._steps(run.steps, run.graph, run.span_id, TOP)
-        record = run.model_dump(exclude={"steps", "results"}, exclude_unset=True)
+        for call in (call for call in run.spans if call.traced):
+            self._call(call)
+        record = run.model_dump(exclude={"steps", "results", "spans", "payloads"}, exclude_unset=True)
         record = {"tags": {}, "loops": [], "error": None} | record | {"source": run.source, "end_ns": run.end_ns}
         last_ns = max([run.start_ns, *(step.end_ns or step.start_ns for step in run.steps)])
         self._writer.close_run(root, record | {"start_ns": run.start_ns}, record, run.end_ns or last_ns)
@@ -61,12 +65,12 @@ class _Export(IdGenerator):
     def generate_span_id(self) -> int:
         return self._next_id
 
-    def _open(self, name: str, span_id: str, parent_id: str | None, start_ns: int) -> Span:
+    def _open(self, name: str, span_id: str, parent_id: str | None, start_ns: int, scope: str = SCOPE) -> Span:
         self._next_id, context = int(span_id, 16), Context()
         if parent_id:
             parent = SpanContext(self._trace_id, int(parent_id, 16), False)
             context = set_span_in_context(NonRecordingSpan(parent), context)
-        self.spans.append(span := self._tracer.start_span(name, context, start_time=start_ns))
+        self.spans.append(span := self._tracer(scope).start_span(name, context, start_time=start_ns))
         return span
 
     def _steps(self, steps: Sequence[models.Step], graph: models.Shape, parent_id: str, scope: str) -> None:
@@ -93,8 +97,12 @@ class _Export(IdGenerator):
             )
 
     def _call(self, call: models.Span) -> None:
-        span = self._open(call.name, call.span_id, call.parent_id, call.start_ns)
-        for name, value in call.attributes.items():
+        span = self._open(call.name, call.span_id, call.parent_id, call.start_ns, call.source or SCOPE)
+        content = {"gen_ai.tool.call.arguments": call.arguments, "gen_ai.tool.call.result": call.result}
+        if call.kind == "retrieval":
+            content = {"gen_ai.retrieval.query.text": call.arguments}
+        given = {name: self._payloads[number] for name, number in content.items() if number is not None}
+        for name, value in (call.attributes | given).items():
             if self._with_values or name in USAGE_NAMES:
                 span.set_attribute(name, value if _is_plain(value) else orjson.dumps(value).decode())
         if call.error:

@@ -80,11 +80,11 @@ class ActiveStep:
         """Make the step current for a `with` block, where it shares its context with the code that follows it."""
         return CurrentContext(self.context(context.get_current()), self)
 
-    def add_span(self, span: Json, *, is_masked: bool = False) -> None:
-        """Record a `record.models.Span` that ended inside the step."""
+    def add_span(self, span: Json) -> None:
+        """Record a span that ended inside the step. `SpanEnded` says what it holds."""
         if span["parent_id"] == f"{self.span.get_span_context().span_id:016x}":
             span = span | {"parent_id": self.id}  # The record has another id for the step if the provider repeated one.
-        self.target.record(SpanEnded(self.id, span, is_masked))
+        self.target.record(SpanEnded(self.id, span))
 
 
 class CurrentContext:

@@ -1,78 +1,80 @@
-"""The spans inside a step as a tree, and the tokens that they used.
-
-An agent's span often repeats the usage of the model calls below it, and two instrumentations may each
-report one call. So a span counts only for what it reports beyond the spans inside it.
-"""
+"""Write a run's spans and their payloads to its journal, and add up its calls when it ends."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
-from wavetrail.record.encoder import Encoder
+import orjson
+
+from wavetrail.agents.prices import Price
+from wavetrail.record import journal
+from wavetrail.record.events import EarlierRecord, Json, SpanEnded
 from wavetrail.record.masking import Masker
-from wavetrail.record.scalars import clean
-
-if TYPE_CHECKING:
-    from wavetrail.record.models import Span
-
-_LONGEST_ATTRIBUTE = 2_000
+from wavetrail.record.payloads import PayloadWriter, resolve_copies, with_copies
+from wavetrail.record.sinks import Tracing
+from wavetrail.record.spans import about_calls, detached, recorded_span, steps_with_spans
 
 
-class Tokens(NamedTuple):
-    input: int = 0
-    output: int = 0
-
-    @classmethod
-    def sum(cls, parts: Iterable[Tokens]) -> Tokens:
-        return cls(*map(sum, zip(*parts, strict=True)))
+class CallOptions(NamedTuple):
+    with_prompts: bool
+    prices: Mapping[str, Price]
+    keeps_session: bool
+    """Whether the run's session stands even if one of its spans names another."""
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
-    span: Span
-    depth: int
-    tokens: Tokens
-    """Its own, without those of the spans inside it."""
+class CallLog:
+    """The calls of one run. Each is written as it ends, so it stays in the record whatever becomes of its step."""
 
+    def __init__(self, entries: list[journal.Entry], masker: Masker, tracing: Tracing, options: CallOptions) -> None:
+        self._entries, self._masker, self._tracing, self._options = entries, masker, tracing, options
+        self._payloads: PayloadWriter | None = None
 
-def calls(spans: Iterable[Span]) -> list[Call]:
-    """The spans in order of their start, each followed by those inside it."""
-    by_id = {span.span_id: span for span in spans}
-    children: dict[str | None, list[Span]] = defaultdict(list)
-    for span in sorted(by_id.values(), key=lambda span: span.start_ns):
-        children[span.parent_id if span.parent_id in by_id else None].append(span)
-    order, due = [], [(span, 0) for span in reversed(children[None])]
-    while due:
-        span, depth = due.pop()
-        order.append((span, depth))
-        due += [(child, depth + 1) for child in reversed(children[span.span_id])]
+    def add(self, event: SpanEnded) -> Json:
+        """Record a span, and return it as it was recorded."""
+        span = recorded_span(event.span, self._writer(), self._masker, with_prompts=self._options.with_prompts)
+        self._write(span := span | {"span_id": self._tracing.unique_id(span["span_id"])}, event.step)
+        return span
 
-    found, totals = [], dict[str, Tokens]()
-    for span, depth in reversed(order):
-        below = Tokens.sum(totals[child.span_id] for child in children[span.span_id])
-        own = Tokens(max((span.input_tokens or 0) - below.input, 0), max((span.output_tokens or 0) - below.output, 0))
-        totals[span.span_id] = Tokens.sum([own, below])
-        found.append(Call(span, depth, own))
-    return found[::-1]
+    def go_on_from(self, earlier: EarlierRecord) -> None:
+        """Keep the calls of a stored run. Those of a step that has to run again are listed apart from it."""
+        record, options = earlier.record, self._options
+        resolve_copies(record)
+        self._writer().go_on_from(record.get("payloads", ()))
+        prices = {spent["model"]: spent["price"] for spent in record.get("spent") or () if spent.get("price")}
+        self._options = options._replace(prices={**prices, **options.prices})
+        unsettled = steps_with_spans([*record["steps"][len(earlier.steps) :], *record.get("results", ())])
+        spans = {span["span_id"]: (span, "") for span in record.get("spans", ())}
+        reused = {result.get("span_id") for result in earlier.results}
+        for step in unsettled:
+            step_id = step.get("span_id", "")
+            spans |= {
+                span["span_id"]: (span if step_id in reused else detached(step, span), step_id)
+                for span in step["spans"]
+            }
+        for span in (span for step in steps_with_spans(earlier.steps) for span in step["spans"]):
+            spans.pop(self._tracing.unique_id(span["span_id"]), None)
+        for span, step_id in spans.values():
+            self._tracing.unique_id(span["span_id"])
+            self._write(span, step_id)
 
+    def finish(self, contents: journal.Contents, summary: Json, body: Json) -> None:
+        """Add the calls to the summary and the body of the run's snapshot."""
+        body |= contents.of_calls()
+        steps = [orjson.loads(step) for step in contents.steps if b'"spans":[' in step] if self._payloads else ()
+        about = about_calls(steps, body, self._options.prices)
+        if self._options.keeps_session:
+            about.pop("session", None)
+        summary |= about
+        if "payloads" in body:
+            with_copies(body["payloads"], body["state"])
 
-def masked_span(span: Mapping[str, Any], masker: Masker) -> dict[str, Any]:
-    """A `record.models.Span` with its attributes encoded and shortened, and its secrets masked."""
-    encoder = Encoder(masker)
-    if span["error"]:
-        masker.learn_environment()
-    attributes = {
-        masker.key(clean(name)): shortened(encoder.encode(list(value) if type(value) is tuple else value, name))
-        for name, value in span["attributes"].items()
-    }
-    texts = {part: span[part] and clean(masker.text(span[part])) for part in ("name", "model", "error")}
-    return {**span, **texts, "attributes": attributes}
+    def _writer(self) -> PayloadWriter:
+        """It is made on first use, so that a run with no calls does not pay for it."""
+        if self._payloads is None:
+            append = self._entries.append
+            self._payloads = PayloadWriter(self._masker, lambda data: append((b"payload", data, b"", b"")))
+        return self._payloads
 
-
-def shortened(value: Any) -> Any:
-    """Cut a long attribute. A model's span often repeats the whole history, which would make the record quadratic."""
-    too_long = isinstance(value, str) and len(value) > _LONGEST_ATTRIBUTE
-    return value[:_LONGEST_ATTRIBUTE] + "…" if too_long else value
+    def _write(self, span: Json, step_id: str) -> None:
+        self._entries.append((b"span", journal.entry_body(span), b"", step_id.encode()))

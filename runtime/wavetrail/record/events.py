@@ -37,7 +37,6 @@ class StepFacts(TypedDict, total=False):
     # A resumed run carries these over from its record.
     start_ns: int
     errors: list[Json]
-    spans: list[Json]
 
 
 NO_FACTS: Final = StepFacts()
@@ -85,6 +84,9 @@ class RunStarted(NamedTuple):
     lineage: Iterable[tuple[Json, Mapping[str, str]]] = ()
     """The record and the secrets of each run that a fork descends from. Its state may hold those under any name."""
     earlier: EarlierRecord | None = None
+    session: str | None = None
+    """The workflow's own id for the chat that the run belongs to, such as LangGraph's `thread_id`."""
+    user: str | None = None
 
 
 class StepStarted(NamedTuple):
@@ -116,9 +118,10 @@ class SpanEnded(NamedTuple):
     """A span inside a step has ended, such as a model call."""
 
     step: str
+    """The step's id, or "" for a workflow's own body. The step may have ended: what it spent still counts."""
     span: Json
-    """A `record.models.Span`."""
-    is_masked: bool = False
+    """A `record.models.Span`, with real values for `tools`, `reply`, `arguments` and `result`, and with `messages` in
+    place of its `prompt`. Messages are as `agents.messages.as_message` gives them."""
 
 
 class StepFinished(NamedTuple):

@@ -40,6 +40,9 @@ class Header:
             "step_count": 0,
             "tags": encode_fields(encoder, run.tags),
         }
+        if run.session or run.user:
+            named = {"session": run.session, "user": run.user}
+            self.summary |= {part: clean(encoder.masker.text(name)) for part, name in named.items() if name}
         self.body: Json = {
             "span_id": tracing.span_id,
             "parent_span_id": tracing.parent_span_id,
@@ -58,7 +61,8 @@ class Header:
     def _go_on_from(self, earlier: EarlierRecord, answers: Json) -> None:
         """A resumed run keeps its identity and its input, and adds to its tags, answers and edits."""
         record, settled = earlier.record, len(earlier.steps)
-        self.summary |= {part: record[part] for part in ("trace_id", "start_ns", "parent_id") if part in record}
+        identity = ("trace_id", "start_ns", "parent_id", "session", "user")
+        self.summary |= {part: record[part] for part in identity if record.get(part) is not None}
         self.summary["tags"] = record.get("tags", {}) | self.summary["tags"]
         as_begun = ("span_id", "parent_span_id", "sampled", "input", "parent")
         self.body |= {part: record[part] for part in as_begun if part in record}
@@ -92,7 +96,9 @@ class Header:
     def mask_again(self, first_entry: bytes) -> None:
         """Mask the secrets that were recognised late. `first_entry` is the journal's, which has been masked again."""
         masker, body, began = self._encoder.masker, self.body, orjson.loads(first_entry)
-        self.summary["tags"] = began["summary"]["tags"]
+        self.summary |= {
+            part: began["summary"][part] for part in ("tags", "session", "user") if part in began["summary"]
+        }
         body |= began["body"] | {"graph": relabelled(body["graph"], masker.again)}
         body |= {part: masker.again(body[part]) for part in ("state", "objects") if part in body}
         if "questions" in body:

@@ -7,6 +7,8 @@ Each line is one JSON object. Its first key says what it is:
     result   a step has finished, in a wave or a subgraph that has not; or with `retracted`, that did not count.
              Its large values are patches: see `record.large_updates`
     step     a step with its patch; these come in the snapshot's order
+    span     a span that has ended inside the step whose span id is `of`, if that step is still in the record
+    payload  the next of the run's payloads, which spans refer to: see `record.payloads`
     more     parts of the step whose span id is `of`, which became known only after it had ended
     open     a step has begun a subgraph, or has begun it afresh
     graph    the graph, which has grown
@@ -30,9 +32,10 @@ import orjson
 from wavetrail.errors import RecordError
 from wavetrail.record import patches
 from wavetrail.record.large_updates import MARKER, LargeUpdates
+from wavetrail.record.spans import detached
 
 FORMAT: Final = 2
-"""Format 2 adds texts in pieces and arrays in blocks. Every record in format 1 is also a valid one in format 2."""
+"""Format 2 adds calls, texts in pieces and arrays in blocks. Every record in format 1 is also valid in format 2."""
 
 _UNFINISHED: Final = ("running", "paused", "failed", "cancelled", "crashed")
 
@@ -53,7 +56,7 @@ Entry: TypeAlias = tuple[bytes, bytes, bytes, bytes]
 
 
 def line(kind: bytes, body: bytes, within: bytes = b"", of: bytes = b"") -> bytes:
-    if kind == b"more":
+    if kind == b"more" or kind == b"span":
         body += b',"of":"%b"' % of
     return b'{"%b":%b,"in":"%b"}\n' % (kind, body, within) if within else b'{"%b":%b}\n' % (kind, body)
 
@@ -147,6 +150,8 @@ class Contents:
         self._levels: dict[bytes, _GraphEntries] = defaultdict(_GraphEntries)
         self._more: dict[bytes, bytes] = {}
         self._results: list[bytes] = []
+        self._spans: dict[bytes, list[bytes]] = defaultdict(list)
+        self.payloads: list[bytes] = []
         self._entries = entries
         for kind, body, within, of in entries:
             level = self._levels[within]
@@ -159,6 +164,10 @@ class Contents:
             elif kind == b"loop":
                 if within or loops is None:
                     level.loops.take(orjson.loads(body))
+            elif kind == b"payload":
+                self.payloads.append(body)
+            elif kind == b"span":
+                self._spans[of].append(body)
             elif kind == b"result":
                 self._results.append(body)
                 if of not in level.ended:
@@ -175,6 +184,19 @@ class Contents:
         self.steps = self._steps(top)
         self.loops = (loops or top.loops).as_json()
         self.graph = top.graph
+
+    def of_calls(self) -> dict[str, Any]:
+        """The snapshot's `payloads`, and its `spans`: those that no listed step has taken. Empty parts are left out."""
+        if not (self._spans or self.payloads):
+            return {}
+        steps = {of: body for kind, body, _, of in self._entries if kind == b"began" and of in self._spans}
+        spans = [
+            detached(orjson.loads(steps.get(of, b"{}")), orjson.loads(span))
+            for of, bodies in self._spans.items()
+            for span in bodies
+        ]
+        parts = {"spans": spans, "payloads": [*map(orjson.loads, self.payloads)]}
+        return {name: part for name, part in parts.items() if part}
 
     def results(self) -> list[dict[str, Any]]:
         """The finished steps' results that resuming can need: those from the last wave with a committed step on."""
@@ -208,6 +230,8 @@ class Contents:
         }
         for of in steps.keys() & self._more.keys():
             steps[of] = _merged(steps[of], self._more[of])
+        for of in steps.keys() & self._spans.keys():
+            steps[of] = _merged(steps[of], b'{"spans":[%b]}' % b",".join(self._spans.pop(of)))
         for of in steps.keys() & self._levels.keys():
             inner = self._levels.pop(of)  # Each is used once, even if damaged lines say that it is inside itself.
             inside = {"loops": inner.loops.as_json(), "steps": list(map(orjson.Fragment, self._steps(inner)))}
@@ -249,6 +273,7 @@ def _fold(entries: list[Entry], status: str) -> bytes:
         "state": patches.apply(run["body"]["input"], [op for step in steps for op in step["patch"]]),
         "loops": contents.loops,
         "results": contents.results(),
+        **contents.of_calls(),
     }
     if contents.graph:
         body["graph"] = orjson.Fragment(contents.graph)

@@ -59,7 +59,7 @@ class JournalSink:
             return
         self._handed_over = end
         lines = b"".join(starmap(journal.line, new))
-        secrets = self._new_secrets(body for _, body, _, _ in new) if self._masker.masks else b""
+        secrets = self._new_secrets(new) if self._masker.masks else b""
         if self._is_outdated:
             self._size, self._is_outdated = len(lines), False
             self._writer.rewrite(lines, secrets)
@@ -74,14 +74,16 @@ class JournalSink:
         secrets = b""
         if resumable and self._masker.masks:
             self._kept_masks.clear()  # An earlier write of them may have failed.
-            secrets = self._new_secrets([*(body for _, body, _, _ in self.entries), orjson.dumps({"body": objects})])
+            secrets = self._new_secrets([*self.entries, (b"run", orjson.dumps({"body": objects}), b"", b"")])
         self._writer.finish(snapshot, secrets, resumable=resumable)
 
-    def _new_secrets(self, bodies: Iterable[bytes]) -> bytes:
+    def _new_secrets(self, entries: Iterable[Entry]) -> bytes:
         """A line with the real values that resuming needs. A key that only an error quoted is stored nowhere."""
         masks: set[str] = set()
-        for body in bodies if self._keeps_secrets else ():
-            if b"[masked:" in body and not self._kept_masks.issuperset(MASK.findall(body.decode())):
+        for kind, body, _, _ in entries if self._keeps_secrets else ():
+            if kind == b"payload" or b"[masked:" not in body:
+                continue
+            if not self._kept_masks.issuperset(MASK.findall(body.decode())):
                 masks.update(MASK.findall(orjson.dumps(_values_in(orjson.loads(body))).decode()))
         known = self._masker.secrets
         secrets = {mask: known[mask] for mask in sorted(masks - self._kept_masks) if mask in known}

@@ -13,10 +13,14 @@ from typing import Annotated, Any, Literal, NotRequired
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
+from wavetrail.agents.prices import priced
+from wavetrail.agents.usage import Usage
+
 RunStatus = Literal["running", "completed", "stopped", "paused", "failed", "cancelled", "crashed", "unknown"]
 StepStatus = Literal["running", "ok", "error", "paused", "cancelled"]
 LoopReason = Literal["exited", "converged", "oscillating", "max_laps", "fuse"]
 Time = Annotated[int, Field(ge=0, lt=2**63)]
+Count = Annotated[int, Field(ge=0)]
 
 
 class Op(TypedDict):
@@ -105,21 +109,44 @@ class Error(Model):
 
 
 class Span(Model):
-    """A span that was opened inside a step, such as a model call."""
+    """A span that was opened inside a step, such as a model call. Its content is given as positions in `payloads`."""
 
     name: str
     span_id: str
     parent_id: str
     start_ns: Time
     end_ns: Time
-    kind: Literal["model", "tool", "other"] = "other"
+    kind: Literal["model", "tool", "retrieval", "other"] = "other"
+    source: str | None = None
+    """The instrumentation that reported it."""
     model: str | None = None
+    provider: str | None = None
+    response_id: str | None = None
     input_tokens: int | None = None
+    """Cached tokens included."""
     output_tokens: int | None = None
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    from_cache: bool | None = None
+    """Set if the application's own cache answered, so that its tokens were not spent."""
+    prompt: Count | None = None
+    tools: Count | None = None
+    reply: Count | None = None
+    finish_reason: str | None = None
+    tool: str | None = None
+    call_id: str | None = None
+    arguments: Count | None = None
+    result: Count | None = None
     error: str | None = None
     attributes: dict[str, Any] = {}
+    """Without those that hold a call's content."""
     traced: bool = True
     """False for a call that an adapter noted, which was never an OpenTelemetry span."""
+    node: str | None = None
+    """With `wave` and `item`, the step that it ran in. Only a span that is listed apart from its step has them."""
+    wave: int | None = None
+    item: int | None = None
 
 
 class Step(Model):
@@ -239,6 +266,23 @@ class Gap(Model):
     message: str
 
 
+class Spending(Model):
+    """The tokens of a run's calls of one model, within one tier of prices."""
+
+    model: str | None = None
+    provider: str | None = None
+    calls: Annotated[int, Field(ge=1)]
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    cached_tokens: Count = 0
+    cache_write_tokens: Count = 0
+    reasoning_tokens: Count = 0
+    unreported: bool = False
+    """Set if the calls succeeded and reported no tokens, so that their cost is not known."""
+    price: dict[str, float] | None = None
+    """The price that `configure(prices=)` gave the model, in US dollars for a million tokens."""
+
+
 class Summary(Model):
     """What a list of runs shows. It is the first line of a stored snapshot."""
 
@@ -259,6 +303,17 @@ class Summary(Model):
     """Set if it was rebuilt from a trace. Only then can its status be `unknown`."""
     stalled_loop: str | None = None
     """The head of a loop with no `set_loop` that the default detector stopped. The caller got `RunStopped`."""
+    session: str | None = None
+    user: str | None = None
+    preview: str | None = None
+    """The start of the user's last message before the run."""
+    spent: list[Spending] | None = None
+    """Null where only the whole snapshot can tell: in format 1, and in the summary of a run that has not ended."""
+
+    @property
+    def usage(self) -> Usage:
+        """What `spent` adds up to, with its cost."""
+        return Usage.total(priced(vars(spent), self.start_ns) for spent in self.spent or ())
 
     @property
     def can_fork(self) -> bool:
@@ -283,6 +338,10 @@ class Snapshot(Summary):
     state: dict[str, Any]
     loops: list[Loop] = []
     steps: list[Step]
+    spans: list[Span] = []
+    """The spans of no listed step: those of a workflow's own body, and of steps that were later run again."""
+    payloads: list[Any] = []
+    """The messages, prompts, tools, arguments and results of calls, each once. See `record.payloads`."""
     error: Error | None = None
     questions: list[Question] = []
     """Those that a paused run waits on."""

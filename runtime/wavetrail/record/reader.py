@@ -18,8 +18,10 @@ from pydantic import ValidationError
 
 from wavetrail.errors import RecordError
 from wavetrail.record.journal import FORMAT, MAX_NESTING
-from wavetrail.record.models import Shape, Snapshot, Step
+from wavetrail.record.models import Shape, Snapshot, Spending, Step
+from wavetrail.record.payloads import check_prompts, resolve_copies
 from wavetrail.record.sizes import memory_named, read_all
+from wavetrail.record.spans import PAYLOAD_PARTS, about_calls
 from wavetrail.record.states import States
 
 MAX_LEVELS: Final = 120
@@ -48,7 +50,11 @@ def _snapshot(document: Any, source: str) -> Snapshot:
         if isinstance(document.get("steps"), list):
             document["step_count"] = len(document["steps"])
         orjson.dumps(document)  # It refuses nesting that no run writes, and that readers could not follow.
+        resolve_copies(document)
         snapshot = Snapshot.model_validate(document)
+        _check_payloads(snapshot)
+        if snapshot.spent is None:
+            snapshot = _with_calls_added_up(snapshot)
         _check_levels(snapshot)
         _check(snapshot.graph, States(snapshot.input, snapshot.steps), snapshot.steps, "steps")
     except ValidationError as error:
@@ -98,7 +104,7 @@ def _json(data: bytes, source: str) -> Any:
 
 def _check_levels(snapshot: Snapshot) -> None:
     """Raise `orjson.JSONEncodeError` for a value that is too deep, or that a patch would put too deep."""
-    states: list[Any] = [snapshot.input, snapshot.state, snapshot.tags, snapshot.answers]
+    states: list[Any] = [snapshot.input, snapshot.state, snapshot.tags, snapshot.answers, snapshot.payloads]
     states += [edit.values for edit in snapshot.edits] + [snapshot.parent and snapshot.parent.edit]
     by_level: dict[int, list[Any]] = defaultdict(list, {0: states, 1: [each.question for each in snapshot.questions]})
     for step in _at_any_depth([*snapshot.steps, *snapshot.results]):
@@ -111,6 +117,26 @@ def _check_levels(snapshot: Snapshot) -> None:
         for _ in range(min(level, _ORJSON_LEVELS) + _ORJSON_LEVELS - MAX_LEVELS - 2):
             values = [values]
         orjson.dumps(values)
+
+
+def _with_calls_added_up(snapshot: Snapshot) -> Snapshot:
+    """A snapshot of format 1, or of a run that has not ended, with the parts that a run's end adds to its summary."""
+    steps = [{"spans": [*map(vars, step.spans)]} for step in _at_any_depth(snapshot.steps) if step.spans]
+    about = about_calls(steps, vars(snapshot) | {"spans": [*map(vars, snapshot.spans)]}, {})
+    about |= {
+        "spent": [Spending(**spent) for spent in about["spent"]],
+        "session": snapshot.session or about.get("session"),
+    }
+    return snapshot.model_copy(update=about)
+
+
+def _check_payloads(snapshot: Snapshot) -> None:
+    """Raise `ValueError` unless all that the spans refer to is among the payloads."""
+    spans = [*snapshot.spans, *(span for step in _at_any_depth(snapshot.steps) for span in step.spans)]
+    for span in spans:
+        if any(span[part] is not None and span[part] >= len(snapshot.payloads) for part in PAYLOAD_PARTS):
+            raise ValueError(f"the span {span.span_id} names a payload that is not there")
+    check_prompts(snapshot.payloads, (span.prompt for span in spans if span.prompt is not None))
 
 
 def _at_any_depth(steps: Sequence[Step], depth: int = 0) -> Iterator[Step]:

@@ -2,7 +2,7 @@
 
 Whatever runs the workflow sends it `record.events`, with real values and from any thread. It diffs, masks and encodes
 them once, and hands the result to its sinks. An event about a step or a scope that has ended is ignored, so a thread
-that was left behind cannot change the record.
+that was left behind cannot change the state. Only its calls are still recorded, since they were paid for.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from wavetrail.errors import RecordError
 from wavetrail.record import events, exceptions, journal
 from wavetrail.record.active import ActiveStep
 from wavetrail.record.answers import learn_answers
-from wavetrail.record.calls import masked_span
+from wavetrail.record.calls import CallLog, CallOptions
 from wavetrail.record.differ import StateDiffer
 from wavetrail.record.encoder import Encoder
 from wavetrail.record.events import TOP, Event, Json
@@ -52,6 +52,7 @@ class Recorder:
         sinks: Sequence[Sink],
         *,
         logs_values: bool = True,
+        calls: CallOptions,
     ) -> None:
         self.id, self.masker, self.tracing = run_id, masker, tracing
         self.snapshot = b""
@@ -66,6 +67,7 @@ class Recorder:
             writer, masker, self.lock, keeps_secrets=is_ours, replaces_stored=run.earlier is not None
         )
         self._entries = self._journal.entries
+        self._calls = CallLog(self._entries, masker, tracing, calls)
         self._steps: dict[str, OpenStep] = {}
         # Taken before the stored secrets are recalled, since a crashed run's journal may still hold some of them.
         self._masked_for = masker.version
@@ -98,9 +100,11 @@ class Recorder:
         for step in earlier.steps:
             self._write(self._top, b"step", step, step["span_id"])
         # The results are in no scope, so that they show as steps only once they have been committed again.
-        self._entries += [(b"result", orjson.dumps(result), b"kept", b"") for result in earlier.results]
+        for result in earlier.results:
+            self._entries.append((b"result", orjson.dumps(result | {"spans": []}), b"kept", b""))
         for step in (*earlier.steps, *earlier.results):
             self.tracing.unique_id(step.get("span_id", ""))  # No new step may take the id of an earlier one.
+        self._calls.go_on_from(earlier)
         self._top.differ.go_on_from(earlier.state)
         self._top.step_count = len(earlier.steps)
 
@@ -139,6 +143,8 @@ class Recorder:
 
     def record(self, event: Event) -> None:
         """Take in an event. Its first field names the step or the scope that it is about."""
+        if type(event) is events.SpanEnded:
+            return self._span_ended(event)
         handler, is_about_step = self._HANDLERS[type(event)]
         with self.lock:
             if (subject := (self._steps if is_about_step else self._scopes).get(event[0])) is not None:
@@ -151,9 +157,12 @@ class Recorder:
         step.entry["errors"] = [*step.entry.get("errors", ()), error]
         step.failed_ns += (time.time_ns(),)
 
-    def _span_ended(self, step: OpenStep, event: events.SpanEnded) -> None:
-        span = event.span if event.is_masked else masked_span(event.span, self.masker)
-        step.entry.setdefault("spans", []).append(span | {"span_id": self.tracing.unique_id(span["span_id"])})
+    def _span_ended(self, event: events.SpanEnded) -> None:
+        with self.lock:
+            span = self._calls.add(event)
+            if step := self._steps.get(event.step):
+                step.spans = step.spans or []
+                step.spans.append(span)
 
     def _step_finished(self, step: OpenStep, event: events.StepFinished) -> None:
         update = step.scope.large_updates.compact(encode_fields(self._encoder, event.update), self._encoder.long_texts)
@@ -192,8 +201,9 @@ class Recorder:
         scope, active = step.scope, step.active
         taken = None if edges is None else self._taken(scope, edges)
         inside = step.inside.outline() if step.inside else None
+        entry = step.entry | {"spans": step.spans} if step.spans else step.entry
         recorded = RecordedStep(
-            step.entry, patch, changed, taken, step.failed_ns, scope.step_count - 1, scope.name, inside,
+            entry, patch, changed, taken, step.failed_ns, scope.step_count - 1, scope.name, inside,
             active.span, active.parent, active.started.was_sent,
         )  # fmt: skip
         if taken is None:
@@ -262,7 +272,6 @@ class Recorder:
 
     _HANDLERS: ClassVar[dict[type, tuple[Callable[[Any, Any, Any], None], bool]]] = {
         events.AttemptFailed: (_attempt_failed, True),
-        events.SpanEnded: (_span_ended, True),
         events.StepFinished: (_step_finished, True),
         events.StepEnded: (_step_ended, True),
         events.SubgraphStarted: (_subgraph_started, True),
@@ -333,6 +342,7 @@ class Recorder:
         self.summary["step_count"], header.body["loops"] = len(contents.steps), contents.loops
         if resumable := journal.is_resumable(self.summary):
             header.body["results"] = contents.results()
+        self._calls.finish(contents, self.summary, header.body)
         self.snapshot = journal.assemble(self.summary, header.body, contents.steps)
         self._journal.finish(self.snapshot, header.body.get("objects"), resumable=resumable)
 
@@ -366,7 +376,7 @@ class Recorder:
         """The kinds of the spans that have ended inside a running step so far."""
         with self.lock:
             step = self._steps.get(step_id)
-            return {span.get("kind", "other") for span in step.entry.get("spans", ())} if step else set()
+            return {span.get("kind", "other") for span in step.spans or ()} if step else set()
 
     def release_objects(self) -> None:
         """Let go of the plain objects that the run no longer holds. Call it between waves."""

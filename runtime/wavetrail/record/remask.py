@@ -16,6 +16,7 @@ import orjson
 from wavetrail.record import patches
 from wavetrail.record.large_updates import is_patched
 from wavetrail.record.masking import Masker
+from wavetrail.record.spans import TEXT_PARTS
 
 Mask: TypeAlias = Callable[[str], str]
 
@@ -35,7 +36,7 @@ def remask(masker: Masker, kind: bytes, entry: bytes) -> bytes:
     """One entry of a journal, masked."""
     parsed = orjson.loads(entry)
     if kind == b"run":
-        _parts(masker, parsed["summary"], "tags")
+        _parts(masker, parsed["summary"], "tags", "session", "user")
         _parts(masker, parsed["body"], "input", "answers")
         for accepted in parsed["body"].get("accepted", {}).values():
             _parts(masker, accepted, "choices")
@@ -44,6 +45,10 @@ def remask(masker: Masker, kind: bytes, entry: bytes) -> bytes:
             _parts(masker, holder, "edit", "values")
     elif kind in (b"began", b"result", b"step", b"open"):
         _step(masker, parsed)
+    elif kind == b"span":
+        _parts(masker, parsed, *TEXT_PARTS, "attributes")
+    elif kind == b"payload":
+        parsed = masker.again(parsed)
     elif kind == b"graph":
         parsed = relabelled(parsed, masker.again)
     return orjson.dumps(parsed)
@@ -65,7 +70,7 @@ def _step(masker: Masker, step: dict[str, Any]) -> dict[str, Any]:
     for error in step.get("errors", ()):
         _parts(masker, error, "message", "traceback")
     for span in step.get("spans", ()):
-        _parts(masker, span, "name", "model", "error", "attributes")
+        _parts(masker, span, *TEXT_PARTS, "attributes")
     for inner in step.get("steps", ()):
         _step(masker, inner)
     if step.get("graph"):

@@ -53,3 +53,5 @@ class OpenStep:
     """The `record.models.Step` so far. Only the Recorder writes to it."""
     failed_ns: tuple[int, ...] = ()
     inside: Scope | None = None
+    spans: list[Json] | None = None
+    """The spans that have ended inside it. They have lines of their own in the journal, so `entry` lacks them."""

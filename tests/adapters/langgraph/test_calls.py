@@ -33,15 +33,14 @@ def spans():
 
 
 def test_a_step_has_its_model_and_tool_calls_with_no_tracer_provider():
-    asked, searched, answered = watched(agent("tides"), question()).steps
+    asked, searched, answered = (run := watched(agent("tides"), question())).steps
     assert [(s.kind, s.model, s.input_tokens, s.output_tokens) for s in asked.spans + answered.spans] == [
         ("model", "scripted-1", 10, 3),
         ("model", "scripted-1", 30, 3),
     ]
     (call,) = searched.spans
     assert (call.kind, call.name, call.parent_id) == ("tool", "execute_tool search", searched.span_id)
-    assert call.attributes["gen_ai.tool.call.arguments"] == '{"q":"tides"}'
-    assert call.attributes["gen_ai.tool.call.result"] == "About tides."
+    assert (run.calls[1].arguments, run.calls[1].result) == ({"q": "tides"}, "About tides.")
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -115,7 +114,7 @@ def test_text_models_and_retrievers_are_recorded():
     (step,) = watched(builder("a", a=node).compile()).steps
     assert [(span.kind, span.name) for span in step.spans] == [
         ("model", "text_completion FakeListLLM"),
-        ("other", "retrieval Shelf"),
+        ("retrieval", "retrieval Shelf"),
     ]
 
 

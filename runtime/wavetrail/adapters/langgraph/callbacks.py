@@ -1,7 +1,4 @@
-"""Hear of model, tool and retriever calls from LangChain's callbacks, and give each a span below its node's.
-
-Prompts and replies are left out: the state's patches have them once, and spans would repeat the history in each call.
-"""
+"""Hear of model, tool and retriever calls from LangChain's callbacks, and give each a span below its node's."""
 
 from __future__ import annotations
 
@@ -14,6 +11,7 @@ from langchain_core.outputs import LLMResult
 
 from wavetrail.adapters.langgraph.calls import CallSpan, guard
 from wavetrail.adapters.langgraph.tasks import WatchedTask
+from wavetrail.agents.messages import as_message
 
 NAMESPACE: Final = "langgraph_checkpoint_ns"
 """The entry of a call's metadata that tells which task it is made in."""
@@ -42,18 +40,20 @@ class CallHandler(BaseCallbackHandler):
         return self._call(metadata, "other", f"task {name}", {})
 
     def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: UUID, metadata: Any = None, **kwargs: Any) -> None:
-        self._begin_model("text_completion", serialized, run_id, metadata)
+        self._begin_model("text_completion", serialized, run_id, metadata, [("user", prompts[0])], kwargs)
 
     def on_chat_model_start(
         self, serialized: Any, messages: Any, *, run_id: UUID, metadata: Any = None, **kwargs: Any
     ) -> None:
-        self._begin_model("chat", serialized, run_id, metadata)
+        self._begin_model("chat", serialized, run_id, metadata, messages[0], kwargs)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
         with guard:
             if call := self._open.pop(run_id, None):
                 try:
                     call.attributes |= _about_reply(response)
+                    first = response.generations[0][0]
+                    call.content["reply"] = as_message(getattr(first, "message", ("assistant", first.text)))
                 finally:
                     call.end()
 
@@ -101,7 +101,9 @@ class CallHandler(BaseCallbackHandler):
         for run_id in list(self._open):
             self._end(run_id)
 
-    def _begin_model(self, operation: str, serialized: Any, run_id: UUID, metadata: Any) -> None:
+    def _begin_model(
+        self, operation: str, serialized: Any, run_id: UUID, metadata: Any, messages: Any, options: Mapping[str, Any]
+    ) -> None:
         with guard:
             model = str(metadata.get("ls_model_name") or _name_in(serialized, "model"))
             attributes = {
@@ -113,6 +115,8 @@ class CallHandler(BaseCallbackHandler):
             }
             if call := self._call(metadata, "model", f"{operation} {model}", attributes):
                 self._open[run_id] = call
+                tools = (options.get("invocation_params") or {}).get("tools")
+                call.content = {"messages": [*map(as_message, messages)], "tools": tools}
 
     def _call(self, metadata: Any, kind: str, name: str, attributes: Mapping[str, Any]) -> CallSpan | None:
         task = self.task_of(metadata)

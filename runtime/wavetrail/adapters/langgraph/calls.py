@@ -14,9 +14,10 @@ from opentelemetry.trace import StatusCode
 
 from wavetrail import settings
 from wavetrail.adapters.guard import Guard
+from wavetrail.agents.conventions import read_span
+from wavetrail.otel.scope import SCOPE
 from wavetrail.record import exceptions
 from wavetrail.record.active import ActiveStep, active_step
-from wavetrail.record.calls import shortened
 from wavetrail.record.encoder import Encoder
 from wavetrail.record.sinks import Tracing
 
@@ -33,6 +34,8 @@ class CallSpan:
         self.attributes = dict(attributes)
         self.values: dict[str, Any] = {}
         """Attributes that hold the user's data, which `capture="keys"` keeps out of spans."""
+        self.content: dict[str, Any] = {}
+        """What only the record gets of the call, such as its messages. See `record.events.SpanEnded`."""
         self._step, self._kind = step, kind
         self._name = exceptions.safe_text(name, step.target.masker)
         self._before = otel_context.get_current()
@@ -56,10 +59,7 @@ class CallSpan:
 
         encode = Encoder(masker).encode
         # The values are encoded together, since a result may give away a secret that is among the arguments.
-        values = {
-            name: shortened(_text(value))
-            for name, value in zip(self.values, encode([*self.values.values()]), strict=True)
-        }
+        values = {name: _text(value) for name, value in zip(self.values, encode([*self.values.values()]), strict=True)}
         attributes = {name: encode(value) for name, value in self.attributes.items() if value is not None}
         with_values = settings.current().capture != "keys"
         span.set_attributes(attributes | values if with_values else attributes)
@@ -77,14 +77,11 @@ class CallSpan:
                 "parent_id": self._parent_id,
                 "start_ns": self._start_ns,
                 "end_ns": end_ns,
-                "kind": self._kind,
-                "model": attributes.get("gen_ai.response.model") or attributes.get("gen_ai.request.model"),
-                "input_tokens": attributes.get("gen_ai.usage.input_tokens"),
-                "output_tokens": attributes.get("gen_ai.usage.output_tokens"),
+                "source": SCOPE,
                 "error": problem,
-                "attributes": attributes | values,
-            },
-            is_masked=True,
+                **read_span(attributes | self.values),
+                **self.content,
+            }
         )
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from wavetrail.insight.spans import NestedSpan
 from wavetrail.insight.text import safe
 from wavetrail.insight.timing import NodeTime, Timing
 from wavetrail.insight.timing.schedule import Bar
-from wavetrail.record.calls import Call
 
 
 def timeline_json(times: Timing) -> dict[str, Any] | None:
@@ -44,7 +44,7 @@ def _bar(bar: Bar, row: int, origin: int) -> dict[str, Any]:
     return view
 
 
-def _span(call: Call, origin: int) -> dict[str, Any]:
+def _span(call: NestedSpan, origin: int) -> dict[str, Any]:
     span = call.span
     times = {"start": (span.start_ns - origin) // 1000, "end": (span.end_ns - origin) // 1000}
     parts = {"depth": call.depth, "tokens": any(call.tokens) and [*call.tokens], "failed": span.error is not None}

@@ -12,10 +12,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from wavetrail.insight.scopes import RunScope
+from wavetrail.insight.spans import Tokens, nested
 from wavetrail.insight.text import duration, safe
 from wavetrail.insight.timing.schedule import Bar, schedule, start_of
 from wavetrail.insight.walk import Visit
-from wavetrail.record.calls import Tokens, calls
 
 _SLOW_NS = 250_000_000
 _SLOW_SHARE = 0.4
@@ -117,7 +117,7 @@ def _give_calls(bars: list[Bar]) -> None:
     seen: set[str] = set()
     for bar in reversed(bars):
         if spans := bar.visit.step.spans:
-            bar.calls = [call for call in calls(spans) if not (bar.inner and call.span.span_id in seen)]
+            bar.calls = [call for call in nested(spans) if not (bar.inner and call.span.span_id in seen)]
             seen.update(span.span_id for span in spans)
 
 

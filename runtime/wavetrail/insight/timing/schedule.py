@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 from wavetrail.insight.causes import StepGroup, groups_by_wave
 from wavetrail.insight.scopes import RunScope
+from wavetrail.insight.spans import NestedSpan, Tokens
 from wavetrail.insight.walk import Visit
-from wavetrail.record.calls import Call, Tokens
 from wavetrail.record.models import Shape, Snapshot, Step
 from wavetrail.walks import reach
 
@@ -40,7 +40,7 @@ class Bar:
     avoidable: int = 0
     """How much sooner the step would have ended if no step had waited at a barrier."""
     critical: bool = False
-    calls: list[Call] = field(default_factory=list)
+    calls: list[NestedSpan] = field(default_factory=list)
     inner: list[Bar] = field(default_factory=list)
 
     @property

@@ -34,6 +34,8 @@ class Span:
     events: list[dict[str, Any]]
     """The attributes of each event."""
     error: str | None = None
+    scope: str | None = None
+    """The name of the instrumentation that made it."""
 
 
 def is_trace(data: bytes) -> bool:
@@ -147,7 +149,12 @@ class _OtlpSpan(TypedDict):
     status: NotRequired[_Status]
 
 
+class _ScopeName(TypedDict, total=False):
+    name: str
+
+
 class _Scope(TypedDict, total=False):
+    scope: _ScopeName
     spans: list[_OtlpSpan]
 
 
@@ -161,7 +168,7 @@ class _Otlp(TypedDict, total=False):
 
 def _from_otlp(document: _Otlp) -> Iterator[Span]:
     scopes = (scope for resource in document.get("resourceSpans", ()) for scope in resource.get("scopeSpans", ()))
-    for span in (span for scope in scopes for span in scope.get("spans", ())):
+    for scope, span in ((each, span) for each in scopes for span in each.get("spans", ())):
         status = span.get("status", {})
         yield Span(
             span["traceId"],
@@ -173,6 +180,7 @@ def _from_otlp(document: _Otlp) -> Iterator[Span]:
             _attributes(span.get("attributes", [])),
             [_attributes(event.get("attributes", [])) for event in span.get("events", ())],
             (status.get("message") or "error") if status.get("code") in (2, "STATUS_CODE_ERROR") else None,
+            scope.get("scope", {}).get("name") or None,
         )
 
 
@@ -234,6 +242,7 @@ def _from_jaeger(document: _Download) -> Iterator[Span]:
             {key: value for key, value in tags.items() if not _JAEGERS_OWN.match(key)},
             [{field["key"]: field["value"] for field in log["fields"]} for log in span.get("logs", ())],
             str(tags.get("otel.status_description") or "error") if tags.get("error") in (True, "true") else None,
+            str(tags.get("otel.scope.name") or "") or None,
         )
 
 

@@ -13,8 +13,8 @@ from wavetrail.otel.importer.parts import Damaged, RestOfRun, errors_in
 from wavetrail.otel.importer.steps import Json, Steps, shape_of
 from wavetrail.otel.importer.values import State, Values
 from wavetrail.record import journal, patches
-from wavetrail.record.encoder import Encoder
 from wavetrail.record.masking import Masker, mask_numbers
+from wavetrail.record.spans import about_calls
 
 
 def rebuild(run: TracedRun) -> bytes:
@@ -43,7 +43,7 @@ def _rebuild(run: TracedRun) -> bytes:
 
     graph = (parts and parts.graph) or shape_of(traced.values())
     first = values.fields(parts.input or []) if parts else {}
-    builder = Steps(run, ended, values, gaps, _encoder(run))
+    builder = Steps(run, ended, values, gaps, _masker(run))
     count = ended.step_count if ended else max(traced, default=-1) + 1
     steps, state = builder.level(traced, count, graph, first)
     if ended:
@@ -71,6 +71,9 @@ def _rebuild(run: TracedRun) -> bytes:
         body["questions"] = [{"id": key, "question": text} for key, text in values.fields(ended.questions).items()]
     if last.span and (errors := errors_in(last.span.events)):
         body["error"] = {**errors[-1], "node": ended and ended.failed_node}
+    if builder.payloads:
+        body["payloads"] = [*map(orjson.loads, builder.payloads)]
+    summary = about_calls(steps, body, {}) | summary
     lines = [*map(orjson.dumps, steps)]
     gaps.masked = len({mask for text in (orjson.dumps([summary, body]), *lines) for mask in mask_numbers(text)})
     return journal.assemble(summary, body | {"gaps": gaps.as_json()}, lines)
@@ -113,12 +116,12 @@ def _is_partial(value: Any, gaps: Gaps) -> bool:
 _MARKER = b'{"$type":"unknown"'
 
 
-def _encoder(run: TracedRun) -> Encoder:
-    """An encoder whose masks are numbered after those in the trace, so that no two secrets look like one."""
+def _masker(run: TracedRun) -> Masker:
+    """A masker whose masks are numbered after those in the trace, so that no two secrets look like one."""
     attempts = run.attempts.values()
     levels = [*(attempt.steps for attempt in attempts), *run.subgraphs.values()]
     spans = [*(one.span for one in attempts if one.span), *(step.span for level in levels for step in level.values())]
     numbers = mask_numbers(orjson.dumps([[span.attributes, span.events] for span in spans]))
     masker = Masker()
     masker.recall({}, max(numbers, default=0))
-    return Encoder(masker)
+    return masker

@@ -6,17 +6,18 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from wavetrail.agents.conventions import read_span
 from wavetrail.otel.importer.attempts import TracedRun, TracedStep
 from wavetrail.otel.importer.formats import Span
 from wavetrail.otel.importer.gaps import Gaps
 from wavetrail.otel.importer.parts import Damaged, Inside, RestOfRun, errors_in
 from wavetrail.otel.importer.values import State, Values
-from wavetrail.otel.inner import usage
 from wavetrail.record import patches
-from wavetrail.record.calls import shortened
-from wavetrail.record.encoder import Encoder
 from wavetrail.record.journal import MAX_NESTING
+from wavetrail.record.masking import Masker
 from wavetrail.record.models import Edge, Node, Shape
+from wavetrail.record.payloads import PayloadWriter
+from wavetrail.record.spans import PAYLOAD_PARTS, recorded_span
 
 Json = dict[str, Any]
 
@@ -28,8 +29,10 @@ _REBUILT_REST = {"at", "edges", "after", "within", "is_cut", "inside", "update",
 class Steps:
     """Builds the step entries of one run, and notes in `gaps` what their spans lack."""
 
-    def __init__(self, run: TracedRun, rest: RestOfRun | None, values: Values, gaps: Gaps, encoder: Encoder) -> None:
-        self._run, self._values, self._gaps, self._encoder = run, values, gaps, encoder
+    def __init__(self, run: TracedRun, rest: RestOfRun | None, values: Values, gaps: Gaps, masker: Masker) -> None:
+        self._run, self._values, self._gaps, self._masker = run, values, gaps, masker
+        self.payloads: list[bytes] = []
+        self._payload_writer = PayloadWriter(masker, self.payloads.append)
         self._changed = rest.changed if rest else None
         self._late_edges = rest.late_edges if rest else {}
 
@@ -93,7 +96,8 @@ class Steps:
         calls = [self._call(call) for call in self._run.calls_in(span.id)]
         self._gaps.lost_calls += max(rest.traced - len(calls), 0)
         for call in rest.spans:
-            calls.append(call.model_dump(exclude={"attributes"}) | {"attributes": self._values.fields(call.attributes)})
+            told = call.model_dump(exclude={"attributes", *PAYLOAD_PARTS}, exclude_none=True)
+            calls.append(told | {"attributes": self._values.fields(call.attributes)})
         return step | {"spans": calls} if calls else step
 
     def _edges(self, traced: TracedStep, graph: Shape) -> list[int]:
@@ -127,17 +131,9 @@ class Steps:
 
     def _call(self, span: Span) -> Json:
         """The record of a span inside a step. It is masked here, since an application's provider sends it unmasked."""
-        encoder = self._encoder
-        return {
-            "name": encoder.masker.text(span.name),
-            "span_id": span.id,
-            "parent_id": span.parent,
-            "start_ns": span.start_ns,
-            "end_ns": span.end_ns,
-            **usage(span.attributes),
-            "error": span.error and encoder.masker.text(span.error),
-            "attributes": {name: shortened(encoder.encode(value, name)) for name, value in span.attributes.items()},
-        }
+        told: Json = {"name": span.name, "span_id": span.id, "parent_id": span.parent, "error": span.error}
+        told |= {"start_ns": span.start_ns, "end_ns": span.end_ns, "source": span.scope, **read_span(span.attributes)}
+        return recorded_span(told, self._payload_writer, self._masker, with_prompts=True)
 
 
 def _base(at: int, inside: Inside) -> int:

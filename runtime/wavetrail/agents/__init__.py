@@ -1,0 +1,1 @@
+"""Messages, calls and usage in one shape, whichever framework or instrumentation reported them."""

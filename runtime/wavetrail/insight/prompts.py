@@ -1,0 +1,116 @@
+"""Compare a model call's prompt with the one before it: what was added, what was dropped and what was rewritten."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Hashable, Iterator, Sequence
+from difflib import SequenceMatcher
+from typing import Any, Final, Literal, NamedTuple
+
+import orjson
+from rapidfuzz import fuzz
+
+from wavetrail.agents.messages import Message
+from wavetrail.insight.calls import Call
+
+SYSTEM_ROLES: Final = ("system", "developer")
+
+_RECENT_THREADS: Final = 32
+_SIMILAR_PERCENT: Final = 60
+
+
+class PromptChange(NamedTuple):
+    """One way in which a prompt differs from the one before. Positions are among each prompt's messages."""
+
+    kind: Literal["added", "dropped", "rewritten"]
+    position: int
+    """For a dropped message, the position before which it would stand."""
+    earlier: int | None = None
+    """The message's position in the earlier prompt, unless it was added."""
+
+
+def message_key(message: Message) -> Hashable:
+    """What a message is known by, whichever framework or instrumentation reported it.
+
+    A tool's result goes by its call's id, so it stays the same message when a later prompt cuts it short.
+    """
+    calls, results = message.of_type("tool_call"), message.of_type("tool_call_response")
+    ids = tuple(str(part.get("id") or _dumped(part)) for part in (*calls, *results))
+    if text := message.text.strip():
+        return message.role, text, ids
+    return ("tool" if results else message.role), ids or _dumped(message.parts)
+
+
+def _dumped(value: Any) -> bytes:
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+
+
+def new_positions(earlier: Sequence[Any], later: Sequence[Any]) -> Iterator[int]:
+    """The positions in `later` of the items that `earlier` does not have."""
+    if later[: len(earlier)] == earlier:
+        yield from range(len(earlier), len(later))
+        return
+    for kind, _, _, start, stop in SequenceMatcher(None, earlier, later).get_opcodes():
+        if kind != "equal":
+            yield from range(start, stop)
+
+
+def earlier_calls(calls: Sequence[Call]) -> dict[Call, Call]:
+    """For each model call, the one that it goes on from: the recent call that shares most of its messages.
+
+    Several agents may take turns, so that is not always the call just before. If none shares a message beyond the
+    system prompt, it is the last call of the same node.
+    """
+    found: dict[Call, Call] = {}
+    tails: deque[tuple[Call, set[int]]] = deque(maxlen=_RECENT_THREADS)
+    for call in calls:
+        if not (numbers := call.message_numbers):
+            continue
+        said = set(numbers[1:] if call.message(0).role in SYSTEM_ROLES else numbers)
+        ranked = [
+            (len(said & heard), _speaker(earlier) == _speaker(call), at) for at, (earlier, heard) in enumerate(tails)
+        ]
+        shared, is_same_speaker, at = max(ranked, default=(0, False, 0))
+        if shared or is_same_speaker:
+            found[call] = tails[at][0]
+            del tails[at]
+        tails.append((call, said if call.span["reply"] is None else said | {call.span["reply"]}))
+    return found
+
+
+def _speaker(call: Call) -> tuple[Any, ...]:
+    return call.visit and call.visit.nodes, call.inside and call.inside.name
+
+
+def prompt_changes(earlier: Call, later: Call) -> list[PromptChange]:
+    """How the prompt of `later` differs from that of `earlier`, in the order of the prompt."""
+    old, new = earlier.message_numbers, later.message_numbers
+    if new[: len(old)] == old:
+        return [PromptChange("added", position) for position in range(len(old), len(new))]
+    changes: list[PromptChange] = []
+    old_at = new_at = 0
+    for same in SequenceMatcher(None, old, new).get_matching_blocks():
+        gone = [*range(old_at, same.a)]
+        for position in range(new_at, same.b):
+            message = later.message(position)
+            was = next((at for at in gone[:_RECENT_THREADS] if _is_rewrite(earlier.message(at), message)), None)
+            if was is None:
+                changes.append(PromptChange("added", position))
+                continue
+            changes += [PromptChange("dropped", position, at) for at in gone if at < was]
+            changes.append(PromptChange("rewritten", position, was))
+            gone = [at for at in gone if at > was]
+        after = next((each.position + 1 for each in reversed(changes) if each.kind == "rewritten"), 0)
+        changes += [PromptChange("dropped", max(new_at, after), at) for at in gone]
+        old_at, new_at = same.a + same.size, same.b + same.size
+    return sorted(changes, key=lambda change: (change.position, change.kind != "dropped"))
+
+
+def _is_rewrite(old: Message, new: Message) -> bool:
+    """Whether `new` is another version of `old`, and not a different message."""
+    if old.role != new.role:
+        return False
+    if old.role in SYSTEM_ROLES or message_key(old) == message_key(new):
+        return True
+    before, after = old.text[:2000], new.text[:2000]
+    return bool(before and after) and fuzz.ratio(before, after) >= _SIMILAR_PERCENT
