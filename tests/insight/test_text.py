@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wavetrail.insight.text import count, duration, failure, listed, long, safe, short
+from wavetrail.insight.text import count, duration, failure, glance, listed, long, safe, short
 
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
@@ -74,3 +74,46 @@ def test_a_failure_names_its_type_once():
     assert failure("KeyError", "'draft'") == "KeyError: 'draft'"
     assert failure("KeyError", "Node 'a' raised KeyError in wave 1") == "Node 'a' raised KeyError in wave 1"
     assert failure("Error", "after a KeyError\x1b") == "Error: after a KeyError\\x1b"
+
+
+SEARCH = {"id": "c1", "type": "function", "function": {"name": "search", "arguments": '{"q": "tides"}'}}
+AI_MESSAGE = {"$type": "object", "$class": "langchain_core.messages.ai:AIMessage", "type": "ai", "content": ""}
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        ({"role": "user", "content": "When is\n\nhigh tide?\x1b"}, "user: When is high tide?\\x1b"),
+        ({"role": "assistant", "content": None, "tool_calls": [SEARCH]}, 'assistant → search(q="tides")'),
+        (
+            {"role": "assistant", "content": "Looking.", "tool_calls": [SEARCH]},
+            'assistant: Looking. → search(q="tides")',
+        ),
+        (AI_MESSAGE | {"tool_calls": [{"name": "now", "args": {}, "id": "c1"}]}, "assistant → now()"),
+        (AI_MESSAGE, "assistant: (empty)"),
+        ({"role": "tool", "tool_call_id": "c1", "content": "High tide is at 6"}, "tool: High tide is at 6"),
+        ({"type": "tool", "status": "error", "content": "No such port"}, "tool (error): No such port"),
+        ({"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c1", "content": "6"}]}, "user: 6"),
+        ({"role": "user", "content": [{"type": "image_url", "image_url": {"url": "a.png"}}]}, "user: [image]"),
+        ({"type": "TextMessage", "source": "critic", "content": "Fine."}, "critic: Fine."),
+        ({"history": [{"role": "user", "content": "Hi"}]}, '{"history": [user: Hi]}'),
+        ({"role": "admin", "content": "Hi"}, '{"role": "admin", "content": "Hi"}'),
+    ],
+)
+def test_a_message_on_one_line_says_who_said_what(value, text):
+    assert short(value) == text
+
+
+def test_a_long_remark_gives_way_to_the_call_that_follows_it():
+    message = {"role": "assistant", "content": "Let me look that up for you. " * 9, "tool_calls": [SEARCH]}
+    assert short(message, 50) == 'assistant: Let me look that u… → search(q="tides")'
+    assert short(message, 32) == 'assistant → search(q="tides")'
+
+
+def test_a_glance_at_a_history_shows_its_last_message():
+    history = [{"role": "user", "content": "Hi"}, {"role": "assistant", "tool_calls": [SEARCH]}]
+    assert glance(history) == '2 messages, last assistant → search(q="tides")'
+
+
+def test_the_whole_form_of_a_message_leaves_nothing_out():
+    assert long({"role": "user", "content": "Hi", "id": 7}) == '{"role": "user", "content": "Hi", "id": 7}'

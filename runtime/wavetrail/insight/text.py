@@ -1,27 +1,32 @@
 """Recorded values, times and names as text for people.
 
-Values read as the Python that they were. Every result has been through `safe`, so nothing that a run
-recorded can move a cursor, set a colour or reorder a line. `short` costs what it shows, whatever the size
-of the value.
+Values read as the Python that they were, except that on one line a chat message reads as who said what. Every
+result has been through `safe`, so nothing that a run recorded can move a cursor, set a colour or reorder a line.
+`short` costs what it shows and the messages that it reads, whatever the size of the value.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wavetrail.insight.arrays import PackedArray, checksum
 from wavetrail.record.links import without_notes
+from wavetrail.record.messages import message_in
 from wavetrail.record.patches import joined
 
 if TYPE_CHECKING:
+    from wavetrail.agents.messages import Message
+    from wavetrail.agents.parts import Part
     from wavetrail.record.models import Parent, Span, Step, Summary
 
 # Control codes, line separators, the marks that reorder text, and halves of surrogate pairs.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _INDENT = "  "
 _EDGE_ROWS = 3
+_SHORTEST_REMARK = 12
 _SEQUENCES = {
     "tuple": ("(", ")"),
     "set": ("{", "}"),
@@ -51,14 +56,14 @@ def clip(text: str, width: int) -> str:
     return text if len(text) <= width else text[: max(width - 1, 0)] + "…"
 
 
-def short(value: Any, width: int = 80) -> str:
-    """A recorded value on one line of at most `width` characters."""
+def short(value: Any, width: int = 80, *, raw: bool = False) -> str:
+    """A recorded value on one line of at most `width` characters. With `raw`, messages too read as Python."""
     if value is None or isinstance(value, int | float):
         return clip(repr(value), width)
     if isinstance(value := joined(value), str):
         return clip(quoted(value[:width]), width)
     text = ""
-    for piece in _pieces(value, width):
+    for piece in _pieces(value, width, raw):
         text += piece
         if len(text) > width:
             break
@@ -66,8 +71,54 @@ def short(value: Any, width: int = 80) -> str:
 
 
 def glance(value: Any, width: int = 40) -> str:
-    """Like `short`, but a list is shown as its length, since the start of a history says little about it."""
-    return count(len(value), "item") if isinstance(value, list) and value else short(value, width)
+    """Like `short`, but a list is shown as its length, since the start of a history says little about it.
+
+    A list of messages is followed by its last, which is the one that a condition usually reads.
+    """
+    if not (isinstance(value, list) and value):
+        return short(value, width)
+    if last := message_in(value[-1]):
+        return f"{count(len(value), 'message')}, last {message_line(last, width)}"
+    return count(len(value), "item")
+
+
+def message_line(message: Message, width: int = 80) -> str:
+    """A message on one line: `user: When is high tide?`, `assistant → search(q="tides")`, `tool: At 6`."""
+    speaker = safe(message.name or message.role)
+    if any(part.get("is_error") for part in message.parts):
+        speaker += " (error)"
+    calls = ", ".join(
+        call_line(part.get("name"), part.get("arguments"), width) for part in message.of_type("tool_call")
+    )
+    said = [part for part in message.parts if part["type"] not in ("tool_call", "reasoning")]
+    text = " ".join(_part_line(part, width) for part in said or ([] if calls else message.parts)).strip()
+    if not calls:
+        return clip(f"{speaker}: {text or '(empty)'}", width)
+    room = width - len(f"{speaker}:  → {calls}")  # The calls say more than the remark that comes with them.
+    remark = f": {clip(text, room)}" if text and room >= min(len(text), _SHORTEST_REMARK) else ""
+    return clip(f"{speaker}{remark} → {calls}", width)
+
+
+def call_line(name: str | None, arguments: Any, width: int = 80) -> str:
+    """A call of a tool on one line: `search(q="tides")`."""
+    if isinstance(arguments, dict) and "$type" not in arguments:
+        given = ", ".join(f"{safe(key)}={short(item, width)}" for key, item in islice(arguments.items(), width))
+    else:
+        given = "" if arguments in (None, "") else short(arguments, width)
+    return clip(f"{safe(name or '')}({given})", width)
+
+
+def _part_line(part: Part, width: int) -> str:
+    if "modality" in part:
+        return f"[{safe(str(part['modality']))}]"
+    content = part.get("response" if part["type"] == "tool_call_response" else "content")
+    if not isinstance(content, str):
+        with_media = isinstance(content, list) and any(type(one) is dict and "modality" in one for one in content)
+        if with_media and all(type(one) is dict and "type" in one for one in content):
+            return " ".join(_part_line(one, width) for one in content)
+        return short(content, width)
+    text = safe(" ".join(word[0] for word in islice(re.finditer(r"\S+", content), width))[: width + 1])
+    return f"(reasoning) {text}" if part["type"] == "reasoning" else text
 
 
 def long(value: Any, width: int = 88) -> str:
@@ -259,7 +310,10 @@ def class_name(value: dict[str, Any]) -> str:
     return safe(re.split("[:.]", str(value.get("$class", "object")))[-1])
 
 
-def _pieces(value: Any, width: int) -> Iterator[str]:
+def _pieces(value: Any, width: int, raw: bool) -> Iterator[str]:
+    if not raw and (message := message_in(value)):
+        yield message_line(message, width)
+        return
     read = _read(value[:width] if isinstance(value, str) else value)
     if isinstance(read, str):
         yield read
@@ -267,7 +321,7 @@ def _pieces(value: Any, width: int) -> Iterator[str]:
     yield read.opening
     for position, (label, item) in enumerate(read.items):
         yield f", {label}" if position else label
-        yield from _pieces(item, width)
+        yield from _pieces(item, width, raw)
     yield read.closing
 
 
@@ -277,7 +331,7 @@ def _lines(value: Any, width: int, *, indent: str, label: str, comma: str) -> It
         yield f"{indent}{label}{read}{comma}"
         return
     room = max(width - len(indent + label + comma), 2)
-    if len(line := short(value, room + 1)) <= room:
+    if len(line := short(value, room + 1, raw=True)) <= room:
         yield f"{indent}{label}{line}{comma}"
         return
     yield f"{indent}{label}{read.opening}"
