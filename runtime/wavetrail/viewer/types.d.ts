@@ -130,6 +130,52 @@ export interface Span {
   attributes: NamedText[];
 }
 
+// Messages, from `insight.replay.messages`
+
+export interface ChatMessage {
+  /** `system`, `developer`, `user`, `assistant`, `tool` or `unknown`. */
+  role: string;
+  name?: string;
+  parts: MessagePart[];
+}
+
+export type MessagePart = TextPart | ToolCallPart | ToolResultPart | ImagePart | FilePart;
+
+export interface TextPart {
+  /** A `value` is anything that is not text, such as a block of a shape that is not known. */
+  type: "text" | "reasoning" | "value";
+  text: string;
+}
+
+export interface ToolCallPart {
+  type: "tool_call";
+  id?: string;
+  name: string;
+  arguments: NamedText[];
+}
+
+export interface ToolResultPart {
+  type: "tool_result";
+  id?: string;
+  parts: MessagePart[];
+  failed?: boolean;
+}
+
+/** An image whose bytes are in the record, in base64. `text` describes it. */
+export interface ImagePart {
+  type: "image";
+  mime: "image/png" | "image/jpeg" | "image/gif" | "image/webp";
+  data: string;
+  text: string;
+}
+
+/** Any other file, or the address of one. */
+export interface FilePart {
+  type: "file";
+  kind: string;
+  text: string;
+}
+
 // States
 
 /** A recorded value with text for its leaves. */
