@@ -58,7 +58,7 @@ def test_the_demo_is_recorded_and_replayed(source, request, tmp_path):
 
     call(wavetrail, "demo")
     snapshots = [json.loads(path.read_bytes()) for path in tmp_path.glob(".wavetrail/runs/*.json")]
-    assert sorted(snapshot["status"] for snapshot in snapshots) == ["completed", "failed", "stopped"]
+    assert sorted(snapshot["status"] for snapshot in snapshots) == [*["completed"] * 4, "failed", "stopped"]
 
     [port] = free_ports(1)
     command = [wavetrail, "dashboard", "--no-browser", "--port", str(port)]

@@ -36,9 +36,9 @@ def test_outside_a_terminal_the_demo_prints_and_exits(wavetrail, served, tmp_pat
     store = tmp_path / "my runs"
     output = wavetrail("demo", "--store", store).stdout
     assert "stand-in" in output
-    assert [run.status for run in runs(store=store)] == ["failed", "stopped", "completed"]
+    assert [run.status for run in runs(store=store)] == ["failed", "stopped", *["completed"] * 4]
     assert served == []
-    suggestion = next(line for line in output.splitlines() if "wavetrail show" in line)
+    suggestion = next(line for line in output.splitlines() if "stalled" in line)
     assert "stalled_loop" in wavetrail(*shlex.split(suggestion, comments=True)[1:]).stdout
 
 

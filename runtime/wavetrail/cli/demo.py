@@ -1,4 +1,4 @@
-"""`wavetrail demo`: record the example's three runs, say how each ended, and replay the most telling."""
+"""`wavetrail demo`: record the examples' runs, say how each ended, and replay the most telling."""
 
 from __future__ import annotations
 
@@ -21,19 +21,27 @@ from wavetrail.cli.options import chosen_store, command_line, no_browser_option,
 @no_browser_option
 @store_option
 def demo(open_dashboard: bool | None, port: int | None, no_browser: bool) -> None:
-    """Record three runs of an example agent, and replay them.
+    """Record runs of two example agents, and replay them.
 
-    One run passes, one converges without passing, and one fails. The model is a scripted stand-in, so no
-    key or network is needed.
+    A support agent calls tools through three turns of a chat. A research agent passes once, converges
+    without passing once, and fails once. The models are scripted stand-ins, so no key or network is needed.
     """
     from wavetrail import configure
     from wavetrail.cli.views import demo as view
     from wavetrail.cli.views.terminal import Terminal
-    from wavetrail.examples.demo import demo_runs
+    from wavetrail.examples.demo import demo_chat, demo_runs
 
     configure()  # installs a tracer provider, without which the stand-ins' spans go nowhere
     terminal = Terminal()
-    view.print_introduction(terminal)
+    view.print_introduction(
+        terminal, "A chat with a support agent", "Its model is a script, with made-up tokens and costs."
+    )
+    turns = demo_chat(chosen_store())
+    for turn in turns:
+        view.print_turn(terminal, turn.snapshot)
+    view.print_introduction(
+        terminal, "Three runs of a research-and-write agent", "Its model and its search are scripted stand-ins."
+    )
     runs = []
     for run in demo_runs(chosen_store()):
         view.print_outcome(terminal, run.snapshot)
@@ -42,6 +50,7 @@ def demo(open_dashboard: bool | None, port: int | None, no_browser: bool) -> Non
     view.print_next_commands(
         terminal,
         {
+            command_line("show", turns[0].id, "--conversation"): "read the chat's first turn",
             command_line("show", telling.id): "read the run that stalled",
             command_line("list"): "list the runs",
             command_line("dashboard"): "replay them in the browser",

@@ -1,1 +1,1 @@
-"""What `wavetrail demo` runs. `research` is the agent, and the place to start reading."""
+"""What `wavetrail demo` runs. `support` and `research` are the two agents, and the places to start reading."""

@@ -1,16 +1,23 @@
-"""The three runs of `wavetrail demo`: one passes, one converges without passing, and one fails."""
+"""The runs of `wavetrail demo`: a chat with the support agent, and three runs of the research agent."""
 
 import logging
 from collections.abc import Iterator
 from pathlib import Path
 
 from wavetrail import Run, RunFailed
+from wavetrail.examples.chat_stand_in import SCRIPT, USER, stand_in_chat
 from wavetrail.examples.research import Tools, graph
 from wavetrail.examples.stand_ins import SCRIPTS, stand_in_model, stand_in_search
+from wavetrail.examples.support import chat
+
+
+def demo_chat(store: str | Path | None = None) -> list[Run]:
+    """Ask the support agent the three questions that its stand-in knows, in one session."""
+    return chat(SCRIPT, stand_in_chat, user=USER, store=store)
 
 
 def demo_runs(store: str | Path | None = None) -> Iterator[Run]:
-    """Run the agent on each topic that the stand-ins know."""
+    """Run the research agent on three topics: one passes, one converges without passing, and one fails."""
     tools = Tools(model=stand_in_model, search=stand_in_search)
     log = logging.getLogger("wavetrail")
     for script in SCRIPTS:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from wavetrail.cli.views.terminal import Terminal, padded, sentence, status, styled
+from wavetrail.cli.views.terminal import Terminal, joined, padded, sentence, status, styled
 from wavetrail.insight.run_view import RunView
 from wavetrail.insight.text import count, took
 from wavetrail.record.models import Snapshot
@@ -10,9 +10,18 @@ from wavetrail.record.models import Snapshot
 _LEAD = 15
 
 
-def print_introduction(terminal: Terminal) -> None:
-    terminal.line(styled("Three runs of a research-and-write agent", "bold"))
-    terminal.paragraph("", styled("Its model and its search are scripted stand-ins, not real ones.", "dim"))
+def print_introduction(terminal: Terminal, title: str, caveat: str) -> None:
+    terminal.line(styled(title, "bold"))
+    terminal.paragraph("", styled(caveat, "dim"))
+    terminal.line()
+
+
+def print_turn(terminal: Terminal, run: Snapshot) -> None:
+    """Prints one turn of the chat: the question, the tools that it took, and what it cost."""
+    terminal.paragraph(joined("  ", padded(status(run.status), _LEAD - 2)), styled(run.preview or "", "bold"))
+    tools = [call for call in RunView(run).calls if call.kind == "tool"]
+    names = [styled(f"✗ {call.name}", "red") if call.error else styled(call.name) for call in tools]
+    terminal.paragraph(" " * _LEAD, styled(", ").join(names), styled(f"  {took(run)}", "dim"))
     terminal.line()
 
 
