@@ -14,7 +14,7 @@ import click
 from benchmarks import page, suites
 
 SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
-ROUNDS = {"speed": 5, "nodes": 2, "langgraph": 3, "plain": 3, "temporal": 3}
+ROUNDS = {"speed": 5, "nodes": 2, "langgraph": 3, "chat": 3, "plain": 3, "temporal": 3}
 """The default rounds of the suites whose work is brief, and so noisy. The others run one."""
 
 

@@ -6,6 +6,7 @@ A message may be a dict or an object. `agents.parts` lists the kinds of part.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Final, TypeAlias
 
@@ -33,7 +34,7 @@ class Message:
     """One message of a prompt or a conversation."""
 
     role: str
-    """`system`, `developer`, `user`, `assistant` or `tool`; or `unknown`, for a shape that is not recognised."""
+    """`system`, `developer`, `user`, `assistant` or `tool`. A prompt may have others, such as `unknown`."""
     parts: list[Part]
     """Dicts with a `type`, as in OpenTelemetry's GenAI conventions."""
     name: str | None = None
@@ -63,8 +64,14 @@ class Message:
 
 
 def as_message(value: Any) -> Json:
-    """`value` as the JSON of a `Message`. One of a shape that is not known is kept as it is, in an `unknown` part."""
-    return read_message(value) or _unknown(value)
+    """A model's message as the JSON of a `Message`, whatever its role. An odd one is kept in an `unknown` part."""
+    with suppress(Exception):  # An object whose own code fails when it is looked at.
+        if message := read_message(value):
+            return message
+        fields = fields_of(value)
+        if (role := word(fields.get("role"))) and any(map(fields.__contains__, _BODIES)):
+            return _chat_message(role, fields)
+    return _unknown(value)
 
 
 def read_message(value: Any) -> Json | None:

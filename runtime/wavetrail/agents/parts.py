@@ -72,7 +72,7 @@ def part_of(block: Any) -> Part:
         call_id = _first_text(fields, "tool_use_id", "call_id", "id")
         result = _first(fields, "response", "result", "content", "output")
         return tool_response(call_id, result, is_error=fields.get("is_error") is True)
-    elif kind in ("blob", "uri") or (kind == "file" and "modality" in fields):
+    elif kind in ("blob", "uri", "unknown") or (kind == "file" and "modality" in fields):
         return {name: value for name, value in fields.items() if value is not None}
     elif kind in _MODALITIES and (media := _media(_MODALITIES[kind], fields)):
         return media

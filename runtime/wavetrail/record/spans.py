@@ -11,7 +11,7 @@ from wavetrail.agents.prices import Price, spending
 from wavetrail.agents.usage import TOKEN_COUNTS
 from wavetrail.record.events import Json
 from wavetrail.record.masking import Masker
-from wavetrail.record.messages import messages_in
+from wavetrail.record.messages import message_in
 from wavetrail.record.payloads import PayloadWriter, Prompts
 from wavetrail.record.scalars import clean
 
@@ -23,6 +23,8 @@ PAYLOAD_PARTS: Final = ("prompt", "tools", "reply", "arguments", "result")
 
 _SESSION_NAMES: Final = ("gen_ai.conversation.id", "session.id")
 _PREVIEW_LENGTH: Final = 160
+_LATEST: Final = 8
+"""Among how many of a history's last messages the user's is sought."""
 
 
 def recorded_span(span: Mapping[str, Any], payloads: PayloadWriter, masker: Masker, *, with_prompts: bool) -> Json:
@@ -81,14 +83,14 @@ def about_calls(steps: Iterable[Json], body: Mapping[str, Any], prices: Mapping[
 
 def _preview(state: Json, calls: Sequence[Mapping[str, Any]], payloads: Sequence[Any]) -> str:
     """The start of what the user said last, in the run's input or else in its first prompt."""
-    lists = [value[-8:] for value in state.values() if type(value) is list and value]
-    if said := _said_last(messages_in(lists)) if lists else "":
+    latest = [item for value in state.values() if type(value) is list for item in value[-_LATEST:]]
+    if latest and (said := _said_last([*filter(None, map(message_in, latest))])):
         return said
     first = min(
         (call for call in calls if call.get("prompt") is not None), key=lambda call: call["start_ns"], default=None
     )
     numbers = Prompts(payloads).messages(first["prompt"]) if first else ()
-    return _said_last([Message.from_json(payloads[number]) for number in numbers[-8:]])
+    return _said_last([Message.from_json(payloads[number]) for number in numbers[-_LATEST:]])
 
 
 def _said_last(messages: Sequence[Message]) -> str:
