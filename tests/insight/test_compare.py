@@ -4,12 +4,14 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from langchain_core.messages import AIMessage
 
+from tests.support.calls import tool_request, user
 from tests.support.snapshots import MS, START, shape, snapshot, step
 from wavetrail import END, Graph
 from wavetrail.insight.compare import compare, significant, summary
 from wavetrail.insight.compare.overlay import overlay
-from wavetrail.insight.compare.values import ABSENT
+from wavetrail.insight.compare.values import ABSENT, Difference
 
 
 def drafting(laps, *, polish=False):
@@ -133,11 +135,97 @@ def at(seconds):
         ("when", START // MS, START // MS + 5, True),
         ("elapsed_s", 0.31, 0.35, True),
         ("score", 0.31, 0.35, False),
+        ("customer_id", "ZETA00099871", "ACME00012345", False),
+        ("id", "ZETA00099871", "ACME00012345", False),
+        ("id", "AcmeCorpEast00012345", "ZetaCorpWest00099871", False),
+        ("id", "GB29NWBK60161331926819", "DE89370400440532013000", False),
+        ("customer_id", str(uuid.UUID(int=1)), str(uuid.UUID(int=2)), False),
+        ("documentId", "9f86d081884c", "60303ae22b99", False),
+        ("order_id", START // MS, START // MS + 5, False),
+        ("requestId", "Ab3dEf6hIj9kLm", "Zy8xWv5uTs2rQp", True),
+        ("id", "01ARZ3NDEKTSV4RRFFQ69G5FAV", "01BX5ZZKBKACTAV9WEVGEMMVRZ", True),
+        ("total_tokens", 120, 131, True),
+        ("max_tokens", 120, 131, False),
+        ("usage", {"kwh": 3}, {"kwh": 4}, False),
+        ("usage", {"input_tokens": 3, "cost": 1}, {"input_tokens": 3, "cost": 2}, True),
     ],
 )
 def test_only_generated_ids_and_the_time_of_the_run_are_noise(name, a, b, noise):
     found = wrote({name: a}, {name: b})
     assert ([d.noise for d in found.rows[0].differences], found.same) == ([noise], noise)
+
+
+def langchain_reply(n, city="Hull", finish="tool_calls"):
+    return AIMessage(
+        "Looking.",
+        id=f"run-{n}",
+        tool_calls=[{"name": "tides", "args": {"id": city}, "id": f"c{n}"}],
+        usage_metadata={"input_tokens": n, "output_tokens": n, "total_tokens": 2 * n} if n > 1 else None,
+        response_metadata={"id": f"r{n}", "finish_reason": finish, "total_duration": n, "token_usage": {"a": n}},
+    )
+
+
+def anthropic_reply(n, city="Hull", finish="tool_use"):
+    blocks = [
+        {"type": "thinking", "thinking": "Hm.", "signature": f"s{n}"},
+        {"type": "tool_use", "id": f"t{n}", "name": "tides", "input": {"id": city}},
+    ]
+    return {"id": f"m{n}", "role": "assistant", "content": blocks, "stop_reason": finish, "usage": {"input_tokens": n}}
+
+
+def openai_response(n, city="Hull", finish="tool_calls"):
+    choice = {"message": tool_request("tides", f"c{n}", id=city), "finish_reason": finish}
+    return {"id": f"r{n}", "model": "gpt-4o", "created": n, "choices": [choice], "usage": {"prompt_tokens": n}}
+
+
+@pytest.mark.parametrize("reply", [langchain_reply, anthropic_reply, openai_response])
+@pytest.mark.parametrize("edits", [False, True], ids=["appended", "edited in place"])
+def test_equal_replies_are_the_same_whatever_the_provider_noted_about_them(reply, edits):
+    def run(*how, **more):
+        graph = Graph().add_node("ask", lambda s: {"replies": [reply(*how, **more)]})
+        return graph.run({"replies": [reply(9)] if edits else []}, store="memory").snapshot
+
+    found = compare(run(1), run(2))
+    assert found.same
+    assert summary.headline(found).endswith("the same values, apart from ids, times and token counts.")
+    assert not compare(run(1), run(2, city="Leith")).same
+    assert not compare(run(1), run(2, finish="length")).same
+
+
+def test_an_id_in_a_tools_result_is_data():
+    a, b = ({"role": "tool", "tool_call_id": f"c{n}", "content": [{"id": n}]} for n in (1, 2))
+    assert [d.path for d in significant(wrote({"m": a}, {"m": b}).state)] == ["m.content[0].id"]
+
+
+@pytest.mark.parametrize(
+    ("given", "same"),
+    [
+        (lambda id: {"question": f"Refund order {id}"}, False),
+        (lambda id: {"customer": {"id": id}}, False),
+        (lambda id: {"request_id": id}, True),
+        (lambda id: {"messages": [{"role": "user", "content": "Hi", "id": str(id)}]}, True),
+    ],
+)
+def test_an_id_that_the_run_was_given_says_what_it_was_about(given, same):
+    graph = Graph().add_node("echo", lambda s: {"echo": str(dict(s))})
+    found = compare(*(graph.run(given(uuid.UUID(int=n)), store="memory").snapshot for n in (1, 2)))
+    assert (not significant(found.input), kinds(found)) == (same, [("echo", "same" if same else "values")])
+
+
+def test_a_token_count_that_decided_a_route_is_shown_as_the_cause():
+    graph = Graph().add_node("ask", lambda s: None).add_node("trim", lambda s: None)
+    graph.add_edge("ask", "trim", cond=lambda s: s["total_tokens"] > 5)
+    graph.add_edge("ask", END, cond=lambda s: s["total_tokens"] <= 5)
+    found = compare(*(graph.run({"total_tokens": n}, store="memory").snapshot for n in (1, 9)))
+    assert [(d.path, d.a, d.b) for d in summary.deciding(found, found.rows[0])] == [("total_tokens", 1, 9)]
+
+
+def test_two_histories_are_told_apart_by_their_last_messages():
+    histories = [user("Hi"), tool_request("tides", "c1")], [user("Hi"), {"role": "assistant", "content": "Hello"}]
+    assert summary.sides(Difference("m", "m", *histories), 80) == [
+        "2 messages, last assistant → tides()",
+        "2 messages, last assistant: Hello",
+    ]
 
 
 def test_a_key_can_be_ignored_at_any_depth():

@@ -103,7 +103,7 @@ def _print_differences(
     marks = [styled(*_MARKS[side]) for side in ("only_a", "only_b")]
     for one in shown:
         path = joined(margin, styled(verb, "dim"), styled(one.path, "cyan"))
-        path += styled("  (an id or a time)" if one.noise else "", "dim")
+        path += styled("  (an id, a time or a token count)" if one.noise else "", "dim")
         a, b = (styled(text) if text else styled("nothing", "dim italic") for text in summary.sides(one, room))
         if (line := joined(path, "  ", marks[0], " ", a, "  ", marks[1], " ", b)).cell_len <= terminal.width:
             terminal.line(line)

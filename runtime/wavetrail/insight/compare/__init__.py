@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from wavetrail.insight.compare.alignment import Pair, align, fork_point
+from wavetrail.insight.compare.noise import Noise
 from wavetrail.insight.compare.values import Difference, ValueComparer
 from wavetrail.insight.walk import Visit
 from wavetrail.record.models import Snapshot
@@ -63,7 +64,7 @@ class Comparison:
 
 
 def compare(a: Snapshot, b: Snapshot, *, ignore: Collection[str] = ()) -> Comparison:
-    values = ValueComparer((a, b), ignore)
+    values = ValueComparer(Noise((a, b)), ignore)
     rows = [_row(pair, values) for pair in align(a, b)]
     first_path = next((at for at, row in enumerate(rows) if row.diverges and not _undecided(row, a, b)), None)
     first_value = next((at for at, row in enumerate(rows) if significant(row.differences)), None)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from wavetrail.insight.compare import Comparison, Row, significant, targets
 from wavetrail.insight.compare.alignment import with_inherited_loops
 from wavetrail.insight.compare.values import ABSENT, Difference
 from wavetrail.insight.coverage import caption
-from wavetrail.insight.text import clip, count, failure, listed, origin, safe, short
+from wavetrail.insight.text import clip, count, failure, glance, listed, origin, safe, short
 from wavetrail.insight.walk import Visit
 from wavetrail.insight.word_diff import from_the_difference
+from wavetrail.record.messages import message_in
 from wavetrail.record.models import Shape, Snapshot
 
 _WIDEST_LIST = 120
+_COUNTS = re.compile("token|usage|eval_count", re.IGNORECASE)
 
 
 def headline(found: Comparison) -> str:
@@ -29,8 +32,9 @@ def headline(found: Comparison) -> str:
         return f"The steps are the same, but A is {found.a.status} and B is {found.b.status}."
     if not found.same:
         return "Every step did the same in both runs, but their states differ."
-    noisy = found.input or found.state or any(row.differences for row in found.rows)
-    return f"The runs took the same path and wrote the same values{', apart from ids and times' if noisy else ''}."
+    noise = [*found.input, *found.state, *(one for row in found.rows for one in row.differences)]
+    kinds = "ids, times and token counts" if any(map(_COUNTS.search, (one.path for one in noise))) else "ids and times"
+    return f"The runs took the same path and wrote the same values{f', apart from {kinds}' if noise else ''}."
 
 
 def context(found: Comparison) -> Iterator[str]:
@@ -80,7 +84,9 @@ def deciding(found: Comparison, row: Row) -> list[Difference]:
     read = [
         Difference(f, safe(f), row.a.after.get(f, ABSENT), row.b.after.get(f, ABSENT)) for f in dict.fromkeys(fields)
     ]
-    return [one for one in read if found.values.differ(one.field, one.a, one.b)]
+    differing = [one for one in read if found.values.differ(one.field, one.a, one.b)]
+    # A condition may test a token count or a time, which then is the cause.
+    return differing or [one for one in read if found.values.differ(one.field, one.a, one.b, even_in_noise=True)]
 
 
 def label(visit: Visit) -> str:
@@ -94,10 +100,13 @@ def sides(difference: Difference, width: int) -> list[str | None]:
     if isinstance(a, str) and isinstance(b, str) and max(len(a), len(b)) > width - 2:
         a, b = from_the_difference(a, b, context=width // 4)
     if isinstance(a, list) and isinstance(b, list):
+        if a and b and message_in(a[-1]) and message_in(b[-1]):  # Two histories begin alike, and end otherwise.
+            return [clip(glance(items, width), width) for items in (a, b)]
         return [
             clip(f"{count(len(items), 'item')}: {short(items, width)}", min(width, _WIDEST_LIST)) for items in (a, b)
         ]
-    return [None if value is ABSENT else short(value, width) for value in (a, b)]
+    alike = a is not ABSENT and b is not ABSENT and short(a, width) == short(b, width)
+    return [None if value is ABSENT else short(value, width, raw=alike) for value in (a, b)]
 
 
 def _laps(run: Snapshot, head: str) -> str:

@@ -13,12 +13,12 @@ from itertools import zip_longest
 from typing import Any, Final
 
 from wavetrail.insight.arrays import array_differences
-from wavetrail.insight.compare.noise import is_noise
+from wavetrail.insight.compare.noise import Layer, Noise, layer_of
 from wavetrail.insight.text import member, path_to, safe
 from wavetrail.insight.walk import Visit
 from wavetrail.record import patches
 from wavetrail.record.links import NOTES, without_notes
-from wavetrail.record.models import Op, Summary
+from wavetrail.record.models import Op
 
 ABSENT: Final = object()
 """Stands for the value in a run that has none at that place."""
@@ -34,12 +34,12 @@ class Difference:
     a: Any
     b: Any
     noise: bool = False
-    """Whether the values differ only in a generated id or the time of day."""
+    """Whether the values differ only in a generated id, the time of day or a token count."""
 
 
 @dataclass(frozen=True, slots=True)
 class ValueComparer:
-    runs: tuple[Summary, Summary]
+    noise: Noise
     ignore: Collection[str] = ()
     """Fields, or keys at any depth, that are not compared."""
 
@@ -50,9 +50,9 @@ class ValueComparer:
             for found in self._within(field, safe(field), field, a.get(field, ABSENT), b.get(field, ABSENT))
         ]
 
-    def differ(self, field: str, a: Any, b: Any) -> bool:
+    def differ(self, field: str, a: Any, b: Any, *, even_in_noise: bool = False) -> bool:
         """Whether two values differ in more than noise. It stops at the first such place."""
-        return any(not found.noise for found in self._within(field, "", field, a, b))
+        return any(even_in_noise or not found.noise for found in self._within(field, "", field, a, b))
 
     def of_steps(self, a: Visit, b: Visit) -> list[Difference]:
         if a.step.update is not None or b.step.update is not None:  # Its wave never ended, so it has no patch.
@@ -67,32 +67,48 @@ class ValueComparer:
                 continue
             if (path := _appended_to(a, place)) is None:
                 in_a, in_b = a.field_after(place[0]), b.field_after(place[0])
-                path = path_to(in_a if _at(in_a, place) is not ABSENT else in_b, place)
-                found += self._within(place[0], path, place[-1], _at(in_a, place), _at(in_b, place))
+                state = in_a if _at(in_a, place) is not ABSENT else in_b
+                name, outer = _standing(state, place)
+                found += self._within(place[0], path_to(state, place), name, _at(in_a, place), _at(in_b, place), outer)
                 continue
             items = ([op.get("value") for op in side.get(place, [])] for side in (left, right))
+            name, outer = (place[0], "data") if len(place) == 2 else _standing(a.field_after(place[0]), place[:-1])
             for at, (one, other) in enumerate(zip_longest(*items, fillvalue=ABSENT)):
-                found += self._within(place[0], f"{path}[+{at}]", place[-2], one, other)
+                found += self._within(place[0], f"{path}[+{at}]", name, one, other, outer)
         return found
 
-    def _within(self, field: str, path: str, name: str, a: Any, b: Any) -> Iterator[Difference]:
+    def _within(self, field: str, path: str, name: str, a: Any, b: Any, outer: Layer = "data") -> Iterator[Difference]:
+        """The differences between two values that stand under the key `name`, in a dict of the layer `outer`."""
         a, b = patches.joined(without_notes(a)), patches.joined(without_notes(b))
         if name in self.ignore or name in NOTES or patches.equal(a, b):
             return
+        layer = layer_of(name, b if a is ABSENT or a is None else a, outer)
         if isinstance(a, list) and isinstance(b, list):
             for at, (one, other) in enumerate(zip_longest(a, b, fillvalue=ABSENT)):
-                yield from self._within(field, f"{path}[{at}]", name, one, other)
+                yield from self._within(field, f"{path}[{at}]", name, one, other, outer)
         elif isinstance(a, dict) and isinstance(b, dict) and _same_container(a, b):
             for key in a | b:
-                inner = name if key == "$value" else key
-                yield from self._within(field, path + member(a, key), inner, a.get(key, ABSENT), b.get(key, ABSENT))
+                inner, around = (name, outer) if key == "$value" else (key, layer)
+                one, other = a.get(key, ABSENT), b.get(key, ABSENT)
+                yield from self._within(field, path + member(a, key), inner, one, other, around)
         elif rows := array_differences(a, b):
             for index, one, other in rows:
                 yield Difference(
                     field, path + index, ABSENT if one is None else one, ABSENT if other is None else other
                 )
         elif not patches.same_array(a, b):
-            yield Difference(field, path, a, b, is_noise(name, a, b, self.runs))
+            yield Difference(field, path, a, b, layer == "bookkeeping" or self.noise.explains(name, a, b))
+
+
+def _standing(state: dict[str, Any], keys: tuple[str, ...]) -> tuple[str, Layer]:
+    """The key that a place stands under, and the layer of the dict that has that key."""
+    name, value = keys[0], state.get(keys[0])
+    outer: Layer = "data"
+    for key in keys[1:]:
+        if isinstance(value, dict) and key != "$value":
+            name, outer = key, layer_of(name, value, outer)
+        value = _at(value, (key,))
+    return name, outer
 
 
 def _same_container(a: dict[str, Any], b: dict[str, Any]) -> bool:

@@ -88,7 +88,7 @@ function differenceCard({ path, noise, sides, edits }) {
   return h(
     ".difference",
     { "data-brief": sides?.every((side) => (side ?? "").length <= 14) },
-    h("code.difference-path", path, noise && h("span.faint", "  an id or a time")),
+    h("code.difference-path", path, noise && h("span.faint", "  an id, a time or a token count")),
     /** @type {const} */ (["a", "b"]).map((side, at) =>
       h(".difference-side", { "data-side": side }, mark(side), h("span", text(at))),
     ),
