@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wavetrail.insight.text import count, dotted
+from wavetrail.insight.tool_use import ToolTally, ToolUse, tallies
 from wavetrail.insight.walk import Visit, children, walk
 from wavetrail.record.models import Edge, Loop, Shape, Snapshot
 
@@ -36,6 +37,16 @@ class NodeCoverage:
     inside: Coverage | None = None
     blamed: bool = False
     """Whether the run's error names this node. Its steps may still have passed, as when a condition raises."""
+    tool_uses: list[ToolUse] = field(default_factory=list)
+
+    @property
+    def tools(self) -> list[ToolTally]:
+        """The tools that the node's steps ran. A node that is one tool, and is named for it, lists none."""
+        found = tallies(self.tool_uses)
+        is_the_tool = [(tool.name, len(tool.uses), tool.failures) for tool in found] == [
+            (self.name, len(self.visits), len(self.failures))
+        ]
+        return [] if is_the_tool else found
 
     @property
     def status(self) -> str | None:
@@ -125,6 +136,15 @@ def coverage(snapshot: Snapshot, visits: Sequence[Visit] | None = None, inherite
         found.entries = [*dict.fromkeys(step.node for step in snapshot.steps if step.wave == first)]
     if snapshot.error and snapshot.error.node in found.nodes:
         found.nodes[snapshot.error.node].blamed = True
+    return found
+
+
+def with_tools(found: Coverage, uses: Mapping[Visit, Sequence[ToolUse]]) -> Coverage:
+    """Gives each node of `found` the tools that its steps ran, and returns `found`."""
+    for node in found.nodes.values():
+        node.tool_uses = [use for visit in node.visits for use in uses.get(visit, ())]
+        if node.inside:
+            with_tools(node.inside, uses)
     return found
 
 

@@ -2,23 +2,25 @@
 
 It holds no markup, so whatever draws it writes names as text. Text is measured for a monospaced font, in
 which a Chinese character or an emoji takes two cells. A subgraph, and a stack of many like siblings, is one
-node with a picture of its own `inside`.
+node with a picture of its own `inside`. The `tools` that a node ran are a table at the bottom of its box.
 """
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from os.path import commonprefix
 from typing import Any, Final
 
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 
-from wavetrail.insight.coverage import Coverage, EdgeCoverage, NodeCoverage, caption, coverage, tone
+from wavetrail.insight.coverage import Coverage, EdgeCoverage, NodeCoverage, caption, coverage, tone, with_tools
 from wavetrail.insight.diagram_layout import Arrow, Box, Group, Size, TooLarge, lay_out
+from wavetrail.insight.diagram_tools import fit, tool_table
+from wavetrail.insight.run_view import RunView
 from wavetrail.insight.text import count, dotted, safe
-from wavetrail.insight.walk import Visit
 from wavetrail.record.models import Snapshot
 
 NAME_CELL: Final = 7.9
@@ -36,13 +38,14 @@ _NARROWEST_LABEL = 4
 """In cells. The view across runs writes a share such as `100%` in the place of an edge's label."""
 
 
-def diagram(snapshot: Snapshot, visits: Sequence[Visit] | None = None) -> View:
+def diagram(run: Snapshot | RunView) -> View:
     """`width`, `height`, and lists of `nodes`, `edges`, `loops` and `terminals` (the start and the ends).
 
     The first edges are the graph's own, in order. Those from the start to the entries follow. Of the edges
     between a stack and a neighbour only one has a `path`, and it lists them all in `merged`.
     """
-    return _picture(coverage(snapshot, visits), [])
+    run = run if isinstance(run, RunView) else RunView(run)
+    return _picture(with_tools(coverage(run.snapshot, run.visits), run.tool_uses), [])
 
 
 def or_blank(draw: Callable[[], View]) -> View:
@@ -145,7 +148,7 @@ def _node(node: NodeCoverage, scope: list[str]) -> View:
         "name": name,
         "scope": scope,
         "key": "\n".join([*scope, name]),
-        "text": _fit(name, 26),
+        "text": fit(name, 26),
         "kind": node.kind,
         "steps": [visit.index for visit in node.visits],
         "title": f"{name}: {', '.join(filter(None, facts))}",
@@ -155,6 +158,7 @@ def _node(node: NodeCoverage, scope: list[str]) -> View:
         "note": node.note,
         "stacked": node.items > 0,
         "badge": "!" if status == "error" else f"{runs:,}" if runs > 1 else "",
+        "tools": (tools := node.tools) and tool_table(tools, LABEL_CELL),
         "inside": node.inside and node.inside.nodes and _picture(node.inside, [*scope, name]),
     }
     if failures := node.failures:
@@ -163,7 +167,7 @@ def _node(node: NodeCoverage, scope: list[str]) -> View:
 
 
 def _stack(stack: list[NodeCoverage], scope: list[str]) -> View:
-    members = [_node(node, scope) for node in stack]
+    members = [_node(replace(node, tool_uses=[]), scope) for node in stack]  # The stack's own box lists their tools.
     names = [member["name"] for member in members]
     ran = sum(bool(node.visits) for node in stack)
     failed = sum(member.get("status") == "error" for member in members)
@@ -171,7 +175,8 @@ def _stack(stack: list[NodeCoverage], scope: list[str]) -> View:
     note = count(len(stack), "node") + (f" · {ran:,} ran" if 0 < ran < len(stack) else "")
     note += f" · {failed:,} failed" if failed else ""
     visits = sorted((visit for node in stack for visit in node.visits), key=lambda visit: visit.index)
-    view = _node(NodeCoverage(f"{shared if len(shared) > 1 else names[0]}…", "stack", visits, blamed=failed > 0), scope)
+    name, uses = shared if len(shared) > 1 else names[0], [use for one in stack if one.tools for use in one.tool_uses]
+    view = _node(NodeCoverage(f"{name}…", "stack", visits, blamed=failed > 0, tool_uses=uses), scope)
     if not failed:
         view.pop("badge", None)
     if ran == 1:  # Name the one member that ran, as after a router with many routes.
@@ -202,7 +207,8 @@ def _size(node: View) -> Size:
     named = [node, *node["inside"]["nodes"]] if "members" in node else [node]
     text = max(cell_len(node.get("note", "")) * LABEL_CELL, *(cell_len(one["text"]) * NAME_CELL for one in named))
     padding = 30 + (18 if "inside" in node else 10 if node["kind"] == "router" else 0)
-    return max(84, round(text) + padding), 46 if "note" in node else 32
+    tools = node.get("tools", {"width": 0, "height": 0})
+    return max(84, round(text) + padding, tools["width"]), (46 if "note" in node else 32) + tools["height"]
 
 
 def _edge(index: int, tally: EdgeCoverage, scope: list[str]) -> View:
@@ -223,7 +229,7 @@ def _edge(index: int, tally: EdgeCoverage, scope: list[str]) -> View:
         "refused": tally.refused,
         "first": tally.first,
         "title": "\n".join(filter(None, [f"{source} → {target or 'END'}: {use}", condition])),
-        "label": dotted(_fit(condition, 22), tally.times),
+        "label": dotted(fit(condition, 22), tally.times),
     }
 
 
@@ -239,10 +245,6 @@ def _merged(edges: list[View]) -> View:
     title = f"{count(len(edges), 'edge')}, {len(taken):,} taken"
     drawn.update(merged=[edge["index"] for edge in edges], label=label, title=title)
     return drawn
-
-
-def _fit(text: str, cells: int) -> str:
-    return text if cell_len(text) <= cells else set_cell_size(text, cells - 1).rstrip() + "…"
 
 
 def _label_size(text: str, padding: int, height: int) -> Size:

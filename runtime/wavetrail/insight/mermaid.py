@@ -9,13 +9,25 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from wavetrail.insight.coverage import Coverage, LoopCoverage, NodeCoverage, caption, coverage, empty_coverage, tone
+from wavetrail.insight.coverage import (
+    Coverage,
+    LoopCoverage,
+    NodeCoverage,
+    caption,
+    coverage,
+    empty_coverage,
+    tone,
+    with_tools,
+)
+from wavetrail.insight.diagram_tools import shortlist
+from wavetrail.insight.run_view import RunView
 from wavetrail.insight.text import dotted, safe
 from wavetrail.record.models import Shape, Snapshot
 
 # Markdown reads underscores at the edge of a word, and a list marker at the start of a label.
 _MARKUP = re.compile(r"[^\w .,'=·×-]|(?<![^\W_])_|_(?![^\W_])|^[ -]|(?<=\d)\.(?= )|(?<=www)\.|(?<=direction) ")
 
+_MOST_SINGLE_LINES = 12
 _STYLES = {
     "ran": "fill:#ebefff,stroke:#3d5be0,color:#1a1f2b",
     "skipped": "fill:none,stroke:#b4bbc7,stroke-dasharray:4 3,color:#747d8e",
@@ -33,7 +45,8 @@ def to_mermaid(shape: Shape) -> str:
 def run_to_mermaid(snapshot: Snapshot) -> str:
     """Edges taken are thick, with their counts, and the others dotted. A loop's head says how the loop ended."""
     styles = [f"classDef {name} {style}" for name, style in _STYLES.items()]
-    return _chart([*_statements(coverage(snapshot), "n", ran=True), *styles])
+    run = RunView(snapshot)
+    return _chart([*_statements(with_tools(coverage(snapshot, run.visits), run.tool_uses), "n", ran=True), *styles])
 
 
 def _chart(statements: Iterable[str]) -> str:
@@ -47,7 +60,9 @@ def _statements(found: Coverage, prefix: str, *, ran: bool) -> Iterator[str]:
     if found.entries:
         yield f'{start}(["START"])'
     for name, node in found.nodes.items():
-        label = _text(" · ".join([name, *_facts(node, loops.get(name))]))
+        label = _text(
+            " · ".join([name, *_facts(node, loops.get(name))]), *(_tool_lines(node) if node.inside is None else ())
+        )
         if node.inside is not None:
             yield f"subgraph {ids[name]}[{label}]"
             yield from _indented(_statements(node.inside, f"{ids[name]}_", ran=ran))
@@ -75,6 +90,13 @@ def _facts(node: NodeCoverage, loop: LoopCoverage | None) -> Iterator[str]:
     )
 
 
+def _tool_lines(node: NodeCoverage) -> list[str]:
+    """A line for each tool, or for each three of a long list, which would make a very tall box."""
+    tools = [f"{tool.name} {tool.times}" for tool in shortlist(node.tools)]
+    together = 1 if len(tools) <= _MOST_SINGLE_LINES else 3
+    return [", ".join(tools[at : at + together]) for at in range(0, len(tools), together)]
+
+
 def _arrow(*, ran: bool, solid: bool) -> str:
     return ("==>" if ran else "-->") if solid else "-.->"
 
@@ -83,5 +105,6 @@ def _indented(lines: Iterable[str]) -> Iterator[str]:
     return (f"    {line}" for line in lines)
 
 
-def _text(text: str) -> str:
-    return '"' + _MARKUP.sub(lambda match: f"#{ord(match[0])};", safe(text) or " ") + '"'
+def _text(*lines: str) -> str:
+    escaped = (_MARKUP.sub(lambda match: f"#{ord(match[0])};", safe(line) or " ") for line in lines)
+    return f'"{"<br>".join(escaped)}"'

@@ -21,6 +21,7 @@ from wavetrail.insight.scopes import RunScope, scopes
 from wavetrail.insight.step_details import StepView, outgoing_edges
 from wavetrail.insight.text import count, listed
 from wavetrail.insight.timing import Timing, timing
+from wavetrail.insight.tool_use import ToolUse, tool_uses
 from wavetrail.insight.walk import Visit, walk
 from wavetrail.record.models import Edge, Snapshot
 
@@ -74,6 +75,10 @@ class RunView:
     @cached_property
     def conversation(self) -> list[Utterance]:
         return conversation_of(self.snapshot, self.visits, self.calls, self.earlier_calls)
+
+    @cached_property
+    def tool_uses(self) -> dict[Visit, list[ToolUse]]:
+        return tool_uses(self.calls, self.conversation)
 
     @cached_property
     def usage(self) -> Usage:

@@ -83,14 +83,16 @@ def _edge(group: Element, edge: View) -> None:
 
 
 def _node(group: Element, node: View) -> None:
-    box, (x, y) = node["box"], _centre(node["box"])
+    box, tools = node["box"], node.get("tools")
+    head = box | {"height": box["height"] - tools["height"]} if tools else box
+    x, y = _centre(head)
     ink, paper = _STATUSES.get(node.get("status"), _WARNING)
     look = {"fill": paper, "stroke": ink, "stroke_width": 1.3, "stroke_dasharray": "none" if node["steps"] else _DASHES}
     for by in (7, 3.5) if node.get("stacked") else ():
         _add(group, "rect", **box, rx=8, transform=f"translate({by} {by})", **look)
     if node["kind"] == "router":
         half, side = box["height"] / 2, box["width"] - 24
-        _add(group, "path", d=f"M{box['x']},{y}l12,{-half}h{side}l12,{half}l-12,{half}h{-side}Z", **look)
+        _add(group, "path", d=f"M{box['x']},{box['y'] + half}l12,{-half}h{side}l12,{half}l-12,{half}h{-side}Z", **look)
     else:
         _add(group, "rect", **box, rx=8, **look)
     if node["kind"] == "subgraph":
@@ -99,10 +101,22 @@ def _node(group: Element, node: View) -> None:
     _text(group, node["text"], x, y - 7 if note else y, size=13, fill=_INK if node["steps"] else _MUTED)
     if note:
         _text(group, note, x, y + 10, fill=_MUTED)
+    if tools:
+        top, inset = head["y"] + head["height"], 12 if node["kind"] in ("router", "subgraph") else 0
+        _add(group, "path", d=f"M{box['x'] + inset},{top}h{box['width'] - 2 * inset}", stroke=ink, stroke_opacity=0.35)
+        table = _add(group, "g", transform=f"translate({x - tools['width'] / 2:.1f} {top:.1f})")
+        for row in tools["rows"]:
+            _tool(_titled(table, "tool", row["title"]), row)
     if badge := node.get("badge"):
         x, y, width = box["x"] + 2, box["y"] + box["height"] - 1, max(17, len(badge) * 6.5 + 9)
         _add(group, "rect", x=x - width / 2, y=y - 8.5, width=width, height=17, rx=8.5, fill=_PAPER, stroke=ink)
         _text(group, badge, x, y, size=10, fill=ink, font_weight=700)
+
+
+def _tool(group: Element, row: View) -> None:
+    box, y, failed = row["box"], _centre(row["box"])[1], "failed" in row
+    _text(group, row["text"], box["x"], y, fill=_BAD[0] if failed else _INK, text_anchor="start")
+    _text(group, row["times"], box["x"] + box["width"], y, fill=_BAD[0] if failed else _MUTED, text_anchor="end")
 
 
 def _add(parent: Element, tag: str, **attributes: object) -> Element:

@@ -8,6 +8,7 @@ import type {
   DiagramLoop,
   DiagramNode,
   DiagramTerminal,
+  DiagramTool,
   NamedText,
   Replay,
   RunHeading,
@@ -179,6 +180,8 @@ export type Point = { x: number; y: number };
 
 /** How a panel wants one node, edge or loop drawn. A class may set `--stroke` on an edge and `--mark` on a node. */
 export interface Marks {
+  /** Called when one of the tools in a node's box is clicked. */
+  ontool?: (tool: DiagramTool) => void;
   class?: string;
   /** Bold, pale, dashed, or for a node, highlighted. */
   when?: "past" | "later" | "never" | "now";

@@ -328,8 +328,21 @@ export interface DiagramNode {
   /** Its first step that failed. */
   failed?: number;
   members?: string[];
+  /** The tools that its steps ran, as a table at the bottom of its box. */
+  tools?: { width: number; height: number; rows: DiagramTool[] };
   inside?: Diagram;
   side?: Side;
+}
+
+export interface DiagramTool {
+  text: string;
+  times: string;
+  title: string;
+  /** Measured from the table's corner. */
+  box: Box;
+  steps: number[];
+  /** The first step in which it failed. */
+  failed?: number;
 }
 
 export interface DiagramEdge {

@@ -42,7 +42,7 @@ def replay(snapshot: Snapshot) -> dict[str, Any]:
         ],
         "supplied": [[title, named_texts(values)] for title, values in run.supplied_values],
         "fork": parent and {"parent": parent.id, "origin": origin(parent)},
-        "diagram": or_blank(lambda: diagram(snapshot, run.visits)),
+        "diagram": or_blank(lambda: diagram(run)),
         "waves": waves_json(run),
         "input": state_tree(snapshot.input),
         **steps_json(run),

@@ -7,7 +7,7 @@
 // A graph that is too large to draw has no parts, and `missing` is shown in their place.
 
 /** @import { Attributes, Child, DiagramOptions, DrawnParts, Marks, PlacedDiagram, PlacedEdge, PlacedLoop, PlacedTerminal, Point } from "../app.js" */
-/** @import { Box, Diagram, DiagramNode, NamedText } from "../types.js" */
+/** @import { Box, Diagram, DiagramNode, DiagramTool, NamedText } from "../types.js" */
 
 import { createCamera } from "./camera.js";
 import { fill, h, iconButton, prose, svg } from "./dom.js";
@@ -184,7 +184,7 @@ function diagramOutline(view, box) {
  * @param {Marks} marks
  */
 function diagramNode(view, box, open, toggle, marks) {
-  const { x, y } = boxCentre(open ? { ...box, height: FRAME_HEAD } : box);
+  const { x, y } = boxCentre({ ...box, height: open ? FRAME_HEAD : box.height - (view.tools?.height ?? 0) });
   const note = !open && view.note;
   const sheet = (/** @type {number} */ by) => boxRect("rect.node-sheet", { ...box, x: box.x + by, y: box.y + by }, 8);
   const fold = { x: box.x + box.width - 15, y };
@@ -204,6 +204,7 @@ function diagramNode(view, box, open, toggle, marks) {
     diagramOutline(view, box),
     svg("text.node-name", { x: middle, y: note ? y - 7 : y }, view.text),
     note ? svg("text.node-note", { x: middle, y: y + 10 }, note) : null,
+    view.tools && !open ? diagramTools(view, box, marks) : null,
     view.inside &&
       svg(
         "g.fold",
@@ -214,6 +215,29 @@ function diagramNode(view, box, open, toggle, marks) {
     diagramBadge(marks.badge ?? view.badge, box),
   );
   return withClasses(element, marks.class);
+}
+
+/**
+ * The tools that a node ran, at the bottom of its box. A panel that gives its own `when` is about other runs too,
+ * so this run's counts are left out.
+ * @param {DiagramNode} view @param {Box} box @param {Marks} marks
+ */
+function diagramTools({ tools, kind }, box, { ontool, when }) {
+  const row = (/** @type {DiagramTool} */ tool) => {
+    const [{ x, width }, { y }] = [tool.box, boxCentre(tool.box)];
+    return svg(
+      "g.node-tool",
+      { "data-failed": !when && tool.failed != null, ...(ontool && pressable(() => ontool(tool))) },
+      svg("title", when ? tool.text : tool.title),
+      boxRect("rect", { ...tool.box, x: x - 5, width: width + 10 }, 4),
+      svg("text.node-tool-name", { x, y }, tool.text),
+      !when && svg("text.node-tool-times", { x: x + width, y }, tool.times),
+    );
+  };
+  const [top, inset] = [box.y + box.height - tools.height, kind === "router" ? 12 : 3];
+  const panel = { x: box.x + inset, y: top, width: box.width - 2 * inset, height: tools.height - 3 };
+  const transform = `translate(${box.x + (box.width - tools.width) / 2} ${top - 1.5})`;
+  return [boxRect("rect.node-tools", panel, 5.5), svg("g", { transform }, tools.rows.map(row))];
 }
 
 /**

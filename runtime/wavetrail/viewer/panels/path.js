@@ -7,13 +7,15 @@ import { diagramLegend, drawDiagram } from "../core/diagram.js";
 import { fill } from "../core/dom.js";
 import { stepOrder } from "../core/order.js";
 
+/** @typedef {Pick<DiagramNode, "steps" | "failed">} Clickable A node, or one of the tools in its box. */
+
 // The folds and the camera outlast a change of tab, and the updates of a run in progress.
 /** @type {DiagramMemory & {run?: string}} */
 let remembered = {};
 
 /**
  * A click selects the node's latest step so far. More clicks go on through its steps.
- * @param {DiagramNode} node @param {number} current @param {StepOrder} order
+ * @param {Clickable} node @param {number} current @param {StepOrder} order
  */
 function stepFor(node, current, { rank }) {
   const at = node.steps.indexOf(current);
@@ -39,10 +41,11 @@ export const pathPanel = {
     const { replay } = app.state;
     const order = stepOrder(replay);
     if (remembered.run !== replay.run.id) remembered = { run: replay.run.id };
+    const go = (/** @type {Clickable} */ part) => app.select(stepFor(part, app.state.step, order));
     const picture = drawDiagram(replay.diagram, {
       label: "The path taken through the graph",
       memory: remembered,
-      node: (node) => node.steps.length && { onclick: () => app.select(stepFor(node, app.state.step, order)) },
+      node: (node) => node.steps.length && { onclick: () => go(node), ontool: go },
       drawn: mark,
       key: diagramLegend([
         ["past", "taken"],
@@ -72,6 +75,9 @@ export const pathPanel = {
         element.dataset.when = now ? "now" : !view.steps.length ? "never" : reached(view.steps[0]) ? "past" : "later";
         element.setAttribute("aria-current", `${around && !open}`);
         if (around) subject = box;
+        for (const [at, row] of element.querySelectorAll(".node-tool").entries()) {
+          row.setAttribute("aria-current", `${view.tools.rows[at].steps.includes(selected)}`);
+        }
         if (view.members) {
           const member = around && !open && view.inside.nodes.find((node) => node.steps.includes(selected));
           fill(element.querySelector(".node-name"), (member || view).text);
