@@ -7,14 +7,17 @@ import subprocess
 import sys
 
 import pytest
-from crewai.flow import Flow, listen, start
+from crewai import BaseLLM
+from crewai.flow import Flow, HumanFeedbackPending, human_feedback, listen, start
+from crewai.flow.persistence import SQLiteFlowPersistence
 from opentelemetry import baggage, trace
 
+from tests.support.calls import model_call, user
 from tests.support.crewai_flows import Broken, Diamond, Essay, Stuck
 from tests.support.servers import ROOT, environment
 from tests.support.spans import collected
 from tests.support.watching import wait_for_writes
-from wavetrail import Unchanged, instrument, load, runs
+from wavetrail import Unchanged, current, instrument, load, runs, session
 from wavetrail.adapters import crewai as adapter
 from wavetrail.adapters.guard import Guard
 from wavetrail.adapters.watch import Watch
@@ -185,3 +188,56 @@ def test_the_example_in_the_docs_runs(tmp_path):
 
     assert result.returncode == 0, result.stderr
     assert (load("last").status, load("last").loops[0].laps) == ("stopped", 3)
+
+
+@pytest.mark.parametrize("way", [kickoff, kickoff_async, kickoff_in_a_loop, stream])
+def test_a_session_marks_every_kind_of_kickoff(way):
+    with session("chat-1", user="ada") as chat:
+        way(instrument(Diamond()))
+
+    assert [(run.session, run.user) for run in map(load, chat.run_ids)] == [("chat-1", "ada")]
+
+
+def test_current_works_in_sync_and_async_methods():
+    class Looks(Flow):
+        @start()
+        def first(self):
+            return current().node
+
+        @listen(first)
+        async def second(self, before):
+            return before, current().node, current().wave
+
+    assert instrument(Looks()).kickoff() == ("first", "second", 2)
+
+
+def test_a_call_that_reads_the_feedback_before_a_resumed_flows_first_method_is_recorded(tmp_path, monkeypatch):
+    class Judge(BaseLLM):
+        def call(self, messages, *args, **kwargs):
+            return model_call([user("Approved?")], "approved")["content"]
+
+    class Waits:
+        def request_feedback(self, context, flow):
+            raise HumanFeedbackPending(context=context)
+
+    class Review(Flow):
+        @start()
+        @human_feedback("Good?", emit=["approved", "rejected"], llm=Judge(model="judge"), provider=Waits())
+        def draft(self):
+            return "Tides."
+
+        @listen("approved")
+        def publish(self):
+            return "published"
+
+    # On resuming, CrewAI would make a provider's client from the model's name.
+    monkeypatch.setattr(
+        sys.modules["crewai.flow.human_feedback"], "_deserialize_llm_from_context", lambda _: Judge(model="judge")
+    )
+    saved = SQLiteFlowPersistence(str(tmp_path / "flows.db"))
+    pending = Review(persistence=saved).kickoff()
+    with collected():
+        assert instrument(Review.from_pending(pending.context.flow_id, saved)).resume("Fine.") == "published"
+        model_call([user("This is outside the run.")])
+
+    assert [(call.messages[0].text, call.step) for call in load("last").calls] == [("Approved?", None)]

@@ -18,9 +18,17 @@ def site(tmp_path_factory):
     names = [f"n{number}" for number in range(9)]
     keep(store, document(shape(" ".join(names)), [step(name, 1, degraded="fallback") for name in names], id="many"))
     keep(store, document(shape("a"), [step("a", at + 1, (at, at + 1)) for at in range(2000)], id="long"))
+    error = {"type": "KeyError", "message": "The workflow raised", "traceback": f"File app.py\n{MARKUP}"}
+    keep(store, document(shape("a"), [step("a", 1)], id="body", source="python", status="failed", error=error))
     three_faults(store)
     with dashboard(store) as running:
         yield running.url
+
+
+def test_an_error_of_a_workflows_own_body_has_its_traceback_and_no_link(page, site):
+    page.goto(f"{site}?run=body")
+    expect(page.locator(".alert .traceback")).to_contain_text(MARKUP)
+    expect(page.locator(".alert .link")).to_have_count(0)
 
 
 def test_the_page_points_to_an_overwritten_field_an_idle_loop_and_a_slow_branch(page, site):

@@ -16,3 +16,8 @@ async def step_recorded(node):
     """Wait until the newest run has a step of `node` that has ended."""
     while not any(step.node == node and step.status == "ok" for step in load("last").steps):
         await asyncio.sleep(0)
+
+
+def said(run):
+    """A run's conversation, a line for each message."""
+    return [f"{message.role}: {message.text}" for message in run.conversation]

@@ -30,6 +30,8 @@ class InferredLoopRun:
     last_wave: int = 0
     was_left: bool = False
     """Whether a step outside the loop has followed from it since its last step."""
+    was_cut_short: bool = False
+    """Whether it could not go on, because a loop inside it or in a step's subgraph was stopped."""
     reason: str | None = None
     exit_to: str | None = None
 
@@ -124,6 +126,12 @@ class InferredGraph:
             )
         return None
 
+    def cut_short_at(self, node: str) -> None:
+        """Note that a step of `node` was due and will not run, so the loops around the node end without exiting."""
+        for head in self._heads_around.get(node, ()):
+            if loop_run := self._current.get(head):
+                loop_run.was_cut_short = True
+
     def add_step(self, node: str, wave: int, causes: Collection[str]) -> tuple[int, InferredLoopRun | None]:
         """Count a step of a connected node. Returns its lap, and the loop run in which it starts a lap, if any."""
         self._steps.append((node, wave, causes))
@@ -147,6 +155,7 @@ class InferredGraph:
         for head in around:
             if loop_run := self._current.get(head):
                 loop_run.last_wave, loop_run.was_left, lap = max(loop_run.last_wave, wave), False, len(loop_run.waves)
+                loop_run.was_cut_short &= loop_run is not began  # Another branch has taken it round again.
         return lap, began
 
     def _find_loops(self, *, again: bool = False) -> None:

@@ -9,8 +9,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from wavetrail.adapters.change_tracker import ChangeTracker
+from wavetrail.adapters.exits import cancel_at_exit
 from wavetrail.adapters.inferred_graph import InferredGraph
 from wavetrail.adapters.watched_graph import CANCELLATIONS, WatchedGraph
+from wavetrail.record.active import ActiveBody
 from wavetrail.record.events import TOP, RunEnded, RunError, RunStarted
 from wavetrail.record.exceptions import message_of
 from wavetrail.recording import start_recording
@@ -23,19 +26,38 @@ class Watch(WatchedGraph):
         self,
         name: str,
         source: str,
-        state: Mapping[str, Any],
+        state: Mapping[str, Any] | None,
         shape: Mapping[str, Any] | None = None,
         tags: Mapping[str, Any] | None = None,
         context: Any = None,
+        *,
+        session: str | None = None,
+        user: str | None = None,
     ) -> None:
         """`shape` is as much of a `record.models.Shape` as the framework declares, as JSON.
 
         `context` is what the workflow holds besides its state, such as clients and keys. Only its secrets are noted.
+        `session` and `user` are the workflow's own ids for the chat and its user. With a `state` of None, the adapter
+        calls `set_input` before the first step.
         """
         inferred = InferredGraph(shape or {})
-        recorder = start_recording(RunStarted(name, inferred.shape, state, source, tags=tags, context=context))
-        super().__init__(recorder, TOP, inferred, state)
-        recorder.flush()
+        run = RunStarted(name, inferred.shape, state or {}, source, None, tags, context, session=session, user=user)
+        recorder = start_recording(run)
+        super().__init__(recorder, TOP, inferred, run.state)
+        self.body = ActiveBody(recorder, recorder.tracing.context)
+        """Make it current around the workflow's code outside its nodes, so that the calls made there are recorded."""
+        cancel_at_exit(self)
+        if state is not None:
+            recorder.flush()
+
+    def set_input(self, state: Mapping[str, Any]) -> None:
+        """Give its input to a run that began without one."""
+        self.tracker = ChangeTracker(state)
+        self.recorder.replace_input(state)
+
+    def cancel(self) -> None:
+        """End the run as cancelled, unless it has ended."""
+        self.finish(GeneratorExit())
 
     def finish(
         self, error: BaseException | None = None, *, questions: Mapping[str, Any] | None = None, fused: bool = False

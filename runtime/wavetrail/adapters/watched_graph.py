@@ -16,7 +16,7 @@ from wavetrail.adapters.inferred_graph import InferredGraph, InferredLoopRun
 from wavetrail.convergence import Detector
 from wavetrail.convergence.monitor import LoopMonitor
 from wavetrail.record import events
-from wavetrail.record.active import ActiveStep
+from wavetrail.record.active import ActiveStep, WatchedNode
 from wavetrail.record.events import StepFacts
 from wavetrail.record.recorder import Recorder
 from wavetrail.record.scalars import clean
@@ -128,6 +128,7 @@ class WatchedGraph:
             if reason:
                 for cause in after:  # As in the engine, the edge has fired, and it is the lap that is refused.
                     cause.take_edge(node)
+                self.inferred.cut_short_at(node)
                 self.stop_loop(loop_run, reason)
             return reason
 
@@ -159,7 +160,7 @@ class WatchedGraph:
                 step.take_edge(None)
             step.record_edges()
         for loop_run in self.inferred.loop_runs:
-            if loop_run.reason is None and (loop_run.was_left or reached_end):
+            if loop_run.reason is None and (loop_run.was_left or (reached_end and not loop_run.was_cut_short)):
                 self._record_loop_end(loop_run, "exited")
             elif loop_run.reason is None and fused:
                 self._record_loop_end(loop_run, "fuse")
@@ -172,6 +173,8 @@ class WatchedStep:
         self, graph: WatchedGraph, active: ActiveStep, node: str, wave: int, after: Sequence[WatchedStep]
     ) -> None:
         self.graph, self.active, self.node, self.wave = graph, active, node, wave
+        self.told = active.watched = WatchedNode(active.id)
+        """What `current()` tells the step's node."""
         self.edges: list[int] = []
         """The edges that it took, by their positions in the graph's shape."""
         self.facts: StepFacts = {}

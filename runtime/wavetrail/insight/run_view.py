@@ -103,12 +103,14 @@ class RunView:
 
     @cached_property
     def ending_step(self) -> Visit | None:
-        """The step that best shows why the run ended early, or None if no step ran.
+        """The step that best shows why the run ended early, or None if no step ran or had a part in the error.
 
         It is a step of the node that the run's error blames, if there is one. Among those, the first that failed
         wins, then the last that did not finish, and then the last of all.
         """
         blamed = self.snapshot.error.node if self.snapshot.error else None
+        if self.snapshot.error and blamed is None and self.snapshot.source != "wavetrail":
+            return None  # A watched workflow's own code raised it.
 
         def rank(visit: Visit) -> tuple[bool, bool, bool, int]:
             step, failed = visit.step, visit.step.status == "error"

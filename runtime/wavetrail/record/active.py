@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Final, Protocol, cast
 
 from opentelemetry import context
 from opentelemetry.context import Context
-from opentelemetry.trace import INVALID_SPAN, Span, set_span_in_context
+from opentelemetry.trace import INVALID_SPAN, Span, get_current_span, set_span_in_context
 
-from wavetrail.record.events import Event, Json, SpanEnded, StepStarted
+from wavetrail.record.events import TOP, Event, Json, SpanEnded, StepStarted
 from wavetrail.record.masking import Masker
 
 STEP_KEY: Final = context.create_key("wavetrail-step")
@@ -50,15 +52,27 @@ class EventTarget(Protocol):
     def warn(self, message: str, error: BaseException | None = None) -> None: ...
 
 
+@dataclass(slots=True)
+class WatchedNode:
+    """What `current()` tells a watched workflow's node. Its adapter fills in as much as the framework has."""
+
+    key: str
+    attempt: int = 1
+    item: Any = None
+    context: Any = None
+    emit: Callable[[Any], object] | None = None
+
+
 class ActiveStep:
     """A step that has started. While it is current, spans and log lines go below it."""
 
-    __slots__ = ("__weakref__", "id", "parent", "span", "started", "target")
+    __slots__ = ("__weakref__", "id", "parent", "span", "started", "target", "watched")
 
     def __init__(self, target: EventTarget, started: StepStarted, step_id: str, span: Span, parent: Context) -> None:
         self.target, self.started, self.id, self.span = target, started, step_id, span
         self.parent = parent
         """The context in which the step's own span was opened."""
+        self.watched: WatchedNode | None = None
 
     def context(self, base: Context | None = None) -> Context:
         """The context in which spans are below the step, and are recorded with it."""
@@ -84,6 +98,22 @@ class ActiveStep:
         """Record a span that ended inside the step. `SpanEnded` says what it holds."""
         if span["parent_id"] == f"{self.span.get_span_context().span_id:016x}":
             span = span | {"parent_id": self.id}  # The record has another id for the step if the provider repeated one.
+        self.target.record(SpanEnded(self.id, span))
+
+
+class ActiveBody(ActiveStep):
+    """Stands in for a step while a watched workflow runs code outside its nodes. Its spans are those of the run."""
+
+    __slots__ = ()
+
+    def __init__(self, target: EventTarget, run_context: Context) -> None:
+        """`run_context` is the context in which the run's own span is current."""
+        super().__init__(target, StepStarted(TOP, "", 0, 1, ()), "", get_current_span(run_context), run_context)
+
+    def log_ids(self) -> dict[str, Any]:
+        return {}
+
+    def add_span(self, span: Json) -> None:
         self.target.record(SpanEnded(self.id, span))
 
 

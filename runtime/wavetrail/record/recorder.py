@@ -108,6 +108,14 @@ class Recorder:
         self._top.differ.go_on_from(earlier.state)
         self._top.step_count = len(earlier.steps)
 
+    def replace_input(self, state: Mapping[str, Any]) -> None:
+        """Set the input of a run that had to begin before that was known. Call it before the first step."""
+        with self.lock:
+            top, header = self._top, self._header
+            top.differ, top.values = StateDiffer(self._encoder, state), dict(state)
+            header.body["input"] = dict(top.differ.state)
+            self._entries[0] = (b"run", entry_body({"summary": self.summary, "body": header.body}), top.within, b"")
+
     def _write(self, scope: Scope, kind: bytes, body: Any, step_id: str = "") -> None:
         self._entries.append((kind, entry_body(body), scope.within, step_id.encode()))
 

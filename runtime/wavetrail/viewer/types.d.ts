@@ -48,6 +48,8 @@ export interface Alert {
   stage?: string;
   /** Whether the message is shown in full, however long it is. */
   whole?: boolean;
+  /** Of an error that no step raised. */
+  traceback?: string;
 }
 
 export interface Question {

@@ -8,7 +8,7 @@ not being watched. A flow's manager and its agents' containers have the team's i
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing, nullcontext
+from contextlib import AbstractContextManager, aclosing, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
@@ -83,6 +83,11 @@ def _unrecorded(context: otel_context.Context | None = None) -> CurrentContext:
     return CurrentContext(otel_context.set_value(STEP_KEY, None, context))
 
 
+def _between_turns(conversation: Conversation | None) -> AbstractContextManager[None]:
+    """Record the calls that an edge's condition or a termination condition makes, as the run's own."""
+    return conversation.watch.body.current() if conversation else nullcontext()
+
+
 async def _select_speaker(original: Any, manager: Any, /, thread: Any) -> Any:
     if conversation := _running.get(manager.id.key):
         with guard:  # The original selects all who are ready, and forgets what made them so.
@@ -97,7 +102,10 @@ async def _update_message_thread(original: Any, manager: Any, /, messages: Any) 
     fired: list[Any] = []
     token = _fired.set(fired)
     try:
-        with guard.reporting(lambda _, error: conversation.append(messages, fired, error)):
+        with (
+            guard.reporting(lambda _, error: conversation.append(messages, fired, error)),
+            _between_turns(conversation),
+        ):
             await original(manager, messages)
     finally:
         _fired.reset(token)
@@ -112,9 +120,10 @@ def _check_condition(original: Any, edge: Any, /, message: Any) -> Any:
 
 
 async def _apply_termination_condition(original: Any, manager: Any, /, *args: Any, **kwargs: Any) -> bool:
-    if await original(manager, *args, **kwargs):
-        return True
     conversation, reason = _running.get(manager.id.key), None
+    with _between_turns(conversation):
+        if await original(manager, *args, **kwargs):
+            return True
     if conversation is None or not conversation.detectors:
         return False
     with guard:
@@ -134,7 +143,8 @@ async def _apply_termination_condition(original: Any, manager: Any, /, *args: An
 async def _signal_termination(original: Any, manager: Any, /, message: Any) -> None:
     if conversation := _running.get(manager.id.key):
         conversation.stop_reason = message.content
-    await original(manager, message)
+    with _unrecorded() if conversation else nullcontext():
+        await original(manager, message)
 
 
 async def _on_message(original: Any, container: Any, /, message: Any, ctx: Any) -> Any:

@@ -11,11 +11,13 @@ from functools import partial
 from typing import Any, Final
 
 from crewai.flow.runtime import Flow
+from opentelemetry import context
 
 from wavetrail.adapters.crewai.runs import FlowRun
 from wavetrail.adapters.guard import Guard
 from wavetrail.adapters.options import options_of, set_options
 from wavetrail.adapters.patching import Function, Patch
+from wavetrail.record.active import CurrentContext
 
 instrument = set_options
 
@@ -28,7 +30,7 @@ def _run_of(flow: Any) -> FlowRun | None:
     return run if run and run.flow is flow and not run.over else None
 
 
-def _as_run(kickoff: Function) -> Function:
+def _as_run(kickoff: Function, *, resumes: bool = False) -> Function:
     async def watched(flow: Any, /, *args: Any, **kwargs: Any) -> Any:
         # CrewAI's agents and memory are flows too, but none that the user wrote.
         options = options_of(flow) if flow.is_crewai_internal else options_of(flow, "crewai")
@@ -37,7 +39,10 @@ def _as_run(kickoff: Function) -> Function:
         run = FlowRun(flow, options)
         token = _current.set(run)
         try:
-            with _guard.reporting(run.finish) as outcome:
+            with _guard.reporting(run.finish) as outcome, CurrentContext(context.get_current()):
+                if resumes:  # The state is in place already, and a model may read the feedback before any method.
+                    with _guard:
+                        run.enter_body()
                 outcome.result = await kickoff(flow, *args, **kwargs)
         finally:
             _current.reset(token)
@@ -51,6 +56,7 @@ def _as_step(execute: Function) -> Function:
         run, step = _run_of(flow), None
         if run:
             with _guard:
+                run.enter_body()
                 step = run.begin(method_name)
         if run is None or step is None:
             return await execute(flow, method_name, *args, **kwargs)
@@ -74,7 +80,7 @@ def _as_edge(condition_met: Function) -> Function:
 
 PATCHES: Final = (
     Patch(Flow, "kickoff_async", _as_run),  # `kickoff`, `akickoff` and the streams all come here.
-    Patch(Flow, "resume_async", _as_run),
+    Patch(Flow, "resume_async", partial(_as_run, resumes=True)),
     Patch(Flow, "_execute_method", _as_step),
     Patch(Flow, "_condition_met", _as_edge),
 )

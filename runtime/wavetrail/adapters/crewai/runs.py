@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from crewai.flow.async_feedback.types import HumanFeedbackPending
+from opentelemetry import context
 
 from wavetrail.adapters.change_tracker import fields_of
 from wavetrail.adapters.crewai.shape import events_of, satisfying, shape_of
@@ -49,6 +50,10 @@ class FlowRun:
             state = copy(state)
         fields = fields_of(state)
         return {str(field): value for field, value in state.items()} if fields is None else fields
+
+    def enter_body(self) -> None:
+        """Begin the record, and from now on record the calls that this task makes outside the flow's methods."""
+        context.attach(self._watch.body.context(context.get_current()))
 
     def hear(self, key: str, condition: Any, event: str, met: bool) -> bool:
         """Note that CrewAI has tried a method's condition on an event, and return whether the method is to run.

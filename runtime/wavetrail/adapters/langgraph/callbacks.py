@@ -12,6 +12,8 @@ from langchain_core.outputs import LLMResult
 from wavetrail.adapters.langgraph.calls import CallSpan, guard
 from wavetrail.adapters.langgraph.tasks import WatchedTask
 from wavetrail.agents.messages import as_message
+from wavetrail.record.active import ActiveStep
+from wavetrail.record.sinks import Tracing
 
 NAMESPACE: Final = "langgraph_checkpoint_ns"
 """The entry of a call's metadata that tells which task it is made in."""
@@ -26,6 +28,8 @@ class CallHandler(BaseCallbackHandler):
     def __init__(self) -> None:
         self.tasks: dict[str, WatchedTask] = {}
         """The tasks of the current wave that have started, by namespace."""
+        self.outside: tuple[Tracing, ActiveStep] | None = None
+        """Where the calls go that no step makes, such as those of a conditional entry edge."""
         self._open: dict[UUID, CallSpan] = {}
 
     def task_of(self, metadata: Mapping[str, Any] | None) -> WatchedTask | None:
@@ -121,7 +125,7 @@ class CallHandler(BaseCallbackHandler):
     def _call(self, metadata: Any, kind: str, name: str, attributes: Mapping[str, Any]) -> CallSpan | None:
         task = self.task_of(metadata)
         if task is None or task.step is None:
-            return None
+            return self.outside and CallSpan(*self.outside, kind, name, attributes)
         return CallSpan(task.step.graph.recorder.tracing, task.step.active, kind, name, attributes)
 
     def _end(self, run_id: UUID, error: BaseException | None = None) -> None:

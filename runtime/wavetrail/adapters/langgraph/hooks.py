@@ -19,13 +19,12 @@ from langgraph.pregel._loop import PregelLoop
 from langgraph.types import RetryPolicy
 
 from wavetrail.adapters.langgraph.calls import CallSpan, guard
-from wavetrail.adapters.langgraph.runs import GraphRun, RunHandler
+from wavetrail.adapters.langgraph.handlers import RunHandler
+from wavetrail.adapters.langgraph.runs import RUN, GraphRun
 from wavetrail.adapters.langgraph.tasks import WatchedTask
 from wavetrail.adapters.options import WatchOptions, options_of, set_options
 from wavetrail.adapters.patching import Function, Patch
-
-_RUN: Final = "_wavetrail_run"
-"""The attribute of a `PregelLoop` that holds its `GraphRun`."""
+from wavetrail.record.active import CurrentContext
 
 
 def instrument(graph: Any, options: WatchOptions) -> Any:
@@ -55,7 +54,7 @@ def _init(original: Function) -> Function:
             outer = RunHandler.among(loop.manager)
             if options or outer:
                 parent = outer.task_of(loop.config.get("metadata")) if outer else None
-                setattr(loop, _RUN, GraphRun(graph, loop, options or WatchOptions(), parent))
+                GraphRun(graph, loop, options or WatchOptions(), parent)
 
     return init
 
@@ -63,7 +62,7 @@ def _init(original: Function) -> Function:
 def _tick(original: Function) -> Function:
     def tick(loop: Any) -> Any:
         more = original(loop)
-        if more and (run := getattr(loop, _RUN, None)):
+        if more and (run := getattr(loop, RUN, None)):
             with guard:
                 run.begin_wave()
             if not loop.tasks:  # A detector has stopped all that was due.
@@ -75,7 +74,7 @@ def _tick(original: Function) -> Function:
 
 def _after_tick(original: Function) -> Function:
     def after_tick(loop: Any) -> Any:
-        if (run := getattr(loop, _RUN, None)) is None or not run.tasks:
+        if (run := getattr(loop, RUN, None)) is None or not run.tasks:
             return original(loop)
         return run.apply_wave(original, loop)
 
@@ -86,7 +85,7 @@ def _suppress_interrupt(original: Function) -> Function:
     """End the last wave of a run that pauses. The outermost graph applies its finished tasks' writes only here."""
 
     def suppress_interrupt(loop: Any, cls: Any, error: Any, frames: Any) -> Any:
-        run = getattr(loop, _RUN, None)
+        run = getattr(loop, RUN, None)
         if run is None or loop.is_nested or not isinstance(error, GraphInterrupt):
             return original(loop, cls, error, frames)
         run.interrupted = True
@@ -123,13 +122,18 @@ class _TaskContext:
         self._given, self._policies = task, policies
         self._task: WatchedTask | None = None
         self._call: CallSpan | None = None
+        self._current: CurrentContext | None = None
 
     def __enter__(self) -> Any:
         given = self._given
         with guard:
-            if given.name == START or (handler := RunHandler.among(given.config.get("callbacks"))) is None:
+            if (handler := RunHandler.among(given.config.get("callbacks"))) is None:
                 return given
-            if given.path[-1] is True:
+            if given.name == START:
+                if handler.run and (current := handler.run.routing_input()):
+                    self._current = current
+                    current.__enter__()
+            elif given.path[-1] is True:
                 self._call = handler.begin_function(given.name, given.config["metadata"])
             elif (run := handler.run) and (task := run.start(given)) and task.step:
                 self._current = task.step.active.current()
@@ -142,13 +146,14 @@ class _TaskContext:
     def __exit__(self, cls: type | None, error: BaseException | None, frames: TracebackType | None) -> None:
         if error is not None and frames is not None:
             error.__traceback__ = frames.tb_next  # LangGraph trims its own frames, but would stop at our wrapper's.
+        if self._current:
+            self._current.__exit__()
         if self._call:
             with guard:
                 self._call.end(error)
         elif task := self._task:
             with guard:
                 task.error, task.end_ns = error, time.time_ns()
-                self._current.__exit__()
                 self._run.finished(task)
 
 

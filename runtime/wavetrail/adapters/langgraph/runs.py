@@ -6,20 +6,21 @@ wave's steps end when LangGraph has applied their writes, and in the order in wh
 
 from __future__ import annotations
 
-import weakref
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, Final
 
-from langchain_core.callbacks import BaseCallbackHandler
 from langgraph._internal._constants import ERROR, PUSH, TASKS
 from langgraph.constants import START
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.pregel._algo import task_path_str
 
-from wavetrail.adapters.langgraph.callbacks import NAMESPACE, CallHandler
+from wavetrail.adapters.exits import cancel_at_exit
+from wavetrail.adapters.langgraph.callbacks import NAMESPACE
 from wavetrail.adapters.langgraph.calls import guard
+from wavetrail.adapters.langgraph.config import held_in, id_in, tags_in
+from wavetrail.adapters.langgraph.handlers import EndHandler, RunHandler
 from wavetrail.adapters.langgraph.shape import layout_of
 from wavetrail.adapters.langgraph.tasks import UserFrames, WatchedTask
 from wavetrail.adapters.langgraph.writes import ParallelWrites
@@ -27,6 +28,10 @@ from wavetrail.adapters.options import WatchOptions
 from wavetrail.adapters.watch import Watch
 from wavetrail.adapters.watched_graph import WatchedGraph, WatchedStep
 from wavetrail.convergence import Detector
+from wavetrail.record.active import CurrentContext
+
+RUN: Final = "_wavetrail_run"
+"""The attribute of a `PregelLoop` that holds its `GraphRun`, until the call ends."""
 
 
 class GraphRun:
@@ -35,12 +40,14 @@ class GraphRun:
     def __init__(self, graph: Any, loop: Any, options: WatchOptions, parent: WatchedTask | None) -> None:
         self.interrupted = False
         self.detectors: tuple[Detector, ...] = options.detectors or (parent.detectors if parent else ())
-        self._loop = weakref.proxy(loop)  # The loop holds this run, and should be freed as its call returns.
+        self._loop = loop  # Not weakly: the collector clears weak references before it closes an abandoned stream.
         self._layout, self._options, self._parent = layout_of(graph), options, parent
-        self._name = options.name or loop.config.get("run_name") or graph.get_name()
+        self._name = options.name or loop.config.get("run_name") or self._layout.name
         self._constants = {} if hasattr(graph, "builder") or graph.input_channels != START else {"input": loop.input}
         """The argument of an `@entrypoint`, which no channel keeps."""
         self._graph: WatchedGraph | None = None
+        self._awaits_input = False
+        """Whether the record began before LangGraph had applied the input."""
         self._wave = 0
         self.tasks: dict[str, WatchedTask] = {}
         """The tasks of the current wave, by their id."""
@@ -56,7 +63,18 @@ class GraphRun:
         manager, self._calls = loop.manager, RunHandler(self)
         inherited = [handler for handler in manager.inheritable_handlers if type(handler) is not RunHandler]
         manager.inheritable_handlers = [*inherited, self._calls]
-        manager.handlers = [*manager.handlers, _EndHandler(self._calls)]
+        manager.handlers = [*manager.handlers, EndHandler(self._calls)]
+        setattr(loop, RUN, self)
+
+    def routing_input(self) -> CurrentContext | None:
+        """The context in which to run LangGraph's task for the input, if a conditional entry edge may call a model."""
+        if not self._layout.routes_input:
+            return None
+        if self._parent and self._parent.step and not self._parent.has_subgraph:
+            self._calls.outside = self._parent.step.graph.recorder.tracing, self._parent.step.active
+            return None
+        self._awaits_input = True
+        return self._begin_run(None).body.current()
 
     def begin_wave(self) -> None:
         """Note the next superstep's tasks and their causes, and remove from LangGraph those that a detector stops."""
@@ -65,7 +83,7 @@ class GraphRun:
         tasks = [task for task in loop.tasks.values() if task.name != START]
         if not tasks:  # LangGraph applies the input in a superstep of its own.
             return
-        graph = self._graph or self._begin()
+        graph = self._opened()
         graph.failures.clear()  # The run has gone on, so they were handled.
         self._wave += 1
         items: dict[str, int] = {}
@@ -84,6 +102,7 @@ class GraphRun:
                         taken.add(key)
             if self.detectors and any(cause.blocks_successors for cause in causes):
                 del loop.tasks[task.id]
+                graph.inferred.cut_short_at(task.name)
             else:
                 after = [cause.step for cause in dict.fromkeys(causes) if cause.step]
                 self.tasks[task.id] = WatchedTask(task, after, self.detectors, item)
@@ -101,7 +120,9 @@ class GraphRun:
             failed = [each.step for each in list(self.tasks.values()) if each.task.path[:3] == given.path[:-2]]
             task = self.tasks[given.id] = WatchedTask(given, [step for step in failed if step], self.detectors)
         if task is not None:
-            task.begin(self._graph, self._wave)
+            told = task.begin(self._graph, self._wave).told
+            if task.item is None and self._parent and self._parent.step:
+                told.item = self._parent.step.told.item
             self._calls.tasks[given.config["metadata"][NAMESPACE]] = task
         return task
 
@@ -119,7 +140,8 @@ class GraphRun:
             if len(tasks) > 1:
                 parallel = ParallelWrites(self._loop.channels, self._layout.fields, [task.task for task in tasks])
         try:
-            result = apply(*args)
+            with self._graph.body.current() if isinstance(self._graph, Watch) else nullcontext():
+                result = apply(*args)  # A reducer may call a model.
             applied = True
             return result
         except GraphInterrupt:  # From `interrupt_after`.
@@ -133,7 +155,9 @@ class GraphRun:
 
     def end(self, error: BaseException | None) -> None:
         """End the run or the subgraph, as the call returns or raises `error`."""
-        graph = self._graph or self._begin()
+        if vars(self._loop).pop(RUN, None) is None:  # That also lets the loop be freed as its call returns.
+            return
+        graph = self._opened()
         if self.tasks:
             with guard:
                 self._end_steps(self._take_tasks(), None, applied=False)
@@ -154,8 +178,17 @@ class GraphRun:
         with UserFrames(error) if error else nullcontext():
             graph.finish(error, questions=self._questions if paused else None, fused=fused)
 
-    def _begin(self) -> WatchedGraph:
-        """Begin the record, as the subgraph of the parent's step or else as a run of its own."""
+    def cancel(self) -> None:
+        """End a call whose stream nobody will read on."""
+        self.end(GeneratorExit())
+
+    def _opened(self) -> WatchedGraph:
+        """The call's record, begun if need be: as the subgraph of the parent's step, or else as a run of its own."""
+        if self._awaits_input and isinstance(self._graph, Watch):
+            self._awaits_input = False
+            self._graph.set_input(self._state())
+        if self._graph:
+            return self._graph
         parent, state, shape = self._parent, self._state(), self._layout.shape
         if parent and parent.step:
             with parent.step.graph.lock:
@@ -164,17 +197,24 @@ class GraphRun:
                     parent.has_subgraph = True
                     self._graph = parent.step.open_subgraph(state, shape)
                     return self._graph
-        configurable = self._loop.config["configurable"]
-        tags = {"thread_id": str(configurable["thread_id"])} if configurable.get("thread_id") else {}
+        return self._begin_run(state)
+
+    def _begin_run(self, state: dict[str, Any] | None) -> Watch:
+        """Begin a run of its own. `state` is None if LangGraph has yet to apply the input."""
+        config, parent, shape = self._loop.config, self._parent, self._layout.shape
+        tags, held = tags_in(config), held_in(config)
         if parent and parent.step:
             tags["parent_run"] = parent.step.graph.recorder.id
-        # Keys usually reach nodes by these two ways, and an error or a tool's result may quote them.
-        given = {key: value for key, value in configurable.items() if not key.startswith("__")}
-        context = getattr(configurable.get("__pregel_runtime"), "context", None)
+        if state is None:  # Calls are recorded before the state, and may quote its secrets.
+            held += [self._loop.input, self._state()]
         tags |= self._options.tags
-        held = (given, context) if given or context is not None else None
-        self._graph = Watch(self._name, "langgraph", state, shape, tags, held)
-        return self._graph
+        session, user = id_in(config, "thread_id"), id_in(config, "user_id")
+        self._graph = watch = Watch(
+            self._name, "langgraph", state, shape, tags, held or None, session=session, user=user
+        )
+        self._calls.outside = watch.recorder.tracing, watch.body
+        cancel_at_exit(self)
+        return watch
 
     def _state(self) -> dict[str, Any]:
         channels = getattr(self._loop, "channels", None)  # There are none if the checkpoint could not be read.
@@ -252,41 +292,3 @@ class GraphRun:
 def _is_handler(task: Any) -> bool:
     """Whether it is a node's `error_handler`, which joins the superstep of the node that failed."""
     return bool(task.path[-2:] == ("node_error_handler", False))
-
-
-class RunHandler(CallHandler):
-    """The handler of one run. All that the run's nodes call inherits it, which is how tasks and subgraphs find it."""
-
-    def __init__(self, run: GraphRun) -> None:
-        super().__init__()
-        self.run: GraphRun | None = run
-        """None once the run has ended, so that its state is freed without waiting for the garbage collector."""
-
-    @staticmethod
-    def among(manager: Any) -> RunHandler | None:
-        """The handler of the innermost watched run that a callback manager belongs to, if any."""
-        for handler in getattr(manager, "handlers", ()):
-            if type(handler) is RunHandler:
-                return handler
-        return None
-
-
-class _EndHandler(BaseCallbackHandler):
-    """Ends a run when the graph's own call ends. It is not inherited, so it hears nothing of what is inside."""
-
-    run_inline = True
-
-    def __init__(self, handler: RunHandler) -> None:
-        self._handler = handler
-
-    def on_chain_end(self, outputs: Any, **kwargs: Any) -> None:
-        self._end(None)
-
-    def on_chain_error(self, error: BaseException, **kwargs: Any) -> None:
-        self._end(error)
-
-    def _end(self, error: BaseException | None) -> None:
-        run, self._handler.run = self._handler.run, None
-        if run is not None:
-            with guard:
-                run.end(error)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any, Final
 from weakref import WeakKeyDictionary
@@ -50,6 +52,11 @@ class GraphLayout:
             "entries": [target for source, target in edges if source == START and target != END],
             "reducers": [f for key, f in self.fields.items() if not isinstance(graph.channels[key], _OVERWRITTEN)],
         }
+        self.routes_input = hasattr(graph, "builder") and bool(graph.builder.branches.get(START))
+        """Whether a function of the user's chooses the first nodes, and so runs before any step."""
+        self.name: str = graph.get_name()
+        if self.name == "LangGraph":  # The name of every graph that was given none.
+            self.name = _made_up_name(graph, sorted(edges))
 
     def state(self, channels: Mapping[str, Any]) -> dict[str, Any]:
         """The state that these channels hold, without the fields that have no value."""
@@ -60,6 +67,25 @@ class GraphLayout:
             except EmptyChannelError:
                 continue
         return state
+
+
+def _made_up_name(graph: Any, edges: list[tuple[str, str]]) -> str:
+    """A name such as `plan-write-3fa2c1`: the first nodes, and a checksum that is the same in every process."""
+    nodes = {name: node for name, node in graph.nodes.items() if _is_drawn(name, node)}
+    parts = [[(name, _origin(node.bound)) for name, node in nodes.items()], edges]
+    return "-".join([*[*nodes][:3], f"{zlib.crc32(ascii(parts).encode()) >> 8:06x}"])
+
+
+def _origin(runnable: Any) -> object:
+    """What a node runs: a subgraph, some tools, or a function in some file. Graphs of one shape differ in this."""
+    if isinstance(runnable, Pregel):
+        return layout_of(runnable).name
+    if isinstance(tools := getattr(runnable, "tools_by_name", None), dict):
+        return sorted(tools)
+    function = getattr(runnable, "func", None) or getattr(runnable, "afunc", None)
+    if code := getattr(function, "__code__", None):
+        return os.path.basename(code.co_filename), code.co_qualname
+    return type(function or runnable).__qualname__
 
 
 def _is_drawn(name: str, node: Any) -> bool:

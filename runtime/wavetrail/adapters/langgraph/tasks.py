@@ -12,6 +12,7 @@ import langgraph.errors
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.types import RetryPolicy
 
+from wavetrail.adapters.langgraph.config import runtime_in
 from wavetrail.adapters.watched_graph import WatchedGraph, WatchedStep
 from wavetrail.convergence import Detector
 
@@ -41,6 +42,11 @@ class WatchedTask:
         if self.item is not None:
             parts["item"] = self.item
         self.step = graph.begin(self.task.name, self.after, wave=wave, **parts)
+        told = self.step.told
+        told.key = self.task.id  # It stays the same when a checkpointed task runs again after a pause.
+        told.item = None if self.item is None else self.task.input
+        if runtime := runtime_in(self.task.config):
+            told.context, told.emit = runtime.context, runtime.stream_writer
         return self.step
 
     def with_retries_noted(self, policies: Sequence[RetryPolicy]) -> Any:
@@ -49,6 +55,8 @@ class WatchedTask:
 
     def _note(self, error: Exception) -> bool:
         self._failures.append(error)
+        if self.step:
+            self.step.told.attempt += 1
         self.has_subgraph = False  # The next attempt's subgraph takes the place of this one's.
         return False
 

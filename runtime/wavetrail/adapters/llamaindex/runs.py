@@ -83,7 +83,7 @@ class WorkflowRun:
             self._last_wave = max(self._last_wave, wave)
         self._calls[state.invocation_id] = state
         work.waiting = None
-        work.step.facts["attempts"] = retry.retry_number + 1
+        work.step.facts["attempts"] = work.step.told.attempt = retry.retry_number + 1
         work.step.active.make_current()
         current_work.set(work)
         return None

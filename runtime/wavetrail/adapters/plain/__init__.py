@@ -1,7 +1,7 @@
 """Record plain Python: `@workflow`, `@node` and `laps`.
 
-`decorators` wraps a function, and `calls` follows one call of it. `branches` and `forks` say which steps a step
-follows, `pending_changes` says which step made each change, and `body` reports both to the watch.
+`decorators` and `wrappers` wrap a function, and `calls` follows one call of it. `branches` and `forks` say which steps
+a step follows, `pending_changes` says which step made each change, and `body` reports both to the watch.
 """
 
 from wavetrail.adapters.plain.decorators import node, workflow

@@ -16,7 +16,7 @@ from wavetrail.adapters.plain.functions import fields_now
 from wavetrail.adapters.plain.pending_changes import PendingChanges, is_whole
 from wavetrail.adapters.plain.steps import PlainStep
 from wavetrail.adapters.watched_graph import WatchedGraph
-from wavetrail.state.values import MISSING, same
+from wavetrail.state.values import MISSING, copy, same
 
 
 class Body:
@@ -102,7 +102,11 @@ class Body:
         if arguments and self.stateful:
             self._tell_items_from_laps(branch, node, arguments)
         entry = self._begin(branch, node, mentions)
-        entry.takes_state, entry.arguments = takes_state, arguments
+        entry.takes_state, entry.arguments, entry.as_given = (
+            takes_state,
+            arguments,
+            copy(arguments) if arguments else {},
+        )
         self._unfinished[entry] = None
         return entry
 
@@ -136,7 +140,7 @@ class Body:
         del self._unfinished[entry]
         call = f"{entry.watched.node}()"
         if not self.stateful and not entry.takes_state:
-            self.pending.note(call, {"arguments": entry.arguments, **({} if error else {"result": result})})
+            self.pending.note(call, {"arguments": entry.as_given, **({} if error else {"result": copy(result)})})
         self.look(branch, entry)
         entry.changes += self.pending.take([call])  # At once, since a parallel call of the node notes the same field.
         branch.advance(entry)
@@ -147,6 +151,8 @@ class Body:
         else:
             entry.result = result
             entry.update |= fields_now(result) or {}
+            if (self.stateful or entry.takes_state) and (entry.arguments or not entry.update):
+                entry.as_returned = copy(result)
             self._waiting[entry] = branch.number
 
     def catch_up(self, branch: Branch, steps: Collection[PlainStep], *, shown: bool) -> None:
@@ -189,6 +195,7 @@ class Body:
                 entry.record_call()
         entry.watched.end(error=error, changes=changes, writes=writes, end_ns=entry.end_ns, flush=flush)
         entry.after, entry.before, entry.changes, entry.update, entry.result = [], {}, [], {}, None
+        entry.as_given, entry.as_returned = {}, None
 
     def record_own_changes(self, branch: Branch, name: str, *, always: bool = False) -> None:
         """Give what has changed outside any node a step of its own."""

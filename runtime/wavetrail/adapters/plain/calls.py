@@ -13,6 +13,7 @@ from contextvars import Token
 from types import coroutine
 from typing import Any
 
+from wavetrail.adapters.exits import cancel_at_exit
 from wavetrail.adapters.guard import Guard
 from wavetrail.adapters.plain.body import Body
 from wavetrail.adapters.plain.forks import Caller, Position, current_caller, current_position, follow_forks
@@ -33,6 +34,8 @@ class FunctionCall(ABC):
     _spans: CurrentContext
     _token: Token[Caller | None]
     _items: list[Any] | None = None
+    is_workflow = False
+    """A workflow that returns a generator goes on until that ends, since the generator's code calls its nodes."""
 
     @abstractmethod
     def position(self) -> Position | None:
@@ -72,6 +75,11 @@ class FunctionCall(ABC):
     def end(self, result: Any, error: BaseException | None) -> None:
         """Note that the function has returned or raised. Call it inside `guard`."""
 
+    def cancel(self) -> None:
+        """End a call that nothing will resume."""
+        with guard:
+            self.end(None, GeneratorExit())
+
     def drive(self, steps: Any, *, items: bool = False) -> Generator[Any, Any, Any]:
         """Do what `yield from steps` does, inside this call. `items` says that `steps` is no awaitable, but yields."""
         advance, value = steps.send, None
@@ -103,6 +111,8 @@ class FunctionCall(ABC):
 class WorkflowCall(FunctionCall):
     """A call of a `@workflow` from outside any other, which is a run."""
 
+    is_workflow = True
+
     def __init__(self, function: DecoratedFunction, tags: Mapping[str, Any] | None, args: Any, kwargs: Any) -> None:
         _, state, arguments = function.read(args, kwargs)
         fields = fields_now(state)
@@ -111,9 +121,10 @@ class WorkflowCall(FunctionCall):
         watch = self._watch = Watch(function.name, "python", recorded, tags=tags, context=others or None)
         self._body = Body(watch.lock, None if fields is None else state, arguments, lambda _: watch)
         self._body.open()
-        self._spans = CurrentContext(watch.recorder.tracing.context)
+        self._spans = watch.body.current()
         self._root = Position(self._body, self._body.root)
         self._stop_following_forks = follow_forks(self)
+        cancel_at_exit(self)
 
     def position(self) -> Position | None:
         return self._root.position()
@@ -121,7 +132,8 @@ class WorkflowCall(FunctionCall):
     def end(self, result: Any, error: BaseException | None) -> None:
         self._stop_following_forks()
         with self._body.lock, guard:
-            self._body.close(self._items if result is None else result)
+            if not self._body.closed:
+                self._body.close(self._items if result is None else result)
         self._watch.finish(error)
 
 
@@ -206,8 +218,12 @@ def begin_workflow(
     function: DecoratedFunction, tags: Mapping[str, Any] | None, args: Any, kwargs: Any
 ) -> FunctionCall | None:
     """Begin the run of a workflow that is being called, or a step if another workflow calls it."""
-    if current_position():
-        return begin_node(function, args, kwargs)
-    with guard:
-        return WorkflowCall(function, tags, args, kwargs)
+    if position := current_position():
+        with guard:
+            step = NodeCall(function, position, args, kwargs)
+            step.is_workflow = True
+            return step
+    else:
+        with guard:
+            return WorkflowCall(function, tags, args, kwargs)
     return None

@@ -15,9 +15,13 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import Any, NamedTuple, Protocol
 
+from opentelemetry import context as otel_context
+
 from wavetrail.adapters.patching import Function, Patch, TemporaryPatches
 from wavetrail.adapters.plain.body import Body
 from wavetrail.adapters.plain.branches import Branch
+from wavetrail.record.active import CurrentContext
+from wavetrail.sessions import current_session
 
 
 class Position(NamedTuple):
@@ -96,13 +100,16 @@ def _submit(original: Function) -> Function:
     def submit(pool: Any, fn: Function, /, *args: Any, **kwargs: Any) -> Any:
         if (position := current_position()) is None:
             return original(pool, fn, *args, **kwargs)
-        fork = position.fork(id(pool))
+        fork, spans, session = position.fork(id(pool)), otel_context.get_current(), current_session.get()
 
         @wraps(fn, updated=())
         def job(*args: Any, **kwargs: Any) -> Any:
+            token = current_session.set(session)
             try:
-                return _run_as(fork, fn, *args, **kwargs)
+                with CurrentContext(spans):  # The job's model calls belong to the step or the body that submitted it.
+                    return _run_as(fork, fn, *args, **kwargs)
             finally:
+                current_session.reset(token)
                 fork.finish()
 
         # Where threads inherit their creator's context, a new worker must not inherit this workflow.

@@ -26,6 +26,10 @@ class PlainStep:
         self.takes_state = False
         self.arguments: dict[str, Any] = {}
         """The node's arguments, other than the state."""
+        self.as_given: dict[str, Any] = {}
+        """A copy of `arguments` from before the call. The node and its caller may go on to edit them."""
+        self.as_returned: Any = None
+        """A copy of its result, if that may be recorded apart from the state."""
         self.edits: dict[str, None] = {}
         """The fields that changed while it ran."""
         self.yields: set[str] = set()
@@ -44,7 +48,8 @@ class PlainStep:
 
     def record_call(self) -> None:
         """Record the arguments and the result that are no part of the state, as a call inside the step."""
-        attributes = self.arguments | ({} if self.result is None else {"return": self.result})
+        result = self.result if self.as_returned is None else self.as_returned
+        attributes = self.as_given | ({} if result is None else {"return": result})
         self.watched.add_call(f"{self.watched.node}()", self.start_ns, self.end_ns, attributes=attributes)
 
 

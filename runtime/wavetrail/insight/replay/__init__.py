@@ -90,6 +90,8 @@ def _alerts(run: RunView) -> list[dict[str, Any]]:
             failure(error.type, error.message) if error else "The run did not reach its end. This is how far it got."
         )
         found.insert(0, {"tone": "error", "label": snapshot.status.capitalize(), "message": message, "step": step})
+        if error and error.traceback and step is None:  # No step's panel shows it.
+            found[0]["traceback"] = safe(error.traceback, lines=True)
     if message := " ".join(safe(gap.message) for gap in snapshot.gaps):
         found.insert(
             0, {"tone": "warning", "label": "Gaps in the trace", "message": message, "step": None, "whole": True}

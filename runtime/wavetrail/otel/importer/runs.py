@@ -71,6 +71,8 @@ def _rebuild(run: TracedRun) -> bytes:
         body["questions"] = [{"id": key, "question": text} for key, text in values.fields(ended.questions).items()]
     if last.span and (errors := errors_in(last.span.events)):
         body["error"] = {**errors[-1], "node": ended and ended.failed_node}
+    if spans := builder.body_spans():
+        body["spans"] = spans
     if builder.payloads:
         body["payloads"] = [*map(orjson.loads, builder.payloads)]
     summary = about_calls(steps, body, {}) | summary

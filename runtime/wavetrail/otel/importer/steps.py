@@ -24,6 +24,8 @@ Json = dict[str, Any]
 # The parts of a step's span that are not copied into its entry as they are.
 _REBUILT_PARTS = {"diff", "changed", "next", "rest"}
 _REBUILT_REST = {"at", "edges", "after", "within", "is_cut", "inside", "update", "errors", "spans", "traced"}
+# AutoGen's runtime opens several spans below the run's for each message that it passes. The record leaves them out.
+_RUNTIME_SCOPES = {"autogen SingleThreadedAgentRuntime"}
 
 
 class Steps:
@@ -99,6 +101,11 @@ class Steps:
             told = call.model_dump(exclude={"attributes", *PAYLOAD_PARTS}, exclude_none=True)
             calls.append(told | {"attributes": self._values.fields(call.attributes)})
         return step | {"spans": calls} if calls else step
+
+    def body_spans(self) -> list[Json]:
+        """The spans that a watched workflow opened outside its steps."""
+        spans = (span for span_id in self._run.attempts if span_id for span in self._run.calls_in(span_id))
+        return [self._call(span) for span in spans if span.scope not in _RUNTIME_SCOPES]
 
     def _edges(self, traced: TracedStep, graph: Shape) -> list[int]:
         """The positions of the edges that a step took. They are found by target if the run resumed on another graph."""

@@ -10,10 +10,11 @@ import { folded, longText } from "../core/lists.js";
  * One alert. With `brief`, its fix is behind a button, so that many findings leave room for the run.
  * @param {App} app @param {Alert} alert
  */
-function alertRow(app, { tone, label, message, fix, step, stage, whole }, brief = false) {
+function alertRow(app, { tone, label, message, fix, step, stage, whole, traceback }, brief = false) {
   const target = app.state.replay?.steps[step];
   const link = target && [h("span.clip", target.node), ` · wave ${target.wave}`, icon("forward")];
   const advice = fix && h("p.alert-fix", { hidden: brief }, prose(fix));
+  const frames = traceback && h("pre.code.traceback", longText(traceback, 12, 3000));
   /** @param {Event} event */
   function toggle(event) {
     advice.hidden = !advice.hidden;
@@ -27,7 +28,7 @@ function alertRow(app, { tone, label, message, fix, step, stage, whole }, brief 
     ".alert",
     { "data-tone": tone },
     h("span.alert-label", icon(tone === "calm" ? "clock" : tone), label),
-    h(".alert-text", fix || whole ? [h("p", prose(message)), advice] : longText(message, 3, 400)),
+    h(".alert-text", fix || whole ? [h("p", prose(message)), advice] : longText(message, 3, 400), frames),
     fix && brief && h("button.alert-toggle", { "aria-expanded": "false", onclick: toggle }, "Fix"),
     link && h("button.link", { onclick: open }, link),
   );
