@@ -242,8 +242,8 @@ def test_a_subgraph_adds_to_the_conversation_once():
     inner = agent([tool_request("tide", "c1", port="Brest"), "When?"])
     run = Graph(reducers={"messages": operator.add}).add_node("expert", inner).run({"messages": [user("When?")]})
 
-    assert [role for role, _ in said(run)] == ["system", "user", "assistant", "tool", "assistant"]
-    assert [each.agent for each in RunView(run.snapshot).conversation[1:3]] == [(), ("expert",)]
+    assert [role for role, _ in said(run)] == ["user", "system", "assistant", "tool", "assistant"]
+    assert [each.agent for each in RunView(run.snapshot).conversation[:2]] == [(), ("expert",)]
 
 
 @pytest.mark.parametrize(

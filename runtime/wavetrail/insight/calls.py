@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -157,8 +158,26 @@ def calls_of(snapshot: Snapshot, visits: Sequence[Visit]) -> list[Call]:
         around = (by_span.get(span_id) for span_id in _ancestors(call.span["span_id"], parents))
         call.inside = next((each for each in around if each and each.kind == "tool" and each in numbered), None)
         numbered.add(call)
+    tools = tools_around(calls, visits)
+    for call in calls:
+        call.inside = call.inside or tools.get(call.visit)
     _link_tool_calls(calls)
     return calls
+
+
+def tools_around(calls: Sequence[Call], visits: Sequence[Visit]) -> dict[Visit | None, Call]:
+    """For each step of a subgraph that a tool ran, at any depth below it, that tool's call."""
+    made_by: dict[Visit | None, list[Call]] = defaultdict(list)
+    for call in calls:
+        if call.kind == "tool":
+            made_by[call.visit].append(call)
+    found: dict[Visit | None, Call] = {}
+    for visit in visits:
+        if visit.parent:
+            during = [call for call in made_by[visit.parent] if call.start_ns <= visit.step.start_ns <= call.end_ns]
+            if tool := during[0] if len(during) == 1 else found.get(visit.parent):
+                found[visit] = tool
+    return found
 
 
 def _span_groups(snapshot: Snapshot, visits: Sequence[Visit]) -> Iterator[tuple[Visit | None, Sequence[Span]]]:

@@ -14,7 +14,7 @@ from typing import Any
 
 from wavetrail.agents.messages import Message
 from wavetrail.agents.parts import tool_response
-from wavetrail.insight.calls import Call
+from wavetrail.insight.calls import Call, tools_around
 from wavetrail.insight.prompts import SYSTEM_ROLES, message_key, new_positions
 from wavetrail.insight.walk import Visit, children
 from wavetrail.record import patches
@@ -66,6 +66,13 @@ class _Conversation:
         self._calls: dict[Visit | None, list[Call]] = defaultdict(list)
         for call in calls:
             self._calls[call.visit].append(call)
+        self._agents: dict[Visit | None, tuple[str, ...]] = {None: ()}
+        """The `Utterance.agent` of what each step says. A subgraph that a tool ran goes by the tool's name."""
+        tools = tools_around(calls, visits)
+        for visit in visits:
+            parent, tool = visit.parent, tools.get(visit)
+            name = tool.name if tool and tool.visit is parent else parent and parent.step.node
+            self._agents[visit] = (*self._agents[parent], name) if name else ()
         self._by_key: dict[Hashable, list[Utterance]] = defaultdict(list)
         self._known: dict[int, tuple[Any, Message | None]] = {}
         self._keys: dict[int, int] = {}
@@ -99,8 +106,9 @@ class _Conversation:
     def _take_step(self, visit: Visit, depth: int) -> None:
         step = visit.step
         if step.opening:
+            first = next(iter(self._inner.get(visit, ())), visit)
             for name in patches.fields(step.opening):
-                self._take_field(name, messages_in(visit.opened.get(name), self._known), visit, depth + 1, opens=True)
+                self._take_field(name, messages_in(visit.opened.get(name), self._known), first, depth + 1, opens=True)
         if step.steps or visit in self._calls:
             self._take_inside(visit, depth + 1)
         by_field: dict[str, list[Op]] = defaultdict(list)
@@ -130,11 +138,15 @@ class _Conversation:
         if messages:
             self._fields.add(name)
             holder = object() if opens else name
-            for utterance in self._take(messages, holder, depth, visit, visit.nodes[:-1] if visit else ()):
+            for utterance in self._take(messages, holder, depth, visit, self._agents[visit]):
                 utterance.holders[name] = min(depth + opens, utterance.holders.get(name, depth + opens))
 
     def _take_call(self, call: Call) -> None:
-        agent = _agent_of(call)
+        tools, around = [], call.inside
+        while around and around.visit is call.visit:
+            tools.append(around.name)
+            around = around.inside
+        agent = (*self._agents[call.visit], *reversed(tools))
         if call.kind == "model":
             earlier = self._earlier.get(call)
             thread = self._threads[call] = self._threads.get(earlier, call) if earlier else call
@@ -157,9 +169,13 @@ class _Conversation:
         messages = [*map(call.message, positions)]
         is_first = (speaker := (thread, call.visit and call.visit.nodes)) not in self._instructed
         self._instructed.add(speaker)
-        shown = [message for message in messages if is_first or message.role not in SYSTEM_ROLES]
+        shown = [
+            message
+            for message in messages
+            if message.role not in SYSTEM_ROLES or (is_first and not self._by_key.get(message_key(message)))
+        ]
         taken = self._take(shown, thread, 0, call.visit, agent)
-        if len(self._threads) == 1 and taken and taken[0].message.role in SYSTEM_ROLES:
+        if len(self._threads) == 1 and not agent and taken and taken[0].message.role in SYSTEM_ROLES:
             self.utterances.remove(taken[0])  # The first system prompt stands before the history that the state had.
             self.utterances.insert(0, taken[0])
 
@@ -195,11 +211,3 @@ class _Conversation:
 def _as_seen(result: Message, call: Call) -> Message:
     """A tool's result as it was handed to the model, which may word it otherwise, marked as failed if its call did."""
     return replace(result, parts=[part | {"is_error": True} for part in result.parts]) if call.error else result
-
-
-def _agent_of(call: Call) -> tuple[str, ...]:
-    tools, around = [], call.inside
-    while around:
-        tools.append(around.name)
-        around = around.inside
-    return (*(call.visit.nodes[:-1] if call.visit else ()), *reversed(tools))

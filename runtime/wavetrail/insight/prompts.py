@@ -73,13 +73,15 @@ def earlier_calls(calls: Sequence[Call]) -> dict[Call, Call]:
         shared, is_same_speaker, at = max(ranked, default=(0, False, 0))
         if shared or is_same_speaker:
             found[call] = tails[at][0]
-            del tails[at]
+            if found[call].message_numbers[-1] in said:  # Otherwise another call may yet go on from that one.
+                del tails[at]
         tails.append((call, said if call.span["reply"] is None else said | {call.span["reply"]}))
     return found
 
 
 def _speaker(call: Call) -> tuple[Any, ...]:
-    return call.visit and call.visit.nodes, call.inside and call.inside.name
+    """Who made a call: its node, in one run of a subgraph or of a tool."""
+    return call.node, call.visit and call.visit.parent, call.inside
 
 
 def prompt_changes(earlier: Call, later: Call) -> list[PromptChange]:
