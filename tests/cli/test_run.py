@@ -13,6 +13,7 @@ import pytest
 
 from tests.support.servers import environment
 from wavetrail import load, runs
+from wavetrail.insight.usage_text import dollars
 
 WAVETRAIL = [str(Path(sys.executable).with_name("wavetrail")), "run"]
 GRAPHS = """
@@ -212,6 +213,15 @@ TRACED = """
     def node(state):
         return {"x": 1}
 """
+
+
+def test_the_report_has_each_runs_cost_and_message_and_the_sum():
+    result = launch("from wavetrail.examples.demo import demo_chat\ndemo_chat()")
+
+    costs = [run.usage.cost for run in runs()]
+    assert f"Wavetrail saw 3 runs  {dollars(sum(costs))} in all" in result.stderr
+    assert all(f", {dollars(cost)}\n" in result.stderr for cost in costs)
+    assert "I ordered a tent" in result.stderr
 
 
 def test_the_programs_own_spans_are_recorded_without_a_provider():

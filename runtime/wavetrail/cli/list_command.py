@@ -1,4 +1,4 @@
-"""`wavetrail list`: the runs in a store, from their summaries alone unless findings are asked for."""
+"""`wavetrail list`: the runs in a store, from their summaries alone wherever those can tell."""
 
 from __future__ import annotations
 
@@ -39,6 +39,8 @@ def _parse_finding(ctx: click.Context, option: click.Parameter, kind: str | None
 @name_option
 @click.option("--status", type=click.Choice(STATUSES), metavar="STATUS", help=f"{', '.join(STATUSES)}.")
 @click.option("--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=parse_pairs, help="May be repeated.")
+@click.option("--session", metavar="ID", help="Only the runs of this session.")
+@click.option("--user", metavar="ID", help="Only the runs of this user.")
 @click.option("--finding", metavar="KIND", callback=_parse_finding, help="A kind such as idle_loop, or any.")
 @click.option("--since", metavar="WHEN", callback=parse_moment, help="An age (30m, 2h, 7d) or an ISO date.")
 @click.option(
@@ -54,6 +56,8 @@ def list_runs(
     name: str | None,
     status: str | None,
     tags: list[tuple[str, str]],
+    session: str | None,
+    user: str | None,
     finding: str | None,
     since: datetime | None,
     limit: int | None,
@@ -64,14 +68,20 @@ def list_runs(
     store = open_store(chosen_store())
     stored = store.summaries()
     chosen = matching(stored, name=name, status=status, since=since)
-    found = [run for run in chosen if _has_tags(run, tags) and (finding is None or _has_finding(store, run, finding))]
+    found = [run for run in chosen if _has_tags(run, tags) and user in (None, run.user)]
+    if session is not None:  # A call's span may name the session, and only the whole run has its spans.
+        found = [run if run.session else _with_usage(store, run) for run in found]
+        found = [run for run in found if run.session == session]
+    found = [run for run in found if finding is None or _has_finding(store, run, finding)]
+    shown = [_with_usage(store, run) for run in found[: limit or (None if as_json else _SCREENFUL)]]
     if as_json:
-        click.echo(json.dumps([run.model_dump() for run in found[:limit]], indent=2))
+        listed = [run.model_dump() | {"usage": None if run.spent is None else run.usage.to_json()} for run in shown]
+        click.echo(json.dumps(listed, indent=2))
     elif found:
         from wavetrail.cli.views.run_list import print_runs
         from wavetrail.cli.views.terminal import Terminal
 
-        print_runs(Terminal(), found[: limit or _SCREENFUL], total=len(found))
+        print_runs(Terminal(), shown, total=len(found))
     elif stored:
         click.echo(safe(f"No run matches. {store.location} has {count(len(stored), 'run')} in all."))
     else:
@@ -79,6 +89,17 @@ def list_runs(
     for run in stored:
         if isinstance(run, Unreadable):
             click.echo(safe(f"Skipped: {run.reason}"), err=True)
+
+
+def _with_usage(store: Store, run: Summary) -> Summary:
+    """The summary with its usage and its preview, which for a live, crashed or format 1 run takes reading the run."""
+    if run.spent is not None:
+        return run
+    whole = store.summary(run.id)
+    if isinstance(whole, Unreadable):
+        click.echo(safe(f"Usage unknown: {whole.reason}"), err=True)
+        return run
+    return whole
 
 
 def _has_finding(store: Store, run: Summary, kind: str) -> bool:

@@ -8,13 +8,16 @@ from typing import Any
 from rich.cells import cell_len
 from rich.text import Text
 
+from wavetrail.cli.views.messages import passages
 from wavetrail.cli.views.terminal import Terminal, joined, left_out, padded, styled
 from wavetrail.insight.changes import ValueChange
-from wavetrail.insight.text import count, long, short
-from wavetrail.insight.word_diff import from_the_difference
+from wavetrail.insight.text import count, long, safe, short
+from wavetrail.insight.word_diff import TextEdit, from_the_difference
+from wavetrail.record.messages import message_in
 
 _MOST_CHANGES = 10
 _MOST_ITEMS = 3
+_CONTEXT = 60
 _WIDEST_PATH = 28
 _SIGNS = {
     "added": ("+", "green"),
@@ -53,8 +56,28 @@ def as_changes(values: dict[str, Any]) -> list[ValueChange]:
     return [ValueChange(name, name, "added", new=value) for name, value in values.items()]
 
 
+def marked_lines(revised: list[TextEdit], *, full: bool) -> Iterator[Text]:
+    """A revised text, marked as `git diff --word-diff` does, so that it reads in a pipe."""
+    line = joined()
+    for same, old, new in revised:
+        if not full and len(same) > 3 * _CONTEXT:
+            same = f"{same[:_CONTEXT]} ⋯ {same[-_CONTEXT:]}"
+        for text, style in [(same, ""), (old and f"[-{old}-]", "red"), (new and f"{{+{new}+}}", "green")]:
+            *ended, rest = text.split("\n")
+            for part in ended:
+                yield line.append_text(styled(part, style))
+                line = joined()
+            line.append_text(styled(rest, style))
+    yield line
+
+
 def _brief(change: ValueChange, room: int) -> Iterator[Text]:
     match change.kind:
+        case "added" if _ends_in_messages(change.new):
+            yield from _last_messages(change.new, room)
+        case "changed" if _ends_in_messages(change.new) and isinstance(change.old, list):
+            yield styled(f"{count(len(change.old), 'item')} → {len(change.new):,}", "dim")
+            yield from _last_messages(change.new, room)
         case "added":
             yield styled(short(change.new, room))
         case "removed":
@@ -73,6 +96,17 @@ def _brief(change: ValueChange, room: int) -> Iterator[Text]:
                 yield joined(styled("→ ", "dim"), new)
 
 
+def _ends_in_messages(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(map(message_in, value[-_MOST_ITEMS:]))
+
+
+def _last_messages(history: list[Any], room: int) -> Iterator[Text]:
+    """The end of a chat's history, since that is what a step is about to answer."""
+    if earlier := len(history[:-_MOST_ITEMS]):
+        yield styled(f"⋯ {count(earlier, 'earlier message')}", "dim")
+    yield from (styled(short(message, room)) for message in history[-_MOST_ITEMS:])
+
+
 def _whole(change: ValueChange, room: int) -> Iterator[Text]:
     if change.kind in ("removed", "changed"):
         yield from (styled(line, "dim") for line in _lines(change.old, room))
@@ -86,4 +120,9 @@ def _whole(change: ValueChange, room: int) -> Iterator[Text]:
 
 
 def _lines(value: Any, room: int) -> list[str]:
+    if _ends_in_messages(value):
+        return [line for item in value for line in _lines(item, room)]
+    if message := message_in(value):
+        said = [f"  {line}" for text, _ in passages(message, room - 2) for line in text.split("\n")]
+        return [f"{safe(message.name or message.role)}:", *said]
     return (long(value, room) or '""').split("\n")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from wavetrail.cli.views.terminal import Terminal, joined, padded, sentence, status, styled
 from wavetrail.insight.run_view import RunView
 from wavetrail.insight.text import count, took
+from wavetrail.insight.usage_text import cost_text
 from wavetrail.record.models import Snapshot
 
 _LEAD = 15
@@ -21,7 +22,7 @@ def print_turn(terminal: Terminal, run: Snapshot) -> None:
     terminal.paragraph(joined("  ", padded(status(run.status), _LEAD - 2)), styled(run.preview or "", "bold"))
     tools = [call for call in RunView(run).calls if call.kind == "tool"]
     names = [styled(f"✗ {call.name}", "red") if call.error else styled(call.name) for call in tools]
-    terminal.paragraph(" " * _LEAD, styled(", ").join(names), styled(f"  {took(run)}", "dim"))
+    terminal.paragraph(" " * _LEAD, styled(", ").join(names), styled(f"  {took(run)}, {cost_text(run.usage)}", "dim"))
     terminal.line()
 
 

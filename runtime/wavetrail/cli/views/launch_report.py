@@ -6,12 +6,14 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from wavetrail.agents.usage import Usage
 from wavetrail.cli.views.demo import print_next_commands
 from wavetrail.cli.views.run import print_finding
 from wavetrail.cli.views.terminal import Terminal, padded, status, styled
 from wavetrail.errors import RecordError
 from wavetrail.insight.findings import Finding
 from wavetrail.insight.text import count, took
+from wavetrail.insight.usage_text import cost_phrase
 from wavetrail.record.models import Summary
 from wavetrail.run import from_json
 from wavetrail.stores import open_store, shown
@@ -43,7 +45,11 @@ def print_launched(terminal: Terminal, noted: Sequence[tuple[str, str]], usual_s
         return
     newest = noted[-_READ:]
     outcomes = [outcome for run_id, store in newest if (outcome := _read(run_id, store))]
-    terminal.line(styled(f"Wavetrail saw {count(len(noted), 'run')}", "bold"))
+    spent = cost_phrase(Usage.total(outcome.run.usage for outcome in outcomes)) if len(outcomes) > 1 else ""
+    of = "in all" if len(outcomes) == len(noted) else f"for the {len(outcomes):,} that were read"
+    terminal.line(
+        styled(f"Wavetrail saw {count(len(noted), 'run')}", "bold"), styled(spent and f"  {spent} {of}", "dim")
+    )
     ranked = sorted(outcomes, key=lambda outcome: outcome.needs_attention)[-_SHOWN:]
     told: set[tuple[str, str]] = set()
     for outcome in ranked:
@@ -80,8 +86,10 @@ def _read(run_id: str, store: str) -> _Outcome | None:
 
 def _print_outcome(terminal: Terminal, outcome: _Outcome, told: set[tuple[str, str]]) -> None:
     run = outcome.run
-    size = ", ".join(filter(None, [count(run.step_count, "step"), took(run)]))
+    size = ", ".join(filter(None, [count(run.step_count, "step"), took(run), cost_phrase(run.usage)]))
     terminal.line(run.id, "  ", padded(status(run.status), 13), styled(run.name, "bold"), styled(f"  {size}", "dim"))
+    if run.preview:
+        terminal.line("  ", styled("└ ", "dim"), run.preview)
     if outcome.error:
         terminal.line("  ", styled(outcome.error, "red"))
     for finding in outcome.findings:

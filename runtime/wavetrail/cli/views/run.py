@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 from wavetrail.cli.options import command_line
 from wavetrail.cli.views.changes import print_values
-from wavetrail.cli.views.step_list import print_steps
+from wavetrail.cli.views.step_list import print_outside_calls, print_steps
 from wavetrail.cli.views.terminal import Terminal, left_out, sentence, started, status, styled, tags
 from wavetrail.insight.findings import Finding
 from wavetrail.insight.input_parsing import PLACEHOLDER, answer_hint
 from wavetrail.insight.run_view import RunView
 from wavetrail.insight.text import count, failure, long, origin, safe, took
+from wavetrail.insight.usage_text import cost_phrase, cost_text, tokens_text, unpriced_text
 from wavetrail.record.models import Error, Question, Snapshot
 
 _TRACEBACK_LINES = 24
@@ -19,13 +20,20 @@ _TRACEBACK_LINES = 24
 
 def print_run(terminal: Terminal, view: RunView, *, full: bool, code: Sequence[str] = ()) -> None:
     """Prints a whole run. `code` has the options that name its graph, for the command that is suggested at the end."""
-    run, found = view.snapshot, view.findings
-    _print_header(terminal, run)
+    run = view.snapshot
+    print_header(terminal, run)
     for title, values in [("Input", run.input), *view.supplied_values]:
         print_values(terminal, title, values, full=full)
     if run.steps:
         terminal.heading("Wave  Step")
         print_steps(terminal, view, full=full)
+    print_outside_calls(terminal, view, full=full)
+    print_ending(terminal, view, full=full, code=code)
+
+
+def print_ending(terminal: Terminal, view: RunView, *, full: bool, code: Sequence[str] = ()) -> None:
+    """Prints how the run ended: its findings, its error, its questions, and the command that goes on from there."""
+    run, found = view.snapshot, view.findings
     if found:
         terminal.heading("Findings", "yellow")
         for finding in found:
@@ -41,9 +49,16 @@ def print_run(terminal: Terminal, view: RunView, *, full: bool, code: Sequence[s
     _print_next_command(terminal, run, code)
 
 
-def _print_header(terminal: Terminal, run: Snapshot) -> None:
+def print_header(terminal: Terminal, run: Snapshot) -> None:
     terminal.line(styled(run.name, "bold"), "  ", status(run.status))
     facts = {"run": run.id, "trace": run.trace_id, "started": started(run), "tags": tags(run)}
+    usage = run.usage
+    facts |= {"session": run.session or "", "user": run.user or "", "tokens": tokens_text(usage)}
+    if usage.model_calls:
+        why = unpriced_text(usage)
+        facts["cost"] = (
+            f"{cost_text(usage)}. {why}" if why else f"{cost_text(usage)} for {count(usage.model_calls, 'model call')}"
+        )
     for label, fact in facts.items():
         if fact:
             terminal.paragraph(styled(f"  {label:<9}", "dim"), fact)
@@ -107,4 +122,4 @@ def _ending(view: RunView) -> str:
     run, found = view.snapshot, view.findings
     size = f"{count(len(run.steps), 'step')} in {count(view.wave_count, 'wave')}"
     verdict = count(len(found), "finding") if found else "no findings" + " in what is known" * bool(run.gaps)
-    return " ".join(f"· {part}" for part in (size, took(run), verdict) if part)
+    return " ".join(f"· {part}" for part in (size, took(run), cost_phrase(run.usage), verdict) if part)

@@ -1,29 +1,30 @@
-"""One step in a terminal, in depth. A revised text is marked as `git diff --word-diff` does, so it reads in a pipe."""
+"""One step in a terminal, in depth."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from itertools import groupby
 
-from rich.text import Text
-
-from wavetrail.cli.views.changes import as_changes, print_changes, print_values
+from wavetrail.agents.usage import Usage
+from wavetrail.cli.views.call import print_step_calls
+from wavetrail.cli.views.changes import as_changes, marked_lines, print_changes, print_values
 from wavetrail.cli.views.run import print_error
 from wavetrail.cli.views.step_list import step_title
-from wavetrail.cli.views.terminal import Terminal, joined, styled
+from wavetrail.cli.views.terminal import Terminal, styled
+from wavetrail.insight.calls import Call
 from wavetrail.insight.changes import ValueChange
 from wavetrail.insight.step_details import StepView, usage
 from wavetrail.insight.text import dotted, glance, safe, took
+from wavetrail.insight.usage_text import usage_text
 from wavetrail.insight.word_diff import TextEdit, revision
 
-_CONTEXT = 60
 
-
-def print_step(terminal: Terminal, view: StepView, *, full: bool) -> None:
+def print_step(terminal: Terminal, view: StepView, calls: Sequence[Call], *, full: bool) -> None:
+    """`calls` are those of the step, and of the steps inside it."""
     visit, step = view.visit, view.step
     inside = f"in {' / '.join(visit.nodes[:-1])}" if visit.parent else ""
     title = step_title(view, inside, f"wave {step.wave:,}", f"lap {visit.lap:,}" if visit.lap else "")
-    terminal.paragraph("", title, styled(f"  {view.model_use}", "dim"))
+    terminal.paragraph("", title, styled(f"  {usage_text(Usage.total(call.usage for call in calls))}", "dim"))
     _print_changes(terminal, view, full=full)
     print_values(terminal, "Returned, but its wave did not finish", step.update, full=full)
     if step.reads:
@@ -34,7 +35,9 @@ def print_step(terminal: Terminal, view: StepView, *, full: bool) -> None:
         terminal.heading("Steps inside")
     for inner in view.inner:
         terminal.line("  ", step_title(inner))
-    _print_spans(terminal, view, full=full)
+    print_step_calls(terminal, calls, full=full)
+    if full or not {span.span_id for span in step.spans} <= {call.span["span_id"] for call in calls}:
+        _print_spans(terminal, view, full=full)
     print_values(terminal, "State before", visit.before, full=full)
     print_values(terminal, "State after", visit.after if view.changes else None, full=full)
     for attempt, error in view.errors:
@@ -51,7 +54,7 @@ def _print_changes(terminal: Terminal, view: StepView, *, full: bool) -> None:
             continue
         for change in alike:
             terminal.line("  ", styled("~ ", "yellow"), change.path)
-            for line in _marked_lines(revised, full=full):
+            for line in marked_lines(revised, full=full):
                 terminal.paragraph("    ", line)
     same = view.rewritten
     if same or not view.changes:
@@ -61,20 +64,6 @@ def _print_changes(terminal: Terminal, view: StepView, *, full: bool) -> None:
 def _revision(change: ValueChange) -> list[TextEdit] | None:
     texts = [safe(side, lines=True) for side in (change.old, change.new) if isinstance(side, str)]
     return revision(*texts) if len(texts) == 2 else None
-
-
-def _marked_lines(revised: list[TextEdit], *, full: bool) -> Iterator[Text]:
-    line = joined()
-    for same, old, new in revised:
-        if not full and len(same) > 3 * _CONTEXT:
-            same = f"{same[:_CONTEXT]} ⋯ {same[-_CONTEXT:]}"
-        for text, style in [(same, ""), (old and f"[-{old}-]", "red"), (new and f"{{+{new}+}}", "green")]:
-            *ended, rest = text.split("\n")
-            for part in ended:
-                yield line.append_text(styled(part, style))
-                line = joined()
-            line.append_text(styled(rest, style))
-    yield line
 
 
 def _print_exits(terminal: Terminal, view: StepView) -> None:

@@ -7,23 +7,27 @@ failed, or that a finding points to, is never folded.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from rich.text import Text
 
+from wavetrail.cli.views.call import print_call_line
 from wavetrail.cli.views.changes import as_changes, print_changes
-from wavetrail.cli.views.terminal import Terminal, joined, sentence, styled
+from wavetrail.cli.views.terminal import Terminal, joined, left_out, sentence, styled
+from wavetrail.insight.calls import Call
 from wavetrail.insight.laps import LoopRunView
 from wavetrail.insight.run_view import RunView
 from wavetrail.insight.scopes import RunScope
 from wavetrail.insight.step_details import StepView
 from wavetrail.insight.text import count, dotted, listed, took
+from wavetrail.insight.walk import Visit
 from wavetrail.record import patches
-from wavetrail.record.models import Step
+from wavetrail.record.messages import messages_in
 
 _MOST_LAPS = 6
 _WIDEST_WAVE = 12
+_MOST_CALLS = 4
 _INDENT = 6
 _ENDINGS = {
     "exited": ("exited", "magenta"),
@@ -39,6 +43,9 @@ def print_steps(terminal: Terminal, run: RunView, *, full: bool) -> None:
     for visit in reversed(run.visits):
         if visit.index in kept or visit.step.status != "ok":
             kept |= {visit.index, (visit.parent or visit).index}
+    calls: dict[Visit | None, list[Call]] = defaultdict(list)
+    for call in run.calls:
+        calls[call.visit].append(call)
 
     def print_scope(scope: RunScope, margin: str) -> None:
         groups = [] if full else _foldable(scope)
@@ -53,21 +60,52 @@ def print_steps(terminal: Terminal, run: RunView, *, full: bool) -> None:
         wave, indent = None, margin + " " * _INDENT
         for is_folded, stretch in groupby(scope.visits, lambda visit: visit.position in folded):
             if is_folded:
-                _print_fold(terminal, [visit.step for visit in stretch], margin)
+                _print_fold(terminal, [*stretch], calls, margin)
                 continue
             for visit in stretch:
                 for title in lap_starts.get(visit.position, ()):
                     terminal.line(indent, styled(f"↻ {title}", "magenta"))
                 gutter = "" if visit.step.wave == wave else str(visit.step.wave)
                 wave, view = visit.step.wave, run.step(visit)
-                _print_title(terminal, f"{margin}{gutter:>4}", view)
+                _print_title(terminal, f"{margin}{gutter:>4}", view, calls[visit])
                 if view.inner:
                     print_scope(run.scopes[visit], indent[1:])
+                _print_calls(terminal, _unspoken(view, calls[visit]), indent + "  ", full=full)
                 _print_effects(terminal, view, indent + "  ", full=full)
                 for loop_run in loop_ends.get(visit.position, ()):
                     _print_loop_end(terminal, loop_run, indent)
 
     print_scope(run.scopes[None], margin="")
+
+
+def print_outside_calls(terminal: Terminal, run: RunView, *, full: bool) -> None:
+    """Prints the calls that a workflow made in its own body."""
+    if calls := [call for call in run.calls if call.visit is None]:
+        terminal.heading("Calls outside any step")
+        _print_calls(terminal, calls, "  ", full=full)
+
+
+def _unspoken(view: StepView, calls: Sequence[Call]) -> list[Call]:
+    """The calls that need a line: those that failed, and those with content if the step wrote no message itself."""
+    has_spoken = bool(calls) and any(messages_in(change.new) for change in view.changes)
+    return [call for call in calls if call.error or (not has_spoken and (call.reply or call.arguments is not None))]
+
+
+def _print_calls(terminal: Terminal, calls: Sequence[Call], indent: str, *, full: bool) -> None:
+    """Prints a line for each call. Of too many, those that failed are chosen first."""
+    shown = calls if full else sorted(calls, key=lambda call: not call.error)[:_MOST_CALLS]
+    for call in sorted(shown, key=lambda call: call.number):
+        print_call_line(terminal, call, indent)
+    if hidden := len(calls) - len(shown):
+        terminal.line(indent, left_out(count(hidden, "more call")))
+
+
+def _call_numbers(calls: Sequence[Call]) -> str:
+    """`call 3` or `calls 3-5`, as `--call` takes them, or only a count if other steps' calls came between them."""
+    if len(calls) <= 1:
+        return f"call {calls[0].number}" if calls else ""
+    first, last = calls[0].number, calls[-1].number
+    return f"calls {first}-{last}" if last - first + 1 == len(calls) else count(len(calls), "call")
 
 
 def _foldable(scope: RunScope) -> Iterator[list[int]]:
@@ -80,12 +118,14 @@ def _foldable(scope: RunScope) -> Iterator[list[int]]:
             yield from ([visit.position] for visit in wave[4:-2])
 
 
-def _print_fold(terminal: Terminal, steps: list[Step], margin: str) -> None:
+def _print_fold(terminal: Terminal, visits: list[Visit], calls: dict[Visit | None, list[Call]], margin: str) -> None:
+    steps = [visit.step for visit in visits]
     first, last = steps[0].wave, steps[-1].wave
     waves = f"wave {first:,}" if first == last else f"waves {first:,} to {last:,}"
     fields = [*dict.fromkeys(field for step in steps for field in patches.fields(step.patch))]
     summary = f"{count(len(steps), 'more step')} in {waves} changed {listed(fields) or 'nothing'}"
     counts = {"retried": sum(s.attempts > 1 for s in steps), "degraded": sum(bool(s.degraded) for s in steps)}
+    counts["with a failed call"] = sum(any(call.error for call in calls[visit]) for visit in visits)
     summary += "".join(f", {number:,} {label}" for label, number in counts.items() if number)
     terminal.paragraph(styled(f"{margin}   ⋯  ", "dim"), sentence(summary), styled(" (--full shows them)", "dim"))
 
@@ -109,8 +149,8 @@ def step_title(view: StepView, *place: str) -> Text:
     )
 
 
-def _print_title(terminal: Terminal, gutter: str, view: StepView) -> None:
-    title = joined(styled(f"{gutter}  ", "dim"), step_title(view))
+def _print_title(terminal: Terminal, gutter: str, view: StepView, calls: Sequence[Call]) -> None:
+    title = joined(styled(f"{gutter}  ", "dim"), step_title(view, _call_numbers(calls)))
     # Unconditional edges are left out, since they are always taken.
     for edge in (view.visit.graph.edges[at] for at in view.step.edges):
         if edge.kind in ("condition", "route"):

@@ -1,0 +1,126 @@
+"""The view of one call: what led to it, what came of it, and how its prompt differs from the one before."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from wavetrail.errors import WavetrailError
+from wavetrail.insight.calls import Call
+from wavetrail.insight.prompts import PromptChange, prompt_changes
+from wavetrail.insight.text import call_line, clip, count, message_line, safe, short
+from wavetrail.insight.walk import Visit
+
+if TYPE_CHECKING:
+    from wavetrail.insight.run_view import RunView
+
+
+@dataclass(frozen=True)
+class CallView:
+    call: Call
+    earlier: Call | None
+    """The model call whose prompt this one goes on from."""
+    asked_for: list[Call]
+    """The tool calls that its reply asked for."""
+    inner: list[Call]
+    """The calls that were made inside it, as by an agent that is used as a tool."""
+
+    @cached_property
+    def changes(self) -> list[PromptChange]:
+        return prompt_changes(self.earlier, self.call) if self.earlier else []
+
+    @cached_property
+    def tool_changes(self) -> dict[str, list[str]]:
+        """The names of the tools that were `added`, `dropped` and `rewritten` since the earlier call."""
+        old, new = ({tool_name(tool): tool for tool in each.tools} for each in (self.earlier or self.call, self.call))
+        return {
+            "added": [name for name in new if name not in old],
+            "dropped": [name for name in old if name not in new],
+            "rewritten": [name for name in new if name in old and old[name] != new[name]],
+        }
+
+    @property
+    def change_summary(self) -> str:
+        """`2 messages added, 1 tool dropped`."""
+        kinds = Counter(change.kind for change in self.changes)
+        said = [f"{count(number, 'message')} {kind}" for kind, number in kinds.items()]
+        said += [f"{count(len(names), 'tool')} {kind}" for kind, names in self.tool_changes.items() if names]
+        if self.earlier and self.earlier.name != self.call.name:
+            said.append(f"the model was {safe(self.earlier.name)}")
+        return ", ".join(said) or "nothing changed"
+
+    def to_json(self) -> dict[str, Any]:
+        """The document that `wavetrail show --call N --json` prints."""
+        call, earlier = self.call, self.earlier
+        about = call.to_json() | {"inside": call.inside and call.inside.number}
+        if call.kind != "model":
+            return about | {"inner": [each.number for each in self.inner]}
+        changes = []
+        for change in self.changes:
+            was = earlier.message(change.earlier).to_json() if earlier and change.earlier is not None else None
+            changes.append({"kind": change.kind, "position": change.position, "was": was})
+        return about | {
+            "from_cache": call.from_cache,
+            "asked_for": [each.number for each in self.asked_for],
+            "earlier_call": earlier and earlier.number,
+            "changes": changes,
+            "tool_changes": self.tool_changes,
+        }
+
+
+def call_numbered(view: RunView, number: int) -> CallView:
+    """The call at that position in `run.calls`. Raises `WavetrailError` if the run has none."""
+    total = len(view.calls)
+    if not 0 <= number < total:
+        has = f"{count(total, 'call')}, numbered from 0" if total else "no model call, tool call or retrieval on record"
+        raise WavetrailError(f"There is no call {number}. The run has {has}.")
+    call = view.calls[number]
+    return CallView(
+        call,
+        view.earlier_calls.get(call) if call.kind == "model" else None,
+        [each for each in view.calls if each.asked_by is call],
+        [each for each in view.calls if each.inside is call],
+    )
+
+
+def calls_under(view: RunView, visit: Visit) -> list[Call]:
+    """The calls of a step, with those of the steps in its subgraph."""
+    return [call for call in view.calls if call.visit and is_within(call.visit, visit)]
+
+
+def is_within(visit: Visit, outer: Visit) -> bool:
+    """Whether `visit` is `outer`, or a step at any depth of its subgraph."""
+    return visit is outer or (visit.parent is not None and is_within(visit.parent, outer))
+
+
+def call_outline(call: Call, width: int) -> str:
+    """A call and its outcome on one line: `search(q="tides") → At 6`, or `gpt-4o, assistant: At 6`."""
+    if call.kind == "model":
+        asked = safe(call.name)
+        outcome = f", {message_line(call.reply, width)}" if call.reply else ""
+    else:
+        asked = call_line(call.name, call.arguments, width)
+        if len(asked) > width // 2:  # The outcome says more than the arguments do.
+            asked = clip(asked, max(width // 2, len(call.name) + 2)) if not call.error else safe(call.name)
+        outcome = "" if call.span["result"] is None else f" → {_one_line(call.result, width)}"
+    return clip(asked + (f": {_one_line(call.error, width)}" if call.error else outcome), width)
+
+
+def _one_line(value: Any, width: int) -> str:
+    return safe(" ".join(value[: 4 * width].split())) if isinstance(value, str) and value else short(value, width)
+
+
+def tool_fields(tool: Any) -> dict[str, Any]:
+    """A tool's `name`, `description` and the rest of its definition, without OpenAI's wrapper around them."""
+    if not isinstance(tool, dict):
+        return {"name": short(tool)}
+    wrapped = tool.get("function")
+    fields = {name: part for name, part in tool.items() if name != "function" and (name, part) != ("type", "function")}
+    return fields | wrapped if isinstance(wrapped, dict) else fields
+
+
+def tool_name(tool: Any) -> str:
+    fields = tool_fields(tool)
+    return str(fields.get("name") or fields.get("type") or "(unnamed)")
