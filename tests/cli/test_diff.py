@@ -39,7 +39,7 @@ def test_ids_are_shown_only_in_full(wavetrail, counted):
     brief = wavetrail("diff", a, b, "--exit-code").output
     assert "the same values, apart from ids and times" in brief
     assert "call" not in brief
-    assert "call  (an id or a time)" in wavetrail("diff", a, b, "--full").output
+    assert "call  (an id, a time or a token count)" in wavetrail("diff", a, b, "--full").output
 
 
 def test_a_difference_sets_the_exit_code_on_request_unless_it_is_ignored(wavetrail, counted):
