@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.environments import OtherEnvironmentFile, other_environment
 from tests.support.servers import shared_servers
+from tests.support.spans import collected
 from wavetrail import settings
 
 # CrewAI reads these as it is imported, and would otherwise report to its makers. Child processes inherit them.
@@ -30,3 +31,10 @@ def isolated(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("OTEL_", "WAVETRAIL_MASK", "WAVETRAIL_STORE", "WAVETRAIL_LOG", "WAVETRAIL_CAPTURE")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def spans():
+    """The application has a tracer provider, as it does once it has instrumented a client."""
+    with collected() as found:
+        yield found

@@ -8,6 +8,7 @@ import pytest
 from tests.dashboard.workflows import article, hostile, long_chat
 from tests.support.browser import chromium, dashboard
 from wavetrail import RunFailed
+from wavetrail.viewer.export import to_html
 
 
 @pytest.fixture(scope="session")
@@ -74,3 +75,22 @@ def visit(page, served, recorded):
         page.locator(".viewer").wait_for()
 
     return go
+
+
+@pytest.fixture
+def opened(browser, tmp_path):
+    """Opens a run's export. The test fails if the page throws, logs an error or asks for anything but itself."""
+    path, faults = tmp_path / "replay.html", []
+    with contextlib.closing(browser.new_context(offline=True)) as context:
+        page = context.new_page()
+        page.on("request", lambda request: request.url.startswith(path.as_uri()) or faults.append(request.url))
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+
+        def open_run(run, fragment=""):
+            path.write_text(to_html(run.snapshot), "utf-8")
+            page.goto(path.as_uri() + fragment)
+            return page
+
+        yield open_run
+    assert faults == []

@@ -1,35 +1,13 @@
 """The HTML replay, opened from a file with no server."""
 
-import contextlib
 import re
 
-import pytest
 from playwright.sync_api import expect
 
 from wavetrail import Graph
 from wavetrail.insight.diagram_layout import LIMITS
-from wavetrail.viewer.export import to_html
 
 MARKUP = "</script></title><!--<script><img src=x onerror=\"document.title='ran'\">{data}\u2028"
-
-
-@pytest.fixture
-def opened(browser, tmp_path):
-    """Opens a run's export. The test fails if the page throws, logs an error or asks for anything but itself."""
-    path, faults = tmp_path / "replay.html", []
-    with contextlib.closing(browser.new_context(offline=True)) as context:
-        page = context.new_page()
-        page.on("request", lambda request: request.url.startswith(path.as_uri()) or faults.append(request.url))
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: line.type == "error" and faults.append(line.text))
-
-        def open_run(run, fragment=""):
-            path.write_text(to_html(run.snapshot), "utf-8")
-            page.goto(path.as_uri() + fragment)
-            return page
-
-        yield open_run
-    assert faults == []
 
 
 def looping(name, node, value):

@@ -35,6 +35,8 @@ class Utterance:
     """The subgraphs and the tools that it was said inside, outermost first."""
     is_input: bool = False
     """Whether the run began with it."""
+    prompt_of: Call | None = None
+    """The model call in whose prompt it first turned up, unless it was a reply, a result or in the state before."""
     holders: dict[Hashable, int] = field(default_factory=dict, repr=False)
     """The holders that have it, each with the least depth of subgraphs at which it does."""
 
@@ -178,6 +180,9 @@ class _Conversation:
         if len(self._threads) == 1 and not agent and taken and taken[0].message.role in SYSTEM_ROLES:
             self.utterances.remove(taken[0])  # The first system prompt stands before the history that the state had.
             self.utterances.insert(0, taken[0])
+        for utterance in taken:
+            if utterance.call is None and len(utterance.holders) == 1:
+                utterance.prompt_of = call
 
     def _take(
         self, messages: Iterable[Message], holder: Hashable, depth: int, visit: Visit | None, agent: tuple[str, ...]

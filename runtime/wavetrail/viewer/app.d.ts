@@ -10,6 +10,7 @@ import type {
   DiagramTerminal,
   DiagramTool,
   NamedText,
+  PromptEdit,
   Replay,
   RunHeading,
   Tone,
@@ -33,6 +34,11 @@ export interface State {
   field?: string | null;
   query?: string;
   stateSide?: string;
+  /** The call that was chosen. It holds while its step is selected. `position` is a message of its prompt to show. */
+  call?: { run: string; step: number | null; number: number; position?: number };
+  promptView?: "Changes" | "Whole";
+  /** The node whose calls the context chart shows, if not all. */
+  speaker?: string;
   timeView?: "By node" | "By step";
   timeWindow?: { run: string; from: number; length: number | null };
   // The rest is set only under a host that offers other runs.
@@ -159,6 +165,16 @@ export interface StepOrder {
   placeOf(step: number): WavePlace;
   /** The waves inside a subgraph's step. */
   wavesIn(step: number): Wave[] | undefined;
+}
+
+/** A message of a prompt, and what became of it since the call before. A dropped one has no position. */
+export interface PromptRow {
+  change: PromptEdit[0];
+  message: number;
+  position: number | null;
+  /** For a rewritten message, its earlier version and its word diff. */
+  was?: number;
+  revision?: number;
 }
 
 // Elements

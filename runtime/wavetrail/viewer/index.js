@@ -4,7 +4,10 @@
 
 import { mountShell } from "./core/shell.js";
 import { acrossPanel } from "./panels/across.js";
+import { callPanel } from "./panels/call.js";
 import { comparePanel } from "./panels/compare.js";
+import { contextPanel } from "./panels/context.js";
+import { conversationPanel } from "./panels/conversation.js";
 import { fieldsPanel } from "./panels/fields.js";
 import { findingsPanel, noticePanel } from "./panels/findings.js";
 import { headerPanel } from "./panels/header.js";
@@ -32,13 +35,16 @@ const PANELS = [
   questionsPanel,
   findingsPanel,
   forkPanel,
+  conversationPanel,
   pathPanel,
+  contextPanel,
   timelinePanel,
   lapsPanel,
   fieldsPanel,
   comparePanel,
   acrossPanel,
   stepPanel,
+  callPanel,
   statePanel,
   runPanel,
   transportPanel,

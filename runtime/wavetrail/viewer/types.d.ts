@@ -19,6 +19,8 @@ export interface Replay {
   fields: FieldHistory[];
   grids: Grid[];
   timeline: Timeline | null;
+  /** Null for a run with no message and no call. */
+  chat: Chat | null;
   /** The step to show first. */
   opening: number | null;
   /** All the runs in the same trace. The dashboard adds this. */
@@ -176,6 +178,87 @@ export interface FilePart {
   type: "file";
   kind: string;
   text: string;
+}
+
+// The conversation and the calls, from `insight.replay.chat`. Messages, calls and tools are named by their positions.
+
+export interface Chat {
+  turns: Turn[];
+  calls: Call[];
+  messages: ChatMessage[];
+  /** The exact JSON of each message that is in a prompt. */
+  sources: string[];
+  tools: { name: string; description: string; source: string }[];
+  toolsets: number[][];
+  /** The word diffs of rewritten messages. Null where the two versions read better whole. */
+  revisions: (TextEdit[] | null)[];
+}
+
+/** A message, or a model call that gave none. */
+export interface Turn {
+  message?: number;
+  step?: number;
+  call?: number;
+  /** The sub-agents that it is inside, outermost first. `key` tells one run of an agent from the next. */
+  agents?: [name: string, key: string][];
+  /** Whether it is from before the message that the run answers. */
+  history?: boolean;
+  /** One for each of the message's tool calls. */
+  answers?: Answer[];
+}
+
+export interface Answer {
+  message?: number;
+  step?: number;
+  call?: number;
+  /** What was said inside the tool. */
+  turns?: Turn[];
+}
+
+export interface Call {
+  kind: "model" | "tool" | "retrieval";
+  name: string;
+  step?: number;
+  duration: string;
+  error?: string;
+  /** The tool call in which it was made. */
+  inside?: number;
+  /** A model's reply, or a message that holds a tool's result. */
+  reply?: number;
+  // Of a tool or a retriever:
+  arguments?: NamedText[];
+  asked_by?: number;
+  // Of a model:
+  speaker?: string;
+  tokens?: string;
+  cost?: string;
+  finish?: string;
+  /** Why the reply is not whole. */
+  cut?: string;
+  /** The call whose prompt this one's is made from. */
+  earlier?: number;
+  /** Left out if no prompt was recorded. The earlier prompt's messages after the last edit are kept. */
+  prompt?: PromptEdit[];
+  /** A position in `Chat.toolsets`. */
+  tools?: number;
+  context?: ContextUse;
+}
+
+/** What became of the next `length` messages. Those that are added are `first` and the ones that follow it. */
+export type PromptEdit = [
+  change: "kept" | "added" | "dropped" | "rewritten",
+  length: number,
+  first?: number,
+  revision?: number,
+];
+
+export interface ContextUse {
+  tokens: number;
+  /** Set if the call reported no input tokens. */
+  guessed?: boolean;
+  cached: number;
+  split?: [system: number, tools: number, history: number, results: number];
+  largest: [position: number, tokens: number][];
 }
 
 // States

@@ -12,6 +12,7 @@ from typing import Any
 from wavetrail.insight.diagram import diagram, or_blank
 from wavetrail.insight.fields import FieldHistory, FieldWrite
 from wavetrail.insight.input_parsing import answer_hint
+from wavetrail.insight.replay.chat import chat_json
 from wavetrail.insight.replay.grids import grids_json
 from wavetrail.insight.replay.states import named_texts, state_tree
 from wavetrail.insight.replay.step_json import steps_json
@@ -49,6 +50,7 @@ def replay(snapshot: Snapshot) -> dict[str, Any]:
         "fields": [*map(_field, run.fields.values())],
         "grids": grids_json(run),
         "timeline": timeline_json(run.timing),
+        "chat": chat_json(run),
         "opening": _opening_step(run, alerts),
     }
 

@@ -13,10 +13,13 @@ import { folded } from "./lists.js";
  * @property {Child} [facts] What follows the speaker, in the message's heading.
  * @property {(call: ToolCallPart) => Child} [answer] What goes under a tool call, such as its result.
  * @property {(call: ToolCallPart) => Child} [callFacts] What follows a tool call's name.
+ * @property {string} [empty] What stands in for the parts of a message that has none.
  * @property {number} [lines] How many lines of a text are shown before it is folded.
  */
 
 const LINE_LENGTH = 90;
+/** A tool call of fewer characters than this has its arguments beside its name. */
+const BRIEF_CALL = 56;
 const JSON_TOKEN = /"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s"{}[\],:]+/g;
 
 /**
@@ -46,8 +49,8 @@ export function foldedText(selector, text, lines, whole = text) {
  * JSON of one line with line breaks put in. It goes by tokens, since parsing would round large numbers.
  * @param {string} text
  */
-function indented(text) {
-  if (!/^[[{].*[\]}]$/.test(text)) return text;
+export function indented(text) {
+  if (!/^[[{][^\n]*[\]}]$/.test(text)) return text;
   try {
     JSON.parse(text);
   } catch {
@@ -100,7 +103,9 @@ export function resultView({ parts, failed }, lines = 3) {
  */
 export function toolCallView(call, answer = null, facts = null) {
   const name = h("code.tool-name", { title: call.id }, icon("tool"), call.name || "unnamed tool");
-  return h(".tool-call", h(".tool-head", name, facts), argumentsView(call.arguments), answer);
+  const line = `${call.name} ${call.arguments.flat().join("  ")}`;
+  const [given, brief] = [argumentsView(call.arguments), line.length < BRIEF_CALL && !line.includes("\n")];
+  return h(".tool-call", h(".tool-head", name, brief && given, facts), !brief && given, answer);
 }
 
 /** @param {MessagePart} part @param {MessageOptions} options @returns {Child} */
@@ -134,7 +139,8 @@ function partView(part, { answer, callFacts, lines = 16 }) {
  */
 export function messageView({ role, name, parts }, options = {}) {
   const speaker = [h("span.message-role", role), name && h("span.message-name.clip", name)];
-  const body = parts.length ? folded(parts, (part) => partView(part, options), 30) : h(".faint", "Empty message");
+  const { empty = "Empty message" } = options;
+  const body = parts.length ? folded(parts, (part) => partView(part, options), 30) : empty !== "" && h(".faint", empty);
   return h("article.message", { "data-role": role }, h(".message-head", speaker, options.facts), body);
 }
 
