@@ -10,6 +10,7 @@ import weakref
 from typing import Annotated
 
 import pytest
+from click.testing import CliRunner
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -23,6 +24,7 @@ from tests.support.langgraph import Scripted, State, agent, builder, drain, last
 from tests.support.servers import ROOT, environment
 from tests.support.spans import collected
 from wavetrail import Unchanged, current, instrument, load, runs, session
+from wavetrail.cli import main
 
 WAYS = {
     "invoke": lambda app, given, config: app.invoke(given, config),
@@ -202,6 +204,7 @@ def test_a_parents_loop_is_cut_short_when_its_sub_agent_is_stopped():
     run = watched(looping(stalling().compile(), until=lambda state: False).compile(), converge=Unchanged())
 
     assert (run.status, [loop.reason for loop in run.loops]) == ("stopped", [None])
+    assert "was cut short after 1 lap" in CliRunner().invoke(main, ["show", "last"]).output
 
 
 def test_a_parent_that_goes_on_after_its_sub_agents_own_stop_exits():

@@ -34,6 +34,7 @@ _ENDINGS = {
     "converged": ("was stopped as converged", "yellow"),
     "oscillating": ("was stopped as oscillating", "yellow"),
     "max_laps": ("was stopped by max_laps", "yellow"),
+    None: ("was cut short", "yellow"),
     "fuse": ("blew the fuse", "red"),
 }
 
@@ -73,7 +74,7 @@ def print_steps(terminal: Terminal, run: RunView, *, full: bool) -> None:
                 _print_calls(terminal, _unspoken(view, calls[visit]), indent + "  ", full=full)
                 _print_effects(terminal, view, indent + "  ", full=full)
                 for loop_run in loop_ends.get(visit.position, ()):
-                    _print_loop_end(terminal, loop_run, indent)
+                    _print_loop_end(terminal, loop_run, indent, is_stopped=run.snapshot.status == "stopped")
 
     print_scope(run.scopes[None], margin="")
 
@@ -183,9 +184,9 @@ def _print_effects(terminal: Terminal, view: StepView, indent: str, *, full: boo
         )
 
 
-def _print_loop_end(terminal: Terminal, loop_run: LoopRunView, indent: str) -> None:
+def _print_loop_end(terminal: Terminal, loop_run: LoopRunView, indent: str, *, is_stopped: bool) -> None:
     loop = loop_run.loop
-    if loop.reason is not None:
+    if loop.reason is not None or is_stopped:
         ending, style = _ENDINGS[loop.reason]
         onward = f" → {loop.exit_to}" if loop.exit_to else ""
         line = f"↳ {loop_run.title} {ending} after {count(loop.laps, 'lap')}{onward}"
