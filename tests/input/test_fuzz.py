@@ -81,6 +81,8 @@ def test_a_damaged_record_is_shown_in_every_way_or_refused_by_name(recorded, kin
         assert run.state.keys() == run.snapshot.state.keys()
         assert all(finding.message for finding in run.findings)
         commands = [["show", run_id, "--full"], ["show", run_id, "--time"], ["diff", str(original), run_id]]
+        commands += [["show", run_id, "--brief"], ["show", run_id, "--conversation"], ["list"]]
+        commands += [["show", run_id, "--call", str(call.number)] for call in run.calls[:1]]
         commands += [["export", run_id, "--format", form] for form in ("html", "svg", "mermaid")]
         commands += [["show", run_id, "--step", visit.name] for visit in walk(run.snapshot) if rng.random() < 0.1]
         commands += [["show", run_id, "--field", "log"]] if "log" in run.state else []
