@@ -296,3 +296,12 @@ def test_spans_nest_as_the_graphs_do(go, as_node):
 
 def test_a_lone_sync_node_inside_runs_on_the_callers_thread():
     assert nested(3, lambda s: {"on": threading.get_ident()}).run()["on"] == threading.get_ident()
+
+
+def test_a_loop_around_a_stopped_subgraph_was_cut_short_and_did_not_exit():
+    inner = sketch("a>a", a=nothing).set_loop("a")
+    outer = Graph().add_node("lead", nothing).add_node("expert", inner).add_edge("lead", "expert")
+
+    run = outer.add_edge("expert", "lead").set_loop("lead", max_laps=3).run({})
+
+    assert (run.status, [(loop.head, loop.reason) for loop in run.loops]) == ("stopped", [("lead", None)])

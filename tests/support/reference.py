@@ -45,6 +45,7 @@ class LoopRun:
     starts: list = field(default_factory=list)  # the state as each lap began, before any reset
     steps: list = field(default_factory=list)
     reason: str | None = None
+    cut_short_in: int = 0  # the lap in which something inside it was stopped
 
 
 @dataclass
@@ -133,7 +134,8 @@ class Reference:
             self.triggered = {n: t for n, t in self.triggered.items() if n not in self.cut_off}
             for head in list(self.going):
                 if not self.shape.loops[head] & set(self.triggered):
-                    self.going.pop(head).reason = "exited"
+                    left = self.going.pop(head)
+                    left.reason = None if left.cut_short_in == len(left.starts) else "exited"
             ready = [n for n in self.flow.nodes if n in self.triggered and (wave == 1 or not self.held(n))]
             assert ready or not self.triggered, "the rules hold every triggered node"
             stops = [(n, reason) for n in ready if n in self.going and (reason := self.reason_to_stop(n))]
@@ -180,6 +182,9 @@ class Reference:
 
     def give_up(self, node, why):
         self.end("stopped", why)
+        for head, loop_run in self.going.items():
+            if node in self.shape.loops[head]:
+                loop_run.cut_short_in = len(loop_run.starts)
         self.cut_off |= reach([node], [link for link in self.shape.links if not self.shape.goes_round(link, node)])
 
     # What a wave does

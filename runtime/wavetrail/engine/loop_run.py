@@ -29,6 +29,8 @@ class LoopRun:
     condition_reads: set[str] = field(default_factory=set)
     tails: dict[int, int] = field(default_factory=dict)
     """The loop's steps that no later one follows from, each with its lineage. The next lap comes after all of them."""
+    is_cut_short: bool = False
+    """Whether a subgraph or an inner loop was stopped in the latest lap, with nowhere to go."""
 
     def copy(self) -> LoopRun:
         own = {name: getattr(self, name).copy() for name in ("monitor", "fields", "condition_reads", "tails")}
@@ -36,7 +38,7 @@ class LoopRun:
 
     def begin_lap(self, state: Mapping[str, Any], wave: int) -> list[Write]:
         """Count a lap, and give the writes of `reset=`. Detectors compare what laps left, so they see none of those."""
-        self.lap_wave = wave
+        self.lap_wave, self.is_cut_short = wave, False
         self.monitor.begin_lap(state)
         if self.monitor.laps > 1:
             return self.resets

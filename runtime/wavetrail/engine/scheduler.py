@@ -235,7 +235,10 @@ class Scheduler:
     def _end_finished_loops(self) -> None:
         for loop, run in [*self._going.items()]:
             if loop.members.isdisjoint(self._triggered):
-                self._end(run, "exited")
+                if run.is_cut_short:  # It has no reason of its own, as when the run fails inside it.
+                    del self._going[loop]
+                else:
+                    self._end(run, "exited")
 
     def _stop(self, run: LoopRun, reason: str) -> None:
         causes = self._untrigger(run.loop.head)
@@ -255,6 +258,8 @@ class Scheduler:
         """Run nothing downstream of a node any more."""
         self.stops.append(why)
         self._cut_off |= self._plan.downstream(planned)
+        for loop in self._going.keys() & planned.loops:
+            self._going[loop].is_cut_short = True
         for name in self._cut_off & self._triggered.keys():
             self._untrigger(name)
 
