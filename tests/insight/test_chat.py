@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from tests.dashboard.conversations import long_chat, one_step, tide_agent
+from tests.dashboard.conversations import chat_graph, long_chat, one_step, tide_agent
 from tests.support.calls import model_call, system, tool_request, user
 from wavetrail.insight.context import context_use
+from wavetrail.insight.prompts import prompt_changes
 from wavetrail.insight.replay import replay
 from wavetrail.insight.run_view import RunView
 
@@ -54,8 +55,32 @@ def test_a_call_that_reports_no_tokens_is_estimated_and_says_so():
     assert (use.tokens, use.is_reported) == (1000, False)
 
 
-@pytest.mark.parametrize("options", [{}, {"window": 21}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"window": 21}, {"judged": True}], ids=str)
 def test_the_json_grows_with_the_chat_and_not_with_its_square(options):
     short, long = (len(json.dumps(replay(long_chat(turns, **options).snapshot)["chat"])) for turns in (40, 160))
 
     assert long < 4.2 * short
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+@pytest.mark.parametrize("seen", [1, 2, 6, 100])
+def test_a_judge_that_reads_the_latest_messages_leaves_the_agents_thread_alone(nodes, seen):
+    history = []
+
+    def answer(_):
+        history.append(user(f"Question {len(history)}"))
+        history.append(model_call([system("Answer."), *history], f"Answer {len(history)}"))
+
+    def judge(_):
+        model_call([system("Judge."), *history[-seen:]], f"Verdict {len(history)}")
+        return {"judged": len(history)}
+
+    graph = chat_graph().add_node("answer", answer if nodes == 2 else lambda state: answer(state) or judge(state))
+    graph = graph.add_node("next", judge if nodes == 2 else lambda _: None).add_edge("answer", "next")
+    graph = graph.add_edge("next", "answer", cond=lambda _: len(history) < 16).set_loop("answer", max_laps=8)
+    view = RunView(graph.run({"messages": []}, store="off").snapshot)
+
+    said = [each.message.text for each in view.conversation if each.message.role != "system"]
+    assert said == [text for n in range(0, 16, 2) for text in (f"Question {n}", f"Answer {n + 1}", f"Verdict {n + 2}")]
+    changes = [change for call in view.calls[2::2] for change in prompt_changes(view.earlier_calls[call], call)]
+    assert sum(change.kind == "added" for change in changes) <= 14

@@ -15,7 +15,7 @@ from typing import Any
 from wavetrail.agents.messages import Message
 from wavetrail.agents.parts import tool_response
 from wavetrail.insight.calls import Call, tools_around
-from wavetrail.insight.prompts import SYSTEM_ROLES, message_key, new_positions
+from wavetrail.insight.prompts import SYSTEM_ROLES, is_same_thread, message_key, new_positions
 from wavetrail.insight.walk import Visit, children
 from wavetrail.record import patches
 from wavetrail.record.messages import message_in, messages_in
@@ -151,6 +151,7 @@ class _Conversation:
         agent = (*self._agents[call.visit], *reversed(tools))
         if call.kind == "model":
             earlier = self._earlier.get(call)
+            earlier = earlier if earlier and is_same_thread(earlier, call) else None
             thread = self._threads[call] = self._threads.get(earlier, call) if earlier else call
             self._take_prompt(call, earlier, thread, agent)
             if call.reply and call.reply.parts:

@@ -58,8 +58,8 @@ def new_positions(earlier: Sequence[Any], later: Sequence[Any]) -> Iterator[int]
 def earlier_calls(calls: Sequence[Call]) -> dict[Call, Call]:
     """For each model call, the one that it goes on from: the recent call that shares most of its messages.
 
-    Several agents may take turns, so that is not always the call just before. If none shares a message beyond the
-    system prompt, it is the last call of the same node.
+    Several agents may take turns, so that is not always the call just before. A call of the same thread comes first,
+    even if it shares nothing beyond the system prompt. Only a thread's first call goes on from another thread's.
     """
     found: dict[Call, Call] = {}
     tails: deque[tuple[Call, set[int]]] = deque(maxlen=_RECENT_THREADS)
@@ -67,16 +67,35 @@ def earlier_calls(calls: Sequence[Call]) -> dict[Call, Call]:
         if not (numbers := call.message_numbers):
             continue
         said = set(numbers[1:] if call.message(0).role in SYSTEM_ROLES else numbers)
-        ranked = [
-            (len(said & heard), _speaker(earlier) == _speaker(call), at) for at, (earlier, heard) in enumerate(tails)
-        ]
-        shared, is_same_speaker, at = max(ranked, default=(0, False, 0))
-        if shared or is_same_speaker:
+        ranked = []
+        for at, (earlier, heard) in enumerate(tails):
+            shared, is_same_speaker = len(said & heard), _speaker(earlier) == _speaker(call)
+            if shared or is_same_speaker:
+                ranked.append((is_same_thread(earlier, call), shared, is_same_speaker, at))
+        if ranked:
+            goes_on, _, _, at = max(ranked)
             found[call] = tails[at][0]
-            if found[call].message_numbers[-1] in said:  # Otherwise another call may yet go on from that one.
+            if goes_on and found[call].message_numbers[-1] in said:  # Otherwise another call may yet go on from it.
                 del tails[at]
         tails.append((call, said if call.span["reply"] is None else said | {call.span["reply"]}))
     return found
+
+
+def is_same_thread(earlier: Call, later: Call) -> bool:
+    """Whether two calls are one agent's: the same node made both, with like system prompts or with nothing dropped.
+
+    A judge or a router that reads the last few messages of an agent's history is then a thread of its own.
+    """
+    if _place(earlier) != _place(later):
+        return False
+    old, new = earlier.message(0), later.message(0)
+    if old is new or not {old.role, new.role}.intersection(SYSTEM_ROLES) or _is_alike(old, new):
+        return True
+    return {*later.message_numbers}.issuperset(earlier.message_numbers[old.role in SYSTEM_ROLES :])
+
+
+def _place(call: Call) -> tuple[Any, ...]:
+    return call.node, call.visit and call.visit.nodes, call.inside and call.inside.name
 
 
 def _speaker(call: Call) -> tuple[Any, ...]:
@@ -112,7 +131,9 @@ def _is_rewrite(old: Message, new: Message) -> bool:
     """Whether `new` is another version of `old`, and not a different message."""
     if old.role != new.role:
         return False
-    if old.role in SYSTEM_ROLES or message_key(old) == message_key(new):
-        return True
+    return old.role in SYSTEM_ROLES or message_key(old) == message_key(new) or _is_alike(old, new)
+
+
+def _is_alike(old: Message, new: Message) -> bool:
     before, after = old.text[:2000], new.text[:2000]
     return bool(before and after) and fuzz.ratio(before, after) >= _SIMILAR_PERCENT

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from wavetrail.agents.messages import Message
-from wavetrail.insight.calls import Call
+from wavetrail.insight.calls import Call, tools_around
 from wavetrail.insight.conversation import Utterance
 from wavetrail.insight.prompts import SYSTEM_ROLES
 from wavetrail.insight.walk import Visit
@@ -45,7 +45,7 @@ def turns_of(conversation: Sequence[Utterance], calls: Sequence[Call], visits: S
     if not conversation:
         return []
     top: list[Turn] = []
-    history, agents = _history(conversation), _Agents(calls)
+    history, running = _history(conversation), tools_around(calls, visits)
     tools: dict[tuple[Call | None, str | None], deque[Call]] = defaultdict(deque)
     for call in calls:
         if call.kind == "tool" and call.asked_by:
@@ -63,7 +63,7 @@ def turns_of(conversation: Sequence[Utterance], calls: Sequence[Call], visits: S
             unanswered[str(part.get("id"))].append(answer)
             if answer.call:
                 holders[answer.call] = answer
-        around = agents.around(turn.visit, turn.call or (utterance.prompt_of if utterance else None))
+        around = _agents_around(turn.visit, turn.call or (utterance.prompt_of if utterance else None), running)
         depth = next((at for at in range(len(around), 0, -1) if around[at - 1] in holders), 0)
         turn.agents = around[depth:]
         (holders[around[depth - 1]].turns if depth else top).append(turn)
@@ -132,24 +132,17 @@ def _unrecorded_replies(conversation: Sequence[Utterance], calls: Sequence[Call]
     return {utterance: call for matched in pairs for utterance, call in matched}
 
 
-class _Agents:
-    """Finds the subgraphs and the tools that something was said inside."""
+def _agents_around(visit: Visit | None, call: Call | None, tools: Mapping[Visit | None, Call]) -> list[Visit | Call]:
+    """The subgraph steps and tool calls that something was said inside, outermost first.
 
-    def __init__(self, calls: Sequence[Call]) -> None:
-        self._tools: dict[Visit | None, list[Call]] = defaultdict(list)
-        for call in calls:
-            if call.kind == "tool":
-                self._tools[call.visit].append(call)
-
-    def around(self, visit: Visit | None, call: Call | None) -> list[Visit | Call]:
-        """Outermost first. A graph that a tool ran is named by the tool, and not by the step that holds both."""
-        tools = []
-        while call and (call := call.inside):
-            tools.append(call)
-        found: list[Visit | Call] = [tool for tool in tools if tool.visit is visit]
-        while visit and (parent := visit.parent):
-            began = visit.step.start_ns
-            running = [tool for tool in self._tools.get(parent, ()) if tool.start_ns <= began <= tool.end_ns]
-            found += [tool for tool in tools if tool.visit is parent] or running[-1:] or [parent]
-            visit = parent
-        return [*reversed(found + [tool for tool in tools if tool not in found])]
+    `tools` is what `tools_around` gives. A graph that a tool ran goes by the tool, and not by the step that holds both.
+    """
+    inside: list[Call] = []
+    while call and (call := call.inside):
+        inside.append(call)
+    found: list[Visit | Call] = [tool for tool in inside if tool.visit is visit]
+    while visit and (parent := visit.parent):
+        known = [tool for tool in inside or [tools.get(visit)] if tool and tool.visit is parent]
+        found += known or [parent]
+        visit = parent
+    return [*reversed(found + [tool for tool in inside if tool not in found])]
