@@ -10,11 +10,12 @@ import os
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final, get_args
 from uuid import UUID
 
-from wavetrail.errors import WavetrailError
+from wavetrail.errors import RecordError, WavetrailError
 from wavetrail.record.decoder import decode_state
 from wavetrail.record.journal import FORMAT
 from wavetrail.record.states import States
@@ -107,7 +108,7 @@ class Run:
 
     @property
     def session(self) -> str | None:
-        return self._summary.get("session")
+        return self._summary.get("session") or (self.summary.session if self.status in ("running", "crashed") else None)
 
     @property
     def user(self) -> str | None:
@@ -147,7 +148,7 @@ class Run:
 
         known = self._summary
         if known.get("spent") is None:  # It has not ended, or is in format 1, so only its steps can tell its usage.
-            known = {**known, "spent": self.snapshot.spent, "preview": self.snapshot.preview}
+            known = {**known, **{part: self.snapshot[part] for part in ("spent", "preview", "session")}}
         return Summary.model_validate({"format": FORMAT, **known})
 
     @cached_property
@@ -242,11 +243,17 @@ def runs(
     if isinstance(since, timedelta):
         since = datetime.now(UTC) - since
     opened = open_store(store)
-    found = [
-        summary
+    found = (
+        Run(vars(summary), partial(opened.read, summary.id))
         for summary in matching(opened.summaries(), name=name, status=status, since=since)
-        if (session is None or summary.session == str(session))
-        and (user is None or summary.user == str(user))
+        if (user is None or summary.user == str(user))
         and (not tags or tags.items() <= decode_state(summary.tags).items())
-    ]
-    return [Run(vars(summary), partial(opened.read, summary.id)) for summary in found[:limit]]
+    )
+    return [*islice((run for run in found if session is None or _is_in(run, str(session))), limit)]
+
+
+def _is_in(run: Run, session: str) -> bool:
+    try:
+        return run.session == session
+    except RecordError:  # It has not ended, so its spans had to be read, and its journal is damaged.
+        return False

@@ -51,6 +51,13 @@ def test_a_span_names_the_session_unless_the_block_does(spans):
     assert [load(run.id).session for run in (alone, unnamed, named)] == ["c7", "c7", "mine"]
 
 
+def test_a_run_is_found_by_its_spans_session_while_it_is_going(spans):
+    going = Graph().add_node("talk", lambda _: {"a": model_call([user("Hi")], **{"gen_ai.conversation.id": "c7"})})
+    going.add_node("look", lambda _: {"seen": [(run.status, run.usage.input_tokens) for run in runs(session="c7")]})
+
+    assert going.add_edge("talk", "look").run({})["seen"] == [("running", 100)]
+
+
 @pytest.mark.parametrize("given", [{"id": ""}, {"user": ["ana"]}, {"tags": ["beta"]}])
 def test_nonsense_is_refused(given):
     with pytest.raises(WavetrailError, match="A session's"), session(**given):

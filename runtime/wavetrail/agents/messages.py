@@ -155,4 +155,9 @@ def _unknown(value: Any) -> Json:
 
 
 def _is_part(part: Any) -> bool:
-    return type(part) is dict and type(part.get("type")) is str
+    match part:
+        case {"type": "tool_call", "name": str()} | {"type": "tool_call_response"}:
+            return isinstance(part.get("id"), str | None)
+        case {"type": str(kind)}:
+            return kind != "tool_call"
+    return False

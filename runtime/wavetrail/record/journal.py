@@ -77,6 +77,8 @@ def entries_in(journal: bytes) -> list[Entry]:
     try:
         for parsed in map(orjson.loads, journal.split(b"\n")[:-1]):
             (kind, body), *_ = parsed.items()
+            if kind not in ("payload", "loops") and type(body) is not dict:
+                raise ValueError(f"its {kind} is no JSON object")
             of = body["span_id"] if kind in ("began", "step") else parsed.get("of", "")
             if kind == "result":  # One that was kept from a crashed run has lost its span.
                 of = body.get("span_id", "")
