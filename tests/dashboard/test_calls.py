@@ -1,11 +1,12 @@
 """The Call tab, which shows what a model saw, and the chart of what filled its context."""
 
 import json
+import random
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.conversations import long_chat, one_step, summarised, tide_agent
+from tests.dashboard.conversations import assistant, long_chat, one_step, summarised, tide_agent
 from tests.dashboard.inspected import mount
 from tests.support.calls import model_call, tool_request, user
 from wavetrail import configure
@@ -62,7 +63,22 @@ def test_a_result_that_was_cleared_shows_what_it_was(opened):
     expect(results).to_have_text(["[cleared]", "High tide is at 6:40 in Brest."])
 
 
-@pytest.mark.parametrize("make", [summarised, tide_agent, lambda: long_chat(6, window=4, judged=True)])
+def shuffled():
+    """Prompts that differ at random: messages are put in, taken out, repeated and reworded."""
+    rng, prompt = random.Random(7), [user(f"Message number {n} of the chat") for n in range(8)]
+
+    def edit(_):
+        for n in range(12):
+            for _ in range(3):
+                at = rng.randrange(len(prompt))
+                reworded, new = user(prompt[at]["content"] + " too"), assistant(f"{n}/{at}")
+                prompt[at : at + 1] = rng.choice([[], [reworded], [prompt[at], new], [rng.choice(prompt), prompt[at]]])
+            model_call(prompt)
+
+    return one_step(edit)
+
+
+@pytest.mark.parametrize("make", [summarised, tide_agent, shuffled, lambda: long_chat(6, window=4, judged=True)])
 def test_each_prompt_is_copied_as_it_was_recorded(page, make):
     run = make()
     mount(page, run.snapshot, inspector="Call")

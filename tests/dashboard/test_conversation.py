@@ -6,10 +6,11 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.conversations import assistant, delegating, long_chat, one_step, retried, tide_agent
-from tests.dashboard.inspected import essay, mount
+from tests.dashboard.inspected import essay, mount, serve_modules
 from tests.support.browser import dashboard
 from tests.support.calls import model_call, tool_request, user
 from wavetrail import configure
+from wavetrail.insight.replay import replay
 
 pytestmark = pytest.mark.usefixtures("spans")
 
@@ -142,6 +143,28 @@ def test_a_long_chat_is_drawn_around_the_selected_step(opened):
     expect(view.get_by_text("Question 0:")).to_be_in_viewport()
     view.get_by_role("button", name="301 messages below").click()
     expect(view.locator(".turn")).to_have_count(400)
+
+
+def test_a_live_chat_is_followed_until_the_reader_scrolls_up(page):
+    def update(turns):
+        live = replay(long_chat(turns).snapshot)
+        live["run"] |= {"id": "live", "status": "running"}
+        page.evaluate("live => viewer.state.replay ? viewer.update(live) : viewer.show({replay: live})", live)
+        page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+
+    serve_modules(page)
+    page.evaluate("async () => void (window.viewer = (await import('/index.js')).mountViewer(document.body))")
+    view = page.locator(".conversation")
+    update(10)
+    update(20)
+    expect(view.get_by_text("Answer 19:")).to_be_in_viewport()
+    view.hover()
+    page.mouse.wheel(0, -100_000)
+    expect(view.get_by_text("Question 0:")).to_be_in_viewport()
+    page.wait_for_function("!viewer.state.following && !document.querySelector('.follows').scrollTop")
+    update(30)
+    expect(view.get_by_text("Answer 29:")).to_be_attached()
+    expect(view.get_by_text("Question 0:")).to_be_in_viewport()
 
 
 def test_the_dashboard_shows_it_too(page, tmp_path):

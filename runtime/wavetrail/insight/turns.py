@@ -46,10 +46,10 @@ def turns_of(conversation: Sequence[Utterance], calls: Sequence[Call], visits: S
         return []
     top: list[Turn] = []
     history, running = _history(conversation), tools_around(calls, visits)
-    tools: dict[tuple[Call | None, str | None], deque[Call]] = defaultdict(deque)
+    tools: dict[tuple[Call | None, str], deque[Call]] = defaultdict(deque)
     for call in calls:
         if call.kind == "tool" and call.asked_by:
-            tools[call.asked_by, call.call_id].append(call)
+            tools[call.asked_by, str(call.call_id)].append(call)
     holders: dict[Visit | Call, Answer] = {}
     unanswered: dict[str, deque[Answer]] = defaultdict(deque)
     for turn, utterance in _in_order(conversation, calls, visits):
@@ -58,7 +58,7 @@ def turns_of(conversation: Sequence[Utterance], calls: Sequence[Call], visits: S
             answer.result, answer.call = turn, turn.call or answer.call
             continue
         for part in turn.message.of_type("tool_call") if turn.message else ():
-            made = tools.get((turn.call, part.get("id") and str(part["id"])))
+            made = tools.get((turn.call, str(part.get("id"))))
             turn.answers.append(answer := Answer(made.popleft() if made else None))
             unanswered[str(part.get("id"))].append(answer)
             if answer.call:

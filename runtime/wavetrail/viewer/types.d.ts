@@ -186,8 +186,8 @@ export interface Chat {
   turns: Turn[];
   calls: Call[];
   messages: ChatMessage[];
-  /** The exact JSON of each message that is in a prompt. */
-  sources: string[];
+  /** The exact JSON of each message in a prompt, unless it is only text that is shown as it was. */
+  sources: Record<string, string>;
   tools: { name: string; description: string; source: string }[];
   toolsets: number[][];
   /** The word diffs of rewritten messages. Null where the two versions read better whole. */

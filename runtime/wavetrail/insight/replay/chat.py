@@ -48,7 +48,8 @@ class _Chat:
         self._tools: dict[str, tuple[int, Json]] = {}
         self._toolsets: dict[int, tuple[int, list[int]]] = {}
         self._revisions: dict[tuple[int, int], tuple[int, Any]] = {}
-        self._prompted: set[int] = set()
+        self._with_sources: set[int] = set()
+        """The messages of prompts whose exact JSON the viewer could not make from the text that it shows."""
 
     def to_json(self) -> Json:
         run = self._run
@@ -58,7 +59,7 @@ class _Chat:
             "turns": turns,
             "calls": calls,
             "messages": self._messages,
-            "sources": [source if at in self._prompted else "" for source, at in self._positions.items()],
+            "sources": {str(at): source for source, at in self._positions.items() if at in self._with_sources},
             "tools": [tool for _, tool in self._tools.values()],
             "toolsets": [tools for _, tools in self._toolsets.values()],
             "revisions": [revision for _, revision in self._revisions.values()],
@@ -72,8 +73,11 @@ class _Chat:
 
     def _prompt_message(self, call: Call, position: int) -> int:
         if (number := call.message_numbers[position]) not in self._by_payload:
-            self._by_payload[number] = self._message(call.message(position))
-            self._prompted.add(self._by_payload[number])
+            self._by_payload[number] = at = self._message(message := call.message(position))
+            shown = self._messages[at]
+            texts = [{"type": "text", "content": part.get("text")} for part in shown["parts"]]
+            if message.to_json() != shown | {"parts": texts}:
+                self._with_sources.add(at)
         return self._by_payload[number]
 
     def _turn(self, turn: Turn) -> Json:

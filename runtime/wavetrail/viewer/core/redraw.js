@@ -6,7 +6,7 @@ import { focusedIn } from "./dom.js";
 
 /**
  * Calls `redraw`, which replaces what is in `root`. Elements are matched by their tags, classes and order.
- * With `scroll: false`, lists are left to show the selection.
+ * With `scroll: false`, lists that are `windowed` or marked `follows` are left to show the selection.
  * @param {Element} root @param {() => void} redraw
  */
 export function redrawInPlace(root, redraw, { scroll = true } = {}) {
@@ -16,7 +16,7 @@ export function redrawInPlace(root, redraw, { scroll = true } = {}) {
     const { scrollTop, scrollLeft, open, selectionStart, selectionEnd } = element;
     const typed = element.matches("input:is(:not([type]), [type=text], [type=search])") && element.value;
     const focus = element === focused;
-    const scrolled = element.matches(".windowed") ? scroll : scrollTop || scrollLeft;
+    const scrolled = element.matches(".windowed, .follows") ? scroll : scrollTop || scrollLeft;
     if (scrolled || open || typed || focus)
       saved.set(key, { scrolled, scrollTop, scrollLeft, open, typed, selectionStart, selectionEnd, focus });
   }

@@ -34,7 +34,12 @@ const changeMark = (change, label = change) => h("span.change-mark", { "data-cha
  * @param {Chat} chat @param {Call} call @param {PromptRow[]} rows
  */
 function requestJson(chat, call, rows) {
-  const messages = rows.filter((row) => row.change !== "dropped").map((row) => chat.sources[row.message]);
+  const source = (/** @type {PromptRow} */ { message }) => {
+    const { role, parts, name } = chat.messages[message];
+    const texts = parts.map((part) => ({ type: "text", content: "text" in part && part.text }));
+    return chat.sources[message] ?? JSON.stringify({ role, parts: texts, name });
+  };
+  const messages = rows.filter((row) => row.change !== "dropped").map(source);
   const tools = (chat.toolsets[call.tools] ?? []).map((tool) => chat.tools[tool].source);
   return indented(`{"model":${JSON.stringify(call.name)},"messages":[${messages}],"tools":[${tools}]}`);
 }

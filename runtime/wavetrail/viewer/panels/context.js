@@ -8,6 +8,7 @@ import { clamp, count, fill, h, section, svg } from "../core/dom.js";
 
 const [LEFT, TOP, PLOT, AXIS, STRIP] = [44, 16, 150, 18, 22];
 const WIDEST_SLOT = 120;
+const heightOf = (/** @type {boolean} */ cached) => TOP + PLOT + AXIS + (cached ? STRIP + 4 : 0);
 const number = (/** @type {number} */ value) => value.toLocaleString("en");
 const compact = (/** @type {number} */ value) =>
   value.toLocaleString("en", { notation: "compact", maximumFractionDigits: 1 });
@@ -26,8 +27,9 @@ function roundStep(least) {
 /**
  * The chart, with one path for each colour however many calls there are.
  * @param {Chat} chat @param {number[]} shown @param {number} width
+ * @param {boolean} cached Whether the cached shares are drawn below.
  */
-function drawChart(chat, shown, width) {
+function drawChart(chat, shown, width, cached) {
   const uses = shown.map((at) => chat.calls[at].context);
   const slot = Math.min((width - LEFT) / shown.length, WIDEST_SLOT);
   const bar = slot < 5 ? slot : slot * 0.76;
@@ -49,8 +51,7 @@ function drawChart(chat, shown, width) {
   const label = (x, y, anchor, text) => svg("text", { x, y, "text-anchor": anchor }, text);
   const ticks = Array.from({ length: Math.floor(most / tick) + 1 }, (_, at) => at * tick);
   const every = roundStep(52 / slot);
-  const cached = uses.some((use) => use.cached);
-  const floor = base + AXIS + (cached ? STRIP + 4 : 0);
+  const floor = heightOf(cached);
   const cursor = (/** @type {string} */ kind) =>
     svg(`rect.${kind}`, { y: 0, height: floor, width: Math.max(slot, 2), x: -99 });
   const cursors = { chosen: cursor("chosen"), pointed: cursor("pointed") };
@@ -180,7 +181,9 @@ export const contextPanel = {
       chart?.point("chosen", selected());
       fill(numbers, breakdown(chat, at ?? selected()));
     }
+    const cached = models.some((at) => chat.calls[at].context.cached);
     const frame = h(".context-frame", {
+      style: { height: `${heightOf(cached)}px` },
       onpointermove: (event) => point(chart?.callAt(event)),
       onpointerleave: () => point(),
       onclick: (event) => openCall(app, chart.callAt(event)),
@@ -188,7 +191,7 @@ export const contextPanel = {
     function draw() {
       const own = models.filter((at) => chat.calls[at].speaker === app.state.speaker);
       if (!frame.clientWidth) return;
-      chart = drawChart(chat, own.length ? own : models, frame.clientWidth);
+      chart = drawChart(chat, own.length ? own : models, frame.clientWidth, cached);
       fill(frame, chart.element);
       point();
     }

@@ -27,6 +27,13 @@ const piecesOf = (turn) => [
 ];
 
 /**
+ * "12 messages", with tool results counted as a prompt counts them.
+ * @param {Turn[]} turns
+ */
+const messageCount = (turns, noun = "message") =>
+  count(turns.flatMap(piecesOf).filter((piece) => piece.message != null).length, noun);
+
+/**
  * Draws turns, and adds to `marks` each element that belongs to a step.
  * @param {App} app @param {Mark[]} marks
  */
@@ -92,7 +99,7 @@ function turnDrawer(app, marks) {
 
   /** @param {string} name @param {Turn[]} turns @param {number} depth */
   function agentView(name, turns, depth) {
-    const title = h("summary", icon("layers"), h("b", name), count(turns.length, "message"));
+    const title = h("summary", icon("layers"), h("b", name), messageCount(turns));
     return h("details.agent", { open: true }, title, h(".turns", turnsView(turns, depth)));
   }
 
@@ -119,7 +126,7 @@ function turnDrawer(app, marks) {
   function historyView(turns) {
     const list = h(".turns");
     const ontoggle = () => list.firstChild || fill(list, turnsView(turns, 0));
-    const title = h("summary", `${count(turns.length, "earlier message")}, from before this run`);
+    const title = h("summary", `${messageCount(turns, "earlier message")}, from before this run`);
     return h("details.history", { ontoggle }, title, list);
   }
 
@@ -152,7 +159,8 @@ export const conversationPanel = {
     const marks = /** @type {Mark[]} */ ([]);
     const { turnsView, historyView } = turnDrawer(app, marks);
     const list = h(".turns");
-    const sheet = h(".sheet", list);
+    // Scrolling up to read ends following, or each update of a live run would scroll back down.
+    const sheet = h(".sheet.follows", { onwheel: ({ deltaY }) => deltaY < 0 && app.set({ following: false }) }, list);
     if (remembered.run !== replay.run.id) remembered = { run: replay.run.id, from: 0, to: 0 };
 
     /** @param {number} from @param {number} to */
@@ -163,12 +171,13 @@ export const conversationPanel = {
       const split = clamp(historyAt, from, to);
       fill(
         list,
-        from > 0 && h("button.turns-more", { onclick: () => extend(-PAGE, 0) }, `${count(from, "message")} above`),
+        from > 0 &&
+          h("button.turns-more", { onclick: () => extend(-PAGE, 0) }, `${messageCount(turns.slice(0, from))} above`),
         turnsView(turns.slice(from, split), 0),
         historyAt >= from && historyView(history),
         turnsView(turns.slice(split, to), 0),
         to < turns.length &&
-          h("button.turns-more", { onclick: () => extend(0, PAGE) }, `${count(turns.length - to, "message")} below`),
+          h("button.turns-more", { onclick: () => extend(0, PAGE) }, `${messageCount(turns.slice(to))} below`),
       );
     }
 
@@ -212,7 +221,7 @@ export const conversationPanel = {
         (one.matches(".turn") ? one : one.closest(".tool-call")).getBoundingClientRect(),
       );
       const frame = sheet.getBoundingClientRect();
-      const top = Math.min(...boxes.map((box) => box.top)) - frame.top - 12;
+      const top = Math.min(...boxes.map((box) => box.top)) - frame.top - 32;
       const bottom = Math.max(...boxes.map((box) => box.bottom)) - frame.bottom + 16;
       sheet.scrollTop += Math.min(top, Math.max(bottom, 0));
     }
