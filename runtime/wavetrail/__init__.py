@@ -7,7 +7,18 @@ Each name stands twice: in `_HOMES` for Python, and as an import for editors and
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from wavetrail import display
+
 import_module("wavetrail.process")  # It has to be loaded before any fork.
+
+
+def _notebook_html(run: "Run") -> str:
+    from wavetrail.viewer.notebook import to_notebook
+
+    return to_notebook(run)
+
+
+display.notebook_html = _notebook_html
 
 _HOMES = {
     "END": "graph.parts",

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final, get_args
 from uuid import UUID
 
+from wavetrail import display
 from wavetrail.errors import RecordError, WavetrailError
 from wavetrail.record.decoder import decode_state
 from wavetrail.record.journal import FORMAT
@@ -50,6 +51,10 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run {self.id} of {self.name!r}: {self.status}, {self._summary['step_count']} steps>"
+
+    def _repr_html_(self) -> str:
+        """The run's replay, which a notebook shows in the place of its `repr`."""
+        return display.notebook_html(self)
 
     def __getitem__(self, field: str) -> Any:
         """A field of the result. Unlike `run.state[field]`, it raises unless the run completed."""

@@ -220,6 +220,11 @@ def test_a_token_count_that_decided_a_route_is_shown_as_the_cause():
     assert [(d.path, d.a, d.b) for d in summary.deciding(found, found.rows[0])] == [("total_tokens", 1, 9)]
 
 
+def test_a_tool_call_against_an_answer_is_one_difference():
+    [found] = wrote({"m": [tool_request("tides", "c1")]}, {"m": [{"role": "assistant", "content": "At 6"}]}).state
+    assert (found.path, summary.sides(found, 80)) == ("m[0]", ["assistant → tides()", "assistant: At 6"])
+
+
 def test_two_histories_are_told_apart_by_their_last_messages():
     histories = [user("Hi"), tool_request("tides", "c1")], [user("Hi"), {"role": "assistant", "content": "Hello"}]
     assert summary.sides(Difference("m", "m", *histories), 80) == [

@@ -92,6 +92,12 @@ def read_message(value: Any) -> Json | None:
     return None
 
 
+def names_a_message(role_or_type: Any) -> bool:
+    """Whether a message may have this `role` or `type`. It spares a look at all the rest of a value."""
+    name = word(role_or_type) or ""
+    return name in _ROLES or name in _RESPONSE_ITEMS or name.endswith(("Message", "Event"))
+
+
 def _chat_message(role: str, fields: Mapping[str, Any]) -> Json:
     extra = fields_of(fields.get("additional_kwargs"))
     body = fields.get("parts") or fields.get("blocks") or fields.get("content")

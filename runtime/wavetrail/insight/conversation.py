@@ -131,7 +131,21 @@ class _Conversation:
         before, after = (
             messages_in(state, self._known) for state in (visit.field_before(name), visit.field_after(name))
         )
-        return [after[at] for at in new_positions([*map(self._key, before)], [*map(self._key, after)])]
+        gained = new_positions([*map(self._key, before)], [*map(self._key, after)])
+        return [after[at] for at in gained if len(before) != len(after) or not self._extend(before[at], after[at])]
+
+    def _extend(self, old: Message, new: Message) -> bool:
+        """If a step only went on writing the last thing said, as when it streams, make the two one message."""
+        last = self.utterances[-1] if self.utterances else None
+        if last is None or last.call or last.is_input or len(last.holders) > 1 or last.message != old:
+            return False
+        if new.role != old.role or not old.text or not new.text.startswith(old.text) or self._by_key[message_key(new)]:
+            return False
+        key = message_key(old)
+        self._by_key[key] = [each for each in self._by_key[key] if each is not last]
+        self._by_key[message_key(new)].append(last)
+        last.message = new
+        return True
 
     def _take_field(
         self, name: str, messages: Sequence[Message], visit: Visit | None, depth: int, *, opens: bool = False

@@ -17,7 +17,7 @@ from typing import Any, Final
 from rich.cells import cell_len
 
 from wavetrail.insight.coverage import Coverage, EdgeCoverage, NodeCoverage, caption, coverage, tone, with_tools
-from wavetrail.insight.diagram_layout import Arrow, Box, Group, Size, TooLarge, lay_out
+from wavetrail.insight.diagram_layout import Arrow, Box, Group, NoGraphviz, Point, Size, TooLarge, lay_out
 from wavetrail.insight.diagram_tools import fit, tool_table
 from wavetrail.insight.run_view import RunView
 from wavetrail.insight.text import count, dotted, safe
@@ -49,13 +49,13 @@ def diagram(run: Snapshot | RunView) -> View:
 
 
 def or_blank(draw: Callable[[], View]) -> View:
-    """Calls `draw`. For a graph that is too large, returns an empty diagram whose `missing` gives the reason.
+    """Calls `draw`. If the graph cannot be laid out, returns an empty diagram whose `missing` gives the reason.
 
     The rest of the page can then still be shown.
     """
     try:
         return draw()
-    except TooLarge as error:
+    except (TooLarge, NoGraphviz) as error:
         return {"width": 0, "height": 0, "nodes": [], "edges": [], "loops": [], "terminals": [], "missing": str(error)}
 
 
@@ -103,6 +103,8 @@ def _picture(found: Coverage, scope: list[str]) -> View:
         view["label"] = None
     for (view, arrow), text, route in zip(drawn, texts, layout.routes, strict=True):
         view.update(path=route.path, arrow=route.head, ends=arrow[:2], label=_label(text, route.label))
+        if arrow.target < len(nodes) and _covers_badge(nodes[arrow.target]["box"], route.tip):
+            nodes[arrow.target]["badge_on_top"] = True
     loops = [
         {"head": safe(loop.head), "scope": scope, "tone": tone(loop.loop_runs)}
         | {"box": at[0], "label": _label(caption(loop.loop_runs), at[1])}
@@ -111,6 +113,11 @@ def _picture(found: Coverage, scope: list[str]) -> View:
     ]
     parts = {"nodes": nodes, "edges": edges, "loops": loops, "terminals": terminals}
     return {"width": layout.width, "height": layout.height, **parts}
+
+
+def _covers_badge(box: Box, tip: Point) -> bool:
+    """Whether an arrow ends at the bottom left corner of a box, where its badge would hide the arrowhead."""
+    return abs(tip[0] - box["x"]) < 14 and abs(tip[1] - box["y"] - box["height"]) < 12
 
 
 def _stacks(found: Coverage) -> list[list[NodeCoverage]]:

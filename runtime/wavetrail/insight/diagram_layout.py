@@ -32,6 +32,10 @@ class TooLarge(WavetrailError):
     """A graph is past one of the `LIMITS`."""
 
 
+class NoGraphviz(WavetrailError):
+    """The extra that lays out diagrams is not installed."""
+
+
 class Box(TypedDict):
     x: float
     y: float
@@ -60,6 +64,7 @@ class Route(NamedTuple):
     head: str
     """SVG path data for the arrowhead."""
     label: Box | None
+    tip: Point
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +105,7 @@ def lay_out(boxes: list[Size], arrows: list[Arrow], groups: list[Group]) -> Diag
         tip, *controls = part["pos"].split()
         line = [point(text) for text in (reversed(controls) if tip[0] == "s" else controls)]
         label = around(part["lp"], arrow.label) if arrow.label else None
-        return Route(f"M{_path(line[:1])}C{_path(line[1:])}", _head(line[-1], point(tip[2:])), label)
+        return Route(f"M{_path(line[:1])}C{_path(line[1:])}", _head(line[-1], point(tip[2:])), label, point(tip[2:]))
 
     def frame(group: Group, part: dict[str, Any]) -> tuple[Box, Box] | None:
         if "lp" not in part:
@@ -176,14 +181,19 @@ def _blank(size: Size) -> str:
     return f'<<TABLE FIXEDSIZE="TRUE" WIDTH="{size[0]}" HEIGHT="{size[1]}"><TR><TD></TD></TR></TABLE>>'
 
 
-@lru_cache(maxsize=32)
-def _run_dot(source: str) -> dict[str, Any]:
+def graphviz() -> Any:
+    """The module `pygraphviz`. Raises `NoGraphviz` if it is not installed."""
     try:
         import pygraphviz
     except ImportError as error:
-        raise WavetrailError('Diagrams need the dashboard extra: pip install "wavetrail[dashboard]"') from error
+        raise NoGraphviz('Diagrams need the dashboard extra: pip install "wavetrail[dashboard]"') from error
+    return pygraphviz
+
+
+@lru_cache(maxsize=32)
+def _run_dot(source: str) -> dict[str, Any]:
     with _GRAPHVIZ:
-        drawn: dict[str, Any] = json.loads(pygraphviz.AGraph(string=source).draw(format="json0", prog="dot"))
+        drawn: dict[str, Any] = json.loads(graphviz().AGraph(string=source).draw(format="json0", prog="dot"))
     return drawn
 
 

@@ -17,7 +17,7 @@ MOST_TOOLS: Final = 30
 _COLUMN_LENGTH = 8
 _NAME_CELLS = {1: 32, 2: 26, 3: 20}
 """The most that is shown of a name, by the number of columns."""
-_ROW, _GAP, _MARGIN_X, _MARGIN_Y = 17, 14, 14, 6
+_ROW, _GAP, _MARGIN_X, _MARGIN_Y = 17, 24, 14, 6
 
 
 def fit(text: str, cells: int) -> str:
@@ -48,10 +48,18 @@ def tool_table(tools: Sequence[ToolTally], cell: float) -> dict[str, Any]:
     return {"width": x - _GAP + _MARGIN_X, "height": length * _ROW + 2 * _MARGIN_Y, "rows": rows}
 
 
+def _abridged(name: str, cells: int) -> str:
+    """A long name without its middle, since tools' names often begin alike, as in `mcp__github__create_issue`."""
+    if cell_len(name) <= cells:
+        return name
+    end = set_cell_size(name[::-1], cells // 2).rstrip()[::-1]
+    return fit(name, cells - cell_len(end)) + end
+
+
 def _row(tally: ToolTally, cells: int) -> dict[str, Any]:
     name, failed = safe(tally.name), [use.visit.index for use in tally.uses if use.failed]
     row = {
-        "text": fit(name, cells),
+        "text": _abridged(name, cells),
         "times": tally.times,
         "title": f"{name}: {count(len(tally.uses), 'call')}" + (f", {len(failed):,} failed" if failed else ""),
         "steps": [*dict.fromkeys(use.visit.index for use in tally.uses)],

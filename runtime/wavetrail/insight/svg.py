@@ -108,7 +108,11 @@ def _node(group: Element, node: View) -> None:
         for row in tools["rows"]:
             _tool(_titled(table, "tool", row["title"]), row)
     if badge := node.get("badge"):
-        x, y, width = box["x"] + 2, box["y"] + box["height"] - 1, max(17, len(badge) * 6.5 + 9)
+        x, y, width = (
+            box["x"] + 2,
+            box["y"] + (1 if "badge_on_top" in node else box["height"] - 1),
+            max(17, len(badge) * 6.5 + 9),
+        )
         _add(group, "rect", x=x - width / 2, y=y - 8.5, width=width, height=17, rx=8.5, fill=_PAPER, stroke=ink)
         _text(group, badge, x, y, size=10, fill=ink, font_weight=700)
 

@@ -113,9 +113,9 @@ def _part_line(part: Part, width: int) -> str:
         return f"[{safe(str(part['modality']))}]"
     content = part.get("response" if part["type"] == "tool_call_response" else "content")
     if not isinstance(content, str):
-        with_media = isinstance(content, list) and any(type(one) is dict and "modality" in one for one in content)
-        if with_media and all(type(one) is dict and "type" in one for one in content):
-            return " ".join(_part_line(one, width) for one in content)
+        parts = content if isinstance(content, list) else []
+        if all(type(one) is dict and "type" in one for one in parts) and any("modality" in one for one in parts):
+            return " ".join(_part_line(one, width) for one in parts)
         return short(content, width)
     text = safe(" ".join(word[0] for word in islice(re.finditer(r"\S+", content), width))[: width + 1])
     return f"(reasoning) {text}" if part["type"] == "reasoning" else text

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Final
 
-from wavetrail.agents.messages import Message, read_message
+from wavetrail.agents.messages import Message, names_a_message, read_message
 from wavetrail.record import patches
 
 _DEEPEST: Final = 8
@@ -15,7 +15,11 @@ _TAGS: Final = frozenset(("$type", "$class", "$attrs", "$unset", "$same", "$lost
 
 def message_in(value: Any) -> Message | None:
     """The message that some recorded JSON is, or None if it is none."""
-    if type(value) is not dict or not ("role" in value or "type" in value or value.get("$type") == "tuple"):
+    if type(value) is not dict:
+        return None
+    held = value.get("$value") if value.get("$type") == "tuple" else None
+    names = held[:1] if type(held) is list else [value[key] for key in ("role", "type") if key in value]
+    if not any(names_a_message(plain(name)) for name in names):
         return None
     found = read_message(plain(value))
     return None if found is None else Message.from_json(found)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wavetrail import viewer
+from wavetrail.insight.diagram_layout import graphviz
 from wavetrail.insight.replay import replay
 from wavetrail.insight.text import safe
 from wavetrail.viewer.linker import link
@@ -38,6 +39,12 @@ _PAGE = """<!doctype html>
 
 
 def to_html(snapshot: Snapshot) -> str:
+    """The replay as a file for someone else. It raises without Graphviz, since the file would lack its diagram."""
+    graphviz()
+    return page(snapshot)
+
+
+def page(snapshot: Snapshot) -> str:
     script = link(Path(__file__).with_name("standalone.js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return _PAGE.format(

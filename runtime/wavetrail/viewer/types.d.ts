@@ -14,6 +14,8 @@ export interface Replay {
   waves: Wave[];
   input: KeyedTree;
   steps: Step[];
+  /** The messages in the states, which trees and changes name by position. */
+  state_messages: StateMessage[];
   /** The lists that `Step.exits` points into. */
   exits: Exit[][];
   fields: FieldHistory[];
@@ -111,6 +113,10 @@ export interface Change {
   new?: string;
   /** Replaces `old` and `new` for a revised text. */
   edits?: TextEdit[];
+  /** The sides that are messages, as positions in `Replay.state_messages`. A string is an item that is no message. */
+  messages?: { old?: (number | string)[]; new?: (number | string)[] };
+  /** Replaces `old` and `new` for a message of which several parts changed. */
+  parts?: Change[];
 }
 
 export type TextEdit = [same: string, removed: string, inserted: string];
@@ -271,6 +277,19 @@ export interface KeyedTree {
   entries: [key: string, value: Tree][] | Map<string, Tree>;
   /** The class of a value that is not a plain dict, or `$text` for a long text whose `$value` lists its pieces. */
   type?: string;
+  /** If the value is a message, its position in `Replay.state_messages`. */
+  message?: number;
+}
+
+/** One that was edited from the message at `base` has only the parts after the first `kept`. */
+export interface StateMessage extends ChatMessage {
+  line: string;
+  /** For the result of a tool, the call on one line. */
+  answers?: string;
+  base?: number;
+  kept?: number;
+  /** Whether the text of its first part goes on from that of the part it replaces. */
+  grows?: boolean;
 }
 
 export type Operation = [op: string, keys: string[], value: Tree];
@@ -410,6 +429,7 @@ export interface DiagramNode {
   note?: string;
   stacked?: boolean;
   badge?: string;
+  badge_on_top?: boolean;
   /** Its first step that failed. */
   failed?: number;
   members?: string[];

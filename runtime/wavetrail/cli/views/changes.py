@@ -87,11 +87,12 @@ def _brief(change: ValueChange, room: int) -> Iterator[Text]:
             if len(change.new) > _MOST_ITEMS:
                 yield styled(f"⋯ {count(len(change.new) - _MOST_ITEMS, 'more item')}", "dim")
         case "changed":
-            old, new = short(change.old, room), short(change.new, room)
+            raw = short(change.old, room) == short(change.new, room)  # Two messages may differ only in their notes.
+            old, new = short(change.old, room, raw=raw), short(change.new, room, raw=raw)
             if cell_len(f"{old} → {new}") <= room:
                 yield joined(styled(f"{old} → ", "dim"), new)
             else:
-                old, new = (short(value, room - 2) for value in from_the_difference(change.old, change.new))
+                old, new = (short(value, room - 2, raw=raw) for value in from_the_difference(change.old, change.new))
                 yield styled(f"  {old}", "dim")
                 yield joined(styled("→ ", "dim"), new)
 

@@ -101,7 +101,7 @@ def sides(difference: Difference, width: int) -> list[str | None]:
         a, b = from_the_difference(a, b, context=width // 4)
     if isinstance(a, list) and isinstance(b, list):
         if a and b and message_in(a[-1]) and message_in(b[-1]):  # Two histories begin alike, and end otherwise.
-            return [clip(glance(items, width), width) for items in (a, b)]
+            return [clip(glance(items, _WIDEST_LIST), width) for items in (a, b)]
         return [
             clip(f"{count(len(items), 'item')}: {short(items, width)}", min(width, _WIDEST_LIST)) for items in (a, b)
         ]

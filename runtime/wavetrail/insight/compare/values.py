@@ -18,6 +18,7 @@ from wavetrail.insight.text import member, path_to, safe
 from wavetrail.insight.walk import Visit
 from wavetrail.record import patches
 from wavetrail.record.links import NOTES, without_notes
+from wavetrail.record.messages import message_in
 from wavetrail.record.models import Op
 
 ABSENT: Final = object()
@@ -83,7 +84,9 @@ class ValueComparer:
         if name in self.ignore or name in NOTES or patches.equal(a, b):
             return
         layer = layer_of(name, b if a is ABSENT or a is None else a, outer)
-        if isinstance(a, list) and isinstance(b, list):
+        if layer == "envelope" and not self.ignore and _are_unlike_messages(a, b):
+            yield Difference(field, path, a, b)
+        elif isinstance(a, list) and isinstance(b, list):
             for at, (one, other) in enumerate(zip_longest(a, b, fillvalue=ABSENT)):
                 yield from self._within(field, f"{path}[{at}]", name, one, other, outer)
         elif isinstance(a, dict) and isinstance(b, dict) and _same_container(a, b):
@@ -98,6 +101,15 @@ class ValueComparer:
                 )
         elif not patches.same_array(a, b):
             yield Difference(field, path, a, b, layer == "bookkeeping" or self.noise.explains(name, a, b))
+
+
+def _are_unlike_messages(a: Any, b: Any) -> bool:
+    """Whether two messages differ in their role or in the tools that they call, so that their keys do not line up."""
+    one, other = (
+        message and (message.role, [call.get("name") for call in message.of_type("tool_call")])
+        for message in map(message_in, (a, b))
+    )
+    return bool(one and other and one != other)
 
 
 def _standing(state: dict[str, Any], keys: tuple[str, ...]) -> tuple[str, Layer]:

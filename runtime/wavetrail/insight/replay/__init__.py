@@ -14,7 +14,7 @@ from wavetrail.insight.fields import FieldHistory, FieldWrite
 from wavetrail.insight.input_parsing import answer_hint
 from wavetrail.insight.replay.chat import chat_json
 from wavetrail.insight.replay.grids import grids_json
-from wavetrail.insight.replay.states import named_texts, state_tree
+from wavetrail.insight.replay.states import StateTrees, named_texts
 from wavetrail.insight.replay.step_json import steps_json
 from wavetrail.insight.replay.timeline import timeline_json
 from wavetrail.insight.replay.waves import waves_json
@@ -25,7 +25,7 @@ from wavetrail.record.models import Snapshot, Summary
 
 def replay(snapshot: Snapshot) -> dict[str, Any]:
     """The viewer's whole input for one run."""
-    run = RunView(snapshot)
+    run, trees = RunView(snapshot), StateTrees()
     alerts, parent = _alerts(run), snapshot.parent
     return {
         "run": {
@@ -45,8 +45,9 @@ def replay(snapshot: Snapshot) -> dict[str, Any]:
         "fork": parent and {"parent": parent.id, "origin": origin(parent)},
         "diagram": or_blank(lambda: diagram(run)),
         "waves": waves_json(run),
-        "input": state_tree(snapshot.input),
-        **steps_json(run),
+        "input": trees.state(snapshot.input),
+        **steps_json(run, trees),
+        "state_messages": trees.messages.entries,
         "fields": [*map(_field, run.fields.values())],
         "grids": grids_json(run),
         "timeline": timeline_json(run.timing),

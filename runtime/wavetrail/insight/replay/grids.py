@@ -7,10 +7,11 @@ from typing import Any
 from wavetrail.insight.arrays import PackedArray, array_differences
 from wavetrail.insight.laps import Lap, LoopRunView
 from wavetrail.insight.run_view import RunView
-from wavetrail.insight.text import count, glance, safe
+from wavetrail.insight.text import count, glance, message_line, safe
 from wavetrail.insight.walk import Visit
 from wavetrail.insight.word_diff import from_the_difference
 from wavetrail.record import patches
+from wavetrail.record.messages import message_in
 
 _FITS = 16
 """About how many characters a cell shows."""
@@ -54,7 +55,7 @@ def _lap(lap: Lap, visits: list[Visit], fields: list[str]) -> dict[str, Any]:
 
 def _moved_to(visits: list[Visit], name: str) -> str:
     if length := visits[-1].length_after(name):
-        return count(length, "item")
+        return _last_message(visits, name) or count(length, "item")
     state = visits[-1].field_after(name)
     new = patches.joined(state.get(name))
     if isinstance(new, str) and len(new) > _FITS:
@@ -63,6 +64,14 @@ def _moved_to(visits: list[Visit], name: str) -> str:
     if PackedArray.of(new) and (rows := array_differences(visits[0].field_before(name).get(name), new)):
         return f"{rows[0].place} {'removed' if rows[0].new is None else glance(rows[0].new)}"
     return _value(state, name)
+
+
+def _last_message(visits: list[Visit], name: str) -> str | None:
+    """For a history, the last message that the lap appended, if possible other than a tool's result."""
+    end = f"{patches.pointer(name)}/-"
+    said = [*filter(None, (message_in(op["value"]) for v in visits for op in v.step.patch if op["path"] == end))]
+    spoken = [message for message in said if not message.of_type("tool_call_response")] or said
+    return message_line(spoken[-1], 100) if spoken else None
 
 
 def _value(state: dict[str, Any], name: str) -> str:

@@ -5,22 +5,21 @@ from __future__ import annotations
 from operator import attrgetter
 from typing import Any
 
-from wavetrail.insight.changes import ValueChange
-from wavetrail.insight.replay.states import named_texts, tree_patch, value_text
+from wavetrail.insight.replay.changes import changes_json, pending_json
+from wavetrail.insight.replay.states import StateTrees, named_texts
 from wavetrail.insight.run_view import RunView
 from wavetrail.insight.step_details import StepView, usage
 from wavetrail.insight.text import glance, safe, took
-from wavetrail.insight.word_diff import revision
 from wavetrail.record.models import Edge, Error, Span, Step
 
 
-def steps_json(run: RunView) -> dict[str, Any]:
+def steps_json(run: RunView, trees: StateTrees) -> dict[str, Any]:
     """The `steps`, and the lists of `exits` that they refer to by position, since a node's steps share one."""
     steps: list[dict[str, Any]] = []
     exits: list[list[dict[str, Any]]] = []
     positions: dict[int, int] = {}
     for view in map(run.step, sorted(run.visits, key=attrgetter("index"))):
-        steps.append(_step(view))
+        steps.append(_step(trees, view))
         if edges := view.exits:
             steps[-1]["exits"] = position = positions.setdefault(id(edges), len(exits))
             if position == len(exits):
@@ -32,10 +31,10 @@ def _exit(position: int, edge: Edge) -> dict[str, Any]:
     return {"edge": position, "target": edge.target and safe(edge.target), "condition": safe(edge.label)}
 
 
-def _step(view: StepView) -> dict[str, Any]:
+def _step(trees: StateTrees, view: StepView) -> dict[str, Any]:
     visit, step, tested = view.visit, view.step, view.tested
-    # A step whose wave never finished has an update, but no patch.
-    pending = [{"path": name, "kind": "not yet applied", "new": text} for name, text in named_texts(step.update or {})]
+    opening, _ = trees.patch(step.opening, lambda _: visit.opened)
+    patch, edits = trees.patch(step.patch, visit.field_after, visit.field_before)
     optional = {
         "lap": visit.lap,
         "duration": took(step),
@@ -44,13 +43,13 @@ def _step(view: StepView) -> dict[str, Any]:
         "ahead": step.ahead,
         "notes": view.notes,
         "errors": [_error(error) | {"title": title} for title, error in view.errors],
-        "changes": [_change(change) for change in view.changes] + pending,
-        "patch": tree_patch(step.patch, visit.field_after),
-        "opening": tree_patch(step.opening, lambda _: visit.opened),
+        "changes": changes_json(view.changes, edits, trees.messages) + pending_json(step.update or {}, trees.messages),
+        "patch": patch,
+        "opening": opening,
         "back": step.base is not None and visit.position - step.base,
         "rewrote": [*map(safe, view.rewritten)],
         "reads": [*map(safe, step.reads)],
-        "tested": [[safe(name), glance(tested[name]) if name in tested else None] for name in view.deciding_fields],
+        "tested": [[safe(name), glance(tested[name], 60) if name in tested else None] for name in view.deciding_fields],
         "edges": step.edges,
         "spans": [_span(call.span, call.depth, step) for call in view.calls],
         "models": view.model_use,
@@ -62,27 +61,6 @@ def _step(view: StepView) -> dict[str, Any]:
     if visit.parent:
         found |= {"name": visit.name, "parent": visit.parent.index}
     return found | {name: part for name, part in optional.items() if part}
-
-
-def _change(change: ValueChange) -> dict[str, Any]:
-    """One change as JSON. `field` is left out if it equals the path. A revised text has `edits`, not `old` and
-    `new`.
-    """
-    view: dict[str, Any] = {"path": change.path, "kind": change.kind}
-    if change.path != change.field:
-        view["field"] = safe(change.field)
-    if change.kind == "appended":
-        return view | {"new": "\n".join(map(value_text, change.new))}
-    if change.kind == "added":
-        return view | {"new": value_text(change.new)}
-    if change.kind == "removed":
-        return view | {"old": value_text(change.old)}
-    old, new = value_text(change.old), value_text(change.new)
-    comparable = type(change.old) is type(change.new) and isinstance(change.new, str | list | dict)
-    is_array = isinstance(change.new, dict) and change.new.get("$type") == "ndarray"  # Marks would split its numbers.
-    if comparable and not is_array and (revised := revision(old, new)):
-        return view | {"edits": [[*edit] for edit in revised]}
-    return view | {"old": old, "new": new}
 
 
 def _span(span: Span, depth: int, step: Step) -> dict[str, Any]:

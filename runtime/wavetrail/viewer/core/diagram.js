@@ -212,7 +212,7 @@ function diagramNode(view, box, open, toggle, marks) {
         boxRect("rect", { x: fold.x - 9, y: y - 9, width: 18, height: 18 }, 5),
         svg("path", { d: `M${fold.x - 4},${y}h8${open ? "" : "m-4,-4v8"}` }),
       ),
-    diagramBadge(marks.badge ?? view.badge, box),
+    diagramBadge(marks.badge ?? view.badge, box, view.badge_on_top),
   );
   return withClasses(element, marks.class);
 }
@@ -241,12 +241,12 @@ function diagramTools({ tools, kind }, box, { ontool, when }) {
 }
 
 /**
- * It sits bottom left, since arrowheads land on top, or on the right when they go round a loop.
- * @param {string} text @param {Box} box
+ * It sits bottom left, where few arrowheads land, or top left if one does.
+ * @param {string} text @param {Box} box @param {boolean} onTop
  */
-function diagramBadge(text, box) {
+function diagramBadge(text, box, onTop) {
   if (!text) return null;
-  const [x, y, width] = [box.x + 2, box.y + box.height - 1, Math.max(17, `${text}`.length * 6.5 + 9)];
+  const [x, y, width] = [box.x + 2, box.y + (onTop ? 1 : box.height - 1), Math.max(17, `${text}`.length * 6.5 + 9)];
   const pill = boxRect("rect", { x: x - width / 2, y: y - 8.5, width, height: 17 }, 8.5);
   return svg("g.badge", pill, svg("text", { x, y }, text));
 }

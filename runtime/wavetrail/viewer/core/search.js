@@ -16,7 +16,7 @@ import { sideOf, stepTitle } from "./values.js";
 function* textsOf(step) {
   yield ["node", stepTitle(step)];
   // A subgraph's step repeats the changes of the steps inside it.
-  for (const change of step.inner ? [] : (step.changes ?? [])) {
+  for (const change of step.inner ? [] : (step.changes ?? []).flatMap((one) => one.parts ?? one)) {
     yield [change.path, sideOf(change, "new") ?? "removed", true];
   }
   for (const error of step.errors ?? []) yield ["error", `${error.type}: ${error.message}\n${error.traceback}`];

@@ -3,12 +3,13 @@
 /** @import { App, Child } from "../app.js" */
 /** @import { KeyedTree, Operation, Replay, Step, Tree } from "../types.js" */
 
-import { elementOf, fill, h, icon } from "./dom.js";
+import { count, elementOf, fill, h, icon } from "./dom.js";
 import { folded, longText } from "./lists.js";
+import { rawSwitch, stateMessageView } from "./state-messages.js";
 import { fieldLink } from "./values.js";
 
 /** @typedef {string | number} Label A key, or a position in a list. */
-/** @typedef {Tree[] | {type?: string, entries: Map<string, Tree>}} Container */
+/** @typedef {Tree[] | {type?: string, message?: number, entries: Map<string, Tree>}} Container */
 
 /**
  * `tree` after `patches`, sharing with it all that they left alone. See `insight/replay/states.py`.
@@ -19,7 +20,7 @@ export function patchedTree(tree, patches) {
   const copies = new Set();
   /**
    * Copies a container the first time that a patch touches it.
-   * @param {Tree} part
+   * @param {Tree} part @returns {Container}
    */
   function own(part) {
     if (copies.has(part)) return /** @type {Container} */ (part);
@@ -30,12 +31,19 @@ export function patchedTree(tree, patches) {
   }
   const root = own(tree);
   for (const [op, keys, value] of patches.flat()) {
+    /** @type {Container} */
     let parent = root;
-    for (const key of keys.slice(0, -1)) {
+    for (const key of op === "message" ? keys : keys.slice(0, -1)) {
       const child = own(Array.isArray(parent) ? parent[Number(key)] : parent.entries.get(key));
       if (Array.isArray(parent)) parent[Number(key)] = child;
       else parent.entries.set(key, child);
+      // An edited value may be a message no longer. If it still is, a later operation says how it reads.
+      if (op !== "message" && !Array.isArray(child)) child.message = undefined;
       parent = child;
+    }
+    if (op === "message") {
+      Object.assign(parent, { message: /** @type {KeyedTree} */ (value).message });
+      continue;
     }
     const key = keys.at(-1);
     const [added, dropped] = [op === "remove" ? [] : [value], op === "add" ? 0 : 1];
@@ -95,18 +103,38 @@ export function partsOf(tree) {
   return [...entries].filter(([key]) => !RESTORING_KEYS.includes(key));
 }
 
+/** @param {Tree} tree */
+const messageOf = (tree) => /** @type {KeyedTree} */ (tree).message;
+
+/** @param {Tree} tree @returns {tree is Tree[]} */
+const isHistory = (tree) => Array.isArray(tree) && tree.length > 0 && messageOf(tree.at(-1)) != null;
+
+/**
+ * The last `limit` rows of a history, under a button that adds the fifty before them.
+ * @param {[Label, Tree][]} parts @param {(part: [Label, Tree]) => Child} render @returns {Child[]}
+ */
+function latest(parts, render, limit = 4) {
+  const earlier = parts.slice(0, parts.length > limit + 2 ? -limit : 0);
+  const more = (/** @type {Event} */ event) =>
+    elementOf(event).replaceWith(...h("div", latest(earlier, render, 50)).childNodes);
+  const button = earlier.length > 0 && h("button.more", { onclick: more }, count(earlier.length, "earlier message"));
+  return [button, parts.slice(earlier.length).map(render)];
+}
+
 /**
  * About `room` characters of a tree, on one line.
- * @param {Tree} tree
+ * @param {Replay} replay @param {Tree} tree
  * @returns {string}
  */
-export function treeLine(tree, room = 90) {
+export function treeLine(replay, tree, room = 90) {
+  if (messageOf(tree) != null) return replay.state_messages[messageOf(tree)].line;
+  if (isHistory(tree)) return `${tree.length > 1 ? "… " : ""}${treeLine(replay, tree.at(-1))}`;
   if (typeof tree === "string" || leafText(tree) !== null) return leafText(tree).slice(0, room).toWellFormed();
   const [opening, closing] = Array.isArray(tree) ? "[]" : tree.type ? [`${tree.type}(`, ")"] : "{}";
   const words = [];
   for (const [label, part] of partsOf(tree)) {
     if (room <= 0) return `${opening}${[...words, "…"].join(", ")}${closing}`;
-    words.push((typeof label === "number" ? "" : `${label}: `) + treeLine(part, room - 4));
+    words.push((typeof label === "number" ? "" : `${label}: `) + treeLine(replay, part, room - 4));
     room -= words.at(-1).length + 2;
   }
   return opening + words.join(", ") + closing;
@@ -118,28 +146,37 @@ export function treeLine(tree, room = 90) {
  * @param {App} app @param {KeyedTree} state
  */
 export function stateRows(app, state, { changed = new Set(), opened = new Set() } = {}) {
+  const { replay } = app.state;
   /** @param {[Label, Tree]} part @param {Label[]} way @returns {Child} */
   function row([label, tree], way) {
     const path = JSON.stringify([...way, label]);
     const name = way.length ? h("code.field-name", `${label}`) : fieldLink(app, `${label}`, ".field-name");
     const marks = { "data-changed": !way.length && changed.has(label) };
     const parts = partsOf(tree);
+    const inner = (/** @type {[Label, Tree]} */ part) => row(part, [...way, label]);
+    const rows = () => (isHistory(tree) ? latest(parts, inner) : folded(parts, inner, 30));
+    if (messageOf(tree) != null) {
+      const raw = rawSwitch(() => h(".field-parts", rows()), { opened, key: path });
+      const kind = /** @type {KeyedTree} */ (tree).type;
+      const message = stateMessageView(replay, messageOf(tree), { lines: 4, kind, tools: raw.button });
+      return h(".field-message", h(".field", marks, name, message), raw.element);
+    }
     if (!parts.length) {
       const text = leafText(tree);
-      return h(".field", marks, name, h("code.field-value", text === null ? treeLine(tree) : longText(text, 4, 240)));
+      return h(
+        ".field",
+        marks,
+        name,
+        h("code.field-value", text === null ? treeLine(replay, tree) : longText(text, 4, 240)),
+      );
     }
     const inside = h(".field-parts");
-    const draw = () =>
-      inside.firstChild ??
-      fill(
-        inside,
-        folded(parts, (part) => row(part, [...way, label]), 30),
-      );
+    const draw = () => inside.firstChild ?? fill(inside, rows());
     const ontoggle = (/** @type {Event} */ event) =>
       elementOf(event).hasAttribute("open") ? opened.add(path) && draw() : opened.delete(path);
     if (opened.has(path)) draw();
     const size = h("span.field-size", icon("forward"), parts.length.toLocaleString("en"));
-    const line = h("span.field-line", size, h("code.clip", treeLine(tree)));
+    const line = h("span.field-line", size, h("code.clip", treeLine(replay, tree)));
     return h("details", { ontoggle, open: opened.has(path) }, h("summary.field", marks, name, line), inside);
   }
   const fields = [...state.entries];

@@ -51,11 +51,18 @@ function entry(app, index, attributes, top, bottom) {
  * @param {Replay} replay @param {string} name @param {FieldWrite} write
  */
 function written(replay, name, write) {
-  if (write.step === null) return treeLine(new Map(replay.input.entries).get(name), 200);
+  if (write.step === null) return treeLine(replay, new Map(replay.input.entries).get(name), 200);
   const changes = replay.steps[write.step].changes?.filter((change) => (change.field ?? change.path) === name);
+  const said = (/** @type {(number | string)[]} */ items) =>
+    items
+      .slice(0, 5)
+      .map((item) => (typeof item === "string" ? item : replay.state_messages[item].line))
+      .join("  ·  ");
   const line = (/** @type {Change} */ change) => {
     const skip = Math.max(0, (change.edits?.[0][0].length ?? 0) - 30);
-    const text = (skip ? "…" : "") + (sideOf(change, "new") ?? "removed").slice(skip, skip + 200).toWellFormed();
+    const [old, fresh] = [change.messages?.old, change.messages?.new].map((items) => items && said(items));
+    const whole = fresh ?? sideOf(change, "new") ?? (old ? `removed ${old}` : "removed");
+    const text = (skip ? "…" : "") + whole.slice(skip, skip + 200).toWellFormed();
     return change.path === name ? text : `${change.path.slice(name.length)} ${text}`;
   };
   return changes?.slice(0, 5).map(line).join(", ");

@@ -58,6 +58,8 @@ function table(app, grid) {
     rows.element,
   );
   element.style.setProperty("--fields", `${Math.max(grid.fields.length, 1)}`);
+  const wordy = grid.laps.some((lap) => lap.cells.some(([, , , value]) => value?.length > 40));
+  element.style.setProperty("--widest", wordy ? "720px" : "300px");
   return { element, rows };
 }
 

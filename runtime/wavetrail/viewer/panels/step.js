@@ -1,10 +1,11 @@
 // What the selected step did: its errors, its changes to the state, where it sent the run, and its spans.
 
 /** @import { App, Panel } from "../app.js" */
-/** @import { Change, Exit, FieldHistory, NamedText, Span, Step, StepError, TextEdit } from "../types.js" */
+/** @import { Exit, FieldHistory, NamedText, Span, Step, StepError } from "../types.js" */
 
 import { canAct } from "../core/actions.js";
-import { count, fill, h, icon, iconButton, prose, section } from "../core/dom.js";
+import { changeCard } from "../core/changes.js";
+import { fill, h, icon, iconButton, prose, section } from "../core/dom.js";
 import { folded, longText } from "../core/lists.js";
 import { stepOrder } from "../core/order.js";
 import { fieldLink, pairRows, stepLink, stepPlace, stepTitle } from "../core/values.js";
@@ -15,7 +16,6 @@ const DEGRADED = {
 };
 /** @type {Partial<Record<Step["status"], string>>} */
 const NO_CHANGES = { ok: "The state did not change.", running: "The step has not finished." };
-const CONTEXT = 90;
 
 /**
  * One error. Its traceback is shown at once only if the error ended the step.
@@ -39,50 +39,6 @@ function failures({ errors = [], status }) {
     return errorBlock(error, title, status === "error" && index === errors.length - 1);
   };
   return errors.length > 0 && h(".section", folded([...errors.entries()].reverse(), block, 3));
-}
-
-/** @param {string} kind @param {string} sign @param {string} text */
-function side(kind, sign, text) {
-  return text != null && h(`.value.${kind}`, h("span.sign", sign), h("span.text", longText(text)));
-}
-
-/**
- * Text that stayed, with all but the ends that touch an edit folded away.
- * @param {string} text @param {boolean} afterEdit @param {boolean} beforeEdit
- */
-function unchanged(text, afterEdit, beforeEdit) {
-  const [head, tail] = [afterEdit ? CONTEXT : 0, beforeEdit ? CONTEXT : 0];
-  if (text.length < head + tail + 2 * CONTEXT) return text;
-  const letters = [...text];
-  const hidden = letters.length - head - tail;
-  const open = () => fill(element, text);
-  const gap = h("button.gap", { onclick: open }, `⋯ ${count(hidden, "character")} ⋯`);
-  const element = h("span", letters.slice(0, head).join(""), gap, letters.slice(head + hidden).join(""));
-  return element;
-}
-
-/**
- * One text, with what was taken out and put in marked in place.
- * @param {TextEdit[]} edits
- */
-function revision(edits) {
-  const marked = (/** @type {string} */ tag, /** @type {string} */ text) => text !== "" && h(tag, longText(text));
-  const edit = (/** @type {[number, TextEdit]} */ [at, [same, old, fresh]]) =>
-    h("span", unchanged(same, at > 0, old + fresh !== ""), marked("del", old), marked("ins", fresh));
-  return h(".value.revised", h("span.text", folded([...edits.entries()], edit, 40)));
-}
-
-/** @param {App} app @param {Change} change */
-function changeCard(app, change) {
-  const name = fieldLink(app, change.field ?? change.path, ".change-path", change.path);
-  const kind = h("span.change-kind", change.kind);
-  if (change.edits) return h(".change", h(".change-head", name, kind), revision(change.edits));
-  if ([change.old, change.new].some((text) => text?.length > 18 || text?.includes("\n"))) {
-    return h(".change", h(".change-head", name, kind), side("old", "−", change.old), side("new", "+", change.new));
-  }
-  const [before, after] = [change.old != null && h("del", change.old), change.new != null && h("ins", change.new)];
-  const both = before && after;
-  return h(".change", h(".change-head", name, !both && kind, h("span.brief", before, both && "→", after)));
 }
 
 /**

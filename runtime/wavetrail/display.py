@@ -1,0 +1,14 @@
+"""Where a `Run` finds the code that shows it in a notebook.
+
+The viewer is built on runs, so `run` cannot import it. `wavetrail/__init__.py`, which knows both, sets `notebook_html`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from wavetrail.run import Run
+
+notebook_html: Callable[[Run], str]
