@@ -6,6 +6,8 @@ import os
 import time
 from pathlib import Path
 
+from wrapt import register_post_import_hook
+
 from wavetrail import settings
 from wavetrail.otel import logs, metrics
 from wavetrail.otel.spans import SpanSink
@@ -17,6 +19,9 @@ from wavetrail.record.scalars import clean
 from wavetrail.sessions import Session, current_session
 from wavetrail.stores import Journal
 from wavetrail.stores.writer import writer_for
+
+# Any step may call a LangChain model. The adapter is loaded only once the program itself has imported LangChain.
+register_post_import_hook("wavetrail.adapters.langchain.callbacks:register", "langchain_core.tracers.context")
 
 
 def start_recording(run: RunStarted, store: str | Path | None = None, owned: Journal | None = None) -> Recorder:
@@ -40,7 +45,7 @@ def start_recording(run: RunStarted, store: str | Path | None = None, owned: Jou
         keeps_session |= session.is_named
         run = _in_session(run, session)
         session.add_run(run_id)
-    calls = CallOptions(options.prompts, options.prices, keeps_session)
+    calls = CallOptions.of(options, keeps_session=keeps_session)
     return Recorder(
         run, run_id, start_ns, masker, spans, writer, [*filter(None, sinks)], logs_values=with_values, calls=calls
     )

@@ -157,6 +157,18 @@ def test_model_and_tool_calls_are_under_their_step():
     assert [(span.kind, span.output_tokens) for span in run.steps[1].spans] == [("model", 4)]
 
 
+def test_noted_calls_have_their_content():
+    agent = searcher(["tides"], "a")
+    agent._model_client._create_args = {"model": "gpt-4o"}  # As AutoGen's clients for OpenAI and Anthropic have it.
+
+    model, tool = recorded(flow([agent, "b"], "ab")).calls
+
+    assert (model.name, model.finish_reason) == ("gpt-4o", "tool_calls")
+    assert model.reply.parts == [{"type": "tool_call", "id": "call-0", "name": "search", "arguments": {"q": "tides"}}]
+    assert (tool.name, tool.call_id, tool.asked_by) == ("search", "call-0", model)
+    assert (tool.arguments, tool.result) == ({"q": "tides"}, "no results")
+
+
 def test_spans_nest_in_one_trace_and_no_call_counts_twice():
     agent = searcher(["tides"], "a")
     create = agent._model_client.create
@@ -175,7 +187,7 @@ def test_spans_nest_in_one_trace_and_no_call_counts_twice():
     assert (parents["invoke_agent a"], parents["llm"]) == ("a", "invoke_agent a")
     assert spans["a"].attributes["wavetrail.next"] == ("b",)
     assert len({span.context.trace_id for span in spans}) == 1
-    assert [span.name for span in run.steps[0].spans] == ["llm", "execute_tool search", "invoke_agent a"]
+    assert [(call.name, call.arguments) for call in run.calls] == [("llm", None), ("search", {"q": "tides"})]
 
 
 def test_a_flow_inside_an_agent_is_a_run_of_its_own_below_that_step():

@@ -16,22 +16,17 @@ from tests.support.generated import build, workflow
 from tests.support.graphs import sketch
 from tests.support.jaeger import jaeger  # noqa: F401
 from tests.support.orders import Order
-from tests.support.spans import collected
+from tests.support.spans import collected, imported
 from wavetrail import Graph, GraphError, RunFailed, WavetrailError, ask, configure, load, node
 from wavetrail import workflow as watched
 from wavetrail.cli import main
 from wavetrail.insight.replay import replay
 from wavetrail.otel.importer import runs_in
 from wavetrail.otel.stored_spans import spans_of
-from wavetrail.run import from_json
 
 
 def otlp(spans):
     return json.dumps(MessageToDict(encode_spans([*spans]))).encode()
-
-
-def back(spans):
-    return [from_json(run.json, "trace") for run in runs_in(otlp(spans), "trace.json")]
 
 
 def story(run):
@@ -53,7 +48,7 @@ def generated(seeds):
 
 def test_generated_runs_come_back_step_for_step_from_live_and_from_exported_spans():
     for run, spans in generated(range(40)):
-        for (again,) in (back(spans), back(spans_of(run.snapshot))):
+        for (again,) in (imported(spans), imported(spans_of(run.snapshot))):
             assert (story(again), again.steps) == (story(run), run.steps)
 
 
@@ -79,7 +74,7 @@ def test_resumed_and_watched_runs_in_one_trace_come_back_and_cannot_go_on():
         paused = graph.run({})
         run = graph.resume(paused.id, answers={paused.questions[0].id: "yes"})
         watched(lambda: node(lambda n: n + 1)(1))()
-    resumed, plain = back(spans)
+    resumed, plain = imported(spans)
 
     assert (resumed.steps, resumed.snapshot.answers) == (run.steps, run.snapshot.answers)
     assert (story(plain), plain.steps) == (story(load(plain.id)), load(plain.id).steps)
@@ -92,7 +87,7 @@ def test_an_item_that_an_edit_moved_keeps_its_id():
     graph = Graph().add_node("check", lambda s, name: name == "ada" or ask("Pay?"), each="names", into="out")
     paused = graph.run({"names": ["bob", "ada"]})
     run = graph.resume(paused.id, edit={"names": ["ada", "bob"]}, answers={paused.questions[0].id: True})
-    (again,) = back(spans_of(run.snapshot))
+    (again,) = imported(spans_of(run.snapshot))
 
     assert [step.item_id for step in again.steps] == [step.item_id for step in run.steps] == [1, 0]
 
@@ -101,7 +96,7 @@ def test_lost_spans_are_told_and_bring_no_false_state_or_finding():
     rng = random.Random(1)
     for run, spans in generated(range(30)):
         del spans[rng.randrange(len(spans))]
-        for again in back(spans) if spans else ():
+        for again in imported(spans) if spans else ():
             assert replay(again.snapshot)["alerts"][0]["label"] == "Gaps in the trace"
             assert {f.kind for f in again.findings} <= {f.kind for f in run.findings}
             known = {key: value for key, value in again.snapshot.state.items() if "unknown" not in str(value)}
@@ -113,7 +108,7 @@ def test_cut_and_masked_values_are_told():
         sketch("a>b", a=lambda s: {"x": ["y" * 20_000]}, b=lambda s: s["x"].append(1)).run(
             {"api_key": "hunter2-hunter2"}
         )
-    (run,) = back(spans)
+    (run,) = imported(spans)
 
     assert [gap.kind for gap in run.snapshot.gaps] == ["cut", "masked"]
     assert run.state["x"]["$type"] == "unknown"
@@ -122,7 +117,7 @@ def test_cut_and_masked_values_are_told():
 def test_a_text_in_pieces_is_cut_as_the_text_that_it_is():
     with collected() as spans:
         sketch("a>b", a=lambda s: {"text": s["text"] + "more " * 4000}).run({"text": "tide " * 1000})
-    (run,) = back(spans)
+    (run,) = imported(spans)
 
     assert run.state["text"]["$start"].startswith("tide tide ")
 
@@ -131,7 +126,7 @@ def test_an_export_of_keys_holds_no_value_and_its_import_claims_no_stall():
     run = three_faults()
     configure(capture="keys")
     spans = spans_of(run.snapshot)
-    (again,) = back(spans)
+    (again,) = imported(spans)
 
     assert b"Too long" not in otlp(spans)
     assert (again.path, [gap.kind for gap in again.snapshot.gaps]) == (run.path, ["keys_only"])
@@ -155,7 +150,7 @@ def test_a_mutated_trace_gives_a_run_or_an_error_that_names_it():
 def test_a_limit_on_the_length_of_attributes_is_a_gap(limit):
     with collected(span_limits=SpanLimits(max_attribute_length=limit)) as spans:
         run = three_faults()
-    (again,) = back(spans)
+    (again,) = imported(spans)
 
     assert again.path == run.path
     assert replay(again.snapshot)["alerts"][0]["label"] == "Gaps in the trace"

@@ -110,6 +110,31 @@ def langgraph(word):
     app.invoke(Command(resume={"password": secret("answer")}), config)
 
 
+def real_client(word):
+    """Secrets are in a prompt, a reply, a tool's arguments and its result, which spans are asked to carry."""
+    from langchain_core.tools import tool
+
+    from tests.support.chat import ChatServer, Reply
+    from tests.support.clients import chat_model, instrumented
+
+    @tool
+    def login(password: str) -> dict:
+        """Sign in."""
+        return {"access_token": secret("result"), "note": f"{quoted(word)} {password}"}
+
+    def ask_model(state):
+        with ChatServer(Reply(quoted(word), [("login", {"password": secret("argument")})]), "Done.") as server:
+            model, prompt = chat_model(server).bind_tools([login]), [("system", f"api_key={secret('prompt')} {word}")]
+            reply = model.invoke(prompt)
+            model.invoke([*prompt, reply, login.invoke(reply.tool_calls[0])])
+        planted_secrets.copy_store()
+        raise ValueError(quoted(word))
+
+    os.environ["OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"] = "SPAN_ONLY"
+    with instrumented("official"):
+        wavetrail.workflow(lambda state: wavetrail.node(ask_model)(state))(planted_secrets.state())
+
+
 def llamaindex(word):
     from workflows import Context, Workflow, step
     from workflows.events import StartEvent, StopEvent
@@ -152,7 +177,7 @@ def test_no_secret_leaves_a_graph_that_fails_pauses_resumes_and_forks():
         assert "masked" in exported
 
 
-@pytest.mark.parametrize("program", [plain_python, langgraph, llamaindex])
+@pytest.mark.parametrize("program", [plain_python, langgraph, llamaindex, real_client])
 def test_no_secret_leaves_a_watched_workflow(program):
     planted_secrets.check(planted_secrets.ways_out(__file__, program))
 

@@ -11,7 +11,7 @@ from opentelemetry import trace
 
 import wavetrail
 from tests.support.receivers import over_http
-from tests.support.servers import ROOT, python
+from tests.support.servers import SOURCES, python
 from wavetrail.cli import main
 
 MARK = "hush"
@@ -77,7 +77,7 @@ def ways_out(file, program):
         f"import runpy, tests.support.planted_secrets as p; p.play(runpy.run_path({str(file)!r})[{program.__name__!r}])"
     )
     with over_http() as received:
-        python(code, PYTHONPATH=ROOT, OTEL_EXPORTER_OTLP_ENDPOINT=received.url, WAVETRAIL_LOG="events.log")
+        python(code, PYTHONPATH=SOURCES, OTEL_EXPORTER_OTLP_ENDPOINT=received.url, WAVETRAIL_LOG="events.log")
     return {
         "sent": b"".join(span.SerializeToString() for span in received.spans),
         "logged": _read(Path().glob("*.log")),

@@ -16,6 +16,8 @@ import pytest
 from tests.support.markers import skip_if_quick
 
 ROOT = Path(__file__).parents[2]
+SOURCES = os.pathsep.join(map(str, [ROOT / "runtime", ROOT]))
+"""A `PYTHONPATH` with which a child imports this checkout's package and tests."""
 
 shared_servers = ExitStack()
 """Stops the servers that this process's tests share. Each parallel worker has servers of its own."""

@@ -1,12 +1,18 @@
 """The spans that an application's own tracer provider would get, kept in memory."""
 
+import json
 from contextlib import contextmanager
 from unittest.mock import patch
 
+from google.protobuf.json_format import MessageToDict
 from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+from wavetrail.otel.importer import runs_in
+from wavetrail.run import from_json
 
 
 class Spans:
@@ -32,6 +38,12 @@ class Spans:
 
     def text(self):
         return "\n".join(span.to_json() for span in self)
+
+
+def imported(spans):
+    """The runs that `wavetrail import` would find in these spans."""
+    data = json.dumps(MessageToDict(encode_spans([*spans]))).encode()
+    return [from_json(run.json, "trace") for run in runs_in(data, "trace.json")]
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 from tests.support.generated import build, workflow
@@ -181,6 +182,26 @@ patient = (
     .add_edge("wait", "wait", cond=lambda state: not state["go"])
     .add_edge("wait", END, cond=lambda state: state["go"])
 )
+
+
+def chat(state):
+    """Calls a model, then a tool whose result no worker could send, and once it is let go, the model again."""
+    from langchain_core.tools import tool
+
+    from tests.support.clients import chat_model
+
+    @dataclass
+    class Tide:
+        port: str
+
+    model = chat_model(SimpleNamespace(url=state["url"]))
+    model.invoke("Hi")
+    tool("tide", description="The next tide.")(lambda port: Tide(port)).invoke("Cork")
+    held(state)
+    model.invoke("Hi again")
+
+
+chatting = Graph("chatting").add_node("chat", chat)
 
 SERVED = [
     f"{__name__}:{name}" for name, value in dict(globals()).items() if isinstance(value, Graph) and value.name == name

@@ -70,6 +70,7 @@ class Watch(WatchedGraph):
             error = None
         with self.lock:
             if not self.closed:
+                self.body.end_open_calls()
                 ending = self._ending(error, questions)
                 self.close(reached_end=error is None and questions is None, fused=fused)
                 self.recorder.end(ending)

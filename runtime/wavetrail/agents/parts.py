@@ -87,11 +87,12 @@ def tool_call(call: Any) -> Part:
     """A model's request for a tool."""
     fields = fields_of(call)
     function = fields_of(fields.get("function")) or fields
+    streamed = fields.get("partial_json")  # LangChain leaves the `input` of a streamed Anthropic block empty.
     return {
         "type": "tool_call",
         "id": _first_text(fields, "call_id", "tool_call_id", "id"),
         "name": _first_text(function, "name", "tool_name") or "",
-        "arguments": parsed(_first(function, "arguments", "args", "input", "tool_kwargs")),
+        "arguments": parsed(streamed or _first(function, "arguments", "args", "input", "tool_kwargs")),
     }
 
 

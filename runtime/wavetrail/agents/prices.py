@@ -53,7 +53,8 @@ def spending(calls: Iterable[Mapping[str, Any]], prices: Mapping[str, Price]) ->
         if call["kind"] != "model":
             continue
         model, provider = call.get("model"), call.get("provider")
-        is_unreported = call.get("input_tokens") is call.get("output_tokens") is None and not call.get("error")
+        was_refused = call.get("error") and call.get("reply") is None  # A stream that broke off was billed.
+        is_unreported = call.get("input_tokens") is call.get("output_tokens") is None and not was_refused
         key = model, provider, is_unreported, bisect_left(TIERS, call.get("input_tokens") or 0)
         if (group := groups.get(key)) is None:
             price = model and (prices.get(model) or prices.get(_DATE.sub("", model)))

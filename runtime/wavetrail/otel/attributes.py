@@ -14,6 +14,7 @@ import orjson
 from opentelemetry.trace import Span, StatusCode
 
 from wavetrail.record import patches
+from wavetrail.record.calls import stored_prices
 from wavetrail.record.sinks import RecordedStep
 from wavetrail.record.spans import PAYLOAD_PARTS
 
@@ -22,6 +23,12 @@ Json: TypeAlias = Mapping[str, Any]
 MAX_DIFF_BYTES: Final = 16_384
 MAX_INPUT_BYTES: Final = 262_144
 MAX_CARRIED_BYTES: Final = 524_288
+
+APART: Final = "wavetrail.apart"
+"""In an export, marks a span of no listed step. It holds that step's `node`, `wave` and `item`, as JSON."""
+
+WHOSE_RUN: Final = {"gen_ai.conversation.id": "session", "session.id": "session", "user.id": "user"}
+"""The attributes of a run's span that hold these parts of its summary."""
 
 _LONGEST_CUT_VALUE = 400
 _PLAIN_PARTS = ("after", "reads", "writes", "condition_reads")
@@ -151,6 +158,8 @@ class SpanWriter:
             )
             if summary["tags"] and self._with_values:
                 span.set_attribute("wavetrail.tags", orjson.dumps(summary["tags"]).decode())
+            if self._with_values:
+                span.set_attributes({name: summary[part] for name, part in WHOSE_RUN.items() if summary.get(part)})
             if body["error"]:
                 span.add_event("exception", self._exception(body["error"]), end_ns)
                 self._mark_failed(span, body["error"])
@@ -174,6 +183,7 @@ class SpanWriter:
             "answers": body.get("answers") and self._fields(body["answers"]),
             "edits": [{**edit, "values": self._fields(edit["values"])} for edit in body.get("edits", ())],
             "parent": parent and {**parent, "edit": self._fields(parent["edit"])},
+            "prices": stored_prices(summary),
             "late_edges": self.late_edges,
             "carried": self._carried,
         }

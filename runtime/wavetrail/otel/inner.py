@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import threading
+from typing import Any
 from weakref import WeakValueDictionary
 
 from opentelemetry.context import Context
@@ -34,6 +36,7 @@ class InnerSpans(SpanProcessor):
     def __init__(self) -> None:
         self._steps: WeakValueDictionary[tuple[int, int | None], ActiveStep] = WeakValueDictionary()
         """The step of each open span, by the span's id and start time. Ids alone repeat if nodes seed `random`."""
+        self._has_warned = False
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         if not is_own(span) and (step := active_step(parent_context)) is not None:
@@ -44,16 +47,25 @@ class InnerSpans(SpanProcessor):
             return
         if (step := self._steps.pop((span.context.span_id, span.start_time), None)) is None:
             return
-        failed = span.status.status_code is StatusCode.ERROR
-        step.add_span(
-            {
-                "name": span.name,
-                "span_id": f"{span.context.span_id:016x}",
-                "parent_id": f"{span.parent.span_id:016x}" if span.parent else step.id,
-                "start_ns": span.start_time,
-                "end_ns": span.end_time,
-                "source": span.instrumentation_scope and span.instrumentation_scope.name,
-                "error": (span.status.description or "error") if failed else None,
-                **read_span(dict(span.attributes or {})),
-            }
-        )
+        try:
+            step.add_span(_described(span, step))
+        except Exception as error:  # This runs inside the user's own call.
+            if not self._has_warned:
+                self._has_warned = True
+                logging.getLogger("wavetrail").warning(
+                    "A span could not be recorded (%s). The run goes on, but may lack calls.", type(error).__name__
+                )
+
+
+def _described(span: ReadableSpan, step: ActiveStep) -> dict[str, Any]:
+    failed = span.status.status_code is StatusCode.ERROR
+    return {
+        "name": str(span.name),
+        "span_id": f"{span.context.span_id:016x}",
+        "parent_id": f"{span.parent.span_id:016x}" if span.parent else step.id,
+        "start_ns": span.start_time,
+        "end_ns": span.end_time,
+        "source": span.instrumentation_scope and span.instrumentation_scope.name,
+        "error": (span.status.description or "error") if failed else None,
+        **read_span(dict(span.attributes or {}), is_cut=span.dropped_attributes > 0),
+    }

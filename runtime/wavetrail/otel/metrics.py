@@ -84,6 +84,13 @@ class MetricSink(Sink):
         self._instruments, self._about, self._start_ns, self._span = instruments, about, start_ns, span
         self._counted: Counter[tuple[str, str | None, int | None]] = Counter()
         """The loops that had ended before the run was resumed. Resuming tells of them again."""
+        self._spans: dict[str, list[Json]] = {}
+        """The spans of each step that has any. A call that ends late may repeat what one of them has reported."""
+        self._tokens: dict[str, Counter[tuple[str | None, str]]] = {}
+        """What has been counted of each step, by model and side."""
+        self._uncounted: dict[str, str | None] = {}
+        """The nodes of the steps that have had a span since they were counted."""
+        self._has_ended = False
         if earlier:
             unsettled = earlier.record["steps"][len(earlier.steps) :]
             self._counted.update(map(_identity, [*earlier.record.get("loops", ()), *_loops_in(unsettled)]))
@@ -98,11 +105,31 @@ class MetricSink(Sink):
         error = step["errors"][-1] if step["status"] == "error" else None
         seconds = _seconds(step["start_ns"], step["end_ns"])
         self._instruments.node_duration.record(seconds, about | _ending(step["status"], error), within)
-        for call in calls_in(step["spans"]) if "spans" in step else ():
-            model = {"gen_ai.request.model": call["model"]} if call.get("model") else {}
-            for side in ("input", "output"):
-                if tokens := call.get(f"{side}_tokens"):
-                    self._instruments.tokens.add(tokens, about | model | {"gen_ai.token.type": side}, within)
+        if "spans" in step:
+            self._spans[step["span_id"]] = [*step["spans"]]
+            self._count_tokens(step["span_id"], step["node"], span)
+
+    def span_ended_outside(self, step_id: str, span: Json) -> None:
+        self._spans.setdefault(step_id, []).append(span)
+        self._uncounted[step_id] = span.get("node")
+        if self._has_ended:
+            self._count_the_rest()
+
+    def _count_the_rest(self) -> None:
+        while self._uncounted:
+            self._count_tokens(*self._uncounted.popitem(), self._span)
+
+    def _count_tokens(self, step_id: str, node: str | None, span: trace.Span) -> None:
+        """Count the tokens of a step's calls, less those that have been counted."""
+        spent: Counter[tuple[str | None, str]] = Counter()
+        for call in calls_in(self._spans[step_id]):
+            spent.update({(call.get("model"), side): call.get(f"{side}_tokens") or 0 for side in ("input", "output")})
+        counted = self._tokens.setdefault(step_id, Counter())
+        for (model, side), tokens in (spent - counted).items():
+            told = {"wavetrail.node": node, "gen_ai.request.model": model, "gen_ai.token.type": side}
+            about = self._about | {name: value for name, value in told.items() if value}
+            self._instruments.tokens.add(tokens, about, trace.set_span_in_context(span))
+        counted |= spent
 
     def scope_ended(self, loops: Sequence[Json]) -> None:
         """Count a scope's loops. That waits for the scope's end, because an adapter may revise why a loop ended."""
@@ -115,6 +142,8 @@ class MetricSink(Sink):
                 self._instruments.loop_laps.record(loop["laps"], about)
 
     def run_ended(self, summary: Json, body: Json) -> None:
+        self._has_ended = True
+        self._count_the_rest()
         about = self._about | _ending(summary["status"], body["error"])
         seconds = _seconds(self._start_ns, summary["end_ns"])
         self._instruments.run_duration.record(seconds, about, trace.set_span_in_context(self._span))

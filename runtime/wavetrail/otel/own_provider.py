@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any, cast
 
 from opentelemetry.context import Context
@@ -21,6 +22,9 @@ from wavetrail.otel.ids import Ids
 from wavetrail.record.active import active_step
 
 _DEFAULT_ATTRIBUTE_COUNT = 128
+_COUNT_VARIABLES = ("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", "OTEL_ATTRIBUTE_COUNT_LIMIT")
+_MOST_ATTRIBUTES = 100_000
+"""OpenInference spends several attributes on each message of a prompt, so the SDK's default would cut most chats."""
 
 
 def resource(service: str | None) -> Resource:
@@ -31,7 +35,8 @@ def resource(service: str | None) -> Resource:
 
 class OwnProvider(TracerProvider):
     def __init__(self, service: str | None) -> None:
-        limits = SpanLimits()
+        is_limited = not os.environ.keys().isdisjoint(_COUNT_VARIABLES)
+        limits = SpanLimits(max_span_attributes=None if is_limited else _MOST_ATTRIBUTES)
         super().__init__(resource=resource(service), id_generator=cast("Any", Ids()), span_limits=limits)
         self.exporter = ExportProcessor(self.resource)
         super().add_span_processor(self.exporter)

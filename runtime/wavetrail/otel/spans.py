@@ -14,7 +14,7 @@ from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.context import Context
-from opentelemetry.trace import Link, NonRecordingSpan, Span, SpanContext, TraceFlags
+from opentelemetry.trace import Link, NonRecordingSpan, Span, SpanContext, SpanKind, TraceFlags
 
 from wavetrail.otel.attributes import SpanWriter
 from wavetrail.otel.ids import Ids, new_span_id
@@ -44,6 +44,17 @@ def collect_inner_spans() -> None:
     """Have the spans that nodes open reach their steps' records, also in a process that has begun no run."""
     if provider := tracer_provider():
         tracer_of(provider)
+
+
+def start_call_span(name: str, parent: Context, start_ns: int, *, is_model: bool) -> Span:
+    """Open a span inside a step, for a call that an adapter reports. It has an id even if it goes nowhere."""
+    around = trace.get_current_span(parent).get_span_context()
+    if provider := tracer_provider():
+        kind = SpanKind.CLIENT if is_model else SpanKind.INTERNAL
+        span = tracer_of(provider).start_span(name, parent, kind, start_time=start_ns)
+        if span.is_recording() or span.get_span_context().span_id not in (0, around.span_id):
+            return span
+    return SpanStandIn(around, new_span_id())
 
 
 class SpanStandIn(NonRecordingSpan):
@@ -109,12 +120,6 @@ class SpanSink(Sink):
             return SpanStandIn(self._ids, step_id), step_id
         span = self._tracer.start_span(event.node, parent, start_time=start_ns)
         return span, self.unique_id(f"{span.get_span_context().span_id:016x}")
-
-    def start_span(self, name: str, parent: Context, start_ns: int) -> Span:
-        """Open a span inside a step, for a call that an adapter reports."""
-        if self._tracer is None:
-            return SpanStandIn(self._ids, new_span_id())
-        return self._tracer.start_span(name, parent, start_time=start_ns)
 
     def step_ended(self, step: RecordedStep) -> None:
         if step.edges is not None:

@@ -66,13 +66,15 @@ class WatchedNode:
 class ActiveStep:
     """A step that has started. While it is current, spans and log lines go below it."""
 
-    __slots__ = ("__weakref__", "id", "parent", "span", "started", "target", "watched")
+    __slots__ = ("__weakref__", "id", "open_calls", "parent", "span", "started", "target", "watched")
 
     def __init__(self, target: EventTarget, started: StepStarted, step_id: str, span: Span, parent: Context) -> None:
         self.target, self.started, self.id, self.span = target, started, step_id, span
         self.parent = parent
         """The context in which the step's own span was opened."""
         self.watched: WatchedNode | None = None
+        self.open_calls: dict[Callable[[], None], None] | None = None
+        """For each call of an adapter's that has not ended, the function that ends it along with the step."""
 
     def context(self, base: Context | None = None) -> Context:
         """The context in which spans are below the step, and are recorded with it."""
@@ -98,7 +100,14 @@ class ActiveStep:
         """Record a span that ended inside the step. `SpanEnded` says what it holds."""
         if span["parent_id"] == f"{self.span.get_span_context().span_id:016x}":
             span = span | {"parent_id": self.id}  # The record has another id for the step if the provider repeated one.
-        self.target.record(SpanEnded(self.id, span))
+        started = self.started
+        place = {"node": started.node, "wave": started.wave, "item": started.facts.get("item")}
+        self.target.record(SpanEnded(self.id, span, {name: fact for name, fact in place.items() if fact is not None}))
+
+    def end_open_calls(self) -> None:
+        calls, self.open_calls = self.open_calls, None
+        for end in list(calls or ()):
+            end()
 
 
 class ActiveBody(ActiveStep):

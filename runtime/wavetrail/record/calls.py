@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
 
@@ -15,12 +15,30 @@ from wavetrail.record.payloads import PayloadWriter, resolve_copies, with_copies
 from wavetrail.record.sinks import Tracing
 from wavetrail.record.spans import about_calls, detached, recorded_span, steps_with_spans
 
+if TYPE_CHECKING:
+    from wavetrail.settings import MaskRule, Settings
+
 
 class CallOptions(NamedTuple):
     with_prompts: bool
     prices: Mapping[str, Price]
     keeps_session: bool
     """Whether the run's session stands even if one of its spans names another."""
+    mask: tuple[MaskRule, ...]
+
+    @classmethod
+    def of(cls, options: Settings, *, keeps_session: bool = True) -> CallOptions:
+        return cls(options.prompts, options.prices, keeps_session, options.mask)
+
+
+def identity(span: Mapping[str, Any]) -> tuple[int, int, str]:
+    """What tells a span that is delivered twice. Its id alone does not, since a seeded `random` repeats ids."""
+    return span["start_ns"], span["end_ns"], span["span_id"]
+
+
+def stored_prices(record: Mapping[str, Any]) -> dict[str, Price]:
+    """The user's own prices, as a run's summary has kept them."""
+    return {spent["model"]: spent["price"] for spent in record.get("spent") or () if spent.get("price")}
 
 
 class CallLog:
@@ -29,9 +47,13 @@ class CallLog:
     def __init__(self, entries: list[journal.Entry], masker: Masker, tracing: Tracing, options: CallOptions) -> None:
         self._entries, self._masker, self._tracing, self._options = entries, masker, tracing, options
         self._payloads: PayloadWriter | None = None
+        self._earlier: set[tuple[int, int, str]] = set()
+        """The spans from before the run was taken over. On Temporal, a step's result may bring them again."""
 
-    def add(self, event: SpanEnded) -> Json:
-        """Record a span, and return it as it was recorded."""
+    def add(self, event: SpanEnded) -> Json | None:
+        """Record a span, and return it as it was recorded, or None if the record has it already."""
+        if identity(event.span) in self._earlier:
+            return None
         span = recorded_span(event.span, self._writer(), self._masker, with_prompts=self._options.with_prompts)
         self._write(span := span | {"span_id": self._tracing.unique_id(span["span_id"])}, event.step)
         return span
@@ -41,8 +63,7 @@ class CallLog:
         record, options = earlier.record, self._options
         resolve_copies(record)
         self._writer().go_on_from(record.get("payloads", ()))
-        prices = {spent["model"]: spent["price"] for spent in record.get("spent") or () if spent.get("price")}
-        self._options = options._replace(prices={**prices, **options.prices})
+        self._options = options._replace(prices={**stored_prices(record), **options.prices})
         unsettled = steps_with_spans([*record["steps"][len(earlier.steps) :], *record.get("results", ())])
         spans = {span["span_id"]: (span, "") for span in record.get("spans", ())}
         reused = {result.get("span_id") for result in earlier.results}
@@ -57,6 +78,7 @@ class CallLog:
         for span, step_id in spans.values():
             self._tracing.unique_id(span["span_id"])
             self._write(span, step_id)
+            self._earlier.add(identity(span))
 
     def finish(self, contents: journal.Contents, summary: Json, body: Json) -> None:
         """Add the calls to the summary and the body of the run's snapshot."""

@@ -122,6 +122,8 @@ class SpanEnded(NamedTuple):
     span: Json
     """A `record.models.Span`, with real values for `tools`, `reply`, `arguments` and `result`, and with `messages` in
     place of its `prompt`. Messages are as `agents.messages.as_message` gives them."""
+    place: Json = {}  # noqa: RUF012 (it is never changed)
+    """The step's `node`, `wave` and `item`, which the span is given if the record no longer lists that step."""
 
 
 class StepFinished(NamedTuple):

@@ -13,13 +13,15 @@ from __future__ import annotations
 from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Final
 
 import orjson
 
 from wavetrail.record import patches
-from wavetrail.record.encoder import Encoder
+from wavetrail.record.encoder import MAX_DEPTH, Encoder
 from wavetrail.record.masking import Masker
+from wavetrail.record.scalars import clean
 
 MOST_MESSAGES: Final = 1_000_000
 """How many messages a prompt may have and still be read."""
@@ -58,8 +60,8 @@ class PayloadWriter:
         return number
 
     def add_tools(self, tools: Any) -> int:
-        """Like `add`, for tools' schemas. There `password` names a parameter, and what stands under it is no secret."""
-        return self.add(tools, self._masked_schema)
+        """Like `add`, for tools' schemas."""
+        return self.add(tools, partial(masked_schema, masker=self._masker))
 
     def add_prompt(self, messages: Iterable[Any]) -> int:
         """The number of a prompt, which is stored as its difference from the recent prompt that it goes on from."""
@@ -76,12 +78,16 @@ class PayloadWriter:
         self._numbers[data], self._count = self._count, self._count + 1
         return self._count - 1
 
-    def _masked_schema(self, value: Any) -> Any:
-        if type(value) is list:
-            return [*map(self._masked_schema, value)]
-        if type(value) is dict and all(type(key) is str and key.isascii() and key != "$type" for key in value):
-            return {self._masker.key(key): self._masked_schema(item) for key, item in value.items()}
-        return self.encode(value)
+
+def masked_schema(value: Any, masker: Masker, depth: int = 0) -> Any:
+    """Tools' schemas as masked JSON. There `password` names a parameter, and what stands under it is no secret."""
+    if depth > MAX_DEPTH:
+        return {"$type": "cut", "$value": "too deep"}
+    if type(value) is list:
+        return [masked_schema(item, masker, depth + 1) for item in value]
+    if type(value) is dict and all(type(key) is str and key != "$type" for key in value):
+        return {masker.key(clean(key)): masked_schema(item, masker, depth + 1) for key, item in value.items()}
+    return Encoder(masker).encode(value)
 
 
 def _slices(numbers: list[int], base: list[int]) -> list[Any]:

@@ -26,6 +26,7 @@ from wavetrail.record.events import TOP, Event, Json
 from wavetrail.record.header import Header, encode_fields
 from wavetrail.record.journal import entry_body
 from wavetrail.record.journal_sink import JournalSink
+from wavetrail.record.late_calls import LateCall
 from wavetrail.record.links import PlainObjects, first_free_number
 from wavetrail.record.long_text import stored_texts
 from wavetrail.record.masking import Masker, mask_numbers
@@ -68,6 +69,7 @@ class Recorder:
         )
         self._entries = self._journal.entries
         self._calls = CallLog(self._entries, masker, tracing, calls)
+        self._call_options, self._is_ending_step = calls, False
         self._steps: dict[str, OpenStep] = {}
         # Taken before the stored secrets are recalled, since a crashed run's journal may still hold some of them.
         self._masked_for = masker.version
@@ -166,11 +168,25 @@ class Recorder:
         step.failed_ns += (time.time_ns(),)
 
     def _span_ended(self, event: events.SpanEnded) -> None:
+        """A call goes to the store at once, since it was paid for even if the process dies before its step ends."""
         with self.lock:
-            span = self._calls.add(event)
+            if (span := self._calls.add(event)) is None:
+                return
             if step := self._steps.get(event.step):
                 step.spans = step.spans or []
                 step.spans.append(span)
+            else:
+                for sink in self._sinks:
+                    sink.span_ended_outside(event.step, span | event.place)
+            # A call that ends with its step is written with it, since nothing may wait for a store under the lock.
+            if span.get("kind", "other") == "other" or self._is_ending_step:
+                return
+            if not (has_ended := bool(self.snapshot)):
+                self._journal.hand_over()
+        if has_ended:
+            self._writer.amend(LateCall(event, self.trace_id, self.masker, self._call_options))
+        else:
+            self._writer.flush_soon()
 
     def _step_finished(self, step: OpenStep, event: events.StepFinished) -> None:
         update = step.scope.large_updates.compact(encode_fields(self._encoder, event.update), self._encoder.long_texts)
@@ -182,6 +198,10 @@ class Recorder:
     def _step_ended(self, step: OpenStep, event: events.StepEnded) -> None:
         step_id, status, end_ns, changes, reads, writes, condition_reads, edges, facts, unapplied = event
         scope, entry, masker = step.scope, step.entry, self.masker
+        if step.active.open_calls:
+            self._is_ending_step = True
+            step.active.end_open_calls()
+            self._is_ending_step = False
         del self._steps[step_id], scope.open_steps[step_id]
         if step.inside:
             self._close(step.inside)

@@ -47,6 +47,9 @@ class Sink:
     def edges_revised(self, step_id: str, edges: Sequence[int]) -> None:
         """Called if such a step later turns out to have taken more."""
 
+    def span_ended_outside(self, step_id: str, span: Json) -> None:
+        """Called for a span of no running step: of the workflow's own body, or of a step or a run that has ended."""
+
     def scope_ended(self, loops: Sequence[Json]) -> None:
         """Called when the run or a subgraph ends, with its `record.models.Loop`s."""
 
@@ -71,14 +74,20 @@ class Tracing(Protocol):
     def start_step(self, event: StepStarted, parent: Context, start_ns: int) -> tuple[Span, str]:
         """A step's span, and an id for the step that nothing else in the run has."""
 
-    def start_span(self, name: str, parent: Context, start_ns: int) -> Span:
-        """Open a span inside a step, for a call that an adapter reports."""
-
     def abandon(self) -> None:
         """End the run's span as it is, because another process takes the run over."""
 
     def unique_id(self, span_id: str) -> str:
         """Claim an id for the record: `span_id`, or a new one if the run has used that already."""
+
+
+class Amendment(Protocol):
+    """A change to a stored run. Each method returns its argument if there is nothing to change."""
+
+    def to_snapshot(self, snapshot: bytes) -> bytes: ...
+
+    def to_journal(self, lines: bytes) -> bytes:
+        """Make the change to a run that has crashed."""
 
 
 class Writer(Protocol):
@@ -94,6 +103,12 @@ class Writer(Protocol):
 
     def flush_rewrite(self) -> None:
         """Write a queued rewrite that no `flush` is about to. If that fails, the next `flush` tries it again."""
+
+    def flush_soon(self) -> None:
+        """Write what is queued, on another thread if an event loop would wait. The next `flush` raises a failure."""
+
+    def amend(self, amendment: Amendment) -> None:
+        """Change the run, which has ended, once it has no owner."""
 
     def rely(self) -> None:
         """From now on, a store that fails makes `flush` raise `RecordError`."""

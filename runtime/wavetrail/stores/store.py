@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import os
+import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import orjson
 
 from wavetrail.errors import RecordError
 from wavetrail.record import journal
+from wavetrail.record.sinks import Amendment
 from wavetrail.record.sizes import memory_named
 from wavetrail.stores.backend import (
     Backend,
@@ -23,6 +27,14 @@ from wavetrail.stores.backend import (
 
 if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot, Summary
+
+
+_claims: WeakValueDictionary[tuple[int, str, str], threading.Lock] = WeakValueDictionary()
+
+
+def _claim_lock(location: str, run_id: str) -> threading.Lock:
+    """The lock that this process holds while it takes a run over, and for as long as it amends it."""
+    return _claims.setdefault((os.getpid(), location, run_id), threading.Lock())
 
 
 class Unreadable(NamedTuple):
@@ -84,7 +96,30 @@ class Store:
 
     def take_over(self, run_id: str) -> Journal:
         """Own a run that has ended or crashed. Raises `Taken` if it has a live owner, and `RecordError` if unknown."""
+        with _claim_lock(self.location, run_id):  # An amendment's brief ownership must not make a resume fail.
+            return self._take_over(run_id)
+
+    def _take_over(self, run_id: str) -> Journal:
         return Journal(self.backend.take_over(run_id), with_heads=self.backend.keeps_heads)
+
+    def amend(self, run_id: str, amendments: Iterable[Amendment]) -> None:
+        """Change a run that has ended or crashed, if it still exists. Raises `Taken` if it has a live owner."""
+        if self.revision(run_id) is None:
+            return
+        with _claim_lock(self.location, run_id):
+            owned = self._take_over(run_id)
+            try:
+                if (stored := self.backend.read(run_id)) is None:
+                    return
+                data, has_ended = stored.data, stored.state == "ended"
+                for amendment in amendments:
+                    data = amendment.to_snapshot(data) if has_ended else amendment.to_journal(data)
+                if data is not stored.data and has_ended:
+                    owned.finish(data, resumable=journal.is_resumable(orjson.loads(data)))
+                elif data is not stored.data:
+                    owned.rewrite(data)
+            finally:
+                owned.abandon()
 
     def delete(self, run_id: str) -> None:
         """Remove a run, its secrets and its blobs. Raises `Taken` if it has a live owner."""

@@ -7,6 +7,7 @@ warning. A watched workflow needs nothing from its store, so `BufferedWriter` le
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import threading
 from collections import deque
@@ -17,7 +18,9 @@ from time import monotonic
 from typing import Final, Literal, TypeAlias
 
 from wavetrail.errors import RecordError
+from wavetrail.record.sinks import Amendment
 from wavetrail.stores import DEFAULT_FOLDER, IN_MEMORY, Journal, Taken, absolute, disk, is_remote, open_absolute, shown
+from wavetrail.stores.amendments import amend, run_released
 from wavetrail.stores.buffer import buffer_for
 from wavetrail.stores.retention import apply_keep_days
 
@@ -67,6 +70,9 @@ class StoreWriter:
         self._queue: deque[tuple[_Action, bytes, bytes]] = deque()
         """Each write's action, the record's bytes, and the secrets to keep beside them."""
         self._writing = threading.RLock()
+        self._unheard: RecordError | None = None
+        """The failure of a `flush_soon`, which the run has yet to hear of."""
+        self._is_flush_due = False
 
     @property
     def location(self) -> str:
@@ -94,19 +100,48 @@ class StoreWriter:
     def flush(self) -> None:
         """Write all that is queued. After a failure no lines are added, but writes of the whole run are tried."""
         with self._writing:
-            while self._queue:
-                action, data, secrets = self._queue.popleft()
-                start = monotonic()
-                try:
-                    self._write(action, data, secrets)
-                except OSError as error:
-                    self._failed(action, error)
-                else:
-                    if action in _ENDINGS:
-                        apply_keep_days(self._store)
-                finally:
-                    if self._is_folder:
-                        disk.speed.note_write(self._store, start)
+            unheard, self._unheard = self._unheard, None
+            if unheard and not any(action in _ENDINGS for action, _, _ in [*self._queue]):
+                raise unheard
+            self._write_queued()
+
+    def _write_queued(self, until: tuple[str, ...] = ()) -> None:
+        """Write the queue, up to the first write with one of the actions `until`."""
+        while self._queue and self._queue[0][0] not in until:
+            action, data, secrets = self._queue.popleft()
+            start = monotonic()
+            try:
+                self._write(action, data, secrets)
+            except OSError as error:
+                self._failed(action, error)
+            else:
+                if action in _ENDINGS:
+                    run_released(open_absolute(self._store), self._run_id)
+                    apply_keep_days(self._store)
+            finally:
+                if self._is_folder:
+                    disk.speed.note_write(self._store, start)
+
+    def flush_soon(self) -> None:
+        """As `record.sinks.Writer` says."""
+        if not (asyncio._get_running_loop() and self.would_wait):
+            self._flush_unheard()
+        elif not self._is_flush_due:
+            self._is_flush_due = True
+            threading.Thread(target=self._flush_unheard, name="wavetrail-flush", daemon=True).start()
+
+    def _flush_unheard(self) -> None:
+        with self._writing:
+            self._is_flush_due = False
+            try:
+                # The run's own flush writes its ending, and must be the one to hear if that fails.
+                self._write_queued(until=_ENDINGS)
+            except RecordError as error:
+                self._unheard = error
+
+    def amend(self, amendment: Amendment) -> None:
+        if self.is_stored:
+            amend(open_absolute(self._store), self._run_id, amendment)
 
     def flush_rewrite(self) -> None:
         """As `record.sinks.Writer` says. Any other write is left to the run, which has to hear if it fails."""
@@ -196,6 +231,9 @@ class BufferedWriter(StoreWriter):
         if self._action in _ENDINGS and not self._buffer.is_inherited:
             self._buffer.give_turn(self, is_local=self._is_folder)
             apply_keep_days(self._store)
+
+    def flush_soon(self) -> None:
+        """Does nothing: the buffer's thread writes all that is queued."""
 
     def load_client(self) -> None:
         with suppress(Exception):  # The first write meets the same error, and reports it.

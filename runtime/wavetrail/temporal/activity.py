@@ -25,6 +25,7 @@ from wavetrail.state.state import State
 from wavetrail.temporal import step_result
 from wavetrail.temporal.blobs import BlobCache
 from wavetrail.temporal.buffer import EventBuffer
+from wavetrail.temporal.calls import StepCalls
 from wavetrail.temporal.catalog import ServedGraph
 
 
@@ -50,6 +51,8 @@ class StepActivity:
         if order not in found:
             raise blobs.missing()
         step, buffer = self._prepare(json.loads(found[order]))
+        if may_have_run:
+            buffer.events += buffer.calls.stored()
         self._step, start_ns = step, time.time_ns()
         finished: tuple[Step, Outcome] | None = None
         # The node's own spans are masked with the trace's secrets, for as long as this reference keeps those alive.
@@ -67,6 +70,8 @@ class StepActivity:
             return None
         outcome = finished[1]
         outcome.facts["start_ns"] = start_ns
+        step.record.end_open_calls()
+        buffer.calls.has_result_gone = True
         return step_result.write(step, outcome, buffer)
 
     def store(self, result: bytes) -> None:
@@ -95,7 +100,8 @@ class StepActivity:
         masker.learn_from(self._context)
         collect_inner_spans()
         trace_id, flags = order["trace"]
-        buffer = EventBuffer(self._blobs.run_id, order["parent_id"], trace_id, flags, masker)
+        calls = StepCalls(self._blobs, self._ticket, trace_id, masker)
+        buffer = EventBuffer(self._blobs.run_id, order["parent_id"], trace_id, flags, masker, calls)
 
         options = Options(context=self._context, **order["options"])
         pending = Pending({address: PendingResult(*each) for address, each in inside.items()}, answers=answers)

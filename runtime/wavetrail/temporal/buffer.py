@@ -16,6 +16,7 @@ from wavetrail.otel.spans import SpanStandIn
 from wavetrail.record.active import ActiveStep
 from wavetrail.record.events import AttemptFailed, Event, SpanEnded, StepEnded, StepStarted
 from wavetrail.record.masking import Masker
+from wavetrail.temporal.calls import StepCalls, portable
 
 
 class EventBuffer:
@@ -24,8 +25,11 @@ class EventBuffer:
     is_stored = True
     flush_would_wait = False
 
-    def __init__(self, run_id: str, parent_id: str | None, trace_id: str, flags: int, masker: Masker) -> None:
+    def __init__(
+        self, run_id: str, parent_id: str | None, trace_id: str, flags: int, masker: Masker, calls: StepCalls
+    ) -> None:
         self.id, self.parent_id, self.trace_id, self.masker = run_id, parent_id, trace_id, masker
+        self.calls = calls
         self.events: list[Event | StepStarted] = []
         self._trace = SpanContext(int(trace_id, 16), 1, True, TraceFlags(flags))
 
@@ -44,7 +48,11 @@ class EventBuffer:
             event = event._replace(end_ns=time.time_ns())
         elif isinstance(event, AttemptFailed) or (isinstance(event, SpanEnded) and event.span["error"]):
             self.masker.learn_environment()  # An error may quote a key that only this worker has.
+        if isinstance(event, SpanEnded):
+            event = portable(event)
         self.events.append(event)
+        if isinstance(event, SpanEnded) and event.span.get("kind", "other") != "other":
+            self.calls.keep(event)
 
     def flush(self) -> None:
         """Does nothing: the owner writes the events once it has the step's result."""

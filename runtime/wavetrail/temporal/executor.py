@@ -34,6 +34,7 @@ from wavetrail.graph.policies import is_seconds
 from wavetrail.otel.logs import logger
 from wavetrail.record.events import Json
 from wavetrail.run import Run
+from wavetrail.sessions import current_session
 from wavetrail.stores import find, has_owner, open_store
 from wavetrail.temporal import run_result
 from wavetrail.temporal.blobs import BlobCache
@@ -155,6 +156,8 @@ class Temporal:
                     continue
                 if "trouble" not in last:
                     await threads.awaited(run_result.raise_refusal, plan, blobs)
+                    if session := current_session.get():
+                        session.add_run(blobs.run_id)
                     return blobs
                 if not last["elsewhere"]:
                     break
@@ -289,12 +292,14 @@ def _packed(request: Request, options: Options, *, awaited: bool) -> bytes:
             raise WavetrailError(f"{name}= cannot be sent to Temporal's workers, which are other processes. {instead}")
     trace: dict[str, str] = {}
     TraceContextTextMapPropagator().inject(trace)
+    session = current_session.get()
     parts = {part.name: getattr(request, part.name) for part in fields(request)}
     limits = {name: getattr(options, name) for name in ("max_waves", "timeout", "concurrency")}
     asked = {
         "request": parts | {"values": dict(request.values), "answers": dict(request.answers)},
         "options": limits | {"tags": options.tags and dict(options.tags)},
         "trace": trace,
+        "session": session and [session.id, session.user, dict(session.tags), session.is_named],
         "began": time.time(),
         "awaited": awaited,
     }

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 from opentelemetry.trace import get_current_span
 
+from wavetrail.engine import threads
 from wavetrail.engine.execution import ReadyRun
 from wavetrail.engine.executors import AsyncioExecutor, Work
 from wavetrail.engine.pending import Pending
@@ -26,6 +27,7 @@ from wavetrail.record.active import ActiveStep
 from wavetrail.record.events import Event, Json, StepStarted
 from wavetrail.temporal import step_result
 from wavetrail.temporal.blobs import BlobCache, ReferenceWriter
+from wavetrail.temporal.calls import StepCalls
 from wavetrail.temporal.codec import Unpacker
 
 
@@ -38,7 +40,7 @@ class OwnersRecorder:
         recorder = self._recorder = ready.recorder
         self.id, self.trace_id, self.parent_id = recorder.id, recorder.trace_id, recorder.parent_id
         self.masker, self.warn = recorder.masker, recorder.warn
-        self._token, self._is_handed_over = token, False
+        self._token, self.is_handed_over = token, False
         unsettled = ready.pending.unsettled if ready.pending else ()
         self._earlier = {step.get("span_id"): step for step in _at_any_depth(unsettled)}
         """The steps that an earlier owner had begun, by ticket."""
@@ -59,7 +61,7 @@ class OwnersRecorder:
         return self._recorder.start_step(event)
 
     def record(self, event: Event) -> None:
-        if not self._is_handed_over:
+        if not self.is_handed_over:
             self._recorder.record(event)
 
     def flush(self) -> None:
@@ -67,7 +69,7 @@ class OwnersRecorder:
 
     def hand_over(self) -> None:
         """Record nothing more."""
-        self._is_handed_over = True
+        self.is_handed_over = True
         self._recorder.tracing.abandon()
 
 
@@ -129,13 +131,18 @@ class RemoteSteps:
             outcome = failed(waiting.step, error)
         waiting.executor.finish(waiting.step, outcome)
 
-    def give_up(self, executor: ActivityExecutor) -> None:
-        """Have the workers cancel the steps of one graph."""
+    async def give_up(self, executor: ActivityExecutor) -> None:
+        """Have the workers cancel the steps of one graph, and record the calls that those have made."""
         if tickets := [ticket for ticket, each in self.waiting.items() if each.executor is executor]:
             for ticket in tickets:
                 del self.waiting[ticket]
             self.given_up.update(tickets)
             self._notify()
+        recorder = self.recorder
+        for ticket in () if recorder.is_handed_over else tickets:
+            calls = StepCalls(self._blobs, ticket, recorder.trace_id, recorder.masker)
+            for call in await threads.awaited(calls.give_up):
+                recorder.record(call)
 
     def _order(self, step: Step) -> bytes:
         """Encode all that `StepActivity` needs to run a step. Values are replaced by references to blobs."""
@@ -207,7 +214,7 @@ class ActivityExecutor(AsyncioExecutor[Step]):
         self._report((step, outcome))
 
     async def cancel(self) -> None:
-        self._steps.give_up(self)
+        await self._steps.give_up(self)
         await super().cancel()
 
     async def _wait_for_news(self, deadline: float | None) -> None:

@@ -27,6 +27,7 @@ from wavetrail.graph.policies import Slots
 from wavetrail.record.events import Json
 from wavetrail.record.masking import MASK
 from wavetrail.run import Run, RunFailed
+from wavetrail.sessions import Session, current_session
 from wavetrail.stores import Store
 from wavetrail.temporal.blobs import BlobCache
 from wavetrail.temporal.catalog import ServedGraph
@@ -43,10 +44,12 @@ A step that starts later than that wakes the workflow with a signal.
 def begin(plan: Plan, asked: Json, options: Options, *, taken_over: bool) -> ReadyRun | Run:
     """Start the run that a caller `asked` for, or resume it from its record if it is `taken_over`.
 
-    Call this in a new `Context`, since it attaches the caller's trace context.
+    Call this in a new `Context`, since it attaches the caller's trace context and session.
     """
     request = Request(**asked["request"])
     otel_context.attach(TraceContextTextMapPropagator().extract(asked["trace"]))
+    if asked["session"]:
+        current_session.set(Session(*asked["session"]))
     return start.begin(plan, Request("resume", {}, source=str(options.run_id)) if taken_over else request, options)
 
 

@@ -11,7 +11,7 @@ from wavetrail.engine.run_step import failed
 from wavetrail.engine.step import Step
 from wavetrail.engine.tasks import Outcome, Paused
 from wavetrail.errors import RuleError
-from wavetrail.record.events import AttemptFailed, Event, Json, StepStarted, SubgraphStarted
+from wavetrail.record.events import AttemptFailed, Event, Json, SpanEnded, StepStarted, SubgraphStarted
 from wavetrail.record.remask import secrets_in_json
 from wavetrail.state.values import MISSING
 from wavetrail.state.writes import Write
@@ -32,7 +32,8 @@ def write(step: Step, outcome: Outcome, buffer: EventBuffer) -> bytes:
         data = pack(_described(step, outcome, events), "what it gave", outcome.updates())
     except RuleError as error:
         own_errors = [event for event in events if isinstance(event, AttemptFailed) and event.step == step.record.id]
-        data = pack(_described(step, failed(step, error, outcome), [*own_errors]), "its error")
+        calls = [event for event in events if isinstance(event, SpanEnded)]
+        data = pack(_described(step, failed(step, error, outcome), [*own_errors, *calls]), "its error")
     buffer.masker.learn_environment()
     return b"%b\n%b" % (data, json.dumps(secrets_in_json(buffer.masker, data)).encode())
 

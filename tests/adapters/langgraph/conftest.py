@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from wavetrail.adapters.langchain import calls
 from wavetrail.adapters.langgraph.calls import guard
 
 
@@ -23,3 +24,4 @@ def faultless(monkeypatch, request):
 @pytest.fixture
 def expects_fault(monkeypatch):
     monkeypatch.setattr(guard, "_logged", False)
+    monkeypatch.setattr(calls.guard, "_logged", False)

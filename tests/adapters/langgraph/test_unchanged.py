@@ -20,7 +20,8 @@ import wavetrail
 from tests.support.langgraph import agent, builder, drain, fails, last_run, question, stalling
 from tests.support.watching import wait_for_writes
 from wavetrail.adapters import watch, watched_graph
-from wavetrail.adapters.langgraph import calls, runs, shape, writes
+from wavetrail.adapters.langchain.calls import CallSpan
+from wavetrail.adapters.langgraph import runs, shape, writes
 from wavetrail.adapters.options import WatchOptions, default_options
 
 MODES = ["values", "updates", "messages", "custom", "tasks", "checkpoints", "debug", "tools"]
@@ -152,8 +153,8 @@ def test_a_store_that_cannot_be_written_costs_one_warning(tmp_path, monkeypatch,
         (watched_graph.WatchedStep, "end"),
         (runs.GraphRun, "finished"),
         (writes.ParallelWrites, "release"),
-        (calls.CallSpan, "__init__"),
-        (calls.CallSpan, "end"),
+        (CallSpan, "__init__"),
+        (CallSpan, "end"),
     ],
 )
 def test_a_fault_in_the_adapter_is_logged_once(owner, name, expects_fault, monkeypatch, caplog):

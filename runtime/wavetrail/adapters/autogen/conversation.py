@@ -95,8 +95,6 @@ class Conversation:
             error, _ = self.watch.failures[0]  # AutoGen passes on only the text of what an agent raised.
         cut_short = error is None and any(limit in (self.stop_reason or "") for limit in _LIMITS)
         self.watch.stopped |= cut_short
-        for turn in self._turns:
-            turn.add_calls()
         self.watch.finish(error, fused=cut_short)
 
     def _causes(self, speaker: str, groups: Mapping[str, Collection[str]]) -> list[WatchedStep]:

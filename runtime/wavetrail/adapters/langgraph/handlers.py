@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from langchain_core.callbacks import BaseCallbackHandler
 
-from wavetrail.adapters.langgraph.callbacks import CallHandler
+from wavetrail.adapters.langgraph.callbacks import TaskHandler
 from wavetrail.adapters.langgraph.calls import guard
 
 
@@ -23,7 +23,7 @@ class _Shared:
         return BaseCallbackHandler, ()
 
 
-class RunHandler(_Shared, CallHandler):
+class RunHandler(_Shared, TaskHandler):
     """The handler of one run. All that the run's nodes call inherits it, which is how tasks and subgraphs find it."""
 
     def __init__(self, run: Any) -> None:

@@ -18,7 +18,8 @@ from langgraph.pregel import Pregel, _runner
 from langgraph.pregel._loop import PregelLoop
 from langgraph.types import RetryPolicy
 
-from wavetrail.adapters.langgraph.calls import CallSpan, guard
+from wavetrail.adapters.langchain.calls import CallSpan
+from wavetrail.adapters.langgraph.calls import guard
 from wavetrail.adapters.langgraph.handlers import RunHandler
 from wavetrail.adapters.langgraph.runs import RUN, GraphRun
 from wavetrail.adapters.langgraph.tasks import WatchedTask

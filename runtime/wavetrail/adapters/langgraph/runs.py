@@ -71,7 +71,7 @@ class GraphRun:
         if not self._layout.routes_input:
             return None
         if self._parent and self._parent.step and not self._parent.has_subgraph:
-            self._calls.outside = self._parent.step.graph.recorder.tracing, self._parent.step.active
+            self._calls.outside = self._parent.step.active
             return None
         self._awaits_input = True
         return self._begin_run(None).body.current()
@@ -212,7 +212,7 @@ class GraphRun:
         self._graph = watch = Watch(
             self._name, "langgraph", state, shape, tags, held or None, session=session, user=user
         )
-        self._calls.outside = watch.recorder.tracing, watch.body
+        self._calls.outside = watch.body
         cancel_at_exit(self)
         return watch
 

@@ -23,9 +23,9 @@ from wavetrail.record.masking import Masker, Secrecy, Unnumbered
 _HOLDS_NO_VALUE = re.compile(
     r"(error|exception)\.type|server\.(address|port)|http\.(request\.)?method|http\.(response\.)?status_code|http\.route"
     r"|(db|rpc|messaging)\.(system(\.name)?|operation(\.name)?|service|method)"
-    r"|gen_ai\.(system|usage\.\w+|(operation|provider|agent|tool)\.name|tool\.call\.id|response\.(model|finish_reasons))"
+    r"|gen_ai\.(system|usage\.[\w.]+|(operation|provider|agent|tool)\.name|tool\.call\.id|response\.(id|model|finish_reasons))"
     r"|gen_ai\.request\.(model|temperature|max_tokens)"
-    r"|llm\.(model_name|provider|system|token_count\.[\w.]+)|tool\.name|openinference\.span\.kind"
+    r"|llm\.(finish_reason|model_name|provider|system|token_count\.[\w.]+)|tool\.name|openinference\.span\.kind"
 )
 _OWN_ATTRIBUTES = ("wavetrail.", "error.type", "gen_ai.operation.name", "gen_ai.workflow.name")
 """How the names begin that Wavetrail gives to the attributes of runs and steps."""

@@ -142,8 +142,21 @@ class RestOfRun(BaseModel):
     answers: Patch = []
     edits: list[Edit] = []
     parent: Parent | None = None
+    prices: dict[str, dict[str, float]] = {}
     late_edges: dict[str, list[Count]] = {}
     carried: list[tuple[str, Time, Time, dict[str, Any]]] = []
+
+
+class Place(BaseModel):
+    """The JSON in `wavetrail.apart`: the step that a span ran in."""
+
+    node: str | None = None
+    wave: Count | None = None
+    item: Count | None = None
+
+
+class CallParts(BaseModel):
+    apart: Annotated[Place | None, _FROM_TEXT] = None
 
 
 class RunParts(BaseModel):

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from wavetrail.otel.attributes import checksum
+from wavetrail.otel.attributes import WHOSE_RUN, checksum
 from wavetrail.otel.importer.attempts import TracedRun
 from wavetrail.otel.importer.gaps import Gaps
 from wavetrail.otel.importer.parts import Damaged, RestOfRun, errors_in
@@ -71,11 +71,13 @@ def _rebuild(run: TracedRun) -> bytes:
         body["questions"] = [{"id": key, "question": text} for key, text in values.fields(ended.questions).items()]
     if last.span and (errors := errors_in(last.span.events)):
         body["error"] = {**errors[-1], "node": ended and ended.failed_node}
-    if spans := builder.body_spans():
-        body["spans"] = spans
+    if apart := builder.spans_apart():
+        body["spans"] = apart
+    told_of = span.attributes if span else {}
+    summary |= {part: told_of[name] for name, part in WHOSE_RUN.items() if type(told_of.get(name)) is str}
     if builder.payloads:
         body["payloads"] = [*map(orjson.loads, builder.payloads)]
-    summary = about_calls(steps, body, {}) | summary
+    summary = about_calls(steps, body, began.prices if began else {}) | summary
     lines = [*map(orjson.dumps, steps)]
     gaps.masked = len({mask for text in (orjson.dumps([summary, body]), *lines) for mask in mask_numbers(text)})
     return journal.assemble(summary, body | {"gaps": gaps.as_json()}, lines)

@@ -7,17 +7,18 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from wavetrail.agents.conventions import read_span
+from wavetrail.otel.attributes import APART
 from wavetrail.otel.importer.attempts import TracedRun, TracedStep
 from wavetrail.otel.importer.formats import Span
 from wavetrail.otel.importer.gaps import Gaps
-from wavetrail.otel.importer.parts import Damaged, Inside, RestOfRun, errors_in
+from wavetrail.otel.importer.parts import CallParts, Damaged, Inside, RestOfRun, errors_in, read
 from wavetrail.otel.importer.values import State, Values
 from wavetrail.record import patches
 from wavetrail.record.journal import MAX_NESTING
 from wavetrail.record.masking import Masker
 from wavetrail.record.models import Edge, Node, Shape
 from wavetrail.record.payloads import PayloadWriter
-from wavetrail.record.spans import PAYLOAD_PARTS, recorded_span
+from wavetrail.record.spans import PAYLOAD_PARTS, detached, recorded_span
 
 Json = dict[str, Any]
 
@@ -35,6 +36,9 @@ class Steps:
         self._run, self._values, self._gaps, self._masker = run, values, gaps, masker
         self.payloads: list[bytes] = []
         self._payload_writer = PayloadWriter(masker, self.payloads.append)
+        self._listed: set[str] = set()
+        levels = [*(attempt.steps for attempt in run.attempts.values()), *run.subgraphs.values()]
+        self._all = {step.span.id: step for level in levels for step in level.values()}
         self._changed = rest.changed if rest else None
         self._late_edges = rest.late_edges if rest else {}
 
@@ -70,6 +74,19 @@ class Steps:
             state = self.lose(steps[-1], state, self._in_doubt(state))
         return steps, state
 
+    def spans_apart(self) -> list[Json]:
+        """The spans of no listed step: of steps that were run again, and of a watched workflow's own body."""
+        found: dict[str, Json] = {}
+        for span, parts, _ in (step for step_id, step in self._all.items() if step_id not in self._listed):
+            for call in self._run.calls_in(span.id):
+                found[call.id] = detached(vars(parts), self._call(call))
+        for attempt_id in filter(None, self._run.attempts):
+            for call in self._run.calls_in(attempt_id):
+                if call.scope not in _RUNTIME_SCOPES:
+                    place = read(CallParts, call).apart
+                    found[call.id] = detached(vars(place) if place else {}, self._call(call))
+        return [*found.values()]
+
     def lose(self, step: Json, state: State, fields: Iterable[str]) -> State:
         """Make fields unknown in a step's patch, and mark them as `lost` so that the node is not blamed."""
         forgotten = self._values.forget(fields := [*fields])
@@ -95,17 +112,13 @@ class Steps:
             step["errors"] = errors
         if rest.update is not None:
             step["update"] = self._values.fields(rest.update)
+        self._listed.add(span.id)
         calls = [self._call(call) for call in self._run.calls_in(span.id)]
         self._gaps.lost_calls += max(rest.traced - len(calls), 0)
         for call in rest.spans:
             told = call.model_dump(exclude={"attributes", *PAYLOAD_PARTS}, exclude_none=True)
             calls.append(told | {"attributes": self._values.fields(call.attributes)})
         return step | {"spans": calls} if calls else step
-
-    def body_spans(self) -> list[Json]:
-        """The spans that a watched workflow opened outside its steps."""
-        spans = (span for span_id in self._run.attempts if span_id for span in self._run.calls_in(span_id))
-        return [self._call(span) for span in spans if span.scope not in _RUNTIME_SCOPES]
 
     def _edges(self, traced: TracedStep, graph: Shape) -> list[int]:
         """The positions of the edges that a step took. They are found by target if the run resumed on another graph."""
@@ -139,7 +152,9 @@ class Steps:
     def _call(self, span: Span) -> Json:
         """The record of a span inside a step. It is masked here, since an application's provider sends it unmasked."""
         told: Json = {"name": span.name, "span_id": span.id, "parent_id": span.parent, "error": span.error}
-        told |= {"start_ns": span.start_ns, "end_ns": span.end_ns, "source": span.scope, **read_span(span.attributes)}
+        told |= {"start_ns": span.start_ns, "end_ns": span.end_ns, "source": span.scope}
+        attributes = {name: value for name, value in span.attributes.items() if name != APART}
+        told |= read_span(attributes, is_cut="wavetrail.cut" in attributes)
         return recorded_span(told, self._payload_writer, self._masker, with_prompts=True)
 
 
