@@ -33,6 +33,7 @@ from wavetrail.viewer.export import to_html
 from wavetrail_dashboard.actions import Actions
 from wavetrail_dashboard.library import Library
 from wavetrail_dashboard.sources import Source, Sources, SourceVersion, explained
+from wavetrail_dashboard.transcripts import Transcripts
 
 UPLOAD_LIMIT: Final = 100_000_000
 
@@ -54,6 +55,7 @@ class Api:
         self._actions = actions
         self._jaeger = jaeger
         self._library = Library(sources.store)
+        self._transcripts = Transcripts(sources.store)
         location = sources.store.location
         usual = stores.shown(stores.absolute(os.environ.get("WAVETRAIL_STORE") or stores.DEFAULT_FOLDER))
         self._about = {
@@ -69,7 +71,7 @@ class Api:
         answers = (self.runs, self.open, self.compare, self.across, self.download, self.values, self.resume, self.fork)
         return [
             Route(f"/wavetrail/{one.__name__}", partial(_respond, one), methods=["POST"])
-            for one in (*answers, self.trace)
+            for one in (*answers, self.trace, self.session)
         ]
 
     def runs(self, query: Query, _body: bytes) -> bytes:
@@ -98,6 +100,10 @@ class Api:
         """Adds up the runs whose ids the body lists, on the graph of the stored run that the query names."""
         graph = self._sources.snapshot(self._named(query, b"")).graph
         return _json(across(graph, self._library.digests(set(json.loads(body)))))
+
+    def session(self, query: Query, _body: bytes) -> bytes:
+        """The transcript of the session that has this `id`."""
+        return _json(self._transcripts.of(name := query.get("id", ""), self._library.session(name)))
 
     def download(self, query: Query, body: bytes) -> bytes:
         version = self._named(query, body)

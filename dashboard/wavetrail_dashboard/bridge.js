@@ -54,10 +54,11 @@ function followLibrary() {
 }
 
 /** @param {State} state */
-function writeUrl({ source, step, compare, replay, following }) {
+function writeUrl({ source, step, compare, replay, following, stage }) {
   // A run that is being followed has no step of its own, so that a reload goes on following it.
   const pinned = following && replay?.run.status === "running" ? null : step;
-  const parts = Object.entries({ ...source, step: pinned, compare }).filter(([, value]) => value != null);
+  const session = stage === "Session" ? replay?.run.session : null;
+  const parts = Object.entries({ ...source, step: pinned, compare, session }).filter(([, value]) => value != null);
   const query =
     source && !source.upload ? `?${new URLSearchParams(parts.map(([name, value]) => [name, `${value}`]))}` : "";
   history.replaceState(history.state, "", location.pathname + query);
@@ -116,6 +117,10 @@ async function connect(parent) {
     async across({ ids }) {
       const across = await latest("across", state.source, JSON.stringify(ids));
       if (across) viewer.set({ across });
+    },
+    async session({ id }) {
+      const transcript = await latest("session", { id });
+      if (transcript) viewer.set({ transcript });
     },
     values: ({ step }) => ask("values", { ...state.source, step: `${step ?? ""}` }),
     /** Resumes or forks, and opens what comes of it. Gives the reason if it is refused. */
@@ -185,11 +190,13 @@ async function connect(parent) {
   }
 
   const url = Object.fromEntries(new URLSearchParams(location.search));
-  const named = "run" in url ? { run: url.run } : "file" in url ? { file: url.file, pick: url.pick ?? "" } : {};
   viewer.set({ library: { location: "", runs: [], pending: 0 } });
   await serve.refresh({}).catch(report);
+  const run = url.run ?? (url.session && state.library.runs.find(({ session }) => session === url.session)?.id);
+  if (url.session && run == null) viewer.set({ notice: `No stored run belongs to the session ${url.session}.` });
+  const named = run != null ? { run } : "file" in url ? { file: url.file, pick: url.pick ?? "" } : {};
   const first = { step: Number.parseInt(url.step, 10), compare: url.compare, notice: state.notice };
-  await open(named, first).catch(report);
+  await open(named, { ...first, stage: url.session && run ? "Session" : undefined }).catch(report);
   if (!state.replay) viewer.show({ replay: null });
   else if (url.compare)
     await compare(url.compare).then(

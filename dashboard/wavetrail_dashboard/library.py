@@ -1,7 +1,8 @@
 """The list of a store's runs, kept up to date a little at a time. It uses only the `Store` protocol.
 
-Summaries are cheap and come first. Findings need whole snapshots, so each call reads some more of those,
-and what it learns is kept until the run's revision changes. Nothing is done while no page asks.
+Summaries are cheap and come first. Findings need whole snapshots, as does the cost of a run that is live, crashed or
+in format 1. So each call reads and prices some more runs, and what it learns is kept until the run's revision changes.
+Nothing is done while no page asks.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from wavetrail.errors import WavetrailError
 from wavetrail.insight.across import Digest, digest
 from wavetrail.insight.replay import heading
 from wavetrail.insight.text import safe, tag
+from wavetrail.insight.usage_text import cost_text, usage_text
 from wavetrail.record.models import Summary
 from wavetrail.stores import Store, Unreadable, stored_snapshot
 from wavetrail_dashboard.sources import explained
@@ -51,7 +53,7 @@ class Library:
     def news(self, epoch: str = "", tick: int = 0, *, fresh: bool = False) -> dict[str, Any]:
         """The rows that changed since the answer that gave `epoch` and `tick`, or with a new epoch, all rows.
 
-        `pending` counts the runs whose findings are not known yet. `fresh` lists the store even if it is resting.
+        `pending` counts the runs whose findings and cost are not known yet. `fresh` lists the store even at rest.
         """
         with self._lock:
             if fresh or time.monotonic() >= self._next_listing:
@@ -75,6 +77,10 @@ class Library:
         """What is known so far of these runs, newest first."""
         entries = self._entries.items()  # A listing replaces the dict and never edits it, so this needs no lock.
         return {run: entry.learnt for run, entry in entries if run in ids and isinstance(entry.learnt, Digest)}
+
+    def session(self, name: str) -> list[str]:
+        """The ids of the runs whose rows name this session, oldest first."""
+        return [run for run, entry in reversed(self._entries.items()) if _session(entry) == name]
 
     def _list(self) -> None:
         self._tick += 1
@@ -112,18 +118,29 @@ class Library:
                 break
 
 
+def _session(entry: _Entry) -> str | None:
+    """Until a run ends, a session that only its spans name is missing from its summary."""
+    if isinstance(entry.summary, Summary) and entry.summary.session:
+        return safe(entry.summary.session)
+    return entry.learnt.labels.get("session") if isinstance(entry.learnt, Digest) else None
+
+
 def _row(entry: _Entry) -> dict[str, Any]:
     run, learnt = entry.summary, entry.learnt
     if isinstance(run, Unreadable):
         return _unreadable(run)
     if isinstance(learnt, Unreadable):
         return _unreadable(learnt)
-    return {
+    row = {
+        **(learnt.labels if learnt else {}),
         **heading(run),
         "order": run.start_ns // 1000,  # Nanoseconds are too many digits for a browser's numbers.
         "tags": [tag(key, value) for key, value in run.tags.items()],
         "findings": learnt.findings if learnt else [],
     }
+    if learnt and learnt.by_model:
+        row |= {"cost": cost_text(learnt.usage, short=True), "usage": usage_text(learnt.usage)}
+    return row
 
 
 def _unreadable(run: Unreadable) -> dict[str, Any]:

@@ -9,7 +9,7 @@ def shown(wavetrail, folder, graph, steps, *options):
 def test_each_node_has_its_time_share_waits_and_tokens(wavetrail, tmp_path):
     output = shown(wavetrail, tmp_path, *two_branches(spans=[span("chat", (1100, 1800), (1200, 80))]))
     row = next(line for line in output.splitlines() if line.startswith("summarise"))
-    assert " ".join(row.split()).startswith("summarise 1 800 ms 42% 900 ms 1,200 → 80 ──")
+    assert " ".join(row.split()).startswith("summarise 1 800 ms 42% 900 ms 1,200 → 80 unknown ──")
     assert "summarise waited 900 ms for crawl  #3" in output
 
 

@@ -52,7 +52,7 @@ def test_a_barrier_wait_opens_on_the_timeline_with_its_spans_a_click_away(page, 
     page.goto(f"{site}?run=waits")
     page.locator(".alert .link").click()
     row = page.locator(".time-row[aria-current]")
-    expect(row.locator(".time-cell")).to_have_text(["800 ms", "42%", "900 ms", "900 → 30"])
+    expect(row.locator(".time-cell")).to_have_text(["800 ms", "42%", "900 ms", "900 → 30", "unknown"])
     expect(row.locator(".time-barrier")).to_be_visible()
     expect(page.locator(".time-lane .time-critical")).to_have_count(4)
     page.get_by_role("button", name="By step").click()

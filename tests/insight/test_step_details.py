@@ -19,4 +19,4 @@ def test_tokens_that_an_agents_span_repeats_are_counted_once():
     chat, agent, _ = fetch.spans
     repeated = fetch.model_copy(update={"spans": [chat, agent.model_copy(update={"input_tokens": 1200})]})
     run = retried_item().model_copy(update={"steps": [repeated]})
-    assert RunView(run).step_named("0").model_use == "1 model call · tokens 1,200 in · 85 out"
+    assert RunView(run).step_named("0").model_use == "1 model call · tokens 1,200 in · 85 out · cost unknown"

@@ -36,10 +36,11 @@ def test_items_side_by_side_count_once_and_a_queue_is_not_the_nodes_time():
 def test_a_subgraph_keeps_only_the_time_and_tokens_that_its_nodes_do_not_have():
     chat = span("chat", (10, 80), (100, 10))
     inner = [step("a", 1, (5, 90), spans=[chat]), step("b", 1, (5, 40))]
-    times = timing(snapshot(shape("sub", sub=shape("a b")), [step("sub", 1, (0, 100), steps=inner, spans=[chat])]))
+    view = RunView(snapshot(shape("sub", sub=shape("a b")), [step("sub", 1, (0, 100), steps=inner, spans=[chat])]))
+    times = view.timing
     assert by_node(times, "critical") == {"sub": 15, "sub / a": 85}
     assert by_node(times, "running") == {"sub": 15, "sub / a": 85, "sub / b": 35}
-    assert [node.tokens for node in times.nodes] == [(0, 0), (100, 10), (0, 0)]
+    assert {path: usage.input_tokens for path, usage in view.costs.by_node.items()} == {("sub", "a"): 100}
 
 
 def test_a_span_counts_only_the_tokens_beyond_those_inside_it():
@@ -49,9 +50,9 @@ def test_a_span_counts_only_the_tokens_beyond_those_inside_it():
         span("wrapper", (1, 3), parent="agent"),
         span("agent", (0, 9), (350, 30)),
     ]
-    times = timing(snapshot(shape("a"), [step("a", 1, (0, 10), spans=spans)]))
-    assert times.tokens == (350, 30)
-    assert [(call.span.name, call.depth, call.tokens.input) for call in times.bars[0].calls] == [
+    view = RunView(snapshot(shape("a"), [step("a", 1, (0, 10), spans=spans)]))
+    assert (view.usage.input_tokens, view.usage.output_tokens) == (350, 30)
+    assert [(call.span.name, call.depth, call.usage.input_tokens) for call in view.timing.bars[0].calls] == [
         ("agent", 0, 50),
         ("wrapper", 1, 0),
         ("first", 2, 100),

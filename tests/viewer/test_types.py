@@ -7,14 +7,17 @@ from pathlib import Path
 
 import pytest
 
+from tests.dashboard import chats as chatting
 from tests.dashboard.inspected import essay, retried_item
 from tests.dashboard.workflows import article, long_chat
 from tests.support.servers import unavailable
 from tests.support.snapshots import shape, snapshot, step
-from wavetrail import Graph, RunFailed, ask, viewer
+from wavetrail import Graph, RunFailed, ask, session, viewer
 from wavetrail.insight.across import across, digest
 from wavetrail.insight.replay import replay
 from wavetrail.insight.replay.comparison import comparison
+from wavetrail.stores import open_store
+from wavetrail_dashboard.transcripts import Transcripts
 
 ROOT = Path(__file__).parents[2]
 TSC = ROOT / "node_modules" / ".bin" / "tsc"
@@ -46,13 +49,17 @@ def varied_runs():
     return [essay(), retried_item(), stack, *(run.snapshot for run in (failure.value.run, paused, chat, passed, fork))]
 
 
+@pytest.mark.usefixtures("spans")
 def test_the_json_that_python_makes_fits_the_types(copy):
-    runs = varied_runs()
+    with session("harbour", user="al"):
+        chats = chatting.talk(chatting.chat("gpt-4o"), ["Hello", "When is the tide?"], store=copy / "store")
+    runs = [*varied_runs(), *(run.snapshot for run in chats)]
     samples = [("Replay", replay(run)) for run in runs]
     samples += [("Comparison", comparison(a, b)) for a, b in zip(runs, [*runs[1:], runs[-1]], strict=True)]
     samples += [("Across", across(runs[0].graph, {run.id: digest(run) for run in runs}))]
+    samples += [("Transcript", Transcripts(open_store(copy / "store")).of("harbour", [run.id for run in chats]))]
     lines = [f"({json.dumps(value)}) satisfies {name};" for name, value in samples]
-    header = 'import type { Across, Comparison, Replay } from "./types.js";'
+    header = 'import type { Across, Comparison, Replay, Transcript } from "./types.js";'
     (copy / "samples.ts").write_text("\n".join([header, *lines]))
     assert type_errors(copy, "samples.ts", "--strict", "--noEmit", "--target", "es2024", "--module", "nodenext") == ""
 

@@ -9,19 +9,24 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from os.path import commonprefix
 from typing import Any, Final
 
 from rich.cells import cell_len
 
+from wavetrail.agents.usage import Usage
 from wavetrail.insight.coverage import Coverage, EdgeCoverage, NodeCoverage, caption, coverage, tone, with_tools
 from wavetrail.insight.diagram_layout import Arrow, Box, Group, NoGraphviz, Point, Size, TooLarge, lay_out
 from wavetrail.insight.diagram_tools import fit, tool_table
 from wavetrail.insight.run_view import RunView
 from wavetrail.insight.text import count, dotted, safe
+from wavetrail.insight.usage_text import cost_phrase, usage_text
 from wavetrail.record.models import Snapshot
+
+_Spent = Mapping[tuple[str, ...], Usage]
+"""What `Costs.within_node` gives."""
 
 NAME_CELL: Final = 7.9
 """The width in pixels of one cell of a node's name, which is set at 13 px."""
@@ -45,7 +50,7 @@ def diagram(run: Snapshot | RunView) -> View:
     between a stack and a neighbour only one has a `path`, and it lists them all in `merged`.
     """
     run = run if isinstance(run, RunView) else RunView(run)
-    return _picture(with_tools(coverage(run.snapshot, run.visits), run.tool_uses), [])
+    return _picture(with_tools(coverage(run.snapshot, run.visits), run.tool_uses), [], run.costs.within_node)
 
 
 def or_blank(draw: Callable[[], View]) -> View:
@@ -59,9 +64,9 @@ def or_blank(draw: Callable[[], View]) -> View:
         return {"width": 0, "height": 0, "nodes": [], "edges": [], "loops": [], "terminals": [], "missing": str(error)}
 
 
-def _picture(found: Coverage, scope: list[str]) -> View:
+def _picture(found: Coverage, scope: list[str], spent: _Spent) -> View:
     node_stacks = _stacks(found)
-    nodes = [_stack(stack, scope) if len(stack) > 1 else _node(stack[0], scope) for stack in node_stacks]
+    nodes = [_stack(stack, scope, spent) if len(stack) > 1 else _node(stack[0], scope, spent) for stack in node_stacks]
     place = {node.name: at for at, stack in enumerate(node_stacks) for node in stack}
     sizes = [_size(node) for node in nodes]
     terminals: list[View] = []
@@ -148,7 +153,7 @@ def _bundles(found: Coverage, place: dict[str, int], node_stacks: list[list[Node
     return [*bundles.values()]
 
 
-def _node(node: NodeCoverage, scope: list[str]) -> View:
+def _node(node: NodeCoverage, scope: list[str], spent: _Spent) -> View:
     name, status, runs = safe(node.name), node.status, node.runs
     facts = [count(len(node.visits), "step") if runs else "did not run", "" if status == "ok" else status]
     view: View = {
@@ -166,15 +171,21 @@ def _node(node: NodeCoverage, scope: list[str]) -> View:
         "stacked": node.items > 0,
         "badge": "!" if status == "error" else f"{runs:,}" if runs > 1 else "",
         "tools": (tools := node.tools) and tool_table(tools, LABEL_CELL),
-        "inside": node.inside and node.inside.nodes and _picture(node.inside, [*scope, name]),
+        "inside": node.inside and node.inside.nodes and _picture(node.inside, [*scope, name], spent),
+        **_cost(spent.get((*scope, name))),
     }
     if failures := node.failures:
         view["failed"] = failures[0]
     return view | {key: value for key, value in extras.items() if value}
 
 
-def _stack(stack: list[NodeCoverage], scope: list[str]) -> View:
-    members = [_node(replace(node, tool_uses=[]), scope) for node in stack]  # The stack's own box lists their tools.
+def _cost(usage: Usage | None) -> View:
+    return {"cost": cost_phrase(usage), "usage": usage_text(usage)} if usage and usage.model_calls else {}
+
+
+def _stack(stack: list[NodeCoverage], scope: list[str], spent: _Spent) -> View:
+    # The stack's own box lists their tools.
+    members = [_node(replace(node, tool_uses=[]), scope, spent) for node in stack]
     names = [member["name"] for member in members]
     ran = sum(bool(node.visits) for node in stack)
     failed = sum(member.get("status") == "error" for member in members)
@@ -183,7 +194,8 @@ def _stack(stack: list[NodeCoverage], scope: list[str]) -> View:
     note += f" · {failed:,} failed" if failed else ""
     visits = sorted((visit for node in stack for visit in node.visits), key=lambda visit: visit.index)
     name, uses = shared if len(shared) > 1 else names[0], [use for one in stack if one.tools for use in one.tool_uses]
-    view = _node(NodeCoverage(f"{name}…", "stack", visits, blamed=failed > 0, tool_uses=uses), scope)
+    view = _node(NodeCoverage(f"{name}…", "stack", visits, blamed=failed > 0, tool_uses=uses), scope, {})
+    view |= _cost(Usage.total(spent.get((*scope, member), Usage()) for member in names))
     if not failed:
         view.pop("badge", None)
     if ran == 1:  # Name the one member that ran, as after a router with many routes.
@@ -212,10 +224,11 @@ def _grid(nodes: list[View]) -> View:
 def _size(node: View) -> Size:
     # A folded stack shows the name of whichever member is selected.
     named = [node, *node["inside"]["nodes"]] if "members" in node else [node]
-    text = max(cell_len(node.get("note", "")) * LABEL_CELL, *(cell_len(one["text"]) * NAME_CELL for one in named))
+    note = dotted(node.get("note"), node.get("cost"))
+    text = max(cell_len(note) * LABEL_CELL, *(cell_len(one["text"]) * NAME_CELL for one in named))
     padding = 30 + (18 if "inside" in node else 10 if node["kind"] == "router" else 0)
     tools = node.get("tools", {"width": 0, "height": 0})
-    return max(84, round(text) + padding, tools["width"]), (46 if "note" in node else 32) + tools["height"]
+    return max(84, round(text) + padding, tools["width"]), (46 if note else 32) + tools["height"]
 
 
 def _edge(index: int, tally: EdgeCoverage, scope: list[str]) -> View:

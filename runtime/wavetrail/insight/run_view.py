@@ -14,6 +14,7 @@ from wavetrail.errors import WavetrailError
 from wavetrail.insight.calls import Call, calls_of
 from wavetrail.insight.changes import ValueChange, every_change
 from wavetrail.insight.conversation import Utterance, conversation_of
+from wavetrail.insight.costs import Costs
 from wavetrail.insight.fields import FieldHistory, histories
 from wavetrail.insight.findings import Finding, findings_in
 from wavetrail.insight.prompts import earlier_calls
@@ -37,7 +38,7 @@ class RunView:
         inner = [*map(self.step, self.scopes[visit].visits)] if visit in self.scopes else []
         first_in_wave = self.scopes[visit.parent].waves[visit.step.wave][0]
         edges = self._outgoing_edges[id(visit.graph)][visit.step.node]
-        return StepView(visit, self._changes[visit], inner, edges, first_in_wave)
+        return StepView(visit, self._changes[visit], inner, edges, first_in_wave, self.costs)
 
     def step_named(self, name: str) -> StepView:
         """The step that users call `4` or `4.1`. Raises `WavetrailError` if the run has none."""
@@ -85,8 +86,12 @@ class RunView:
         return Usage.total(call.usage for call in self.calls)
 
     @cached_property
+    def costs(self) -> Costs:
+        return Costs(self.calls)
+
+    @cached_property
     def timing(self) -> Timing:
-        return timing([*self.scopes.values()], self.visits)
+        return timing([*self.scopes.values()], self.visits, self.costs)
 
     @property
     def supplied_values(self) -> list[tuple[str, dict[str, Any]]]:

@@ -1,38 +1,36 @@
-"""The spans inside a step as a tree, each with the tokens that count for it."""
+"""The spans inside a step as a tree, each with the call that it stands for."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from wavetrail.agents.counting import calls_in, span_tree
+from wavetrail.agents.counting import span_tree
+from wavetrail.agents.usage import Usage
+from wavetrail.insight.calls import Call
 from wavetrail.record.models import Span
-
-
-class Tokens(NamedTuple):
-    input: int = 0
-    output: int = 0
-
-    @classmethod
-    def sum(cls, parts: Iterable[Tokens]) -> Tokens:
-        return cls(*map(sum, zip(*parts, strict=True)))
 
 
 class NestedSpan(NamedTuple):
     span: Span
     depth: int
-    tokens: Tokens
-    """None of them count if the span only repeats what another says."""
+    call: Call | None
+    """None if the span is no call, or only repeats what another span says."""
+
+    @property
+    def usage(self) -> Usage:
+        return self.call.usage if self.call else Usage()
 
 
-def nested(spans: Sequence[Span]) -> list[NestedSpan]:
-    """The spans in order of their start, each followed by those inside it."""
+def span_of(call: Call) -> NestedSpan:
+    """A call as a span that stands alone."""
+    return NestedSpan(Span.model_construct(**call.span), 0, call)
+
+
+def nested(spans: Sequence[Span], calls: Mapping[str, Call]) -> list[NestedSpan]:
+    """The spans in order of their start, each followed by those inside it. `calls` are by the ids of their spans."""
     by_id = {span.span_id: span for span in spans}
-    tokens = {
-        call["span_id"]: Tokens(call["input_tokens"] or 0, call["output_tokens"] or 0)
-        for call in calls_in(map(vars, spans))
-    }
     return [
-        NestedSpan(by_id[span["span_id"]], depth, tokens.get(span["span_id"], Tokens()))
+        NestedSpan(by_id[span["span_id"]], depth, calls.get(span["span_id"]))
         for span, depth in span_tree(map(vars, spans))
     ]

@@ -6,9 +6,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from wavetrail.agents.usage import Usage
 from wavetrail.insight.changes import ValueChange, own_changes
-from wavetrail.insight.spans import NestedSpan, Tokens, nested
+from wavetrail.insight.costs import Costs
+from wavetrail.insight.spans import NestedSpan, nested, span_of
 from wavetrail.insight.text import count, dotted, duration, listed
+from wavetrail.insight.usage_text import usage_text
 from wavetrail.insight.walk import Visit
 from wavetrail.record.models import Edge, Error, Shape, Step
 
@@ -26,6 +29,7 @@ class StepView:
     _edges: dict[int, Edge]
     _first_in_wave: Visit
     """The first step of the same wave. The state before it is the one that every node of the wave saw."""
+    _costs: Costs
 
     @property
     def step(self) -> Step:
@@ -102,13 +106,23 @@ class StepView:
     @property
     def calls(self) -> list[NestedSpan]:
         """The spans inside the step, each followed by its children."""
-        return nested(self.step.spans) if self.step.spans else []
+        return nested(self.step.spans, self._costs.call_by_span) if self.step.spans else []
+
+    @property
+    def calls_before_rerun(self) -> list[NestedSpan]:
+        """The calls that the step made before a resume ran it again. They were paid for, so they count for it."""
+        calls = self._costs.calls_within(self.visit)
+        return [span_of(call) for call in calls if call.visit is self.visit and call.span["node"]]
+
+    @property
+    def usage(self) -> Usage:
+        """What the step's calls used, with those of the steps inside it and `calls_before_rerun`."""
+        return Usage.total(call.usage for call in self._costs.calls_within(self.visit))
 
     @property
     def model_use(self) -> str:
-        """`2 model calls · tokens 1,200 in · 85 out`, with no token counted twice. Empty if none were used."""
-        spent = [call.tokens for call in self.calls if any(call.tokens)]
-        return f"{count(len(spent), 'model call')} · {usage(*Tokens.sum(spent))}" if spent else ""
+        """`2 model calls · tokens 1,200 in · 85 out · $0.0123`. Empty if no model was called."""
+        return usage_text(self.usage) if self._costs.calls_within(self.visit) else ""
 
     def to_json(self) -> dict[str, Any]:
         """The document that `wavetrail show --step N --json` prints."""
@@ -130,12 +144,6 @@ def outgoing_edges(graph: Shape) -> dict[str, dict[int, Edge]]:
         if edge.kind != "exit_to":
             found[edge.source][position] = edge
     return found
-
-
-def usage(tokens_in: int | None, tokens_out: int | None) -> str:
-    """`tokens 1,200 in · 85 out`. Empty if neither number is known."""
-    sides = [f"{tokens:,} {side}" for side, tokens in [("in", tokens_in), ("out", tokens_out)] if tokens is not None]
-    return f"tokens {' · '.join(sides)}" if sides else ""
 
 
 def _error_title(step: Step, number: int) -> str:

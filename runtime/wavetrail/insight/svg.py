@@ -14,7 +14,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from rich.cells import cell_len
 
 from wavetrail.insight.diagram import NAME_CELL, View, diagram
-from wavetrail.insight.text import clip, count, safe
+from wavetrail.insight.text import clip, count, dotted, safe
 from wavetrail.record.models import Snapshot
 
 _INK, _MUTED, _FAINT, _PAPER = "#1a1f2b", "#5a6375", "#b4bbc7", "#ffffff"
@@ -97,7 +97,7 @@ def _node(group: Element, node: View) -> None:
         _add(group, "rect", **box, rx=8, **look)
     if node["kind"] == "subgraph":
         _add(group, "path", d=f"M{box['x'] + 8},{box['y']}v{box['height']}m{box['width'] - 16},0V{box['y']}", **look)
-    note = node.get("note")
+    note = dotted(node.get("note"), node.get("cost"))
     _text(group, node["text"], x, y - 7 if note else y, size=13, fill=_INK if node["steps"] else _MUTED)
     if note:
         _text(group, note, x, y + 10, fill=_MUTED)

@@ -14,6 +14,7 @@ import type {
   Replay,
   RunHeading,
   Tone,
+  Transcript,
   Wave,
 } from "./types.js";
 
@@ -52,6 +53,8 @@ export interface State {
   compare?: string | null;
   comparison?: Comparison | null;
   across?: Across | null;
+  acrossView?: "Paths" | "Cost";
+  transcript?: Transcript;
   rerun?: { step?: number } | null;
 }
 
@@ -73,6 +76,9 @@ export interface ListedRun extends RunHeading {
   order: number;
   tags: string[];
   findings: string[];
+  /** These two come with the findings, for a run that called a model. */
+  cost?: string;
+  usage?: string;
   /** Why the run cannot be read. Such a run has no start, steps or parent. */
   reason?: string;
 }
@@ -83,6 +89,8 @@ export interface Filter {
   status?: string;
   finding?: string;
   tag?: string;
+  session?: string;
+  user?: string;
   since?: string;
   until?: string;
 }
@@ -105,6 +113,7 @@ export interface Requests {
   compare: { id: string | null };
   refresh: object;
   across: { ids: string[] };
+  session: { id: string };
   values: { step?: number };
   act: Action;
   download: { format: string };
@@ -204,6 +213,8 @@ export interface Marks {
   title?: string;
   label?: string;
   badge?: string;
+  /** What follows a node's own note, under its name. */
+  note?: string;
   width?: number;
   tone?: Tone;
   onclick?: () => void;

@@ -18,6 +18,7 @@ import { pathPanel } from "./panels/path.js";
 import { forkPanel, questionsPanel } from "./panels/questions.js";
 import { rerunPanel } from "./panels/rerun.js";
 import { runPanel } from "./panels/run.js";
+import { sessionPanel } from "./panels/session.js";
 import { statePanel } from "./panels/state.js";
 import { stepPanel } from "./panels/step.js";
 import { timelinePanel } from "./panels/timeline.js";
@@ -42,6 +43,7 @@ const PANELS = [
   lapsPanel,
   fieldsPanel,
   comparePanel,
+  sessionPanel,
   acrossPanel,
   stepPanel,
   callPanel,

@@ -23,6 +23,8 @@ export interface Replay {
   timeline: Timeline | null;
   /** Null for a run with no message and no call. */
   chat: Chat | null;
+  /** Null if the run called no model. */
+  cost: (Cost & { nodes: NamedUsage[] }) | null;
   /** The step to show first. */
   opening: number | null;
   /** All the runs in the same trace. The dashboard adds this. */
@@ -37,6 +39,10 @@ export interface RunHeading {
   steps: number;
   parent: string | null;
   imported?: boolean;
+  session?: string;
+  user?: string;
+  /** The start of the user's message. */
+  preview?: string;
 }
 
 export type NamedText = [name: string, text: string];
@@ -94,6 +100,8 @@ export interface Step {
   edges?: number[];
   exits?: number;
   spans?: Span[];
+  /** The calls that the step made before a resume ran it again. */
+  before_rerun?: Span[];
   models?: string;
 }
 
@@ -267,6 +275,60 @@ export interface ContextUse {
   largest: [position: number, tokens: number][];
 }
 
+// Tokens and dollars, from `insight.replay.costs`
+
+export interface Usage {
+  /** `$0.0123`, `≥ $0.0123` or `unknown`. */
+  cost: string;
+  /** The part of the cost that is known. It is for the length of a bar, and never to be shown. */
+  dollars: number;
+  calls: number;
+  tokens: [input: number, output: number];
+  cached?: number;
+  reasoning?: number;
+  /** All of this in one line. */
+  text: string;
+  /** Why the cost is not known in full. */
+  unpriced?: string;
+}
+
+export interface NamedUsage {
+  name: string;
+  usage: Usage;
+}
+
+export interface Cost {
+  /** `$0.0123`, `at least $0.0123` or `unknown`. */
+  phrase: string;
+  total: Usage;
+  models: NamedUsage[];
+}
+
+// A session, from `insight.replay.transcript`
+
+export interface Transcript {
+  session: string;
+  turns: SessionTurn[];
+  cost: Cost | null;
+  /** How many of its runs have not been read yet. */
+  pending: number;
+  /** For each run that cannot be read, the reason. */
+  unreadable: string[];
+}
+
+export interface SessionTurn {
+  run: RunHeading;
+  duration: string;
+  messages: TurnMessage[];
+  usage?: Usage;
+  error?: string;
+}
+
+export interface TurnMessage extends ChatMessage {
+  /** Set on what the user did not see, such as a system prompt. Those in a row with one title are folded together. */
+  aside?: string;
+}
+
 // States
 
 /** A recorded value with text for its leaves. */
@@ -362,12 +424,11 @@ export interface Timeline {
   duration: number;
   queued: number;
   between: number;
-  tokens: Tokens;
-  nodes: { title: string; tokens: Tokens; running: number; waiting: number; share: string }[];
+  nodes: { title: string; running: number; waiting: number; share: string; usage?: Usage }[];
   bars: Bar[];
+  /** The calls of no listed step, such as those of a workflow's own body. With the nodes, they add up to the run. */
+  stepless: (NamedUsage & { spans: SpanBar[] })[];
 }
-
-export type Tokens = [input: number, output: number];
 
 export interface Interval {
   start: number;
@@ -381,14 +442,14 @@ export interface Bar extends Interval {
   critical?: boolean;
   queue?: number;
   barrier?: Interval & { for: number };
-  tokens?: Tokens;
+  usage?: Usage;
   spans?: SpanBar[];
 }
 
 export interface SpanBar extends Interval {
   name: string;
   depth?: number;
-  tokens?: Tokens;
+  usage?: Usage;
   failed?: boolean;
 }
 
@@ -435,6 +496,9 @@ export interface DiagramNode {
   members?: string[];
   /** The tools that its steps ran, as a table at the bottom of its box. */
   tools?: { width: number; height: number; rows: DiagramTool[] };
+  /** What its calls cost in this run, and all that they used. Its box has room for the cost beside `note`. */
+  cost?: string;
+  usage?: string;
   inside?: Diagram;
   side?: Side;
 }
@@ -546,6 +610,25 @@ export interface Across {
   nodes: { name: string; runs: number }[];
   edges: AcrossEdge[];
   loops: AcrossLoop[];
+  /** Null if no run called a model. */
+  cost: AcrossCost | null;
+}
+
+export interface AcrossCost extends Cost {
+  /** How many runs called a model, and how many of those are forks. */
+  runs: number;
+  forks: number;
+  /** Null unless every run's cost is known. */
+  median: string | null;
+  by: { user: CostGroup[]; session: CostGroup[]; run: CostGroup[] };
+}
+
+export interface CostGroup extends NamedUsage {
+  runs: number;
+  /** The id of its newest run. A row that adds up the rest has none. */
+  example?: string;
+  /** The user's first message. */
+  preview?: string;
 }
 
 export interface Share {

@@ -13,7 +13,7 @@ from wavetrail.cli.views.step_list import step_title
 from wavetrail.cli.views.terminal import Terminal, styled
 from wavetrail.insight.calls import Call
 from wavetrail.insight.changes import ValueChange
-from wavetrail.insight.step_details import StepView, usage
+from wavetrail.insight.step_details import StepView
 from wavetrail.insight.text import dotted, glance, safe, took
 from wavetrail.insight.usage_text import usage_text
 from wavetrail.insight.word_diff import TextEdit, revision
@@ -83,7 +83,7 @@ def _print_spans(terminal: Terminal, view: StepView, *, full: bool) -> None:
         terminal.heading("Spans inside")
     for call in view.calls:
         span, indent = call.span, 2 * call.depth + 2
-        facts = dotted(took(span), span.model, usage(span.input_tokens, span.output_tokens))
+        facts = dotted(took(span), span.model, usage_text(call.usage, calls=False))
         error = styled(f"  ✗ {span.error}" if span.error else "", "red")
         terminal.paragraph(" " * indent, span.name, styled(f"  {facts}", "dim"), error)
         if full:

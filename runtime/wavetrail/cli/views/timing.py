@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from rich.text import Text
 
+from wavetrail.agents.usage import Usage
 from wavetrail.cli.views.terminal import Terminal, joined, left_out, padded, status, styled
+from wavetrail.insight.costs import Costs, node_title
 from wavetrail.insight.run_view import RunView
 from wavetrail.insight.text import count, duration
 from wavetrail.insight.timing import NodeTime, Timing
+from wavetrail.insight.usage_text import cost_text, usage_text
 
 _MOST_NODES = 30
 _MOST_WAITS = 5
@@ -28,22 +31,27 @@ def print_timing(terminal: Terminal, view: RunView, *, full: bool) -> None:
         return
     longest = sorted(times.nodes, key=lambda node: (-node.critical, -node.running))
     kept = {node.nodes for node in (longest if full else longest[:_MOST_NODES])}
-    _print_nodes(terminal, times, [node for node in times.nodes if node.nodes in kept])
+    _print_nodes(terminal, times, view.costs, [node for node in times.nodes if node.nodes in kept])
     if hidden := len(times.nodes) - len(kept):
         terminal.line(left_out(count(hidden, "quicker node")))
     terminal.line()
     terminal.paragraph("", *(joined(styled(*mark), styled(f" {name}  ", "dim")) for name, mark in _MARKS.items()))
-    _print_totals(terminal, times)
+    _print_totals(terminal, view)
     _print_waits(terminal, times, full=full)
 
 
-def _print_nodes(terminal: Terminal, times: Timing, nodes: list[NodeTime]) -> None:
+def _print_nodes(terminal: Terminal, times: Timing, costs: Costs, nodes: list[NodeTime]) -> None:
+    used = [costs.by_node.get(node.nodes, Usage()) for node in nodes]
     columns = {
         "Steps": [f"{len(node.bars):,}" for node in nodes],
         "Time": [duration(node.running) for node in nodes],
         "Of run": [times.share(node.critical) if node.critical else "" for node in nodes],
         "Waited": [duration(node.waiting) if node.waiting >= _SHORTEST_WAIT_NS else "" for node in nodes],
-        "Tokens": ["{:,} → {:,}".format(*node.tokens) if any(node.tokens) else "" for node in nodes],
+        "Tokens": [
+            f"{use.input_tokens:,} → {use.output_tokens:,}" if use.input_tokens or use.output_tokens else ""
+            for use in used
+        ],
+        "Cost": [cost_text(use, short=True) for use in used],
     }
     filled = [[title, *cells] for title, cells in columns.items() if any(cells)]
     aligned = [[cell.rjust(max(map(len, column))) for cell in column] for column in filled]
@@ -68,13 +76,18 @@ def _lane(node: NodeTime, whole: int, width: int) -> Text:
     return joined(*(styled(*_MARKS[cells[at]]) if at in cells else " " for at in range(width)))
 
 
-def _print_totals(terminal: Terminal, times: Timing) -> None:
+def _print_totals(terminal: Terminal, view: RunView) -> None:
+    times = view.timing
     parts = {"in nodes": sum(n.critical for n in times.nodes), "queued": times.queued, "between steps": times.between}
     spent = ", ".join(f"{duration(ns)} {where}" for where, ns in parts.items() if ns)
     terminal.line()
     terminal.paragraph(styled("Critical path  ", "bold"), spent)
-    if any(times.tokens):
-        terminal.paragraph(styled("Tokens         ", "bold"), "{:,} in, {:,} out".format(*times.tokens))
+    if used := usage_text(view.usage):
+        terminal.paragraph(styled("Models         ", "bold"), used)
+    timed = {node.nodes for node in times.nodes}
+    for path, usage in view.costs.by_node.items():
+        if path not in timed:
+            terminal.paragraph(styled("  of which     ", "dim"), f"{node_title(path)}: {usage_text(usage)}")
     if slow := times.slow_branch():
         terminal.paragraph(styled("Slow branch    ", "bold"), slow[1])
 

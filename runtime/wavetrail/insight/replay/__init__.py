@@ -13,6 +13,7 @@ from wavetrail.insight.diagram import diagram, or_blank
 from wavetrail.insight.fields import FieldHistory, FieldWrite
 from wavetrail.insight.input_parsing import answer_hint
 from wavetrail.insight.replay.chat import chat_json
+from wavetrail.insight.replay.costs import costs_json
 from wavetrail.insight.replay.grids import grids_json
 from wavetrail.insight.replay.states import StateTrees, named_texts
 from wavetrail.insight.replay.step_json import steps_json
@@ -50,7 +51,8 @@ def replay(snapshot: Snapshot) -> dict[str, Any]:
         "state_messages": trees.messages.entries,
         "fields": [*map(_field, run.fields.values())],
         "grids": grids_json(run),
-        "timeline": timeline_json(run.timing),
+        "timeline": timeline_json(run),
+        "cost": costs_json(run.costs),
         "chat": chat_json(run),
         "opening": _opening_step(run, alerts),
     }
@@ -66,7 +68,13 @@ def heading(run: Summary) -> dict[str, Any]:
         "steps": run.step_count,
         "parent": run.parent_id,
         **({"imported": True} if run.imported else {}),
+        **chat_labels(run),
     }
+
+
+def chat_labels(run: Summary) -> dict[str, str]:
+    """Those that a run has of its session, its user and the start of the user's message."""
+    return {name: safe(run[name]) for name in ("session", "user", "preview") if run[name]}
 
 
 def _alerts(run: RunView) -> list[dict[str, Any]]:

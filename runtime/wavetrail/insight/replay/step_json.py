@@ -8,9 +8,11 @@ from typing import Any
 from wavetrail.insight.replay.changes import changes_json, pending_json
 from wavetrail.insight.replay.states import StateTrees, named_texts
 from wavetrail.insight.run_view import RunView
-from wavetrail.insight.step_details import StepView, usage
+from wavetrail.insight.spans import NestedSpan
+from wavetrail.insight.step_details import StepView
 from wavetrail.insight.text import glance, safe, took
-from wavetrail.record.models import Edge, Error, Span, Step
+from wavetrail.insight.usage_text import usage_text
+from wavetrail.record.models import Edge, Error, Step
 
 
 def steps_json(run: RunView, trees: StateTrees) -> dict[str, Any]:
@@ -51,7 +53,8 @@ def _step(trees: StateTrees, view: StepView) -> dict[str, Any]:
         "reads": [*map(safe, step.reads)],
         "tested": [[safe(name), glance(tested[name], 60) if name in tested else None] for name in view.deciding_fields],
         "edges": step.edges,
-        "spans": [_span(call.span, call.depth, step) for call in view.calls],
+        "spans": [_span(call, step) for call in view.calls],
+        "before_rerun": [_span(call, step) for call in view.calls_before_rerun],
         "models": view.model_use,
         "inner": [inner.visit.index for inner in view.inner],
     }
@@ -63,8 +66,9 @@ def _step(trees: StateTrees, view: StepView) -> dict[str, Any]:
     return found | {name: part for name, part in optional.items() if part}
 
 
-def _span(span: Span, depth: int, step: Step) -> dict[str, Any]:
+def _span(nested: NestedSpan, step: Step) -> dict[str, Any]:
     """One span as JSON. `bar` is its start and its length, in percent of the step's duration."""
+    span, depth, call = nested
     whole = max((step.end_ns or span.end_ns) - step.start_ns, 1)
     start, end = (min(max(100 * (at - step.start_ns) / whole, 0), 100) for at in (span.start_ns, span.end_ns))
     return {
@@ -74,7 +78,7 @@ def _span(span: Span, depth: int, step: Step) -> dict[str, Any]:
         "duration": took(span),
         "bar": [round(start, 1), round(end - start, 1)],
         "model": span.model and safe(span.model),
-        "usage": usage(span.input_tokens, span.output_tokens),
+        "usage": usage_text(call.usage, calls=False) if call else "",
         "error": span.error and safe(span.error, lines=True),
         "attributes": named_texts(span.attributes),
     }

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from wavetrail.insight.spans import NestedSpan
+from wavetrail.agents.usage import Usage
+from wavetrail.insight.costs import node_path, node_title
+from wavetrail.insight.replay.costs import usage_if_any, usage_json
+from wavetrail.insight.run_view import RunView
+from wavetrail.insight.spans import NestedSpan, span_of
 from wavetrail.insight.text import safe
-from wavetrail.insight.timing import NodeTime, Timing
+from wavetrail.insight.timing import NodeTime
 from wavetrail.insight.timing.schedule import Bar
 
 
-def timeline_json(times: Timing) -> dict[str, Any] | None:
+def timeline_json(run: RunView) -> dict[str, Any] | None:
     """The timeline as JSON, or None for a run with no steps or no times."""
+    times, costs = run.timing, run.costs
     if not times.bars or not times.duration:
         return None
     rows = {node.nodes: row for row, node in enumerate(times.nodes)}
@@ -19,15 +24,28 @@ def timeline_json(times: Timing) -> dict[str, Any] | None:
         "duration": times.duration / 1000,
         "queued": times.queued / 1000,
         "between": times.between / 1000,
-        "tokens": [*times.tokens],
-        "nodes": [_node(node) | {"share": times.share(node.critical) if node.critical else ""} for node in times.nodes],
-        "bars": [_bar(bar, rows[bar.visit.nodes], times.origin) for bar in times.bars],
+        "nodes": [_node(node, run) for node in times.nodes],
+        "bars": [
+            _bar(bar, rows[bar.visit.nodes], times.origin) | usage_if_any(costs.by_step.get(bar.visit))
+            for bar in times.bars
+        ],
+        "stepless": [
+            {"name": node_title(path), "usage": usage_json(usage), "spans": _stepless_spans(run, path)}
+            for path, usage in costs.stepless.items()
+        ],
     }
 
 
-def _node(node: NodeTime) -> dict[str, Any]:
+def _node(node: NodeTime, run: RunView) -> dict[str, Any]:
     times = {"running": node.running / 1000, "waiting": node.waiting / 1000}
-    return {"title": node.title, "tokens": [*node.tokens], **times}
+    share = run.timing.share(node.critical) if node.critical else ""
+    usage = Usage.total(filter(None, (run.costs.by_step.get(bar.visit) for bar in node.bars)))
+    return {"title": node.title, "share": share, **times, **usage_if_any(usage)}
+
+
+def _stepless_spans(run: RunView, path: tuple[str, ...]) -> list[dict[str, Any]]:
+    calls = [call for call in run.calls if not call.visit and node_path(call) == path]
+    return [_span(span_of(call), run.timing.origin) for call in calls]
 
 
 def _bar(bar: Bar, row: int, origin: int) -> dict[str, Any]:
@@ -40,12 +58,12 @@ def _bar(bar: Bar, row: int, origin: int) -> dict[str, Any]:
         else:
             view["queue"] = wait.length // 1000
     if bar.calls:
-        view |= {"tokens": [*bar.tokens], "spans": [_span(call, origin) for call in bar.calls]}
+        view["spans"] = [_span(call, origin) for call in bar.calls]
     return view
 
 
 def _span(call: NestedSpan, origin: int) -> dict[str, Any]:
     span = call.span
     times = {"start": (span.start_ns - origin) // 1000, "end": (span.end_ns - origin) // 1000}
-    parts = {"depth": call.depth, "tokens": any(call.tokens) and [*call.tokens], "failed": span.error is not None}
+    parts = {"depth": call.depth, "failed": span.error is not None, **usage_if_any(call.usage)}
     return {"name": safe(span.name), **times} | {name: part for name, part in parts.items() if part}

@@ -1,8 +1,7 @@
-"""Where a run's time and tokens went. Times are nanoseconds from the start of the run.
+"""Where a run's time went. Times are nanoseconds from the start of the run.
 
 Nothing is counted twice. The nodes' `critical` times, `queued` and `between` add up to the run's duration,
-however many steps ran at once, and the nodes' tokens add up to the run's. A subgraph's node has only what
-is left once the nodes inside it have had theirs.
+however many steps ran at once. A subgraph's node has only what is left once the nodes inside it have had theirs.
 """
 
 from __future__ import annotations
@@ -11,8 +10,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from wavetrail.insight.costs import Costs
 from wavetrail.insight.scopes import RunScope
-from wavetrail.insight.spans import Tokens, nested
+from wavetrail.insight.spans import nested
 from wavetrail.insight.text import duration, safe
 from wavetrail.insight.timing.schedule import Bar, schedule, start_of
 from wavetrail.insight.walk import Visit
@@ -32,7 +32,6 @@ class NodeTime:
     """For how long at least one of its steps was running."""
     waiting: int
     """For how long at least one of its steps was at a barrier or in a queue."""
-    tokens: Tokens
 
     @property
     def title(self) -> str:
@@ -55,10 +54,6 @@ class Timing:
     def between(self) -> int:
         """The rest of the run: the runtime's own work, pauses, and sleeps between laps."""
         return max(self.duration - self.queued - sum(node.critical for node in self.nodes), 0)
-
-    @property
-    def tokens(self) -> Tokens:
-        return Tokens.sum(node.tokens for node in self.nodes)
 
     def share(self, ns: int) -> str:
         return f"{round(100 * ns / max(self.duration, 1)) or '<1'}%"
@@ -84,7 +79,7 @@ class Timing:
         )
 
 
-def timing(scopes: Sequence[RunScope], visits: Sequence[Visit]) -> Timing:
+def timing(scopes: Sequence[RunScope], visits: Sequence[Visit], costs: Costs) -> Timing:
     """Times a run, given its scopes and its `walk`."""
     origin = start_of(scopes[0].run)
     schedules = [schedule(scope, origin) for scope in scopes]
@@ -99,7 +94,7 @@ def timing(scopes: Sequence[RunScope], visits: Sequence[Visit]) -> Timing:
                 queued += _queued(bar)
 
     in_order = [bars[visit] for visit in visits]
-    _give_calls(in_order)
+    _give_calls(in_order, costs)
     by_node: dict[tuple[str, ...], list[Bar]] = defaultdict(list)
     for bar in in_order:
         by_node[bar.visit.nodes].append(bar)
@@ -112,12 +107,13 @@ def _queued(bar: Bar) -> int:
     return min(bar.queue, bar.start - bar.held_by.end) if bar.held_by else bar.queue
 
 
-def _give_calls(bars: list[Bar]) -> None:
+def _give_calls(bars: list[Bar], costs: Costs) -> None:
     """Gives each bar its spans. A span that both a subgraph's step and an inner step list goes to the inner step."""
     seen: set[str] = set()
     for bar in reversed(bars):
         if spans := bar.visit.step.spans:
-            bar.calls = [call for call in nested(spans) if not (bar.inner and call.span.span_id in seen)]
+            tree = nested(spans, costs.call_by_span)
+            bar.calls = [call for call in tree if not (bar.inner and call.span.span_id in seen)]
             seen.update(span.span_id for span in spans)
 
 
@@ -127,8 +123,7 @@ def _node_time(names: tuple[str, ...], bars: list[Bar]) -> NodeTime:
     critical -= sum(bar.end - bar.start + _queued(bar) for bar in inner if bar.critical)
     running = _covered((bar.start, bar.end) for bar in bars) - _covered((bar.start, bar.end) for bar in inner)
     waits = [(wait.start, wait.end) for bar in bars for wait in bar.waits]
-    tokens = Tokens.sum(call.tokens for bar in bars for call in bar.calls)
-    return NodeTime(names, bars, max(critical, 0), max(running, 0), _covered(waits), tokens)
+    return NodeTime(names, bars, max(critical, 0), max(running, 0), _covered(waits))
 
 
 def _covered(stretches: Iterable[tuple[int, int]]) -> int:

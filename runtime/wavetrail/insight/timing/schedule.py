@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from wavetrail.insight.causes import StepGroup, groups_by_wave
 from wavetrail.insight.scopes import RunScope
-from wavetrail.insight.spans import NestedSpan, Tokens
+from wavetrail.insight.spans import NestedSpan
 from wavetrail.insight.walk import Visit
 from wavetrail.record.models import Shape, Snapshot, Step
 from wavetrail.walks import reach
@@ -42,10 +42,6 @@ class Bar:
     critical: bool = False
     calls: list[NestedSpan] = field(default_factory=list)
     inner: list[Bar] = field(default_factory=list)
-
-    @property
-    def tokens(self) -> Tokens:
-        return Tokens.sum(call.tokens for call in self.calls) if self.calls else Tokens()
 
     @property
     def waits(self) -> list[Wait]:

@@ -185,7 +185,7 @@ function diagramOutline(view, box) {
  */
 function diagramNode(view, box, open, toggle, marks) {
   const { x, y } = boxCentre({ ...box, height: open ? FRAME_HEAD : box.height - (view.tools?.height ?? 0) });
-  const note = !open && view.note;
+  const note = !open && [view.note, marks.note].filter(Boolean).join(" · ");
   const sheet = (/** @type {number} */ by) => boxRect("rect.node-sheet", { ...box, x: box.x + by, y: box.y + by }, 8);
   const fold = { x: box.x + box.width - 15, y };
   const middle = view.inside && !open ? x - 9 : x;

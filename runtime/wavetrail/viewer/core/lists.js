@@ -6,7 +6,7 @@ import { clamp, elementOf, fill, h } from "./dom.js";
 
 /**
  * A scrolling list of `length` items that are each `size` pixels along its axis.
- * Returns `{element, redraw(length?), reveal(index)}`.
+ * Returns `{element, redraw(length?, size?), reveal(index)}`.
  * @param {{length: number, size: number, render: (index: number) => HTMLElement, horizontal?: boolean}} options
  */
 export function windowed({ length, size, render, horizontal = false }) {
@@ -46,8 +46,8 @@ export function windowed({ length, size, render, horizontal = false }) {
   new ResizeObserver(draw).observe(element);
   return {
     element,
-    redraw(newLength = length) {
-      length = newLength;
+    redraw(newLength = length, newSize = size) {
+      [length, size] = [newLength, newSize];
       drawn.clear();
       fill(track);
       draw();

@@ -128,7 +128,7 @@ export function mountShell(parent, host, panels) {
     if (host.request) fill(side, stack("side", life.signal));
     remount(["replay"], life.signal, drawMain);
     watch(["step"], ({ step }) => step === placed || store.set({ following: false }));
-    watch(["source", "step", "compare", "following", "replay"], (state) => host.moved?.(state));
+    watch(["source", "step", "compare", "following", "replay", "stage"], (state) => host.moved?.(state));
     for (const type of /** @type {const} */ (["pointerdown", "pointerup", "pointercancel", "pointermove"]))
       addEventListener(type, (event) => (pressed = event.buttons > 0), { signal: life.signal, capture: true });
     watch(["following"], ({ following, replay }) => {

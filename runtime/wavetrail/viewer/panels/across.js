@@ -1,4 +1,5 @@
-// Many runs of one graph: how often each edge is taken, and how each loop ends. It follows the list's filters.
+// Many runs of one graph: how often each edge is taken, how each loop ends, and what they cost.
+// It follows the list's filters.
 
 /** @import { App, Attributes, DiagramMemory, Marks, Panel } from "../app.js" */
 /** @import { Across, AcrossEdge, AcrossLoop, Diagram, Share, Tone } from "../types.js" */
@@ -7,6 +8,7 @@ import { diagramLegend, drawDiagram } from "../core/diagram.js";
 import { count, fill, h, section } from "../core/dom.js";
 import { filterRuns, spaced } from "../core/filters.js";
 import { folded } from "../core/lists.js";
+import { acrossCost } from "./across_cost.js";
 
 const ASK_EVERY_MS = 1000;
 /** @type {Record<string, Tone>} */
@@ -114,9 +116,8 @@ export const acrossPanel = {
     const { run, diagram } = state.replay;
     if (!views.has(state.source)) views.set(state.source, {});
     const [picture, sheet, note] = [h(".across-picture"), h(".sheet"), h("p.muted")];
-    // A fork has only part of a path, and would make the edges before it look optional.
-    const namesakes = () =>
-      state.library.runs.filter(({ name, reason, parent }) => name === run.name && !reason && !parent);
+    const [modes, body] = [h(".time-modes"), h(".across-body")];
+    const namesakes = () => state.library.runs.filter(({ name, reason }) => name === run.name && !reason);
 
     let stale = false;
     const ask = () => {
@@ -124,8 +125,8 @@ export const acrossPanel = {
       const all = namesakes();
       const ids = filterRuns(all, state.filter).map(({ id }) => id);
       const left = all.length - ids.length;
-      note.hidden = !left;
-      fill(note, `The list's filters leave out ${count(left, "run")}.`);
+      const unread = state.library.pending > 0 && "The runs are still being read.";
+      fill(note, [left && `The list's filters leave out ${count(left, "run")}.`, unread].filter(Boolean).join(" "));
       app.request({ kind: "across", ids, quiet: true });
     };
     app.watch(["library"], () => (stale = true));
@@ -134,14 +135,20 @@ export const acrossPanel = {
     signal.addEventListener("abort", () => clearInterval(timer));
 
     let drawn = "";
-    app.watch(["across"], ({ across, library, source }) => {
-      const text = JSON.stringify(across);
+    app.watch(["across", "acrossView"], ({ across, acrossView, library, source }) => {
+      const text = JSON.stringify([across, acrossView]);
       if (!across || text === drawn) return;
       drawn = text;
+      const shown = (across.cost && acrossView) || "Paths";
+      const mode = (/** @type {typeof acrossView} */ name, label = name.toString()) =>
+        h("button", { "aria-pressed": `${name === shown}`, onclick: () => app.set({ acrossView: name }) }, label);
+      fill(modes, across.cost && [mode("Paths"), mode("Cost", `Cost: ${across.cost.phrase}`)]);
+      if (shown === "Cost") return fill(body, acrossCost(app, across.cost));
       const none = library.pending ? "Reading the runs…" : "There are no stored runs of this graph to add up.";
       fill(picture, across.runs ? frequencies(diagram, across, views.get(source)) : h("p.muted", none));
-      fill(sheet, note, across.runs > 0 && tallies(app, across));
+      fill(sheet, across.runs > 0 && tallies(app, across));
+      return fill(body, picture, sheet);
     });
-    return h(".across-runs", picture, sheet);
+    return h(".across-runs", h(".across-top", modes, note), body);
   },
 };

@@ -1,10 +1,11 @@
-// The run's name, how it ended and its size, and the ways to take it elsewhere.
+// The run's name, how it ended, its size and cost, whose it is, and the ways to take it elsewhere.
 
-/** @import { App, Panel, State } from "../app.js" */
+/** @import { App, Child, Panel, State } from "../app.js" */
 /** @import { RunHeading } from "../types.js" */
 
 import { canAct } from "../core/actions.js";
 import { clock, count, fill, h, icon, iconButton } from "../core/dom.js";
+import { costPhrase, totalView, usageTable } from "../core/usage.js";
 
 /** @param {App} app */
 function live(app) {
@@ -56,6 +57,51 @@ function downloads(app) {
   return [button, menu];
 }
 
+/**
+ * The run's cost, which opens its parts by model and by node.
+ * @param {App} app
+ */
+function cost(app) {
+  const { cost: spent } = app.state.replay;
+  if (!spent) return null;
+  const { phrase, total, models, nodes } = spent;
+  const parts = h(
+    ".sheet",
+    totalView(spent),
+    usageTable("By model", models, total),
+    usageTable("By node", nodes, total),
+  );
+  const menu = h(".head-menu.cost-menu", { popover: "auto" }, parts);
+  const onclick = () => {
+    menu.style.left = `min(${button.getBoundingClientRect().left}px, 100vw - var(--width) - var(--s2))`;
+  };
+  const attributes = { title: `${total.text}\nShow it by model and by node`, onclick };
+  const button = h("button.head-cost", attributes, costPhrase(phrase), icon("forward"));
+  button.popoverTargetElement = menu;
+  return [button, menu];
+}
+
+/**
+ * The run's session and user. They lead to the transcript and to the user's runs, if there are other runs to show.
+ * @param {App} app
+ */
+function owners(app) {
+  const { source, library, replay } = app.state;
+  const { session, user } = replay.run;
+  /** @type {(kind: string, name: string, hint: string, changes: Partial<State> | false) => Child} */
+  const owner = (kind, name, hint, changes) => [
+    h("span", kind),
+    changes
+      ? h("button.link.clip", { title: `${name}\n${hint}`, onclick: () => app.set(changes) }, name)
+      : h("span.head-owner.clip", { title: name }, name),
+  ];
+  const parts = [
+    session && owner("session", session, "Read the whole session", Boolean(source?.run) && { stage: "Session" }),
+    user && owner("user", user, "List this user's runs", Boolean(library) && { filter: { user } }),
+  ];
+  return (session || user) && h(".head-owners", parts);
+}
+
 /** @type {Panel} */
 export const headerPanel = {
   slot: "head",
@@ -78,7 +124,8 @@ export const headerPanel = {
       "header.head",
       h("h1.clip", { title: run.name }, run.name),
       h("span.pill", { "data-status": run.status }, h("span.dot"), run.status),
-      h("span.head-facts.clip", facts.filter(Boolean).join("  ·  ")),
+      cost(app),
+      h(".head-about", h(".head-facts.clip", facts.filter(Boolean).join("  ·  ")), owners(app)),
       run.status === "running" && source?.run && live(app),
       h("code.head-id.clip", { title: name }, name),
       canAct(app.state, "resume") &&

@@ -6,8 +6,10 @@ import { clock, count, fill, h, icon, iconButton } from "../core/dom.js";
 import { filterRuns, needsALook, spaced } from "../core/filters.js";
 import { windowed } from "../core/lists.js";
 import { redrawInPlace } from "../core/redraw.js";
+import { costPhrase } from "../core/usage.js";
 
 const ROW = 50;
+const ROW_WITH_MESSAGE = 66;
 const MOST_CHOICES = 200;
 
 /** @param {App} app @param {ListedRun} run */
@@ -16,14 +18,20 @@ function runRow(app, run) {
   const onclick = () => app.request({ kind: "run", id: run.id });
   const findings = run.findings.map(spaced);
   const about = [`${run.id} · ${count(run.steps ?? 0, "step")}`, run.tags.join("  "), findings.join(", ")];
-  const title = run.reason ?? [run.name, ...about].filter(Boolean).join("\n");
+  const chat = [run.preview, run.session && `session ${run.session}`, run.user && `user ${run.user}`, run.usage];
+  const title = run.reason ?? [run.name, ...about, ...chat].filter(Boolean).join("\n");
   return h(
     "button.run",
     { "aria-current": current && "true", "data-status": run.status, title, onclick },
     h("span.dot"),
     h("span.run-name.clip", run.name),
-    findings.length > 0 &&
-      h("span.run-findings", { "aria-label": findings.join(", ") }, icon("warning"), findings.length),
+    h(
+      "span.run-marks",
+      findings.length > 0 &&
+        h("span.run-findings", { "aria-label": findings.join(", ") }, icon("warning"), findings.length),
+      run.cost && h("span.run-cost", costPhrase(run.cost)),
+    ),
+    run.preview && h("span.run-preview.clip", run.preview),
     h(
       "span.run-meta.clip",
       h("span.run-status", run.status),
@@ -38,7 +46,7 @@ const refine = (app, changes) => app.set({ filter: { ...app.state.filter, ...cha
 /**
  * A menu of the values that the runs have, the commonest first, each with its count.
  * @param {App} app
- * @param {"status" | "finding" | "tag"} key
+ * @param {"status" | "finding" | "tag" | "session" | "user"} key
  * @param {string} label
  * @param {(run: ListedRun) => string | string[]} valuesOf
  */
@@ -70,6 +78,23 @@ function typedFilter(app, key, attributes) {
   return input;
 }
 
+/**
+ * The session and the user that the list is narrowed to. Other panels set these, with the menus out of sight.
+ * @param {App} app
+ */
+function narrowedTo(app) {
+  const element = h(".chips");
+  app.watch(["filter", "filtering"], ({ filter = {}, filtering }) => {
+    const chip = (/** @type {"session" | "user"} */ key) => {
+      const attributes = { title: `List the runs of every ${key}`, onclick: () => refine(app, { [key]: "" }) };
+      return h("button.filter-chip", attributes, h("span.clip", `${key} `, h("b", filter[key])), icon("cross"));
+    };
+    const keys = /** @type {const} */ (["session", "user"]).filter((key) => filter[key] && !filtering);
+    fill(element, keys.map(chip)).hidden = !keys.length;
+  });
+  return element;
+}
+
 /** @param {App} app */
 function filters(app) {
   const more = h(
@@ -78,6 +103,8 @@ function filters(app) {
     choice(app, "status", "Status", (run) => run.status),
     choice(app, "finding", "Finding", (run) => run.findings, spaced),
     choice(app, "tag", "Tag", (run) => run.tags),
+    choice(app, "session", "Session", (run) => run.session ?? []),
+    choice(app, "user", "User", (run) => run.user ?? []),
     h("label", "From", typedFilter(app, "since", { type: "date" })),
     h("label", "To", typedFilter(app, "until", { type: "date" })),
   );
@@ -95,14 +122,18 @@ function filters(app) {
     look.hidden = !number && !filter.look;
     clear.hidden = !Object.values(filter).some(Boolean);
   });
-  const text = typedFilter(app, "text", { placeholder: "Name, id or tag", "aria-label": "Filter the runs" });
-  return h(".filters", h(".filter-row", text, toggle), more, h(".filter-row", look, clear));
+  const text = typedFilter(app, "text", {
+    placeholder: "Search the runs",
+    title: "By name, id, tag, session, user or message",
+    "aria-label": "Filter the runs",
+  });
+  return h(".filters", h(".filter-row", text, toggle), more, narrowedTo(app), h(".filter-row", look, clear));
 }
 
 /** @param {State} state @param {ListedRun[]} shown */
 function progress({ library, pollError }, shown) {
   if (pollError) return h("span", { "data-tone": "error", title: pollError }, "Not updating: ", pollError);
-  if (library.pending) return `Checking ${count(library.pending, "run")} for findings…`;
+  if (library.pending) return `Checking ${count(library.pending, "run")} for findings and cost…`;
   return library.runs.length && !shown.length ? "No run matches." : null;
 }
 
@@ -124,7 +155,8 @@ export const libraryPanel = {
       const numbers = new Set([shown.length, library.runs.length].map((runs) => runs.toLocaleString("en")));
       fill(total, [...numbers].join(" of ")).title = library.location;
       fill(note, progress(app.state, shown));
-      redrawInPlace(list.element, () => list.redraw(shown.length));
+      const size = shown.some((run) => run.preview) ? ROW_WITH_MESSAGE : ROW;
+      redrawInPlace(list.element, () => list.redraw(shown.length, size));
     };
     const release = () => {
       if (!held) return;

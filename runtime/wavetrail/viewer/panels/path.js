@@ -45,7 +45,11 @@ export const pathPanel = {
     const picture = drawDiagram(replay.diagram, {
       label: "The path taken through the graph",
       memory: remembered,
-      node: (node) => node.steps.length && { onclick: () => go(node), ontool: go },
+      node: (node) => ({
+        ...(node.steps.length > 0 && { onclick: () => go(node), ontool: go }),
+        note: node.cost,
+        title: node.usage && `${node.title}\n${node.usage}`,
+      }),
       drawn: mark,
       key: diagramLegend([
         ["past", "taken"],

@@ -189,6 +189,7 @@ function describe(app, index) {
         folded(step.inner, (at) => innerRow(app, at), 12),
       ),
     step.spans && section("Spans inside", folded(step.spans, spanRow, 20)),
+    step.before_rerun && section("Calls before it was run again", folded(step.before_rerun, spanRow, 20)),
   ];
 }
 

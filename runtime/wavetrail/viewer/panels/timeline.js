@@ -2,10 +2,11 @@
 // A lane is a few SVG paths however many steps it has, and only the rows in view are drawn.
 
 /** @import { App, Attributes, Child, Panel, State } from "../app.js" */
-/** @import { Bar, Interval, Replay, SpanBar, Step, Timeline, Tokens } from "../types.js" */
+/** @import { Bar, Interval, Replay, SpanBar, Step, Timeline, Usage } from "../types.js" */
 
 import { clamp, elementOf, fill, h, iconButton, svg } from "../core/dom.js";
 import { windowed } from "../core/lists.js";
+import { costPhrase, tokensText, usageTitle } from "../core/usage.js";
 
 const ROW = 24;
 const UNITS = 1000;
@@ -28,9 +29,6 @@ function durationText(micros) {
   return `${minutes} min ${Math.round(micros / 1e6) % 60} s`;
 }
 
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
-/** @param {Tokens} tokens */
-const tokenText = (tokens) => (tokens?.some(Boolean) ? tokens.map(compact.format).join(" → ") : "");
 /** @param {TimeWindow} view @param {number} time */
 const across = (view, time) => ((time - view.from) / view.length) * UNITS;
 
@@ -133,12 +131,33 @@ function tooltip({ steps }, bar) {
 const cell = (text) => h("span.time-cell", text);
 /** @param {number} micros */
 const waitCell = (micros) => h("span.time-cell.time-waited", micros >= 1000 ? durationText(micros) : "");
-/** @param {Tokens} [tokens] */
-const tokenCell = (tokens) => h("span.time-cell.time-tokens", tokenText(tokens));
+/** @param {Usage} [usage] */
+function usageCells(usage) {
+  const title = usage && usageTitle(usage);
+  return [
+    h("span.time-cell.time-tokens", { title }, tokensText(usage)),
+    h("span.time-cell.time-cost", { title }, usage?.cost),
+  ];
+}
 
 /** @param {string} text */
 function nameCell(text, depth = 0) {
   return h("span.time-name.clip", { title: text, style: { paddingLeft: `${Math.min(depth, 4) * 10}px` } }, text);
+}
+
+/**
+ * A row for the calls of no listed step, so that the rows add up to the run.
+ * @param {Timeline["stepless"][number]} calls
+ * @returns {Row}
+ */
+function steplessRow({ name, usage, spans }) {
+  const cells = (/** @type {TimeWindow} */ view) => [
+    nameCell(name),
+    lane(view, boxes("time-span", view, spans, 9, 6)),
+    [cell(""), cell(""), waitCell(0)],
+    usageCells(usage),
+  ];
+  return { bars: [], cells };
 }
 
 /**
@@ -155,12 +174,12 @@ const VIEWS = {
         cell(durationText(node.running)),
         h("span.time-cell.time-share", node.share),
         waitCell(node.waiting),
-        tokenCell(node.tokens),
+        usageCells(node.usage),
       ];
       return { bars, cells };
     });
     for (const bar of timeline.bars) rows[bar.node].bars.push(bar);
-    return { rows, titles: ["Node", "Time", "Of run"] };
+    return { rows: [...rows, ...timeline.stepless.map(steplessRow)], titles: ["Node", "Time", "Of run"] };
   },
 
   "By step"({ timeline, steps }) {
@@ -173,32 +192,38 @@ const VIEWS = {
       cell(durationText(bar.end - bar.start)),
       cell(`${steps[bar.step].wave}`),
       waitCell((bar.queue ?? 0) + (bar.barrier ? bar.barrier.end - bar.barrier.start : 0)),
-      tokenCell(),
+      usageCells(bar.usage),
     ];
-    /** @type {(bar: Bar, span: SpanBar) => Row["cells"]} */
-    const spanRow = (bar, span) => (view) => [
-      nameCell(span.name, depthOf(bar.step) + 1 + (span.depth ?? 0)),
+    /** @type {(depth: number, span: SpanBar) => Row["cells"]} */
+    const spanRow = (depth, span) => (view) => [
+      nameCell(span.name, depth + 1 + (span.depth ?? 0)),
       lane(view, boxes(span.failed ? "time-failed" : "time-span", view, [span], 9, 6)),
       cell(durationText(span.end - span.start)),
       cell(""),
       waitCell(0),
-      tokenCell(span.tokens),
+      usageCells(span.usage),
     ];
     const rows = timeline.bars.flatMap((bar) => [
       { bars: [bar], cells: stepRow(bar) },
-      ...(bar.spans ?? []).map((span) => ({ bars: [bar], cells: spanRow(bar, span), inner: true })),
+      ...(bar.spans ?? []).map((span) => ({ bars: [bar], cells: spanRow(depthOf(bar.step), span), inner: true })),
     ]);
-    return { rows, titles: ["Step", "Time", "Wave"] };
+    const stepless = timeline.stepless.flatMap((calls) => [
+      steplessRow(calls),
+      ...calls.spans.map((span) => /** @type {Row} */ ({ bars: [], cells: spanRow(0, span), inner: true })),
+    ]);
+    return { rows: [...rows, ...stepless], titles: ["Step", "Time", "Wave"] };
   },
 };
 
-/** @param {Timeline} timeline */
-function summary({ duration, between, queued, tokens }) {
+/** @param {Replay} replay */
+function summary({ timeline: { duration, between, queued }, cost }) {
+  const tokens = cost?.total.tokens ?? [];
   const large = (/** @type {number} */ micros) => micros >= duration / 20;
   const facts = [
     large(queued) && `${durationText(queued)} queued`,
     large(between) && `${durationText(between)} between steps`,
     tokens.some(Boolean) && `${tokens[0].toLocaleString("en")} tokens in, ${tokens[1].toLocaleString("en")} out`,
+    cost && costPhrase(cost.phrase),
   ];
   return h(
     ".time-summary",
@@ -207,8 +232,8 @@ function summary({ duration, between, queued, tokens }) {
   );
 }
 
-/** @param {Timeline} timeline */
-function legend({ bars }) {
+/** @param {Replay} replay */
+function legend({ timeline: { bars }, cost }) {
   const key = (/** @type {string} */ name, /** @type {string} */ text) => h("span.time-key", h(`i.${name}`), text);
   return h(
     ".time-legend",
@@ -216,7 +241,7 @@ function legend({ bars }) {
     bars.some((bar) => !bar.critical) && key("time-aside", "off the path"),
     bars.some((bar) => bar.barrier) && key("time-barrier", "barrier wait"),
     bars.some((bar) => bar.queue) && key("time-queue", "queue"),
-    bars.some((bar) => bar.tokens?.some(Boolean)) && h("span", "tokens in → out"),
+    cost && h("span", "tokens in → out"),
   );
 }
 
@@ -248,13 +273,15 @@ function mountTimeline(app) {
   /** @param {number} index */
   function render(index) {
     const row = rows[index];
+    const classes = `.time-row${row.inner ? ".time-inner" : ""}`;
+    if (!row.bars.length) return h(classes, row.cells(view, app.state.step));
     /** @type {Attributes} */
     const attributes = {
       "aria-current": holdsChosen(row) && "true",
       onclick: (event) => app.select(barAt(row, event).step),
       onpointermove: (event) => elementOf(event).setAttribute("title", tooltip(replay, barAt(row, event))),
     };
-    return h(`button.time-row${row.inner ? ".time-inner" : ""}`, attributes, row.cells(view, app.state.step));
+    return h(`button${classes}`, attributes, row.cells(view, app.state.step));
   }
   const list = windowed({ length: 0, size: ROW, render });
 
@@ -286,7 +313,11 @@ function mountTimeline(app) {
     const tick = (/** @type {number} */ time) =>
       h("span", { style: { left: `${across(view, time) / 10}%` } }, tickText(view, time));
     const [first, ...rest] = titles;
-    const optional = [h("span.time-cell.time-waited", "Waited"), h("span.time-cell.time-tokens", "Tokens")];
+    const optional = [
+      h("span.time-cell.time-waited", "Waited"),
+      h("span.time-cell.time-tokens", "Tokens"),
+      h("span.time-cell.time-cost", "Cost"),
+    ];
     fill(
       head,
       h("span", first),
@@ -322,11 +353,11 @@ function mountTimeline(app) {
     iconButton("fit", "Show the whole run", () => look(0, timeline.duration)),
   );
   const columns = {
-    "data-tokens": timeline.tokens.some(Boolean),
+    "data-tokens": Boolean(replay.cost),
     "data-waits": timeline.nodes.some((node) => node.waiting >= 1000),
   };
-  const top = h(".time-top", summary(timeline), tools);
-  return h(".timeline", { ...columns, onwheel }, top, head, list.element, legend(timeline));
+  const top = h(".time-top", summary(replay), tools);
+  return h(".timeline", { ...columns, onwheel }, top, head, list.element, legend(replay));
 }
 
 /** @type {Panel} */
