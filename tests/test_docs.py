@@ -17,10 +17,11 @@ from markdown_it import MarkdownIt
 import wavetrail
 from tests.support.servers import python
 from wavetrail import Graph
+from wavetrail.agents.conventions import FROM_CACHE
 from wavetrail.cli import main
 from wavetrail.engine.options import Options
 from wavetrail.insight.findings.finding import Kind
-from wavetrail.otel.attributes import particulars
+from wavetrail.otel.attributes import WHOSE_RUN, particulars
 from wavetrail.temporal import Temporal
 
 ROOT = Path(__file__).parent.parent
@@ -157,6 +158,7 @@ def test_the_reference_has_every_attribute_that_spans_are_given():
     package = Path(wavetrail.__file__).parent
     writers = [
         package / "otel/attributes.py",
+        package / "otel/call_content.py",
         package / "otel/exporter/truncation.py",
         *package.glob("adapters/**/*.py"),
     ]
@@ -164,6 +166,6 @@ def test_the_reference_has_every_attribute_that_spans_are_given():
     unusual = dict.fromkeys(("queued_ns", "degraded", "ahead", "item"), 1) | {"preset": ["draft"]}
 
     written = {*re.findall(r'"((?:wavetrail\.(?!otel|stores)|gen_ai\.|error\.)[\w.]+)"', source)}
-    written |= {f"wavetrail.{name}" for name in particulars(unusual, [{"kind": "route"}])}
+    written |= {f"wavetrail.{name}" for name in particulars(unusual, [{"kind": "route"}])} | {FROM_CACHE, *WHOSE_RUN}
 
     assert listed("spans-and-logs.md", "Attribute") == written

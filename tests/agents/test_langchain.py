@@ -7,7 +7,9 @@ from typing import Annotated
 import pytest
 from langchain_core.caches import InMemoryCache
 from langchain_core.documents import Document
+from langchain_core.language_models import BaseLLM
 from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
+from langchain_core.outputs import Generation, LLMResult
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import InjectedToolCallId, tool
@@ -153,6 +155,20 @@ def test_a_stream_that_breaks_keeps_its_reply_so_far(spans, server, api):
 
     assert (call.reply.text, "Refused" in call.error) == ("High tide is", True)
     assert call.usage.cost != 0
+
+
+def test_a_batch_of_text_completions_has_its_usage_once():
+    class Completer(BaseLLM):
+        _llm_type = property(lambda _: "completer")
+
+        def _generate(self, prompts, **options):
+            usage = {"token_usage": {"prompt_tokens": 30, "completion_tokens": 2}, "model_name": "gpt-4o"}
+            return LLMResult(generations=[[Generation(text=each.lower())] for each in prompts], llm_output=usage)
+
+    run = in_a_step(lambda _: Completer().batch(["A", "B"]) and None)
+
+    assert [call.messages[0].text + call.reply.text for call in run.calls] == ["Aa", "Bb"]
+    assert (run.usage.input_tokens, run.usage.unpriced_calls) == (30, 0)
 
 
 def test_tools_that_raise_or_give_a_command_have_their_outcome(server):

@@ -4,15 +4,17 @@ import asyncio
 import subprocess
 import sys
 import threading
+from contextvars import copy_context
 from types import SimpleNamespace
 
 import pytest
 
+import wavetrail
 from tests.support import postgres, redis
 from tests.support.chat import Reply
 from tests.support.clients import chat_model, check_spent, instrumented, method, say
 from tests.support.meters import measured
-from tests.support.servers import SOURCES, environment, eventually
+from tests.support.servers import SOURCES, environment, eventually, python
 from wavetrail import Graph, Retry, RunFailed, ask, configure, load, runs
 from wavetrail.stores import disk
 from wavetrail.stores.store import Journal
@@ -107,12 +109,58 @@ def test_a_late_call_and_a_resume_lose_nothing_of_each_other(server, late, store
     assert mended.resume(run_id)["api_key"] == "Zq8x7Lm2Pw9Rt4Vb6"
     late.finish()
 
+    assert eventually(lambda: load(run_id).usage.input_tokens == server.billed())
     check_spent(run := load(run_id), server)
     assert (run.status, run["reply"], [call.reply.text for call in run.calls]) == (
         "completed",
         "Done.",
         ["Late.", "Done."],
     )
+
+
+@pytest.mark.parametrize("call", ["client"], indirect=True)
+def test_a_late_call_is_added_masked_to_a_run_whose_resume_crashed(server, late):
+    server.script[0].text = "The key is Zq8x7Lm2Pw9Rt4Vb6"
+    run_id = timed_out(late)
+    program = f"""
+        import os, wavetrail
+        wavetrail.Graph("slow").add_node("slow", lambda state: os._exit(0)).resume({run_id!r})
+    """
+    python(program)
+    late.finish()
+
+    check_spent(run := load(run_id), server)
+    assert (run.status, run.calls[0].reply.text) == ("crashed", "The key is [masked]")
+    assert Graph("slow").add_node("slow", late.node).resume(run_id).usage.input_tokens == server.billed() == 800
+
+
+def test_a_call_that_outlives_a_watched_run_amends_it(server, late):
+    @wavetrail.node
+    def impatient(state):
+        threading.Thread(target=copy_context().run, args=(late.node, state)).start()
+        assert late.asked.wait(120)
+
+    wavetrail.workflow(lambda state: impatient(state))({})
+    late.finish()
+
+    assert eventually(lambda: load("last").usage.input_tokens)
+    check_spent(load("last"), server)
+
+
+def test_a_store_that_fails_to_take_a_call_fails_the_run_and_not_the_call(server, call, monkeypatch):
+    replies, append = [], Journal.append
+
+    def failing(journal, lines):
+        if b'{"span":' in lines:
+            raise OSError("disk full")
+        append(journal, lines)
+
+    monkeypatch.setattr(Journal, "append", failing)
+    graph = Graph().add_node("ask", lambda _: replies.append(call())).add_node("next", lambda _: replies.append("next"))
+    with pytest.raises(RunFailed, match="disk full"):
+        graph.add_edge("ask", "next").run({}, store="runs")
+
+    assert replies == ["Done."]
 
 
 def test_a_cancelled_call_has_a_cost_that_is_not_known(server):

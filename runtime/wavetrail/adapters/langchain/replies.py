@@ -34,34 +34,37 @@ def read_reply(response: Any) -> tuple[dict[str, Any], Json | None]:
     if usage.get("total_cost") == 0:  # This is how LangChain marks an answer from its cache.
         return attributes | {FROM_CACHE: True}, reply
     counts = _counts(usage) if usage else _raw_counts(about)
-    attributes |= {f"gen_ai.usage.{name}": count for name, count in counts.items() if type(count) is int}
+    attributes |= {name: count for name, count in counts.items() if type(count) is int}
     return attributes, reply if reply["parts"] or reason else None
 
 
 def _counts(usage: Any) -> dict[str, Any]:
-    """The counts in a message's `usage_metadata`. A detail's name may begin with a service tier."""
+    """The counts in a message's `usage_metadata`. A detail's name may begin with a service tier.
+
+    Anthropic's writes to the cache may be split by how long they last, as in `ephemeral_5m_input_tokens`.
+    """
     details = {**fields_of(usage.get("input_token_details")), **fields_of(usage.get("output_token_details"))}
 
     def total(ending: str) -> int | None:
         return sum(count for name, count in details.items() if name.endswith(ending) and type(count) is int) or None
 
     return {
-        "input_tokens": usage.get("input_tokens"),
-        "output_tokens": usage.get("output_tokens"),
-        "cache_read.input_tokens": total("cache_read"),
-        "cache_write.input_tokens": total("cache_creation") or total("m_input_tokens") or total("h_input_tokens"),
-        "reasoning.output_tokens": total("reasoning"),
+        "gen_ai.usage.input_tokens": usage.get("input_tokens"),
+        "gen_ai.usage.output_tokens": usage.get("output_tokens"),
+        "gen_ai.usage.cache_read.input_tokens": total("cache_read"),
+        "gen_ai.usage.cache_write.input_tokens": total("cache_creation") or total("_input_tokens"),
+        "gen_ai.usage.reasoning.output_tokens": total("reasoning"),
     }
 
 
 def _raw_counts(about: dict[str, Any]) -> dict[str, Any]:
     """The counts of a model that passes on its provider's own."""
     if about.get("token_usage") == {}:  # The first prompt of a batch has the usage of them all.
-        return {"input_tokens": 0, "output_tokens": 0}
+        return {"gen_ai.usage.input_tokens": 0, "gen_ai.usage.output_tokens": 0}
     usage = fields_of(about.get("token_usage") or about.get("usage"))
     return {
-        "input_tokens": usage.get("input_tokens", usage.get("prompt_tokens")),
-        "output_tokens": usage.get("output_tokens", usage.get("completion_tokens")),
+        "gen_ai.usage.input_tokens": usage.get("input_tokens", usage.get("prompt_tokens")),
+        "gen_ai.usage.output_tokens": usage.get("output_tokens", usage.get("completion_tokens")),
     }
 
 
