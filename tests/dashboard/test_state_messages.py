@@ -110,6 +110,8 @@ def test_fields_laps_and_conditions_have_the_short_form(opened):
     page = opened(replayed(chat_using(["search"])), 0, "Fields")
     lines = ["user: Go.", "assistant → search(n=0)", "tool: 0", "assistant: Done."]
     expect(page.locator(".entry-value")).to_have_text(lines)
+    page.locator(".fields-title").get_by_role("button", name="Raw").click()
+    expect(page.locator(".entry-value")).to_contain_text(['role: "user"', '"tool_calls"', '"tool_call_id"', '"role"'])
     expect(page.locator(".tested")).to_contain_text("messages = 2 messages, last assistant → search(n=0)")
     page.get_by_role("tab", name="Laps").click()
     expect(page.locator("button.laps-cell")).to_have_text(lines[1::2])

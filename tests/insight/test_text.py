@@ -96,6 +96,14 @@ AI_MESSAGE = {"$type": "object", "$class": "langchain_core.messages.ai:AIMessage
         ({"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c1", "content": "6"}]}, "user: 6"),
         ({"role": "user", "content": [{"type": "image_url", "image_url": {"url": "a.png"}}]}, "user: [image]"),
         ({"type": "TextMessage", "source": "critic", "content": "Fine."}, "critic: Fine."),
+        (
+            {
+                "type": "AssistantMessage",
+                "source": "pilot",
+                "content": [{"id": "c1", "name": "now", "arguments": "{}"}],
+            },
+            "pilot → now()",
+        ),
         ({"history": [{"role": "user", "content": "Hi"}]}, '{"history": [user: Hi]}'),
         ({"role": "admin", "content": "Hi"}, '{"role": "admin", "content": "Hi"}'),
     ],

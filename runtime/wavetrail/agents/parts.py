@@ -76,6 +76,8 @@ def part_of(block: Any) -> Part:
         return {name: value for name, value in fields.items() if value is not None}
     elif kind in _MODALITIES and (media := _media(_MODALITIES[kind], fields)):
         return media
+    elif kind is None and fields.keys() >= {"id", "name", "arguments"}:  # AutoGen's `FunctionCall`.
+        return tool_call(fields)
     elif kind is None and fields.get("function_call"):
         return tool_call(fields["function_call"])
     elif kind is None and (response := fields_of(fields.get("function_response"))):

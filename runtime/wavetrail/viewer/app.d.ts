@@ -35,6 +35,8 @@ export interface State {
   field?: string | null;
   query?: string;
   stateSide?: string;
+  /** Whether the Fields tab shows messages as they were recorded. */
+  rawFields?: boolean;
   /** The call that was chosen. It holds while its step is selected. `position` is a message of its prompt to show. */
   call?: { run: string; step: number | null; number: number; position?: number };
   promptView?: "Changes" | "Whole";

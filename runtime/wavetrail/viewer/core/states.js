@@ -122,13 +122,13 @@ function latest(parts, render, limit = 4) {
 }
 
 /**
- * About `room` characters of a tree, on one line.
- * @param {Replay} replay @param {Tree} tree
+ * About `room` characters of a tree, on one line. With no `replay` to look them up in, messages are written raw.
+ * @param {Replay | null} replay @param {Tree} tree
  * @returns {string}
  */
 export function treeLine(replay, tree, room = 90) {
-  if (messageOf(tree) != null) return replay.state_messages[messageOf(tree)].line;
-  if (isHistory(tree)) return `${tree.length > 1 ? "… " : ""}${treeLine(replay, tree.at(-1))}`;
+  if (replay && messageOf(tree) != null) return replay.state_messages[messageOf(tree)].line;
+  if (replay && isHistory(tree)) return `${tree.length > 1 ? "… " : ""}${treeLine(replay, tree.at(-1))}`;
   if (typeof tree === "string" || leafText(tree) !== null) return leafText(tree).slice(0, room).toWellFormed();
   const [opening, closing] = Array.isArray(tree) ? "[]" : tree.type ? [`${tree.type}(`, ")"] : "{}";
   const words = [];

@@ -46,13 +46,18 @@ function entry(app, index, attributes, top, bottom) {
   );
 }
 
+/** @param {Replay} replay @param {string} name @param {FieldWrite} write */
+const changesTo = (replay, name, write) =>
+  replay.steps[write.step]?.changes?.filter((change) => (change.field ?? change.path) === name) ?? [];
+
 /**
  * What a write put in the field, on one line. A revised text is shown from its first edit.
- * @param {Replay} replay @param {string} name @param {FieldWrite} write
+ * @param {Replay} replay @param {string} name @param {FieldWrite} write @param {boolean} raw
  */
-function written(replay, name, write) {
-  if (write.step === null) return treeLine(replay, new Map(replay.input.entries).get(name), 200);
-  const changes = replay.steps[write.step].changes?.filter((change) => (change.field ?? change.path) === name);
+function written(replay, name, write, raw) {
+  if (write.step === null) return treeLine(raw ? null : replay, new Map(replay.input.entries).get(name), 200);
+  const all = changesTo(replay, name, write);
+  const changes = raw ? all.flatMap((change) => change.parts ?? { ...change, messages: {} }) : all;
   const said = (/** @type {(number | string)[]} */ items) =>
     items
       .slice(0, 5)
@@ -65,7 +70,7 @@ function written(replay, name, write) {
     const text = (skip ? "…" : "") + whole.slice(skip, skip + 200).toWellFormed();
     return change.path === name ? text : `${change.path.slice(name.length)} ${text}`;
   };
-  return changes?.slice(0, 5).map(line).join(", ");
+  return changes.slice(0, 5).map(line).join(", ");
 }
 
 /** @param {App} app @param {FieldWrite} write */
@@ -83,13 +88,17 @@ function writeOutcome(app, { by, lost, readers = [] }) {
 
 /** @param {App} app @param {FieldHistory} history */
 function history(app, { name, summary, writes }) {
+  const { replay, rawFields: raw = false } = app.state;
+  const onclick = () => app.set({ rawFields: !raw });
+  const hasMessages = writes.some((write) => changesTo(replay, name, write).some((change) => change.messages));
+  const rawButton = hasMessages && h("button.raw-switch", { onclick, "aria-pressed": `${raw}` }, "Raw");
   const render = (/** @type {number} */ at) => {
     const write = writes[at];
     const marks = { "data-overwritten": write.by != null, "data-lost": write.lost };
-    const value = h("code.entry-value.clip", written(app.state.replay, name, write));
+    const value = h("code.entry-value.clip", written(replay, name, write, raw));
     return entry(app, write.step, marks, h("span.entry-verb", VERBS[write.kind]), [value, writeOutcome(app, write)]);
   };
-  return { title: [h("code.clip", name), h("span.muted", summary)], items: writes, render };
+  return { title: [h("code.clip", name), h("span.muted", summary), rawButton], items: writes, render };
 }
 
 /** @param {App} app @param {string} query */
@@ -150,7 +159,7 @@ export const fieldsPanel = {
     });
     const selected = () => shown.items.findIndex((item) => item.step === app.state.step);
 
-    app.watch(["field", "query"], ({ field: asked, query = "" }) => {
+    app.watch(["field", "query", "rawFields"], ({ field: asked, query = "" }) => {
       const field = query ? null : chosen(app.state);
       if (search.value !== query) search.value = query;
       current = field?.name;
