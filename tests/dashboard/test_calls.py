@@ -107,6 +107,19 @@ def test_a_missing_prompt_is_explained(opened):
     expect(page.locator(".context-share").first).to_have_text("Not recorded1,200 · 100%")
 
 
+def test_a_steps_spans_lead_to_their_calls_and_show_what_tools_were_given_and_gave(opened):
+    page = opened(tide_agent(), "#step=3")
+    expect(page.locator(".step .span-content .argument")).to_have_text('port"Brest"')
+    expect(page.locator(".step .span-content .tool-result")).to_contain_text("Brest, day 1")
+    page.locator(".step .span").get_by_role("button", name="Open").click()
+    expect(shown_call(page)).to_contain_text("tool call 3 in tools, asked for by call 2")
+    expect(page.locator(".call .tool-result")).to_contain_text("Brest, day 40")
+    shown_call(page).get_by_role("button", name="call 2").click()
+    tab(page, "Step")
+    page.locator(".step .span").get_by_role("button", name="Prompt").click()
+    expect(shown_call(page)).to_contain_text("model call 2")
+
+
 def test_the_chart_splits_each_call_and_a_bar_leads_to_it(opened):
     page = opened(tide_agent())
     tab(page, "Context")

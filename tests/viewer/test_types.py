@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.dashboard import chats as chatting
+from tests.dashboard.conversations import delegating, retried, summarised, tide_agent
 from tests.dashboard.inspected import essay, retried_item
 from tests.dashboard.workflows import article, long_chat
 from tests.support.servers import unavailable
@@ -55,6 +56,7 @@ def test_the_json_that_python_makes_fits_the_types(copy):
         chats = chatting.talk(chatting.chat("gpt-4o"), ["Hello", "When is the tide?"], store=copy / "store")
     runs = [*varied_runs(), *(run.snapshot for run in chats)]
     samples = [("Replay", replay(run)) for run in runs]
+    samples += [("Replay", replay(make().snapshot)) for make in (tide_agent, summarised, retried, delegating)]
     samples += [("Comparison", comparison(a, b)) for a, b in zip(runs, [*runs[1:], runs[-1]], strict=True)]
     samples += [("Across", across(runs[0].graph, {run.id: digest(run) for run in runs}))]
     samples += [("Transcript", Transcripts(open_store(copy / "store")).of("harbour", [run.id for run in chats]))]

@@ -144,6 +144,8 @@ export interface Span {
   bar: [start: number, length: number];
   model: string | null;
   usage: string;
+  /** The call that it reports, as a position in `Chat.calls`. */
+  call: number | null;
   error: string | null;
   attributes: NamedText[];
 }

@@ -79,6 +79,7 @@ def _span(nested: NestedSpan, step: Step) -> dict[str, Any]:
         "bar": [round(start, 1), round(end - start, 1)],
         "model": span.model and safe(span.model),
         "usage": usage_text(call.usage, calls=False) if call else "",
+        "call": call and call.number,
         "error": span.error and safe(span.error, lines=True),
         "attributes": named_texts(span.attributes),
     }

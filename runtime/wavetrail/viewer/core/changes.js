@@ -1,44 +1,17 @@
 // Draws one change to the state: old and new, a text with its edits marked, or messages.
 
 /** @import { App } from "../app.js" */
-/** @import { Change, TextEdit } from "../types.js" */
+/** @import { Change } from "../types.js" */
 
-import { count, fill, h } from "./dom.js";
+import { h } from "./dom.js";
+import { revisedText } from "./edits.js";
 import { folded, longText } from "./lists.js";
 import { rawSwitch, stateMessageView } from "./state-messages.js";
 import { fieldLink } from "./values.js";
 
-const CONTEXT = 90;
-
 /** @param {string} kind @param {string} sign @param {string} text */
 function side(kind, sign, text) {
   return text != null && h(`.value.${kind}`, h("span.sign", sign), h("span.text", longText(text)));
-}
-
-/**
- * Text that stayed, with all but the ends that touch an edit folded away.
- * @param {string} text @param {boolean} afterEdit @param {boolean} beforeEdit
- */
-function unchanged(text, afterEdit, beforeEdit) {
-  const [head, tail] = [afterEdit ? CONTEXT : 0, beforeEdit ? CONTEXT : 0];
-  if (text.length < head + tail + 2 * CONTEXT) return text;
-  const letters = [...text];
-  const hidden = letters.length - head - tail;
-  const open = () => fill(element, text);
-  const gap = h("button.gap", { onclick: open }, `⋯ ${count(hidden, "character")} ⋯`);
-  const element = h("span", letters.slice(0, head).join(""), gap, letters.slice(head + hidden).join(""));
-  return element;
-}
-
-/**
- * One text, with what was taken out and put in marked in place.
- * @param {TextEdit[]} edits
- */
-function revision(edits) {
-  const marked = (/** @type {string} */ tag, /** @type {string} */ text) => text !== "" && h(tag, longText(text));
-  const edit = (/** @type {[number, TextEdit]} */ [at, [same, old, fresh]]) =>
-    h("span", unchanged(same, at > 0, old + fresh !== ""), marked("del", old), marked("ins", fresh));
-  return h(".value.revised", h("span.text", folded([...edits.entries()], edit, 40)));
 }
 
 /**
@@ -68,7 +41,7 @@ export function changeCard(app, change) {
     const sides = [messagesSide(app, change, "old"), messagesSide(app, change, "new")];
     return h(".change", h(".change-head", name, kind, raw.button), raw.element, sides);
   }
-  if (change.edits) return h(".change", h(".change-head", name, kind), revision(change.edits));
+  if (change.edits) return h(".change", h(".change-head", name, kind), revisedText(change.edits));
   if ([change.old, change.new].some((text) => text?.length > 18 || text?.includes("\n"))) {
     return h(".change", h(".change-head", name, kind), side("old", "−", change.old), side("new", "+", change.new));
   }

@@ -53,7 +53,7 @@ function drawChart(chat, shown, width, cached) {
   const every = roundStep(52 / slot);
   const floor = heightOf(cached);
   const cursor = (/** @type {string} */ kind) =>
-    svg(`rect.${kind}`, { y: 0, height: floor, width: Math.max(slot, 2), x: -99 });
+    svg(`rect.${kind}`, { y: 0, height: slot < 5 ? base : floor, width: Math.max(slot, 2), x: -99 });
   const cursors = { chosen: cursor("chosen"), pointed: cursor("pointed") };
   const failed = (/** @type {number} */ call, /** @type {number} */ at) =>
     chat.calls[call].error != null && svg("circle.failed", { cx: middle(at), cy: base, r: 3.5 });

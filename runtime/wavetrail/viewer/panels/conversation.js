@@ -222,7 +222,7 @@ export const conversationPanel = {
       );
       const frame = sheet.getBoundingClientRect();
       const top = Math.min(...boxes.map((box) => box.top)) - frame.top - 32;
-      const bottom = Math.max(...boxes.map((box) => box.bottom)) - frame.bottom + 16;
+      const bottom = Math.max(...boxes.map((box) => box.bottom)) - frame.bottom + 36;
       sheet.scrollTop += Math.min(top, Math.max(bottom, 0));
     }
 

@@ -4,6 +4,7 @@
 /** @import { Exit, FieldHistory, NamedText, Span, Step, StepError } from "../types.js" */
 
 import { canAct } from "../core/actions.js";
+import { callGlimpse, callLink } from "../core/calls.js";
 import { changeCard } from "../core/changes.js";
 import { fill, h, icon, iconButton, prose, section } from "../core/dom.js";
 import { folded, longText } from "../core/lists.js";
@@ -93,21 +94,27 @@ function chips(app, fields) {
   );
 }
 
-/** @param {Span} span */
-function spanRow(span) {
+/** @param {App} app @param {Span} span */
+function spanRow(app, span) {
+  const { chat } = app.state.replay;
+  const call = chat?.calls[span.call];
+  const link = call && callLink(app, span.call, call.kind === "model" ? "Prompt" : "Open");
   const [left, width] = span.bar.map((percent) => `${percent}%`);
   const facts = [span.model, span.usage].filter(Boolean).join(" · ");
   const name = h("code.clip", { title: span.name }, span.name);
   const head = [
-    h("span.span-name", span.kind !== "other" && h("span.span-kind", span.kind), name),
+    h("span.span-name", span.kind !== "other" && h("span.span-kind", span.kind), name, link),
     h("span.span-track", h("i", { style: { left, width } })),
     h("span.span-time", span.duration),
     facts !== "" && h("span.span-facts", facts),
     span.error && h("span.span-error", longText(span.error, 3, 200)),
   ];
   const marks = { "data-kind": span.kind, style: { paddingLeft: `${Math.min(span.depth, 6) * 12}px` } };
-  if (!span.attributes.length) return h(".span", marks, head);
-  return h("details", h("summary.span", { ...marks, title: "Show its attributes" }, head), pairRows(span.attributes));
+  const row = span.attributes.length
+    ? h("details", h("summary.span", { ...marks, title: "Show its attributes" }, head), pairRows(span.attributes))
+    : h(".span", marks, head);
+  const content = call && callGlimpse(chat, call);
+  return [row, content && h("div", { style: marks.style }, content)];
 }
 
 /** @param {App} app @param {number} index */
@@ -173,6 +180,7 @@ function describe(app, index) {
   const step = app.state.replay.steps[index];
   const nothing = NO_CHANGES[step.status] ?? "Nothing was written to the state.";
   const changes = step.changes ? folded(step.changes, (one) => changeCard(app, one), 20) : h("p.muted", nothing);
+  const spanRows = (/** @type {Span[]} */ spans) => folded(spans, (span) => spanRow(app, span), 20);
   return [
     heading(app, index),
     step.degraded && h("p.step-note", { "data-tone": "warning" }, DEGRADED[step.degraded]),
@@ -188,8 +196,8 @@ function describe(app, index) {
         "Steps inside",
         folded(step.inner, (at) => innerRow(app, at), 12),
       ),
-    step.spans && section("Spans inside", folded(step.spans, spanRow, 20)),
-    step.before_rerun && section("Calls before it was run again", folded(step.before_rerun, spanRow, 20)),
+    step.spans && section("Spans inside", spanRows(step.spans)),
+    step.before_rerun && section("Calls before it was run again", spanRows(step.before_rerun)),
   ];
 }
 
