@@ -142,7 +142,7 @@ def _agents_around(visit: Visit | None, call: Call | None, tools: Mapping[Visit 
         inside.append(call)
     found: list[Visit | Call] = [tool for tool in inside if tool.visit is visit]
     while visit and (parent := visit.parent):
-        known = [tool for tool in inside or [tools.get(visit)] if tool and tool.visit is parent]
-        found += known or [parent]
+        running = inside or ([tools[visit]] if visit in tools else [])
+        found += [tool for tool in running if tool.visit is parent] or [parent]
         visit = parent
     return [*reversed(found + [tool for tool in inside if tool not in found])]
