@@ -22,6 +22,7 @@ from tests.support.chat import Reply
 from tests.support.clients import TIDE, chat_model, check_reply, check_spent, instrumented
 from tests.support.meters import measured
 from tests.support.servers import python
+from tests.support.spans import imported
 from wavetrail import Graph, load
 
 APIS = ["completions", "responses", "messages"]
@@ -110,6 +111,8 @@ def test_other_instrumentations_beside_the_callbacks_add_no_call(spans, server, 
 
     check_agent(server)
     assert meter.tokens() == {("model", "input"): 2200, ("model", "output"): 107}
+    [again] = imported(spans)
+    check_spent(again, server)
 
 
 BATCHES = {
@@ -217,6 +220,19 @@ def test_a_model_in_a_plain_node_is_recorded_and_one_outside_is_not(server):
     model.invoke("Outside")
 
     assert [(call.node, call.messages[0].text) for call in load("last").calls] == [("draft", "Inside")]
+
+
+@pytest.mark.parametrize("others", ["", "official", "openinference-langchain"])
+def test_graphs_and_langgraph_inside_each_other_record_a_call_in_the_innermost_run(spans, server, others):
+    model = chat_model(server)
+    inner = Graph("inner").add_node("ask", lambda _: model.invoke("Hi") and None)
+    middle = StateGraph(MessagesState).add_node("run", lambda _: inner.run({}) and model.invoke("Hi") and None)
+    app = wavetrail.instrument(middle.add_edge(START, "run").compile(), name="middle")
+    with instrumented(*others.split()):
+        in_a_step(lambda _: app.invoke(QUESTION) and model.invoke("Hi") and None)
+
+    spent = {run.name: load(run.id).usage.input_tokens for run in wavetrail.runs()}
+    assert spent == {"inner": 100, "middle": 100, "one": 100}
 
 
 def test_langchain_is_hooked_only_once_the_program_imports_it():
