@@ -1,5 +1,9 @@
 """What a run cost: in its header, its path, its steps, its timeline and its export, in the list, and across runs."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 from playwright.sync_api import expect
 
@@ -15,6 +19,24 @@ from wavetrail.viewer.export import to_html
 
 expect.set_options(timeout=20_000)
 pytestmark = pytest.mark.usefixtures("spans")
+
+LIVE = """
+import sys
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from tests.dashboard.chats import PRICES
+from tests.support.calls import model_call, user
+from wavetrail import Graph, configure
+
+def work(state):
+    model_call([user("Go")], model="cent", **{"gen_ai.conversation.id": "from-a-span"})
+    return {"said": None}
+
+trace.set_tracer_provider(TracerProvider())
+configure(prices=PRICES)
+graph = Graph("live").add_node("work", work).add_node("wait", lambda state: {"said": input()})
+graph.add_edge("work", "wait").add_edge("wait", "work", cond=lambda state: state["said"]).run({}, store=sys.argv[1])
+"""
 
 
 @pytest.fixture(scope="module")
@@ -132,6 +154,24 @@ def test_a_run_in_format_1_is_priced_in_the_list(page, site):
     keep(site[0], document(shape("a"), [step("a", 1, spans=[call])], id="old", name="old", format=1))
     page.goto(f"{site[1]}?run=old")
     expect(page.locator(".run[aria-current] .run-cost, .head-cost")).to_have_text(["$2.50"] * 2)
+
+
+def test_a_live_run_has_its_cost_so_far_at_the_users_prices_and_keeps_it_when_it_crashes(page, site):
+    page.goto(site[1])
+    row, command = page.locator(".run", has_text="live"), [sys.executable, "-c", LIVE, site[0]]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, cwd=Path(__file__).parents[2]) as process:
+        try:
+            expect(row.locator(".run-cost")).to_have_text("$0.01")
+            row.click()
+            page.get_by_role("button", name="from-a-span").click()
+            expect(page.locator(".session-head .usage-cost")).to_have_text("$0.01")
+            process.stdin.write(b"more\n")
+            expect(page.locator(".session-head .usage-cost")).to_have_text("$0.02")
+        finally:
+            process.kill()
+    expect(row.locator(".run-status, .run-cost")).to_have_text(["$0.02", "crashed"])
+    expect(page.locator(".session-head .pill")).to_have_text("crashed")
+    expect(page.locator(".head-cost")).to_have_text("$0.02")
 
 
 def test_runs_add_up_by_model_user_session_and_run_with_their_forks(page, show):

@@ -46,6 +46,11 @@ def checked_prices(prices: object) -> dict[str, dict[str, float]]:
     return {model: dict(price) for model, price in prices.items()}
 
 
+def own_price(model: str | None, prices: Mapping[str, Price]) -> Price | None:
+    """The user's price for a model, which may be named without its date."""
+    return (prices.get(model) or prices.get(_DATE.sub("", model))) if model and prices else None
+
+
 def spending(calls: Iterable[Mapping[str, Any]], prices: Mapping[str, Price]) -> list[dict[str, Any]]:
     """The tokens of the model calls among `calls`, as a `record.models.Spending` for each model and tier."""
     groups: dict[tuple[Any, ...], dict[str, Any]] = {}
@@ -57,7 +62,7 @@ def spending(calls: Iterable[Mapping[str, Any]], prices: Mapping[str, Price]) ->
         is_unreported = call.get("input_tokens") is call.get("output_tokens") is None and not was_refused
         key = model, provider, is_unreported, bisect_left(TIERS, call.get("input_tokens") or 0)
         if (group := groups.get(key)) is None:
-            price = model and (prices.get(model) or prices.get(_DATE.sub("", model)))
+            price = own_price(model, prices)
             about = {"model": model, "provider": provider, "unreported": is_unreported, "price": price}
             group = groups[key] = {name: fact for name, fact in about.items() if fact}
         group["calls"] = group.get("calls", 0) + 1

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
 
-from wavetrail.agents.prices import Price
+from wavetrail.agents.prices import Price, own_price
 from wavetrail.record import journal
 from wavetrail.record.events import EarlierRecord, Json, SpanEnded
 from wavetrail.record.masking import Masker
 from wavetrail.record.payloads import PayloadWriter, resolve_copies, with_copies
 from wavetrail.record.sinks import Tracing
-from wavetrail.record.spans import about_calls, detached, recorded_span, steps_with_spans
+from wavetrail.record.spans import about_calls, detached, prices_in, recorded_span, steps_with_spans
 
 if TYPE_CHECKING:
     from wavetrail.settings import MaskRule, Settings
@@ -55,6 +55,8 @@ class CallLog:
         if identity(event.span) in self._earlier:
             return None
         span = recorded_span(event.span, self._writer(), self._masker, with_prompts=self._options.with_prompts)
+        if price := own_price(span.get("model"), self._options.prices):
+            span["price"] = price
         self._write(span := span | {"span_id": self._tracing.unique_id(span["span_id"])}, event.step)
         return span
 
@@ -63,7 +65,8 @@ class CallLog:
         record, options = earlier.record, self._options
         resolve_copies(record)
         self._writer().go_on_from(record.get("payloads", ()))
-        self._options = options._replace(prices={**stored_prices(record), **options.prices})
+        on_spans = prices_in(steps_with_spans([*record["steps"], *record.get("results", ())]), record.get("spans", ()))
+        self._options = options._replace(prices={**on_spans, **stored_prices(record), **options.prices})
         unsettled = steps_with_spans([*record["steps"][len(earlier.steps) :], *record.get("results", ())])
         spans = {span["span_id"]: (span, "") for span in record.get("spans", ())}
         reused = {result.get("span_id") for result in earlier.results}

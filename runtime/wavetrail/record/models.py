@@ -130,6 +130,8 @@ class Span(Model):
     reasoning_tokens: int | None = None
     from_cache: bool | None = None
     """Set if the application's own cache answered, so that its tokens were not spent."""
+    price: dict[str, float] | None = None
+    """What `configure(prices=)` gave its model. It is here so that a run that never ends has it too."""
     prompt: Count | None = None
     tools: Count | None = None
     reply: Count | None = None

@@ -21,7 +21,7 @@ from wavetrail.record.journal import FORMAT, MAX_NESTING
 from wavetrail.record.models import Shape, Snapshot, Spending, Step
 from wavetrail.record.payloads import check_prompts, resolve_copies
 from wavetrail.record.sizes import memory_named, read_all
-from wavetrail.record.spans import PAYLOAD_PARTS, about_calls
+from wavetrail.record.spans import PAYLOAD_PARTS, about_calls, prices_in
 from wavetrail.record.states import States
 
 MAX_LEVELS: Final = 120
@@ -122,7 +122,8 @@ def _check_levels(snapshot: Snapshot) -> None:
 def _with_calls_added_up(snapshot: Snapshot) -> Snapshot:
     """A snapshot of format 1, or of a run that has not ended, with the parts that a run's end adds to its summary."""
     steps = [{"spans": [*map(vars, step.spans)]} for step in _at_any_depth(snapshot.steps) if step.spans]
-    about = about_calls(steps, vars(snapshot) | {"spans": [*map(vars, snapshot.spans)]}, {})
+    loose = [*map(vars, snapshot.spans)]
+    about = about_calls(steps, vars(snapshot) | {"spans": loose}, prices_in(steps, loose))
     about |= {
         "spent": [Spending(**spent) for spent in about["spent"]],
         "session": snapshot.session or about.get("session"),

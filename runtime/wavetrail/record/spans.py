@@ -65,6 +65,12 @@ def detached(step: Mapping[str, Any], span: Json) -> Json:
     return span | {name: step[name] for name in ("node", "wave", "item") if step.get(name) is not None}
 
 
+def prices_in(steps: Iterable[Json], loose: Iterable[Json]) -> dict[str, Price]:
+    """The user's own prices, by model, as recorded on the spans of `steps` and on the `loose` spans of no step."""
+    spans = [*loose, *(span for step in steps for span in step["spans"])]
+    return {span["model"]: span["price"] for span in spans if span.get("price") and span.get("model")}
+
+
 def about_calls(steps: Iterable[Json], body: Mapping[str, Any], prices: Mapping[str, Price]) -> Json:
     """The parts of a `record.models.Summary` that come from a run's calls and messages.
 
