@@ -100,7 +100,8 @@ def _commands():
     runs = wavetrail.runs()
     yield from (["list"], ["list", "--json"])
     for run in runs:
-        yield from (["show", run.id, *how] for how in ([], ["--full"], ["--json"]))
+        yield from (["show", run.id, *how] for how in ([], ["--full"], ["--json"], ["--brief"], ["--conversation"]))
+        yield from (["show", run.id, "--call", str(call.number)] for call in run.calls)
         yield from (["show", run.id, "--step", str(step)] for step in range(len(run.steps)))
         yield from (["export", run.id, "--format", kind] for kind in ("json", "mermaid"))
         yield ["diff", run.id, runs[0].id]
