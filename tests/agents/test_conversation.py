@@ -53,8 +53,8 @@ def test_agents_that_are_tools_are_nested_and_each_keeps_its_thread():
     assert [(each.agent, each.message.text) for each in view.conversation if each.message.text] == [
         ((), "You lead."),
         ((), "Go."),
-        (("expert",), "a"),
         (("expert",), "You are an expert."),
+        (("expert",), "a"),
         (("expert",), "Found a."),
         (("expert",), "b"),
         (("expert",), "Found b."),
@@ -79,3 +79,18 @@ def test_what_a_summariser_drops_stays_and_what_was_said_twice_is_there_twice():
 
     said = [each.message.text for each in view.conversation]
     assert said == ["Be brief.", "Hi.", "Yes?", "Hi.", "One.", "So far: hi.", "Two."]
+
+
+def test_the_system_prompt_of_an_agent_in_a_tool_comes_before_its_task():
+    @tool
+    def expert(q: str):
+        """Ask the expert."""
+        return inner.invoke({"messages": [HumanMessage(q)]})["messages"][-1].content
+
+    with warnings.catch_warnings(action="ignore"):
+        inner = create_react_agent(model("At 6."), [], prompt="You know tides.")
+        outer = create_react_agent(model(asking("expert", "Tide?"), "Six."), [expert], prompt="Be brief.")
+    instrument(outer).invoke({"messages": [HumanMessage("When?")]})
+
+    said = [message.text for message in load("last").conversation if message.text]
+    assert said == ["Be brief.", "When?", "You know tides.", "Tide?", "At 6.", "Six."]

@@ -192,12 +192,20 @@ class _Conversation:
             if message.role not in SYSTEM_ROLES or (is_first and not self._by_key.get(message_key(message)))
         ]
         taken = self._take(shown, thread, 0, call.visit, agent)
-        if len(self._threads) == 1 and not agent and taken and taken[0].message.role in SYSTEM_ROLES:
-            self.utterances.remove(taken[0])  # The first system prompt stands before the history that the state had.
-            self.utterances.insert(0, taken[0])
+        if taken and taken[0].message.role in SYSTEM_ROLES and (agent or len(self._threads) == 1):
+            self._put_first(taken[0], set(taken))
         for utterance in taken:
             if utterance.call is None and len(utterance.holders) == 1:
                 utterance.prompt_of = call
+
+    def _put_first(self, system: Utterance, prompt: set[Utterance]) -> None:
+        """Move a system prompt above the messages that its agent began with, which were taken in from the state."""
+        said = self.utterances
+        at = next(at for at in reversed(range(len(said))) if said[at] is system)
+        del said[at]
+        while at and said[at - 1] in prompt and said[at - 1].agent == system.agent and said[at - 1].call is None:
+            at -= 1
+        said.insert(at if system.agent else 0, system)
 
     def _take(
         self, messages: Iterable[Message], holder: Hashable, depth: int, visit: Visit | None, agent: tuple[str, ...]
