@@ -56,6 +56,15 @@ def test_the_thread_is_the_session_and_user_id_the_user(part):
     assert [each.id for each in runs(session="7", user="ada")] == [run.id]
 
 
+@pytest.mark.parametrize("prefix", ["", "langfuse_"])
+def test_the_ids_that_were_set_for_another_tracing_tool_are_the_session_and_the_user(prefix):
+    config = {"metadata": {f"{prefix}session_id": "chat", f"{prefix}user_id": "ada"}}
+    run = watched(builder("a").compile(), config=config)
+    threaded = watched(builder("a").compile(), config=config | {"configurable": {"thread_id": "thread"}})
+
+    assert (run.session, run.user, threaded.session) == ("chat", "ada", "thread")
+
+
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize(("given", "expected"), [("chat-1", "chat-1"), (None, "thread-1")])
 def test_a_session_block_marks_every_kind_of_call(way, given, expected):

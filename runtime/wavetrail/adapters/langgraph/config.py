@@ -19,9 +19,14 @@ def tags_in(config: Mapping[str, Any]) -> dict[str, Any]:
     return tags | {name: str(value) for name, value in ids.items() if value is not None}
 
 
-def id_in(config: Mapping[str, Any], name: str) -> str | None:
-    """An id such as `thread_id` or `user_id` as text, from the config's `configurable` or else its `metadata`."""
-    values = ((config.get(part) or {}).get(name) for part in ("configurable", "metadata"))
+def session_and_user(config: Mapping[str, Any]) -> tuple[str | None, str | None]:
+    """The run's session and user, also under the names that an application gives them for other tracing tools."""
+    return id_in(config, "thread_id", "session_id", "langfuse_session_id"), id_in(config, "user_id", "langfuse_user_id")
+
+
+def id_in(config: Mapping[str, Any], *names: str) -> str | None:
+    """The first of these ids that the config has, as text, from its `configurable` or else its `metadata`."""
+    values = ((config.get(part) or {}).get(name) for name in names for part in ("configurable", "metadata"))
     return next((str(value) for value in values if value is not None and value != ""), None)
 
 

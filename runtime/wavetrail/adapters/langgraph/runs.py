@@ -19,7 +19,7 @@ from langgraph.pregel._algo import task_path_str
 from wavetrail.adapters.exits import cancel_at_exit
 from wavetrail.adapters.langgraph.callbacks import NAMESPACE
 from wavetrail.adapters.langgraph.calls import guard
-from wavetrail.adapters.langgraph.config import held_in, id_in, tags_in
+from wavetrail.adapters.langgraph.config import held_in, session_and_user, tags_in
 from wavetrail.adapters.langgraph.handlers import EndHandler, RunHandler
 from wavetrail.adapters.langgraph.shape import layout_of
 from wavetrail.adapters.langgraph.tasks import UserFrames, WatchedTask
@@ -208,7 +208,7 @@ class GraphRun:
         if state is None:  # Calls are recorded before the state, and may quote its secrets.
             held += [self._loop.input, self._state()]
         tags |= self._options.tags
-        session, user = id_in(config, "thread_id"), id_in(config, "user_id")
+        session, user = session_and_user(config)
         self._graph = watch = Watch(
             self._name, "langgraph", state, shape, tags, held or None, session=session, user=user
         )
