@@ -11,7 +11,8 @@ def test_one_run_passes_one_converges_and_one_fails():
         passes, stalls, fails = demo_runs()
 
     [call] = passes.steps[0].spans
-    assert (call.name, call.model, call.output_tokens) == ("stand-in model", "stand-in", 5)
+    assert (call.name, call.model, call.output_tokens) == ("stand-in model", "gpt-4.1", 5)
+    assert all(run.usage.cost > 0 for run in (passes, stalls, fails))
 
     assert (passes.status, passes.findings) == ("completed", [])
     assert passes["briefing"].endswith("between zero and the current backoff.")

@@ -40,7 +40,9 @@ def demo(open_dashboard: bool | None, port: int | None, no_browser: bool) -> Non
     for turn in turns:
         view.print_turn(terminal, turn.snapshot)
     view.print_introduction(
-        terminal, "Three runs of a research-and-write agent", "Its model and its search are scripted stand-ins."
+        terminal,
+        "Three runs of a research-and-write agent",
+        "Its model and its search are scripted stand-ins, with made-up costs.",
     )
     runs = []
     for run in demo_runs(chosen_store()):

@@ -88,7 +88,7 @@ def stand_in_model(prompt: str) -> str:
     with trace.get_tracer(__name__).start_as_current_span("stand-in model") as span:
         reply = _reply(prompt, _script_for(prompt))
         time.sleep(0.04 + len(reply) / 2500)
-        span.set_attribute("gen_ai.request.model", "stand-in")
+        span.set_attribute("gen_ai.request.model", "gpt-4.1")  # Never called. The name gives the tokens a price.
         span.set_attribute("gen_ai.usage.input_tokens", len(prompt.split()))
         span.set_attribute("gen_ai.usage.output_tokens", len(reply.split()))
     return reply
