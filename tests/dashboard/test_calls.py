@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from tests.dashboard.conversations import assistant, long_chat, one_step, summarised, tide_agent
 from tests.dashboard.inspected import mount
 from tests.support.calls import model_call, tool_request, user
-from wavetrail import configure
+from wavetrail import configure, load, workflow
 
 pytestmark = pytest.mark.usefixtures("spans")
 
@@ -149,3 +149,12 @@ def test_a_chart_of_500_calls_fits_and_can_show_one_node(opened):
     page.get_by_label("Calls of").select_option("judge")
     page.get_by_role("img", name="Input tokens of 250 model calls").click(position={"x": 10, "y": 50})
     expect(shown_call(page)).to_contain_text("model call 1 ")
+
+
+def test_a_workflow_with_calls_and_no_node_opens_on_its_first_call(opened):
+    @workflow
+    def bare():
+        model_call([user("When?")], "At 6.")
+
+    bare()
+    expect(opened(load("last")).locator(".inspector .prompt-row")).to_contain_text(["When?"])

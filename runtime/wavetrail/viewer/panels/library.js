@@ -25,17 +25,17 @@ function runRow(app, run) {
     { "aria-current": current && "true", "data-status": run.status, title, onclick },
     h("span.dot"),
     h("span.run-name.clip", run.name),
-    h(
-      "span.run-marks",
-      findings.length > 0 &&
-        h("span.run-findings", { "aria-label": findings.join(", ") }, icon("warning"), findings.length),
-      run.cost && h("span.run-cost", costPhrase(run.cost)),
-    ),
+    run.cost && h("span.run-cost", costPhrase(run.cost)),
     run.preview && h("span.run-preview.clip", run.preview),
     h(
-      "span.run-meta.clip",
-      h("span.run-status", run.status),
-      `${run.parent ? " · fork" : ""} · ${run.reason ?? clock(run.start_ms)}`,
+      "span.run-meta",
+      h(
+        "span.clip",
+        h("span.run-status", run.status),
+        `${run.parent ? " · fork" : ""} · ${run.reason ?? clock(run.start_ms)}`,
+      ),
+      findings.length > 0 &&
+        h("span.run-findings", { "aria-label": findings.join(", ") }, icon("warning"), findings.length),
     ),
   );
 }

@@ -205,6 +205,8 @@ function describe(app, index) {
 export const stepPanel = {
   slot: "inspector",
   title: "Step",
+  // A workflow with calls and no node opens on its first call, and not on an empty tab.
+  when: ({ replay }) => replay.steps.length > 0 || !replay.chat?.calls.length,
   mount(app) {
     const element = h(".sheet.step");
     app.watch(["step"], ({ step }) => {
