@@ -12,7 +12,7 @@ from typing import Any, Final
 from wavetrail.errors import WavetrailError
 from wavetrail.insight.replay.transcript import transcript_json
 from wavetrail.insight.run_view import RunView
-from wavetrail.insight.session_turns import Turn, next_turn
+from wavetrail.insight.session_turns import SessionTurn, next_turn
 from wavetrail.insight.text import safe
 from wavetrail.stores import Store, stored_snapshot
 from wavetrail_dashboard.sources import explained
@@ -26,13 +26,13 @@ class _Read:
 
     versions: list[tuple[str, Hashable]] = field(default_factory=list)
     """Each run's id and revision."""
-    results: list[Turn | str] = field(default_factory=list)
+    results: list[SessionTurn | str] = field(default_factory=list)
     """Each run's turn, or why it cannot be read."""
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
-    def turns(self) -> list[Turn]:
-        return [result for result in self.results if isinstance(result, Turn)]
+    def turns(self) -> list[SessionTurn]:
+        return [result for result in self.results if isinstance(result, SessionTurn)]
 
 
 class Transcripts:
@@ -62,7 +62,7 @@ class Transcripts:
                 "unreadable": [result for result in read.results if isinstance(result, str)],
             }
 
-    def _turn(self, earlier: Sequence[Turn], run_id: str) -> Turn | str:
+    def _turn(self, earlier: Sequence[SessionTurn], run_id: str) -> SessionTurn | str:
         try:
             with explained(run_id):
                 # A file that was copied into the store goes by its name there, not by the id inside it.

@@ -92,7 +92,10 @@ def test_a_narrow_screen_keeps_the_cost_and_the_message(monkeypatch, width, line
     monkeypatch.setenv("COLUMNS", str(width))
     monkeypatch.setenv("TERM", "xterm")
 
-    print_runs(Terminal(screen), [run.summary for run in runs()], total=1)
+    [summary] = (run.summary for run in runs())
+    steady = summary.model_copy(update={"end_ns": summary.start_ns + 5_000_000})  # The time's width moves the columns.
+
+    print_runs(Terminal(screen), [steady], total=1)
 
     output = screen.getvalue()
     assert (len(output.splitlines()), "ann@example.com" in output) == (lines, has_user)

@@ -1,7 +1,9 @@
 """Messages and calls in `show`, `show --step`, `show --conversation` and `show --call`."""
 
 import json
+import re
 import shlex
+from contextlib import suppress
 
 import pytest
 from opentelemetry import trace
@@ -140,6 +142,51 @@ def test_a_model_call_that_failed_stands_where_it_happened(wavetrail):
 
     places = [output.index(text) for text in ("  Hi", "✗ assistant", "429 Too Many", "At last.", "and then this")]
     assert places == sorted(places)
+
+
+@pytest.mark.parametrize("option", ["--conversation", "--brief", "--call 0", "--step 0"])
+def test_a_reply_that_was_cut_off_says_so_as_the_viewer_does(wavetrail, option):
+    calling([user("When?")], reply="The tide is at", **{"gen_ai.response.finish_reasons": ["length"]})
+
+    assert "Cut off at the token limit" in words(wavetrail("show", *option.split()).stdout)
+
+
+@pytest.mark.parametrize("option", ["--conversation", "--call 0", "--step 0"])
+@pytest.mark.parametrize("tokens", [{}, {"gen_ai.usage.input_tokens": 1000}], ids=["refused", "broke off"])
+def test_a_failed_call_has_a_cost_only_if_it_was_billed(wavetrail, option, tokens):
+    def ask(state):
+        attributes = {"gen_ai.request.model": "own", **tokens}
+        with suppress(OSError), trace.get_tracer("client").start_as_current_span("chat", attributes=attributes):
+            raise OSError("The connection was lost")
+
+    configure(prices={"own": {"input": 10, "output": 0}})
+    one_node(ask).run({"messages": [user("Hi")]})
+    lines = wavetrail("show", *option.split()).stdout.splitlines()
+    about_the_call = words(" ".join(line for line in lines if "call 0" in line or line.startswith("cost")))
+
+    assert re.findall(r"\$[\d.]+", about_the_call) == ["$0.01"] * len(tokens)
+
+
+@pytest.mark.parametrize("options", ["--full", "--conversation", "--call 2", "--brief"])
+def test_a_result_with_a_modality_of_its_own_is_not_taken_for_an_image(wavetrail, options):
+    def look(state):
+        request = model_call([user("Go")], tool_request("scans", "c1"))
+        result = tool_call(request, lambda: "") | {"content": [{"type": "scan", "modality": "CT", "seen": "a cyst"}]}
+        return {"messages": [request, result]}
+
+    def look_again(state):
+        model_call([user("Go"), *state["messages"]])
+
+    one_node(look).add_node("again", look_again).add_edge("only", "again").run({})
+
+    assert "a cyst" in wavetrail("show", *options.split()).stdout
+
+
+def test_two_runs_of_a_sub_agent_in_a_row_are_told_apart(wavetrail):
+    inner = one_node(lambda state: {"n": state["n"] + bool(model_call([user(f"Day {state['n']}?")], "At 6."))})
+    Graph("g").add_node("ask", inner).add_edge("ask", "ask", cond=lambda state: state["n"] < 2).run({"n": 0})
+
+    assert wavetrail("show", "--conversation").stdout.count("┌ ask") == 2
 
 
 def test_a_run_with_no_messages_says_so(wavetrail):

@@ -4,11 +4,14 @@ import contextlib
 from urllib.parse import urlsplit
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.dashboard.workflows import article, hostile, long_chat
 from tests.support.browser import chromium, dashboard
 from wavetrail import RunFailed
 from wavetrail.viewer.export import to_html
+
+expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="session")

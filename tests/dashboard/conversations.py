@@ -2,6 +2,7 @@
 
 import json
 import operator
+from contextlib import suppress
 
 from opentelemetry import trace
 
@@ -83,6 +84,18 @@ def retried():
 
     graph = chat_graph().add_node("answer", answer, retry=Retry(attempts=2, backoff=0))
     return graph.run({"messages": [user("When?")]}, store="off")
+
+
+def unasked_failure():
+    """A step runs a tool of its own accord, which fails, and then calls a model."""
+
+    def answer(state):
+        span = trace.get_tracer("client").start_as_current_span("lookup", attributes={"gen_ai.tool.name": "lookup"})
+        with suppress(OSError), span:
+            raise OSError("the index is down")
+        return {"messages": [model_call(state["messages"], "I do not know.")]}
+
+    return one_step(answer, [user("When?")])
 
 
 def delegating():

@@ -5,7 +5,15 @@ import base64
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.conversations import assistant, delegating, long_chat, one_step, retried, tide_agent
+from tests.dashboard.conversations import (
+    assistant,
+    delegating,
+    long_chat,
+    one_step,
+    retried,
+    tide_agent,
+    unasked_failure,
+)
 from tests.dashboard.inspected import essay, mount, serve_modules
 from tests.support.browser import dashboard
 from tests.support.calls import model_call, tool_request, user
@@ -69,12 +77,20 @@ def test_it_follows_the_scrubber_and_a_message_leads_to_its_step(opened):
 
 def test_a_failed_call_and_a_reply_that_was_cut_off_are_shown_in_order(opened):
     page = opened(retried())
+    expect(page.locator(".turn")).to_have_count(3)
     asked, failed, cut = page.locator(".turn").all()
     expect(asked).to_contain_text("When?")
     expect(failed.locator(".call-note[data-tone=error]")).to_contain_text("the model is overloaded")
     expect(failed).not_to_contain_text("$0")
     expect(cut).to_contain_text("The tide is atCut off at the token limit")
     expect(page.locator(".next-error")).to_have_text("2 problems")
+
+
+def test_a_failed_call_that_no_model_asked_for_is_a_problem_too(opened):
+    page = opened(unasked_failure())
+    expect(page.locator(".turn")).to_contain_text(["When?", "the index is down", "I do not know."])
+    expect(page.locator(".turn .message-name")).to_have_text("lookup")
+    expect(page.locator(".next-error")).to_have_text("1 problem")
 
 
 def test_the_count_of_problems_leads_to_them(opened):
@@ -86,8 +102,8 @@ def test_the_count_of_problems_leads_to_them(opened):
 
 def test_sub_agents_are_nested_where_they_ran(opened):
     page = opened(delegating())
-    tool, subgraph = page.locator(".conversation .agent").all()
     expect(page.locator(".conversation .tool-call > .agent")).to_have_count(1)
+    tool, subgraph = page.locator(".conversation .agent").all()
     expect(tool.locator(".message-text")).to_have_text(["You research.", "Tides at Brest", "It is at 6:40."])
     expect(tool.locator(".tool-result")).to_have_text("Brest: 6:40")
     expect(subgraph.locator("summary")).to_contain_text("editor")

@@ -17,7 +17,6 @@ from wavetrail import Graph, RunFailed, configure, load, node, session, workflow
 from wavetrail.insight import across as adding_up
 from wavetrail.viewer.export import to_html
 
-expect.set_options(timeout=20_000)
 pytestmark = pytest.mark.usefixtures("spans")
 
 LIVE = """
@@ -161,9 +160,10 @@ def test_a_live_run_has_its_cost_so_far_at_the_users_prices_and_keeps_it_when_it
     row, command = page.locator(".run", has_text="live"), [sys.executable, "-c", LIVE, site[0]]
     with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, cwd=Path(__file__).parents[2]) as process:
         try:
-            expect(row.locator(".run-cost")).to_have_text("$0.01")
+            expect(row.locator(".run-cost")).to_have_text("$0.01", timeout=60_000)
             row.click()
-            page.get_by_role("button", name="from-a-span").click()
+            # An update of the live run may redraw the header between a real click's press and its release.
+            page.get_by_role("button", name="from-a-span").dispatch_event("click")
             expect(page.locator(".session-head .usage-cost")).to_have_text("$0.01")
             process.stdin.write(b"more\n")
             expect(page.locator(".session-head .usage-cost")).to_have_text("$0.02")

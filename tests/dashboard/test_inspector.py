@@ -7,8 +7,6 @@ from tests.dashboard.inspected import essay, mount, retried_item
 from tests.dashboard.workflows import MARKUP, long_chat
 from wavetrail import Graph
 
-expect.set_options(timeout=20_000)
-
 
 def once(fn, state):
     return Graph().add_node("only", fn).run(state, store="off").snapshot

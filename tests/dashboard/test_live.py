@@ -9,8 +9,6 @@ from playwright.sync_api import expect
 
 from tests.support.browser import dashboard
 
-expect.set_options(timeout=20_000)
-
 PROGRAM = """
 import sys
 from wavetrail import Graph

@@ -35,7 +35,7 @@ def test_two_replays_keep_apart_from_each_other_and_from_the_notebook(shown, pag
     one, other = shown(two_steps("one"), two_steps("other"))
     expect(other.locator("h1")).to_be_visible()
     one.locator(".node", has_text="write").click()
-    page.keyboard.press("ArrowLeft")
+    one.locator(".node", has_text="write").press("ArrowLeft")  # It focuses the frame, which has its own process.
     expect(one.locator(".step h2")).to_have_text("plan")
     expect(other.locator(".step h2")).to_have_text("write")
     reach = "() => { try { return parent.document.title } catch (error) { return error.name } }"

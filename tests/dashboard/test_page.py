@@ -14,8 +14,6 @@ from wavetrail.insight.replay import replay
 
 DOCS = Path(__file__).parents[2] / "docs" / "dashboard.md"
 
-expect.set_options(timeout=20_000)
-
 
 def selected(page):
     return page.locator(".step h2")

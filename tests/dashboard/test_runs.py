@@ -10,8 +10,6 @@ from tests.dashboard.workflows import MARKUP, article
 from tests.support.browser import dashboard
 from tests.support.snapshots import document, keep, shape, step
 
-expect.set_options(timeout=20_000)
-
 
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):

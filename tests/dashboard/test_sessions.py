@@ -4,15 +4,19 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.chats import PRICES, chat, talk
+from tests.dashboard.inspected import serve_modules
 from tests.dashboard.workflows import MARKUP
 from tests.support.browser import dashboard
 from tests.support.calls import user
 from wavetrail import RunFailed, configure, session
+from wavetrail.insight.replay import replay
+from wavetrail.insight.replay.transcript import transcript_json
+from wavetrail.insight.run_view import RunView
+from wavetrail.insight.session_turns import next_turn
 from wavetrail.stores import open_store
 from wavetrail.viewer.export import to_html
 from wavetrail_dashboard import transcripts
 
-expect.set_options(timeout=20_000)
 pytestmark = pytest.mark.usefixtures("spans")
 
 HASTY = "import wavetrail_dashboard.transcripts as t; t._READING_SECONDS = -1"
@@ -67,6 +71,26 @@ def test_a_session_has_a_url_opens_at_the_runs_turn_and_takes_in_new_turns(page,
     expect(page.get_by_text("Be brief.")).to_be_in_viewport()
     page.goto(f"{url}?session=nobody")
     expect(page.locator(".notice")).to_contain_text("No stored run belongs to the session nobody.")
+
+
+def test_a_transcript_that_has_not_changed_is_not_drawn_again(page):
+    with session("still"):
+        [run] = talk(chat(), ["Hello"])
+    transcript = transcript_json([next_turn([], RunView(run.snapshot))]) | {"session": "still", "unreadable": []}
+    serve_modules(page)
+    is_kept = page.evaluate(
+        """async ([replay, transcript]) => {
+            const viewer = (await import("/index.js")).mountViewer(document.body, {request() {}});
+            viewer.set({library: {location: "", runs: [], pending: 0}});
+            viewer.show({replay, source: {run: replay.run.id}, stage: "Session"});
+            viewer.set({transcript});
+            const row = document.querySelector(".session-row");
+            viewer.set({transcript: structuredClone(transcript)});
+            return row.isConnected;
+        }""",
+        [replay(run.snapshot), transcript],
+    )
+    assert is_kept
 
 
 def test_the_list_shows_each_message_and_is_narrowed_by_session_user_and_text(page, url):

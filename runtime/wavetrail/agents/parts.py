@@ -110,6 +110,17 @@ def tool_response(call_id: str | None, result: Any, *, is_error: bool = False) -
     return part | {"is_error": True} if is_error else part
 
 
+def is_media(part: Mapping[str, Any]) -> bool:
+    """Whether a part is an image, a sound or a file."""
+    return part["type"] in ("blob", "uri", "file") and "modality" in part
+
+
+def media_parts(result: Any) -> list[Part]:
+    """The parts of a tool's result that `tool_response` made into parts for its media. Empty for any other result."""
+    is_parts = type(result) is list and all(type(each) is dict and "type" in each for each in result)
+    return result if is_parts and any(map(is_media, result)) else []
+
+
 def parsed(value: Any) -> Any:
     """The object or the list that a text spells in JSON. Anything else is returned as it is."""
     if type(value) is str and value.lstrip()[:1] in ("{", "["):

@@ -79,25 +79,23 @@ def _show_brief(view: RunView, command: str, *, as_json: bool) -> None:
 
 def _part_as_json(view: RunView, step: str | None, field: str | None, call: int | None) -> Any:
     """The step, the field or the call that is named, or else the conversation."""
-    from wavetrail.insight.call_details import call_numbered, calls_under
-    from wavetrail.insight.transcript import transcript
+    from wavetrail.insight.call_details import call_numbered
 
     if step is not None:
         found = view.step_named(step)
-        return found.to_json() | {"calls": [each.number for each in calls_under(view, found.visit)]}
+        return found.to_json() | {"calls": [each.number for each in view.costs.calls_within(found.visit)]}
     if field is not None:
         return view.field_named(field).to_json()
     if call is not None:
         return call_numbered(view, call).to_json()
-    return [entry.to_json() for entry in transcript(view)]
+    return [turn.to_json() for turn in view.turns]
 
 
 def _show_conversation(view: RunView, command: str) -> None:
     from wavetrail.cli.views.conversation import print_conversation
     from wavetrail.cli.views.terminal import Terminal
-    from wavetrail.insight.transcript import transcript
 
-    print_conversation(Terminal(), view, transcript(view), command)
+    print_conversation(Terminal(), view, command)
 
 
 def _show_as_text(
@@ -109,11 +107,11 @@ def _show_as_text(
     from wavetrail.cli.views.step import print_step
     from wavetrail.cli.views.terminal import Terminal
     from wavetrail.cli.views.timing import print_timing
-    from wavetrail.insight.call_details import call_numbered, calls_under
+    from wavetrail.insight.call_details import call_numbered
 
     if step is not None:
         found = view.step_named(step)
-        print_step(Terminal(), found, calls_under(view, found.visit), full=full)
+        print_step(Terminal(), found, view.costs.calls_within(found.visit), full=full)
     elif field is not None:
         print_field(Terminal(), view.field_named(field), full=full)
     elif call is not None:

@@ -13,15 +13,16 @@ from typing import Any, Final, NamedTuple
 
 import orjson
 
+from wavetrail.agents.parts import is_media, media_parts
 from wavetrail.insight.brief_text import brief_text
-from wavetrail.insight.call_details import call_outline, is_within
+from wavetrail.insight.call_details import call_outline
 from wavetrail.insight.calls import Call
 from wavetrail.insight.changes import ValueChange
 from wavetrail.insight.findings import Finding
 from wavetrail.insight.folded_path import folded_path
 from wavetrail.insight.run_view import RunView
 from wavetrail.insight.text import call_line, count, failure, message_line, safe, short, took
-from wavetrail.insight.transcript import TranscriptEntry, transcript
+from wavetrail.insight.turns import Turn, agent_name
 from wavetrail.insight.usage_text import usage_text
 from wavetrail.insight.walk import Visit
 from wavetrail.record.messages import message_in
@@ -56,15 +57,15 @@ def brief(view: RunView, command: str) -> Brief:
 class _Fault(NamedTuple):
     why: str
     visit: Visit | None
-    entry: int | None = None
-    """Its position in the transcript, if it is a failed call."""
+    turn: int | None = None
+    """Its position among the run's turns, if it is a call that failed or was cut off."""
 
 
 class _BriefWriter:
     def __init__(self, view: RunView, command: str) -> None:
         self._view, self._run, self._scale = view, view.snapshot, 1.0
         self._command = safe(command) if len(safe(command).encode()) <= _COMMAND_BYTES else "wavetrail show RUN"
-        self._path, self._entries = folded_path(view), transcript(view)
+        self._path, self._turns = folded_path(view), view.turns
         self._findings = _each_kind_first(view.findings)
         self._failed_calls = [call for call in view.calls if call.error]
         self._fault = self._find_fault()
@@ -96,13 +97,13 @@ class _BriefWriter:
             "fault": {"why": fault.why, "step": self._step(fault.visit), "node": self._node(fault.visit)},
             "changes": self._listed(self._changes(), 4, self._change),
             "state": self._listed([*self._state.items()], 6, lambda field: self._field(*field)),
-            "turns": self._turns(),
+            "turns": self._turns_shown(),
             "command": self._command,
             "more": self._more(),
         }
 
     def _find_fault(self) -> _Fault:
-        """The place to look first: where the run was cut short, a finding, the last failed call, or else the end."""
+        """The place to look first: where the run was cut short, a finding, the last problem turn, or else the end."""
         view = self._view
         if self._run.status not in ("completed", "stopped", "running") and (visit := view.ending_step):
             while visit in view.scopes and (
@@ -113,22 +114,22 @@ class _BriefWriter:
         steps = [finding.step for finding in self._findings if finding.step is not None]
         if steps:
             return _Fault("finding", next(visit for visit in view.visits if visit.index == steps[0]))
-        for at, entry in reversed([*enumerate(self._entries)]):
-            if entry.failed and not entry.is_input:
-                return _Fault("failed_call", entry.visit, at)
+        for at, turn in reversed([*enumerate(self._turns)]):
+            if turn.is_problem:
+                return _Fault("failed_call" if turn.failed else "cut_off", turn.visit, at)
         return _Fault("end", view.visits[-1] if view.visits else None)
 
     def _find_centre(self) -> int:
-        """The position in the transcript of the last entry that came no later than the fault."""
-        _, fault, entry = self._fault
-        if entry is not None:
-            return entry
+        """The position among the run's turns of the last turn that came no later than the fault."""
+        _, fault, turn = self._fault
+        if turn is not None:
+            return turn
         if fault is None or self._fault.why == "end":
-            return len(self._entries) - 1
-        last = max(at for at, visit in enumerate(self._view.visits) if is_within(visit, fault))
+            return len(self._turns) - 1
+        last = max(at for at, visit in enumerate(self._view.visits) if _is_within(visit, fault))
         so_far = set(self._view.visits[: last + 1])
-        positions = [at for at, each in enumerate(self._entries) if each.visit in so_far or each.is_input]
-        return max(positions, default=len(self._entries) - 1)
+        positions = [at for at, each in enumerate(self._turns) if each.visit in so_far or each.is_input]
+        return max(positions, default=len(self._turns) - 1)
 
     def _error(self) -> Json | None:
         if (error := self._run.error) is None:
@@ -183,26 +184,30 @@ class _BriefWriter:
             due = at + 1
         return lines
 
-    def _turns(self) -> Json:
-        """The entries around the fault, the last thing that the user said before it, and the last entry of all."""
-        entries, centre = self._entries, self._centre
-        start, stop = max(centre + 1 - self._most(9), 0), min(centre + 1 + self._most(3), len(entries))
-        asked = [at for at in range(centre + 1) if entries[at].message.role == "user" and not entries[at].agent]
-        positions = sorted({*asked[-1:], *range(start, stop), *range(len(entries))[-1:]})
-        return {"total": len(entries), "shown": [self._turn(at, entries[at]) for at in positions]}
+    def _turns_shown(self) -> Json:
+        """The turns around the fault, the last thing that the user said before it, and the last turn of all."""
+        turns, centre = self._turns, self._centre
+        start, stop = max(centre + 1 - self._most(9), 0), min(centre + 1 + self._most(3), len(turns))
+        asked = [at for at in range(centre + 1) if turns[at].message.role == "user" and not turns[at].agents]
+        positions = sorted({*asked[-1:], *range(start, stop), *range(len(turns))[-1:]})
+        return {"total": len(turns), "shown": [self._turn(at, turns[at]) for at in positions]}
 
-    def _turn(self, position: int, entry: TranscriptEntry) -> Json:
-        is_near = abs(position - self._centre) <= 1 or entry.message.role == "user"
-        said = [_part_text(part) for part in entry.message.parts if part["type"] != "reasoning"]
-        if entry.call and entry.call.error and not entry.message.of_type("tool_call_response"):
-            said.append(entry.call.error)
+    def _turn(self, position: int, turn: Turn) -> Json:
+        is_near = abs(position - self._centre) <= 1 or turn.message.role == "user"
+        said = [_part_text(part) for part in turn.message.parts if part["type"] != "reasoning"]
+        if turn.call and turn.call.error and not turn.message.of_type("tool_call_response"):
+            said.append(turn.call.error)
+        elif turn.call and not turn.utterance:
+            said.append("(not recorded)")
+        if turn.cut_off:
+            said.append(f"({turn.cut_off})")
         return {
             "position": position,
-            "speaker": self._name(" / ".join([*entry.agent, entry.speaker])),
-            "step": self._step(entry.visit),
-            "call": entry.call and entry.call.number,
-            "failed": entry.failed,
-            "text": self._cut("\n".join(said) or message_line(entry.message, 400), 900 if is_near else 400),
+            "speaker": self._name(" / ".join([*map(agent_name, turn.agents), turn.speaker])),
+            "step": self._step(turn.visit),
+            "call": turn.call and turn.call.number,
+            "failed": turn.failed,
+            "text": self._cut("\n".join(said) or message_line(turn.message, 400), 900 if is_near else 400),
         }
 
     def _more(self) -> Json:
@@ -211,9 +216,9 @@ class _BriefWriter:
         if step := self._step(self._fault.visit):
             more[f"--step {step}"] = "that step's changes, calls, errors and state"
         if calls := self._view.calls:
-            near = [entry.call for entry in self._entries[: self._centre + 1] if entry.call] or self._failed_calls
+            near = [turn.call for turn in self._turns[: self._centre + 1] if turn.call] or self._failed_calls
             more[f"--call {(near or calls)[-1].number}"] = f"one call whole, of calls 0 to {len(calls) - 1}"
-        if self._entries:
+        if self._turns:
             more["--conversation"] = "every message whole"
         return more | {"--field NAME": "who wrote and read a field", "--full": "every step and finding, uncut"}
 
@@ -252,6 +257,11 @@ def _each_kind_first(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for row in zip_longest(*by_kind.values()) for finding in row if finding]
 
 
+def _is_within(visit: Visit, outer: Visit) -> bool:
+    """Whether `visit` is `outer`, or a step at any depth of its subgraph."""
+    return visit is outer or (visit.parent is not None and _is_within(visit.parent, outer))
+
+
 def _is_history(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and message_in(value[-1]) is not None
 
@@ -259,9 +269,11 @@ def _is_history(value: Any) -> bool:
 def _part_text(part: Json) -> str:
     if part["type"] == "tool_call":
         return f"→ {call_line(str(part.get('name')), part.get('arguments'), MOST_BYTES)}"
-    if "modality" in part:
+    if is_media(part):
         return f"[{part['modality']}]"
     content = part.get("response", part.get("content"))
+    if parts := media_parts(content):
+        return "\n".join(map(_part_text, parts))
     return content if isinstance(content, str) else short(content, MOST_BYTES)
 
 

@@ -14,6 +14,7 @@ _PLACES = {
     "error": "the error",
     "finding": "the first finding",
     "failed_call": "the last failed call",
+    "cut_off": "the last reply that was cut off",
     "end": "the end",
 }
 

@@ -1,20 +1,31 @@
-"""The view of one call: what led to it, what came of it, and how its prompt differs from the one before."""
+"""What the CLI and the viewer say of one call: its outcome, its cost, and how it differs from the call before."""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final
 
+from wavetrail.agents.messages import Message
 from wavetrail.errors import WavetrailError
 from wavetrail.insight.calls import Call
 from wavetrail.insight.prompts import PromptChange, prompt_changes
 from wavetrail.insight.text import call_line, clip, count, message_line, safe, short
-from wavetrail.insight.walk import Visit
+from wavetrail.insight.usage_text import cost_phrase, tokens_text
 
 if TYPE_CHECKING:
     from wavetrail.insight.run_view import RunView
+
+_FILTERED: Final = ("content_filter", "content_filtered", "guardrail_intervened", "refusal", "safety", "recitation")
+_CUT_OFF: Final = {
+    **dict.fromkeys(("length", "max_tokens", "max_output_tokens"), "Cut off at the token limit"),
+    **dict.fromkeys((*_FILTERED, "prohibited_content", "blocklist", "spii"), "Stopped by a content filter"),
+    **dict.fromkeys(("incomplete", "error", "malformed_function_call"), "Cut off before its end"),
+    "model_context_window_exceeded": "Cut off at the end of the context window",
+}
+"""The providers' finish reasons that mean a reply is not whole."""
 
 
 @dataclass(frozen=True)
@@ -33,13 +44,7 @@ class CallView:
 
     @cached_property
     def tool_changes(self) -> dict[str, list[str]]:
-        """The names of the tools that were `added`, `dropped` and `rewritten` since the earlier call."""
-        old, new = ({tool_name(tool): tool for tool in each.tools} for each in (self.earlier or self.call, self.call))
-        return {
-            "added": [name for name in new if name not in old],
-            "dropped": [name for name in old if name not in new],
-            "rewritten": [name for name in new if name in old and old[name] != new[name]],
-        }
+        return tool_changes(self.earlier or self.call, self.call)
 
     @property
     def change_summary(self) -> str:
@@ -85,14 +90,38 @@ def call_numbered(view: RunView, number: int) -> CallView:
     )
 
 
-def calls_under(view: RunView, visit: Visit) -> list[Call]:
-    """The calls of a step, with those of the steps in its subgraph."""
-    return [call for call in view.calls if call.visit and is_within(call.visit, visit)]
+def cut_off(call: Call) -> str | None:
+    """Why a model's reply is not whole, or None if it is."""
+    return _CUT_OFF.get((call.finish_reason or "").lower())
 
 
-def is_within(visit: Visit, outer: Visit) -> bool:
-    """Whether `visit` is `outer`, or a step at any depth of its subgraph."""
-    return visit is outer or (visit.parent is not None and is_within(visit.parent, outer))
+def call_cost(call: Call) -> str:
+    """What a model call cost, in words. Empty if it failed before anything could be billed."""
+    if call.from_cache:
+        return "from the application's cache"
+    was_refused = call.error is not None and call.usage.cost == 0 and not tokens_text(call.usage)
+    return "" if was_refused else cost_phrase(call.usage)
+
+
+def tool_changes(earlier: Call, later: Call) -> dict[str, list[str]]:
+    """The names of the tools on offer that were `added`, `dropped` and `rewritten` between two model calls."""
+    differ = earlier.span.get("tools") != later.span.get("tools")
+    old, new = ({tool_name(tool): tool for tool in each.tools} if differ else {} for each in (earlier, later))
+    return {
+        "added": [name for name in new if name not in old],
+        "dropped": [name for name in old if name not in new],
+        "rewritten": [name for name in new if name in old and old[name] != new[name]],
+    }
+
+
+def prompt_speakers(messages: Iterable[Message]) -> Iterator[str]:
+    """Who speaks in each message of a prompt: `user`, `assistant critic`, or `tool search` for that tool's result."""
+    requested: dict[str | None, str] = {}
+    for message in messages:
+        requested |= {part.get("id"): part["name"] for part in message.of_type("tool_call")}
+        ids = [part.get("id") for part in message.of_type("tool_call_response")]
+        tool = requested.get(ids[0]) if len(ids) == 1 and ids[0] else None
+        yield " ".join(filter(None, [message.role, tool or message.name]))
 
 
 def call_outline(call: Call, width: int) -> str:
@@ -115,7 +144,7 @@ def _one_line(value: Any, width: int) -> str:
 def tool_fields(tool: Any) -> dict[str, Any]:
     """A tool's `name`, `description` and the rest of its definition, without OpenAI's wrapper around them."""
     if not isinstance(tool, dict):
-        return {"name": short(tool)}
+        return {"name": tool if isinstance(tool, str) else short(tool)}
     wrapped = tool.get("function")
     fields = {name: part for name, part in tool.items() if name != "function" and (name, part) != ("type", "function")}
     return fields | wrapped if isinstance(wrapped, dict) else fields
@@ -123,4 +152,4 @@ def tool_fields(tool: Any) -> dict[str, Any]:
 
 def tool_name(tool: Any) -> str:
     fields = tool_fields(tool)
-    return str(fields.get("name") or fields.get("type") or "(unnamed)")
+    return str(fields.get("name") or fields.get("type") or "unnamed tool")

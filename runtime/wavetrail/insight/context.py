@@ -12,6 +12,7 @@ from itertools import accumulate, pairwise
 from typing import Any, Final, NamedTuple
 
 from wavetrail.agents.messages import Message
+from wavetrail.agents.parts import is_media, media_parts
 from wavetrail.insight.calls import Call
 from wavetrail.insight.prompts import SYSTEM_ROLES
 
@@ -98,7 +99,7 @@ def _sizes(message: Message) -> Split:
 
 
 def _part_size(part: Mapping[str, Any]) -> int:
-    if part["type"] in ("blob", "uri", "file"):
+    if is_media(part):
         return _MEDIA_BYTES
     if part["type"] == "tool_call":
         return _size(part.get("name")) + _size(part.get("arguments"))
@@ -106,8 +107,7 @@ def _part_size(part: Mapping[str, Any]) -> int:
 
 
 def _size(value: Any) -> int:
-    is_parts = type(value) is list and all(type(each) is dict and "type" in each for each in value)
-    if is_parts and any("modality" in each for each in value):  # A tool's result with media in it.
-        return sum(map(_part_size, value))
+    if parts := media_parts(value):
+        return sum(map(_part_size, parts))
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     return len(text.encode(errors="replace"))

@@ -23,6 +23,7 @@ from wavetrail.insight.step_details import StepView, outgoing_edges
 from wavetrail.insight.text import count, listed
 from wavetrail.insight.timing import Timing, timing
 from wavetrail.insight.tool_use import ToolUse, tool_uses
+from wavetrail.insight.turns import Turn, turns_of
 from wavetrail.insight.walk import Visit, walk
 from wavetrail.record.models import Edge, Snapshot
 
@@ -78,8 +79,13 @@ class RunView:
         return conversation_of(self.snapshot, self.visits, self.calls, self.earlier_calls)
 
     @cached_property
+    def turns(self) -> list[Turn]:
+        """The conversation with each tool result linked to its request, and with the calls that left no message."""
+        return turns_of(self.conversation, self.calls, self.visits)
+
+    @cached_property
     def tool_uses(self) -> dict[Visit, list[ToolUse]]:
-        return tool_uses(self.calls, self.conversation)
+        return tool_uses(self.calls, self.turns)
 
     @cached_property
     def usage(self) -> Usage:

@@ -21,7 +21,7 @@ from wavetrail.record.models import Error, Summary
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class SessionTurn:
     """One run of a session. It does not refer to the snapshot, so a long session's turns are cheap to keep."""
 
     run: Summary
@@ -39,7 +39,7 @@ class Turn:
         return Usage.total(self.by_model.values())
 
 
-def next_turn(earlier: Sequence[Turn], view: RunView) -> Turn:
+def next_turn(earlier: Sequence[SessionTurn], view: RunView) -> SessionTurn:
     """The turn of the run that follows `earlier` in a session."""
     new, run = [*_new_utterances(earlier, view.conversation)], view.snapshot
     summary = Summary.model_construct(**{name: run[name] for name in Summary.model_fields})
@@ -47,10 +47,10 @@ def next_turn(earlier: Sequence[Turn], view: RunView) -> Turn:
         each.message.role == "assistant" and not each.is_input and _is_in_state(each) for each in new
     )
     messages = [*zip((each.message for each in new), _asides(new, keeps_replies=keeps_replies), strict=True)]
-    return Turn(summary, run.error, messages, [*map(_key, new)], view.costs.by_model, keeps_replies)
+    return SessionTurn(summary, run.error, messages, [*map(_key, new)], view.costs.by_model, keeps_replies)
 
 
-def _new_utterances(earlier: Sequence[Turn], conversation: Sequence[Utterance]) -> Iterator[Utterance]:
+def _new_utterances(earlier: Sequence[SessionTurn], conversation: Sequence[Utterance]) -> Iterator[Utterance]:
     shown = Counter(key for turn in earlier for key in turn.keys)
     questions = _questions(conversation)
     # A run that goes on from a paused one begins with the same question, which nobody has asked again.

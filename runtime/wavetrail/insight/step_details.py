@@ -104,7 +104,7 @@ class StepView:
         return [(_error_title(self.step, number), error) for number, error in enumerate(self.step.errors, 1)]
 
     @property
-    def calls(self) -> list[NestedSpan]:
+    def spans(self) -> list[NestedSpan]:
         """The spans inside the step, each followed by its children."""
         return nested(self.step.spans, self._costs.call_by_span) if self.step.spans else []
 

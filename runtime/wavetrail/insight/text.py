@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from wavetrail.agents.parts import is_media, media_parts
 from wavetrail.insight.arrays import PackedArray, checksum
 from wavetrail.record.links import without_notes
 from wavetrail.record.messages import message_in
@@ -109,14 +110,11 @@ def call_line(name: str | None, arguments: Any, width: int = 80) -> str:
 
 
 def _part_line(part: Part, width: int) -> str:
-    if "modality" in part:
+    if is_media(part):
         return f"[{safe(str(part['modality']))}]"
     content = part.get("response" if part["type"] == "tool_call_response" else "content")
     if not isinstance(content, str):
-        parts = content if isinstance(content, list) else []
-        if all(type(one) is dict and "type" in one for one in parts) and any("modality" in one for one in parts):
-            return " ".join(_part_line(one, width) for one in parts)
-        return short(content, width)
+        return " ".join(_part_line(one, width) for one in media_parts(content)) or short(content, width)
     text = safe(" ".join(word[0] for word in islice(re.finditer(r"\S+", content), width))[: width + 1])
     return f"(reasoning) {text}" if part["type"] == "reasoning" else text
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wavetrail.insight.calls import Call
-from wavetrail.insight.conversation import Utterance
 from wavetrail.insight.text import dotted
+from wavetrail.insight.turns import Turn
 from wavetrail.insight.walk import Visit
 
 
@@ -38,10 +38,10 @@ class ToolTally:
         return dotted(f"×{len(self.uses):,}", f"{self.failures:,} failed" if self.failures else "")
 
 
-def tool_uses(calls: Sequence[Call], conversation: Sequence[Utterance]) -> dict[Visit, list[ToolUse]]:
+def tool_uses(calls: Sequence[Call], turns: Sequence[Turn]) -> dict[Visit, list[ToolUse]]:
     """The tools that each step ran. A subgraph's step has those of the steps inside it too."""
     found = defaultdict(list)
-    for use in _uses(calls, conversation):
+    for use in _uses(calls, turns):
         visit: Visit | None = use.visit
         while visit:
             found[visit].append(use)
@@ -57,24 +57,16 @@ def tallies(uses: Iterable[ToolUse]) -> list[ToolTally]:
     return sorted(by_name.values(), key=lambda tally: (not tally.failures, -len(tally.uses)))
 
 
-def _uses(calls: Sequence[Call], conversation: Sequence[Utterance]) -> Iterator[ToolUse]:
+def _uses(calls: Sequence[Call], turns: Sequence[Turn]) -> Iterator[ToolUse]:
     ran = [(call, call.visit) for call in calls if call.kind == "tool" and call.visit]
     ids = {call.call_id for call, _ in ran} - {None}
     unlinked = {(visit, call.name) for call, visit in ran if call.call_id is None}
-    reported_failed: set[Call] = set()  # A tool may return an error in place of raising it.
-    requests: dict[str, deque[str]] = defaultdict(deque)
-    """The names of the tools that have been asked for and have not answered, by the id of the request."""
-    for said in conversation:
-        for request in said.message.of_type("tool_call"):
-            if request.get("id"):
-                requests.pop(str(request["id"]), None)  # Some servers use an id again in each reply.
-            requests[str(request.get("id"))].append(str(request.get("name")))
-        for result in said.message.of_type("tool_call_response"):
-            waiting, failed = requests[call_id := str(result.get("id"))], bool(result.get("is_error"))
-            name = waiting.popleft() if waiting else None
-            in_state = any(isinstance(holder, str) for holder in said.holders)
-            if said.call:
-                reported_failed |= {said.call} if failed else set()
-            elif name and said.visit and in_state and call_id not in ids and (said.visit, name) not in unlinked:
-                yield ToolUse(name, said.visit, failed)
+    reported_failed = {turn.call for turn in turns if turn.failed}  # A tool may return an error in place of raising it.
+    for turn in turns:
+        if turn.call or not (turn.answers and turn.utterance and turn.visit):
+            continue
+        in_state = any(isinstance(holder, str) for holder in turn.utterance.holders)
+        name, call_id = turn.answers.name, turn.message.parts[0].get("id")
+        if name and in_state and call_id not in ids and (turn.visit, name) not in unlinked:
+            yield ToolUse(name, turn.visit, turn.failed)
     yield from (ToolUse(call.name, visit, call.error is not None or call in reported_failed) for call, visit in ran)

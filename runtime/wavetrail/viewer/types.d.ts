@@ -210,7 +210,7 @@ export interface Chat {
   revisions: (TextEdit[] | null)[];
 }
 
-/** A message, or a model call that gave none. */
+/** A message, or a call that left none. */
 export interface Turn {
   message?: number;
   step?: number;
@@ -220,10 +220,14 @@ export interface Turn {
   /** Whether it is from before the message that the run answers. */
   history?: boolean;
   /** One for each of the message's tool calls. */
-  answers?: Answer[];
+  requests?: ToolRequest[];
+  /** Whether it failed or was cut off in this run. */
+  problem?: boolean;
 }
 
-export interface Answer {
+/** What came of a request for a tool. `message` is its result. */
+export interface ToolRequest {
+  problem?: boolean;
   message?: number;
   step?: number;
   call?: number;
@@ -257,6 +261,8 @@ export interface Call {
   prompt?: PromptEdit[];
   /** A position in `Chat.toolsets`. */
   tools?: number;
+  /** How the tools on offer differ from the earlier call's. */
+  tool_changes?: [name: string, change: "added" | "dropped" | "rewritten"][];
   context?: ContextUse;
 }
 

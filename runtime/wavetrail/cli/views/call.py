@@ -8,27 +8,32 @@ from wavetrail.agents.messages import Message
 from wavetrail.cli.views.changes import marked_lines
 from wavetrail.cli.views.messages import ROLE_STYLES, Passage, argument_lines, passages, value_passages
 from wavetrail.cli.views.terminal import Terminal, left_out, styled
-from wavetrail.insight.call_details import CallView, call_outline, tool_fields, tool_name
+from wavetrail.insight.call_details import (
+    CallView,
+    call_cost,
+    call_outline,
+    cut_off,
+    prompt_speakers,
+    tool_fields,
+    tool_name,
+)
 from wavetrail.insight.calls import Call
 from wavetrail.insight.text import count, dotted, duration, long, message_line, safe, short
-from wavetrail.insight.transcript import tool_answering
-from wavetrail.insight.usage_text import cost_phrase, cost_text, tokens_text, usage_text
+from wavetrail.insight.usage_text import tokens_text
 from wavetrail.insight.word_diff import revision
 
 _MOST_CALLS = 20
 _MOST_LINES = 6
 _MARKS = {"added": ("+", "green"), "rewritten": ("~", "yellow"), "dropped": ("-", "red")}
-_USUAL_FINISHES = (None, "stop", "end_turn", "tool_calls", "tool_call", "tool_use", "STOP", "completed")
 
 
 def call_facts(call: Call, *, briefly: bool = False) -> list[str]:
-    """How long a call took, and for a model, what it used and any unusual reason why it finished."""
+    """How long a call took, and for a model, what it used and why its reply is not whole, if it is not."""
     took = duration(call.end_ns - call.start_ns)
     if call.kind != "model":
         return [took]
-    finish = "" if call.finish_reason in _USUAL_FINISHES else f"finished by {call.finish_reason}"
-    used = "" if call.error else cost_phrase(call.usage) if briefly else usage_text(call.usage, calls=False)
-    return [call.name if briefly else "", finish, took, "from the cache" if call.from_cache else used]
+    tokens = "" if briefly else tokens_text(call.usage)
+    return [call.name if briefly else "", cut_off(call) or "", took, tokens and f"tokens {tokens}", call_cost(call)]
 
 
 def print_step_calls(terminal: Terminal, calls: Sequence[Call], *, full: bool) -> None:
@@ -130,9 +135,7 @@ def _print_prompt(terminal: Terminal, view: CallView) -> None:
         why = "Not on record. The call's instrumentation did not report it, or `configure(prompts=False)` left it out."
         terminal.paragraph("  ", styled(why, "dim"))
     kinds = {change.position: change.kind for change in view.changes if change.kind != "dropped"}
-    requested: dict[str, str] = {}
-    for position, message in enumerate(messages):
-        speaker = f"{message.role} {tool_answering(message, requested) or message.name or ''}".rstrip()
+    for position, (message, speaker) in enumerate(zip(messages, prompt_speakers(messages), strict=True)):
         mark = styled(*_MARKS[kinds[position]]) if position in kinds else " "
         terminal.line(
             mark, " ", styled(speaker, ROLE_STYLES.get(message.role, "bold")), styled(f"  [{position}]", "dim")
@@ -165,8 +168,8 @@ def _as_text(message: Message) -> str:
 
 def _print_usage(terminal: Terminal, call: Call) -> None:
     terminal.line()
-    cost = "none: the application's cache answered" if call.from_cache else cost_text(call.usage)
-    facts = {"finish": call.finish_reason, "tokens": tokens_text(call.usage) or "not reported", "cost": cost}
+    finish, cost = dotted(call.finish_reason, cut_off(call)), call_cost(call).removeprefix("cost ")
+    facts = {"finish": finish, "tokens": tokens_text(call.usage) or "not reported", "cost": cost}
     for label, fact in facts.items():
         if fact:
             terminal.paragraph(styled(f"{label:<8}", "dim"), fact)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from wavetrail.agents.messages import Message
-from wavetrail.agents.parts import Part
+from wavetrail.agents.parts import Part, is_media, media_parts
 from wavetrail.insight.text import call_line, dotted, long, safe
 
 Passage = tuple[str, str]
@@ -23,9 +23,8 @@ def passages(message: Message, room: int) -> Iterator[Passage]:
 
 def value_passages(value: Any, room: int, style: str = "") -> Iterator[Passage]:
     """A tool's result, which may be any value, or a list of parts if it holds an image or a file."""
-    is_parts = isinstance(value, list) and all(isinstance(each, dict) and "type" in each for each in value)
-    if is_parts and any("modality" in each for each in value):
-        for part in value:
+    if parts := media_parts(value):
+        for part in parts:
             yield from _part(part, room)
     else:
         yield long(value, room) or "(empty)", style
@@ -54,9 +53,9 @@ def _part(part: Part, room: int) -> Iterator[Passage]:
         yield from value_passages(part.get("response"), room, "red" if part.get("is_error") else "")
     elif kind == "reasoning":
         yield f"(reasoning) {long(part.get('content'), room)}", "dim italic"
-    elif "modality" in part:
+    elif is_media(part):
         content = part.get("content")
-        size = f"{len(content) * 3 // 4:,} bytes" if isinstance(content, str) else ""
+        size = f"{len(content.rstrip('=')) * 3 // 4:,} bytes" if isinstance(content, str) else ""
         facts = (str(part.get(name) or "") for name in ("modality", "mime_type", "uri", "file_id"))
         yield safe(f"[{dotted(*facts, size)}]"), "dim"
     else:

@@ -81,9 +81,9 @@ def _print_exits(terminal: Terminal, view: StepView) -> None:
 def _print_spans(terminal: Terminal, view: StepView, *, full: bool) -> None:
     if view.step.spans:
         terminal.heading("Spans inside")
-    for call in view.calls:
-        span, indent = call.span, 2 * call.depth + 2
-        facts = dotted(took(span), span.model, usage_text(call.usage, calls=False))
+    for nested in view.spans:
+        span, indent = nested.span, 2 * nested.depth + 2
+        facts = dotted(took(span), span.model, usage_text(nested.usage, calls=False))
         error = styled(f"  ✗ {span.error}" if span.error else "", "red")
         terminal.paragraph(" " * indent, span.name, styled(f"  {facts}", "dim"), error)
         if full:

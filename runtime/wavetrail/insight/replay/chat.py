@@ -8,29 +8,22 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any, Final
+from typing import Any
 
 from wavetrail.agents.messages import Message
-from wavetrail.agents.parts import fields_of, tool_response, word
+from wavetrail.agents.parts import tool_response, word
+from wavetrail.insight.call_details import call_cost, cut_off, tool_changes, tool_fields, tool_name
 from wavetrail.insight.calls import Call
 from wavetrail.insight.context import ContextUse, context_use
 from wavetrail.insight.prompts import PromptChange, prompt_changes
 from wavetrail.insight.replay.messages import arguments_json, message_json
 from wavetrail.insight.run_view import RunView
 from wavetrail.insight.text import duration, safe
-from wavetrail.insight.turns import Answer, Turn, turns_of
-from wavetrail.insight.usage_text import cost_phrase, tokens_text
+from wavetrail.insight.turns import ToolRequest, Turn, agent_name
+from wavetrail.insight.usage_text import tokens_text
 from wavetrail.insight.word_diff import edits
 
 Json = dict[str, Any]
-
-_CUT_OFF: Final = {
-    **dict.fromkeys(("length", "max_tokens", "max_output_tokens"), "Cut off at the token limit"),
-    **dict.fromkeys(("content_filter", "safety", "recitation", "guardrail_intervened"), "Stopped by a content filter"),
-    "model_context_window_exceeded": "Cut off at the end of the context window",
-    "incomplete": "Cut off before its end",
-}
-"""The finish reasons that mean a reply is not whole."""
 
 
 def chat_json(run: RunView) -> Json | None:
@@ -54,7 +47,7 @@ class _Chat:
     def to_json(self) -> Json:
         run = self._run
         calls = [*map(self._call, run.calls)]
-        turns = [*map(self._turn, turns_of(run.conversation, run.calls, run.visits))]
+        turns = [self._turn(turn) for turn in run.turns if not turn.answers and not turn.within]
         return {
             "turns": turns,
             "calls": calls,
@@ -81,27 +74,32 @@ class _Chat:
         return self._by_payload[number]
 
     def _turn(self, turn: Turn) -> Json:
+        """A turn, with its requests. Of its agents, those around the request that holds it are left out."""
+        holder = turn.within and turn.within.call
         agents = [
-            [safe(each.name), f"call {each.number}"] if isinstance(each, Call) else [safe(each.step.node), each.name]
-            for each in turn.agents
+            [safe(agent_name(each)), f"call {each.number}" if isinstance(each, Call) else each.name]
+            for each in turn.agents[turn.agents.index(holder) + 1 if holder in turn.agents else 0 :]
         ]
         return _present(
-            message=turn.message and self._message(turn.message),
+            message=turn.utterance and self._message(turn.message),
             step=turn.visit and turn.visit.index,
             call=turn.call and turn.call.number,
             agents=agents or None,
             history=turn.is_history or None,
-            answers=[*map(self._answer, turn.answers)] or None,
+            problem=turn.is_problem or None,
+            requests=[*map(self._request, turn.requests)] or None,
         )
 
-    def _answer(self, answer: Answer) -> Json:
-        result, call = answer.result, answer.call
+    def _request(self, request: ToolRequest) -> Json:
+        result, call = request.result, request.call
         visit = (call and call.visit) or (result and result.visit)
+        is_problem = (call and call.error is not None) or (result and result.is_problem)
         return _present(
-            message=self._message(result.message) if result and result.message else None,
+            message=self._message(result.message) if result and result.utterance else None,
             step=visit and visit.index,
             call=call and call.number,
-            turns=[*map(self._turn, answer.turns)] or None,
+            problem=is_problem or None,
+            turns=[*map(self._turn, request.turns)] or None,
         )
 
     def _call(self, call: Call) -> Json:
@@ -125,16 +123,18 @@ class _Chat:
 
     def _model_call(self, call: Call) -> Json:
         earlier = self._run.earlier_calls.get(call)
+        changed = tool_changes(earlier or call, call)
         speaker = [*(call.visit.nodes if call.visit else filter(None, [call.node])), *_tool_names(call.inside)]
         return _present(
             speaker=safe(" › ".join(speaker)),
             tokens=tokens_text(call.usage) or None,
-            cost=_cost(call),
+            cost=call_cost(call) or None,
             finish=call.finish_reason and safe(call.finish_reason),
-            cut=_CUT_OFF.get((call.finish_reason or "").lower()),
+            cut=cut_off(call),
             earlier=earlier and earlier.number,
             prompt=None if call.span.get("prompt") is None else self._prompt(earlier, call),
             tools=self._toolset(call),
+            tool_changes=[[safe(name), kind] for kind, names in changed.items() for name in names] or None,
             reply=call.reply and self._message(call.reply),
             context=_context(self._context[call]),
         )
@@ -177,18 +177,9 @@ class _Chat:
 
     def _tool(self, tool: Any) -> int:
         if (source := _dumped(tool)) not in self._tools:
-            fields = fields_of(fields_of(tool).get("function")) or fields_of(tool)
-            name = word(fields.get("name")) or word(fields.get("type")) or word(tool) or "unnamed tool"
-            description = safe(word(fields.get("description")) or "", lines=True)
+            name, description = tool_name(tool), safe(word(tool_fields(tool).get("description")) or "", lines=True)
             self._tools[source] = len(self._tools), {"name": safe(name), "description": description, "source": source}
         return self._tools[source][0]
-
-
-def _cost(call: Call) -> str | None:
-    if call.from_cache:
-        return "from the application's cache"
-    is_free_failure = call.error is not None and not tokens_text(call.usage)
-    return None if is_free_failure else cost_phrase(call.usage)
 
 
 def _context(use: ContextUse) -> Json:

@@ -11,7 +11,7 @@ import re
 from typing import Any, Final
 
 from wavetrail.agents.messages import Message
-from wavetrail.agents.parts import Part
+from wavetrail.agents.parts import Part, media_parts
 from wavetrail.insight.text import count, dotted, long, safe
 
 _WIDTH: Final = 72
@@ -58,9 +58,8 @@ def arguments_json(arguments: Any) -> list[list[str]]:
 
 def result_json(result: Any) -> list[dict[str, Any]]:
     """What a tool returned, as parts."""
-    is_parts = type(result) is list and all(type(each) is dict and "type" in each for each in result)
-    if is_parts and any(each["type"] in _MEDIA and "modality" in each for each in result):
-        return [*map(part_json, result)]
+    if parts := media_parts(result):
+        return [*map(part_json, parts)]
     return [{"type": "text" if isinstance(result, str) else "value", "text": long(result, _WIDTH)}]
 
 

@@ -53,7 +53,7 @@ def _step(trees: StateTrees, view: StepView) -> dict[str, Any]:
         "reads": [*map(safe, step.reads)],
         "tested": [[safe(name), glance(tested[name], 60) if name in tested else None] for name in view.deciding_fields],
         "edges": step.edges,
-        "spans": [_span(call, step) for call in view.calls],
+        "spans": [_span(span, step) for span in view.spans],
         "before_rerun": [_span(call, step) for call in view.calls_before_rerun],
         "models": view.model_use,
         "inner": [inner.visit.index for inner in view.inner],

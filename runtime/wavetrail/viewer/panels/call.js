@@ -92,7 +92,7 @@ function heading(app, number, copy) {
 }
 
 /**
- * The tools on offer. One whose name the call before had too, with another definition, is rewritten.
+ * The tools on offer, and those that the call before had and this one has not.
  * @param {Chat} chat @param {Call} call
  */
 function toolsView(chat, call) {
@@ -100,13 +100,9 @@ function toolsView(chat, call) {
   const [now, before] = [offered(call), offered(chat.calls[call.earlier] ?? call)];
   const named = (/** @type {Chat["tools"]} */ tools, /** @type {string} */ name) =>
     tools.find((one) => one.name === name);
-  const rows = [
-    ...now.map((tool) => ({
-      tool,
-      change: before.includes(tool) ? "" : named(before, tool.name) ? "rewritten" : "added",
-    })),
-    ...before.filter((tool) => !named(now, tool.name)).map((tool) => ({ tool, change: "dropped" })),
-  ];
+  const changes = new Map(call.tool_changes);
+  const dropped = before.filter((tool) => changes.get(tool.name) === "dropped");
+  const rows = [...now, ...dropped].map((tool) => ({ tool, change: changes.get(tool.name) ?? "" }));
   const definition = (/** @type {string} */ source) => foldedText("pre.code", indented(source), 40);
   const row = (/** @type {(typeof rows)[0]} */ { tool, change }) =>
     h(
@@ -145,7 +141,7 @@ function promptView(app, call, rows, wanted) {
     const { role, name, parts } = chat.messages[message];
     const tool = parts[0]?.type === "tool_result" && names.get(parts[0].id);
     const mark = compared && change !== "kept" && changeMark(change);
-    const facts = h("span.turn-links", mark, position != null && h("span.faint", `#${position + 1}`));
+    const facts = h("span.turn-links", mark, position != null && h("span.faint", `[${position}]`));
     const edits = chat.revisions[revision];
     const now = messageView(
       { role, name: name ?? (tool || undefined), parts: edits ? [] : parts },

@@ -150,7 +150,7 @@ function largestMessages(app, at) {
     const { role, parts } = chat.messages[rows[position].message];
     const who = (parts[0]?.type === "tool_result" && names.get(parts[0].id)) || role;
     const cells = [
-      h("span.faint", `#${position + 1}`),
+      h("span.faint", `[${position}]`),
       h("code.clip", who),
       h("span.clip.muted", parts.map(glimpse).join(" ")),
     ];

@@ -1,7 +1,7 @@
 // What was said, with the messages of the selected step marked. Sub-agents are nested where they ran.
 
 /** @import { App, Child, Panel } from "../app.js" */
-/** @import { Answer, Call, ToolCallPart, Turn } from "../types.js" */
+/** @import { Call, ChatMessage, ToolCallPart, ToolRequest, Turn } from "../types.js" */
 
 import { callLink, callTrouble, outcomeView } from "../core/calls.js";
 import { clamp, count, elementOf, fill, h, icon } from "../core/dom.js";
@@ -12,18 +12,18 @@ import { stepLink } from "../core/values.js";
 /** How many turns are drawn at first, and added at a time. Most chats fit, so the browser can search them. */
 const PAGE = 200;
 
-/** @typedef {{element: HTMLElement, piece: Turn | Answer, step?: number, call?: number}} Mark Something drawn that belongs to a step. */
+/** @typedef {{element: HTMLElement, piece: Turn | ToolRequest, step?: number, call?: number}} Mark Something drawn that belongs to a step. */
 
 // The turns that are drawn outlast a change of tab, and the updates of a run in progress.
 let remembered = { run: "", from: 0, to: 0 };
 
 /**
- * A turn, its answers and the turns inside them.
- * @param {Turn} turn @returns {(Turn | Answer)[]}
+ * A turn, its tool requests and the turns inside them.
+ * @param {Turn} turn @returns {(Turn | ToolRequest)[]}
  */
 const piecesOf = (turn) => [
   turn,
-  ...(turn.answers ?? []).flatMap((one) => [one, ...(one.turns ?? []).flatMap(piecesOf)]),
+  ...(turn.requests ?? []).flatMap((one) => [one, ...(one.turns ?? []).flatMap(piecesOf)]),
 ];
 
 /**
@@ -40,7 +40,7 @@ const messageCount = (turns, noun = "message") =>
 function turnDrawer(app, marks) {
   const { chat } = app.state.replay;
 
-  /** @param {HTMLElement} element @param {Turn | Answer} piece */
+  /** @param {HTMLElement} element @param {Turn | ToolRequest} piece */
   function marked(element, piece) {
     marks.push({ element, piece, step: piece.step, call: piece.call });
     return element;
@@ -52,7 +52,7 @@ function turnDrawer(app, marks) {
     return [h("span.turn-facts", facts), callLink(app, number, "Prompt")];
   }
 
-  /** @param {Answer} answer */
+  /** @param {ToolRequest} answer */
   function answerView({ message, call, turns }) {
     const [result] = chat.messages[message]?.parts ?? [];
     const outcome =
@@ -60,7 +60,7 @@ function turnDrawer(app, marks) {
     return [turns && agentView("Sub-agent", turns, 0), outcome || h(".tool-result.faint", h("span"), "No result")];
   }
 
-  /** @param {Answer} answer */
+  /** @param {ToolRequest} answer */
   function answerFacts(answer) {
     const { step, call } = answer;
     const took = call != null && callLink(app, call, chat.calls[call].duration);
@@ -69,13 +69,16 @@ function turnDrawer(app, marks) {
 
   /** @param {Turn} turn */
   function turnView(turn) {
-    const call = chat.calls[turn.call]?.kind === "model" ? chat.calls[turn.call] : null;
-    const message = chat.messages[turn.message] ?? { role: "assistant", parts: [] };
+    const call = chat.calls[turn.call];
+    const isReply = call?.kind === "model";
+    /** @type {ChatMessage} */
+    const silent = isReply ? { role: "assistant", parts: [] } : { role: "tool", name: call?.name, parts: [] };
+    const message = chat.messages[turn.message] ?? silent;
     const requests = message.parts.filter((part) => part.type === "tool_call");
-    const answerTo = (/** @type {ToolCallPart} */ part) => turn.answers[requests.indexOf(part)];
+    const answerTo = (/** @type {ToolCallPart} */ part) => turn.requests[requests.indexOf(part)];
     const links = h(
       "span.turn-links",
-      call && replyFacts(call, turn.call),
+      call && (isReply ? replyFacts(call, turn.call) : callLink(app, turn.call, call.duration)),
       turn.step != null && stepLink(app, turn.step),
     );
     const view = messageView(message, {
@@ -83,7 +86,7 @@ function turnDrawer(app, marks) {
       answer: (part) => answerView(answerTo(part)),
       callFacts: (part) => answerFacts(answerTo(part)),
       lines: ["system", "developer"].includes(message.role) ? 3 : 30,
-      empty: call?.error != null ? "" : call && call.reply == null ? "The reply was not recorded." : undefined,
+      empty: call?.error != null ? "" : isReply && call.reply == null ? "The reply was not recorded." : undefined,
     });
     const onclick = (/** @type {Event} */ event) => {
       const target = elementOf(event, "target");
@@ -91,10 +94,11 @@ function turnDrawer(app, marks) {
       const card = [...view.querySelectorAll(":scope > .tool-call")].indexOf(
         target.closest(".tool-result")?.parentElement,
       );
-      const step = turn.answers?.[card]?.step ?? turn.step;
+      const step = turn.requests?.[card]?.step ?? turn.step;
       if (step != null && `${getSelection()}` === "") app.select(step);
     };
-    return marked(h(".turn", { onclick }, view, call && callTrouble(call)), turn);
+    const trouble = (isReply || turn.message == null) && callTrouble(call);
+    return marked(h(".turn", { onclick }, view, trouble), turn);
   }
 
   /** @param {string} name @param {Turn[]} turns @param {number} depth */
@@ -131,17 +135,6 @@ function turnDrawer(app, marks) {
   }
 
   return { turnsView, historyView };
-}
-
-/**
- * The turns and answers that show a failure or a reply that was cut off.
- * @param {App} app @param {(Turn | Answer)[]} pieces
- */
-function troubled(app, pieces) {
-  const { calls, messages } = app.state.replay.chat;
-  const failed = (/** @type {number} */ at) =>
-    messages[at]?.parts.some((part) => part.type === "tool_result" && part.failed);
-  return pieces.filter(({ call, message }) => calls[call]?.error != null || calls[call]?.cut || failed(message));
 }
 
 /** @type {Panel} */
@@ -226,7 +219,7 @@ export const conversationPanel = {
       sheet.scrollTop += Math.min(top, Math.max(bottom, 0));
     }
 
-    /** @param {Turn | Answer} [piece] */
+    /** @param {Turn | ToolRequest} [piece] */
     function drawAround(piece) {
       const at = Math.max(
         pieces.findIndex((held) => held.includes(piece)),
@@ -254,7 +247,7 @@ export const conversationPanel = {
     });
     laidOut.observe(sheet);
 
-    const errors = troubled(app, pieces.flat());
+    const errors = pieces.flat().filter((piece) => piece.problem);
     let shown = -1;
     function nextError() {
       shown = (shown + 1) % errors.length;

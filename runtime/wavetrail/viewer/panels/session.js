@@ -111,12 +111,17 @@ export const sessionPanel = {
       ask();
     });
 
+    let drawn = "";
     let isNew = false; // The transcript that is there at first may be from an earlier visit to the tab.
     app.watch(["transcript"], ({ transcript, source }) => {
       const isAnswer = isNew;
       isNew = true;
       if (transcript?.session !== id) return;
       if (transcript.pending && isAnswer) ask();
+      // Drawing the same again would swallow a click that is under way.
+      const text = JSON.stringify(transcript);
+      if (text === drawn) return;
+      drawn = text;
       const keys = transcript.turns.map((turn, at) => JSON.stringify([at, turn]));
       const views = transcript.turns.map((turn, at) => drawnTurns.get(keys[at]) ?? turnView(app, turn, at + 1));
       drawnTurns = new Map(keys.map((key, at) => [key, views[at]]));
