@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from opentelemetry.context import Context
-from opentelemetry.trace import Span
+if TYPE_CHECKING:  # Stores import this module, and reading a store must not load OpenTelemetry.
+    from opentelemetry.context import Context
+    from opentelemetry.trace import Span
 
-from wavetrail.record.events import Json, StepStarted
+    from wavetrail.record.events import Json, StepStarted
 
 
 class RecordedStep(NamedTuple):
