@@ -52,7 +52,7 @@ def test_a_span_counts_only_the_tokens_beyond_those_inside_it():
     ]
     view = RunView(snapshot(shape("a"), [step("a", 1, (0, 10), spans=spans)]))
     assert (view.usage.input_tokens, view.usage.output_tokens) == (350, 30)
-    assert [(call.span.name, call.depth, call.usage.input_tokens) for call in view.timing.bars[0].calls] == [
+    assert [(each.span.name, each.depth, each.usage.input_tokens) for each in view.timing.bars[0].spans] == [
         ("agent", 0, 50),
         ("wrapper", 1, 0),
         ("first", 2, 100),

@@ -30,6 +30,8 @@ _CUT_OFF: Final = {
 
 @dataclass(frozen=True)
 class CallView:
+    """One call and the calls that it is linked to, as `show --call` prints it."""
+
     call: Call
     earlier: Call | None
     """The model call whose prompt this one goes on from."""

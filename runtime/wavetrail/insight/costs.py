@@ -21,6 +21,8 @@ NO_MODEL: Final = "unnamed model"
 
 
 class Costs:
+    """A run's calls, grouped and added up. Each grouping is worked out when it is first asked for."""
+
     def __init__(self, calls: Sequence[Call]) -> None:
         self._model_calls = [call for call in calls if call.kind == "model"]
         self.call_by_span = {call.span["span_id"]: call for call in calls}

@@ -57,13 +57,13 @@ def _bar(bar: Bar, row: int, origin: int) -> dict[str, Any]:
             view["barrier"] = {"start": wait.start // 1000, "end": wait.end // 1000, "for": wait.blocker.visit.index}
         else:
             view["queue"] = wait.length // 1000
-    if bar.calls:
-        view["spans"] = [_span(call, origin) for call in bar.calls]
+    if bar.spans:
+        view["spans"] = [_span(span, origin) for span in bar.spans]
     return view
 
 
-def _span(call: NestedSpan, origin: int) -> dict[str, Any]:
-    span = call.span
+def _span(nested: NestedSpan, origin: int) -> dict[str, Any]:
+    span = nested.span
     times = {"start": (span.start_ns - origin) // 1000, "end": (span.end_ns - origin) // 1000}
-    parts = {"depth": call.depth, "failed": span.error is not None, **usage_if_any(call.usage)}
+    parts = {"depth": nested.depth, "failed": span.error is not None, **usage_if_any(nested.usage)}
     return {"name": safe(span.name), **times} | {name: part for name, part in parts.items() if part}

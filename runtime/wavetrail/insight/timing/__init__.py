@@ -94,7 +94,7 @@ def timing(scopes: Sequence[RunScope], visits: Sequence[Visit], costs: Costs) ->
                 queued += _queued(bar)
 
     in_order = [bars[visit] for visit in visits]
-    _give_calls(in_order, costs)
+    _give_spans(in_order, costs)
     by_node: dict[tuple[str, ...], list[Bar]] = defaultdict(list)
     for bar in in_order:
         by_node[bar.visit.nodes].append(bar)
@@ -107,13 +107,13 @@ def _queued(bar: Bar) -> int:
     return min(bar.queue, bar.start - bar.held_by.end) if bar.held_by else bar.queue
 
 
-def _give_calls(bars: list[Bar], costs: Costs) -> None:
+def _give_spans(bars: list[Bar], costs: Costs) -> None:
     """Gives each bar its spans. A span that both a subgraph's step and an inner step list goes to the inner step."""
     seen: set[str] = set()
     for bar in reversed(bars):
         if spans := bar.visit.step.spans:
             tree = nested(spans, costs.call_by_span)
-            bar.calls = [call for call in tree if not (bar.inner and call.span.span_id in seen)]
+            bar.spans = [each for each in tree if not (bar.inner and each.span.span_id in seen)]
             seen.update(span.span_id for span in spans)
 
 

@@ -40,7 +40,7 @@ class Bar:
     avoidable: int = 0
     """How much sooner the step would have ended if no step had waited at a barrier."""
     critical: bool = False
-    calls: list[NestedSpan] = field(default_factory=list)
+    spans: list[NestedSpan] = field(default_factory=list)
     inner: list[Bar] = field(default_factory=list)
 
     @property
