@@ -1,6 +1,7 @@
 """What every store that processes can share does for them."""
 
 import signal
+from types import SimpleNamespace
 
 import pytest
 
@@ -130,3 +131,33 @@ def test_the_id_of_a_run_that_was_killed_before_its_first_line_is_free(address, 
 
     eventually(begun).finish(snapshot("a1"))
     assert statuses(store) == {"a1": "completed"}
+
+
+@pytest.mark.parametrize("has_ended", [True, False])
+def test_taking_a_run_over_waits_for_another_process_to_amend_it(address, spawn, has_ended, monkeypatch):
+    program = """
+        class Slow:
+            def to_snapshot(self, data):
+                print("amending")
+                input()
+                return data
+
+            to_journal = to_snapshot
+
+        store.amend("a1", [Slow()])
+        print("amended")
+    """
+    store = open_store(address)
+    keep(store, "a1", status="paused") if has_ended else begin(store, "a1").abandon()
+    amender = spawn(program, address)
+    assert heard(amender) == "amending"
+    said = []
+
+    def let_it_finish(_):
+        tell(amender, "go")
+        said.append(heard(amender))
+
+    monkeypatch.setattr("wavetrail.stores.store.time", SimpleNamespace(monotonic=lambda: 0, sleep=let_it_finish))
+    store.take_over("a1").abandon()
+
+    assert (said, [run.id for run in store.summaries()]) == (["amended"], ["a1"])

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import threading
+import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
-from weakref import WeakValueDictionary
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 import orjson
 
@@ -21,6 +20,7 @@ from wavetrail.stores.backend import (
     BackendJournal,
     Blobs,
     Head,
+    Taken,
     is_run_id,
     no_such_run,
 )
@@ -28,13 +28,8 @@ from wavetrail.stores.backend import (
 if TYPE_CHECKING:
     from wavetrail.record.models import Snapshot, Summary
 
-
-_claims: WeakValueDictionary[tuple[int, str, str], threading.Lock] = WeakValueDictionary()
-
-
-def _claim_lock(location: str, run_id: str) -> threading.Lock:
-    """The lock that this process holds while it takes a run over, and for as long as it amends it."""
-    return _claims.setdefault((os.getpid(), location, run_id), threading.Lock())
+_LONGEST_AMENDMENT: Final = 10.0
+"""How many seconds a resume waits for an amendment of its run."""
 
 
 class Unreadable(NamedTuple):
@@ -96,30 +91,49 @@ class Store:
 
     def take_over(self, run_id: str) -> Journal:
         """Own a run that has ended or crashed. Raises `Taken` if it has a live owner, and `RecordError` if unknown."""
-        with _claim_lock(self.location, run_id):  # An amendment's brief ownership must not make a resume fail.
+        with suppress(Taken):
             return self._take_over(run_id)
+        # The owner may be an amendment, which lets go in a moment. Once the lock is had, it can only be a real one.
+        deadline = time.monotonic() + _LONGEST_AMENDMENT
+        while time.monotonic() < deadline:
+            try:
+                lock = self._amendment_lock(run_id)
+            except Taken:
+                time.sleep(0.01)
+                continue
+            try:
+                return self._take_over(run_id)
+            finally:
+                lock.abandon()
+        return self._take_over(run_id)
+
+    def _amendment_lock(self, run_id: str) -> BackendJournal:
+        """Take the lock that an amendment of a run holds, or raise `Taken`. Its `abandon` releases it.
+
+        It is the ownership of a run that never gets a line. So it holds across processes, and ends with its process.
+        """
+        return self.backend.begin(f"amending-{sha256(run_id.encode()).hexdigest()}")
 
     def _take_over(self, run_id: str) -> Journal:
         return Journal(self.backend.take_over(run_id), with_heads=self.backend.keeps_heads)
 
     def amend(self, run_id: str, amendments: Iterable[Amendment]) -> None:
         """Change a run that has ended or crashed, if it still exists. Raises `Taken` if it has a live owner."""
-        if self.revision(run_id) is None:
+        self._before_reading()
+        if self.backend.revision(run_id) is None:
             return
-        with _claim_lock(self.location, run_id):
-            owned = self._take_over(run_id)
-            try:
-                if (stored := self.backend.read(run_id)) is None:
-                    return
-                data, has_ended = stored.data, stored.state == "ended"
-                for amendment in amendments:
-                    data = amendment.to_snapshot(data) if has_ended else amendment.to_journal(data)
-                if data is not stored.data and has_ended:
-                    owned.finish(data, resumable=journal.is_resumable(orjson.loads(data)))
-                elif data is not stored.data:
-                    owned.rewrite(data)
-            finally:
-                owned.abandon()
+        with ExitStack() as held:
+            held.callback(self._amendment_lock(run_id).abandon)
+            held.callback((owned := self._take_over(run_id)).abandon)
+            if (stored := self.backend.read(run_id)) is None:
+                return
+            data, has_ended = stored.data, stored.state == "ended"
+            for amendment in amendments:
+                data = amendment.to_snapshot(data) if has_ended else amendment.to_journal(data)
+            if data is not stored.data and has_ended:
+                owned.finish(data, resumable=journal.is_resumable(orjson.loads(data)))
+            elif data is not stored.data:
+                owned.rewrite(data)
 
     def delete(self, run_id: str) -> None:
         """Remove a run, its secrets and its blobs. Raises `Taken` if it has a live owner."""
