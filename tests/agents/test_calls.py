@@ -260,3 +260,9 @@ def test_damaged_payloads_are_refused(damage, tmp_path):
 
     with pytest.raises(WavetrailError, match=r"damaged snapshot.*payload"):
         load(tmp_path / "run.json")
+
+
+def test_an_odd_message_in_the_input_does_not_fail_the_run():
+    odd = {"role": "tool", "content": [{"block_type": "blob"}]}
+
+    assert one_node(lambda _: None).run({"messages": [user("Hi"), odd]}).summary.preview == "Hi"

@@ -10,6 +10,7 @@ from langchain_core.documents import Document
 from langchain_core.language_models import BaseLLM
 from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
 from langchain_core.outputs import Generation, LLMResult
+from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import InjectedToolCallId, tool
@@ -18,6 +19,7 @@ from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command
 
 import wavetrail
+from tests.support.calls import model_call, user
 from tests.support.chat import Reply
 from tests.support.clients import TIDE, chat_model, check_reply, check_spent, instrumented
 from tests.support.meters import measured
@@ -250,3 +252,29 @@ def test_langchain_is_hooked_only_once_the_program_imports_it():
         print(Graph().add_node("ask", ask).run({}).calls[0].reply.text, "langgraph" in sys.modules)
     """
     assert python(program).stdout.split() == ["Hello", "False"]
+
+
+@pytest.mark.parametrize("others", ["", "official"])
+def test_a_call_that_is_made_while_a_stream_is_read_is_a_call_of_its_own(spans, server, others):
+    def node(_):
+        first, second = chat_model(server).stream("A"), chat_model(server).stream("B")
+        next(first), next(second)
+        model_call([user("Is this rude?")], model="my-guard", tokens=(7, 3))
+        list(second), list(first)
+        model_call([user("Was it?")], tokens=(5, 2))
+
+    with instrumented(*others.split()):
+        run = in_a_step(node)
+
+    assert [call.usage.input_tokens for call in run.calls] == [100, 100, 7, 5]
+
+
+def test_prompts_that_are_left_out_stay_out_of_the_spans_of_a_chain(spans, server):
+    wavetrail.configure(prompts=False)
+    template = ChatPromptTemplate([("system", "Be brief."), ("user", "{question}")])
+    chain = template | chat_model(server).bind_tools([TIDE])
+    with instrumented("openinference-langchain"):
+        run = in_a_step(lambda _: chain.invoke({"question": "When?"}) and None)
+
+    check_spent(run, server)
+    assert not [text for text in ("Be brief", "When?", TIDE["description"], "Done.") if text.encode() in run.to_json()]

@@ -121,6 +121,7 @@ def test_a_late_call_and_a_resume_lose_nothing_of_each_other(server, late, store
 @pytest.mark.parametrize("call", ["client"], indirect=True)
 def test_a_late_call_is_added_masked_to_a_run_whose_resume_crashed(server, late):
     server.script[0].text = "The key is Zq8x7Lm2Pw9Rt4Vb6"
+    configure(prices={"gpt-4o": {"input": 1000, "output": 0}})
     run_id = timed_out(late)
     program = f"""
         import os, wavetrail
@@ -131,7 +132,31 @@ def test_a_late_call_is_added_masked_to_a_run_whose_resume_crashed(server, late)
 
     check_spent(run := load(run_id), server)
     assert (run.status, run.calls[0].reply.text) == ("crashed", "The key is [masked]")
+    assert run.usage.cost == pytest.approx(0.7)
     assert Graph("slow").add_node("slow", late.node).resume(run_id).usage.input_tokens == server.billed() == 800
+
+
+LATE_AT_EXIT = """
+import atexit, contextvars, wavetrail
+from tests.support.calls import model_call, user
+from wavetrail.stores import buffer, open_store
+
+wavetrail.configure()
+inside = []
+run = wavetrail.Graph().add_node("only", lambda _: inside.append(contextvars.copy_context())).run({})
+owner = open_store().take_over(run.id)
+inside[0].run(model_call, [user("Hi")])
+"""
+
+
+def test_a_process_waits_at_exit_to_add_a_late_call():
+    python(LATE_AT_EXIT + "buffer.PATIENCE = 120; atexit.register(owner.abandon)", PYTHONPATH=SOURCES)
+
+    assert load("last").usage.input_tokens == 100
+
+
+def test_a_late_call_that_is_lost_at_exit_is_logged():
+    assert "could not be added" in python(LATE_AT_EXIT + "buffer.PATIENCE = 0", PYTHONPATH=SOURCES).stderr
 
 
 def test_a_call_that_outlives_a_watched_run_amends_it(server, late):

@@ -45,6 +45,7 @@ _KINDS: Final = {
     **dict.fromkeys(("execute_tool", "tool"), "tool"),
     **dict.fromkeys(("retrieval", "retriever"), "retrieval"),
     **dict.fromkeys(("invoke_agent", "create_agent", "invoke_workflow", "agent", "chain", "workflow", "task"), "agent"),
+    "prompt": "agent",  # A template's span. Like a chain's, its content repeats that of the call.
     **dict.fromkeys(("chat", "text_completion", "generate_content", "embeddings", "llm", "embedding"), "model"),
 }
 

@@ -73,7 +73,7 @@ def part_of(block: Any) -> Part:
         result = _first(fields, "response", "result", "content", "output")
         return tool_response(call_id, result, is_error=fields.get("is_error") is True)
     elif kind in ("blob", "uri", "unknown") or (kind == "file" and "modality" in fields):
-        return {name: value for name, value in fields.items() if value is not None}
+        return {name: value for name, value in fields.items() if value is not None} | {"type": kind}
     elif kind in _MODALITIES and (media := _media(_MODALITIES[kind], fields)):
         return media
     elif kind is None and fields.keys() >= {"id", "name", "arguments"}:  # AutoGen's `FunctionCall`.

@@ -17,10 +17,17 @@ CONTENT_NAMES: Final = re.compile(
     r"gen_ai\.(input\.messages|output\.messages|system_instructions|tool\.definitions|tool\.call\.(arguments|result))$"
     r"|gen_ai\.retrieval\.(query\.text|documents)$|(input|output)\.value$|traceloop\.entity\.(input|output)$"
     r"|gcp\.vertex\.agent\.(llm_request|llm_response|tool_call_args|tool_response)$|llm\.prompts|llm\.choices"
+    r"|llm\.prompt_template\.variables$"
     r"|(gen_ai\.(prompt|completion)|llm\.(input_messages|output_messages|tools|request\.functions)|retrieval\.documents"
     r"|embedding\.embeddings)\.\d"
 )
 """Matches the names of the attributes that hold a call's content."""
+
+PROMPT_NAMES: Final = re.compile(
+    CONTENT_NAMES.pattern
+    + r"|llm\.(invocation_parameters|prompt_template\.template|function_call)$|gen_ai\.(prompt|completion)$"
+)
+"""Matches those, and the other attributes that may quote a prompt, an offered tool or a reply, on any kind of span."""
 
 CUT_PROMPT: Final = {
     "role": "unknown",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
 
-from wavetrail.agents.prices import Price, own_price
+from wavetrail.agents.prices import Price
 from wavetrail.record import journal
 from wavetrail.record.events import EarlierRecord, Json, SpanEnded
 from wavetrail.record.masking import Masker
@@ -54,9 +54,10 @@ class CallLog:
         """Record a span, and return it as it was recorded, or None if the record has it already."""
         if identity(event.span) in self._earlier:
             return None
-        span = recorded_span(event.span, self._writer(), self._masker, with_prompts=self._options.with_prompts)
-        if price := own_price(span.get("model"), self._options.prices):
-            span["price"] = price
+        options = self._options
+        span = recorded_span(
+            event.span, self._writer(), self._masker, options.prices, with_prompts=options.with_prompts
+        )
         self._write(span := span | {"span_id": self._tracing.unique_id(span["span_id"])}, event.step)
         return span
 

@@ -53,6 +53,11 @@ class JournalSink:
             self._mask_now_or_soon()
         self._queue(len(self.entries))
 
+    def replace_header(self, body: bytes) -> None:
+        """Replace the first entry, which the store has already if a call has ended."""
+        self.entries[0] = b"run", body, b"", b""
+        self._is_outdated |= self._handed_over > 0
+
     def _queue(self, end: int) -> None:
         """Queue what the store lacks of the first `end` entries."""
         if not (new := self.entries[0 if self._is_outdated else self._handed_over : end]):

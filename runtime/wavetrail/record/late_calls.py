@@ -62,7 +62,8 @@ class LateCall:
         payloads = PayloadWriter(masker, written.append)
         payloads.go_on_from(record.get("payloads", ()))
         written.clear()
-        return recorded_span(self.event.span, payloads, masker, with_prompts=self.options.with_prompts), written
+        prices, with_prompts = self.options.prices, self.options.with_prompts
+        return recorded_span(self.event.span, payloads, masker, prices, with_prompts=with_prompts), written
 
 
 def _steps(record: Mapping[str, Any]) -> list[Json]:

@@ -116,7 +116,7 @@ class Recorder:
             top, header = self._top, self._header
             top.differ, top.values = StateDiffer(self._encoder, state), dict(state)
             header.body["input"] = dict(top.differ.state)
-            self._entries[0] = (b"run", entry_body({"summary": self.summary, "body": header.body}), top.within, b"")
+            self._journal.replace_header(entry_body({"summary": self.summary, "body": header.body}))
 
     def _write(self, scope: Scope, kind: bytes, body: Any, step_id: str = "") -> None:
         self._entries.append((kind, entry_body(body), scope.within, step_id.encode()))

@@ -7,7 +7,8 @@ from typing import Any, Final
 
 from wavetrail.agents.counting import calls_in
 from wavetrail.agents.messages import Message
-from wavetrail.agents.prices import Price, spending
+from wavetrail.agents.prices import Price, own_price, spending
+from wavetrail.agents.span_content import PROMPT_NAMES
 from wavetrail.agents.usage import TOKEN_COUNTS
 from wavetrail.record.events import Json
 from wavetrail.record.masking import Masker
@@ -27,7 +28,9 @@ _LATEST: Final = 8
 """Among how many of a history's last messages the user's is sought."""
 
 
-def recorded_span(span: Mapping[str, Any], payloads: PayloadWriter, masker: Masker, *, with_prompts: bool) -> Json:
+def recorded_span(
+    span: Mapping[str, Any], payloads: PayloadWriter, masker: Masker, prices: Mapping[str, Price], *, with_prompts: bool
+) -> Json:
     """The JSON of a `record.models.Span`, from the span of a `SpanEnded`. Its content goes to `payloads`."""
     entry = {name: part for name, part in span.items() if part is not None}
     if "error" in entry:
@@ -48,7 +51,10 @@ def recorded_span(span: Mapping[str, Any], payloads: PayloadWriter, masker: Mask
     entry["attributes"] = {
         masker.key(clean(name)): payloads.encode(list(value) if type(value) is tuple else value, name)
         for name, value in entry.get("attributes", {}).items()
+        if with_prompts or not PROMPT_NAMES.match(name)
     }
+    if price := own_price(entry.get("model"), prices):
+        entry["price"] = price
     return entry
 
 

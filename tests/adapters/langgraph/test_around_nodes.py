@@ -145,6 +145,16 @@ def test_the_calls_of_a_conditional_entry_edge_are_the_runs_own(way):
     assert len(run.snapshot.input["messages"]) == 1
 
 
+def test_a_live_run_has_its_input_although_a_call_came_before_that_was_known():
+    seen = []
+    graph = StateGraph(MessagesState).add_node("look", lambda state: seen.append(load("last")))
+    graph.add_conditional_edges(START, lambda state: Scripted().invoke("Which way?") and "look")
+
+    instrument(graph.compile()).invoke({"messages": [user("Hi.")]})
+
+    assert (seen[0].status, seen[0].snapshot.input) == ("running", last_run().snapshot.input)
+
+
 def test_the_calls_of_a_subgraphs_entry_edge_are_its_steps():
     with collected():
         instrument(builder("inner", MessagesState, inner=routed()).compile()).invoke({"messages": [user("Hi.")]})

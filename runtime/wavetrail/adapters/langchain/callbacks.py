@@ -46,6 +46,12 @@ class CallHandler(BaseCallbackHandler):
         """Each prompt of a batch is reported on its own, so `messages` holds one."""
         self._begin_model("chat", serialized, run_id, metadata, messages[0], kwargs)
 
+    def on_llm_new_token(self, token: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        """The request has been made. A call that the stream's reader makes must not be taken for that request."""
+        with guard:
+            if call := self._open.get(run_id):
+                call.stop_being_current()
+
     def on_llm_end(self, response: Any, *, run_id: UUID, **kwargs: Any) -> None:
         self._end_model(run_id, response, None)
 

@@ -31,7 +31,7 @@ _AROUND_MODEL: Final = otel_context.create_key("wavetrail-around-model")
 
 
 class CallSpan:
-    """A span inside a step. It is current until it ends, so that the HTTP spans of a model or a tool are below it.
+    """A span inside a step. It is current until it ends or starts to stream, so that its HTTP spans are below it.
 
     LangChain reports no end for a call that was cancelled, so a span that is still open ends with its step. If the call
     does end after that, its outcome goes on a second span inside the first, and the two count as one call.
@@ -53,13 +53,24 @@ class CallSpan:
         if kind == "model":
             self._context = otel_context.set_value(_AROUND_MODEL, parent, self._context)
         otel_context.attach(self._context)
-        step.open_calls = step.open_calls or {}
-        step.open_calls[self._cut] = None
+        if (open_calls := step.open_calls) is None:  # Read once, since the step may end on another thread.
+            open_calls = step.open_calls = {}
+        open_calls[self._cut] = None
 
     def _open(self, parent: Context) -> None:
         self._parent_id = f"{trace.get_current_span(parent).get_span_context().span_id:016x}"
         name = exceptions.safe_text(self._name, self._step.target.masker)
         self._span = start_call_span(name, parent, self._start_ns, is_model=self._kind == "model")
+
+    def stop_being_current(self) -> None:
+        """Let no span that starts from now on be below this one.
+
+        An async call's callbacks run in a copy of the context that it began in, where `detach` would do nothing. So the
+        context that was attached is turned back into the one that it replaced. Other threads may be reading it.
+        """
+        dict.update(self._context, self._before)
+        for key in self._context.keys() - self._before.keys():
+            dict.pop(self._context, key, None)
 
     def _cut(self) -> None:
         with guard:
@@ -78,10 +89,7 @@ class CallSpan:
                 self._open(trace.set_span_in_context(self._span, self._step.context()))
             span, parent_id = self._span, self._parent_id
         (self._step.open_calls or {}).pop(self._cut, None)
-        # An async call is reported to end in a copy of the context that it began in, where `detach` would do
-        # nothing. So the context that was attached is turned back into the one that it replaced.
-        dict.clear(self._context)
-        dict.update(self._context, self._before)
+        self.stop_being_current()
 
         end_ns, problem = time.time_ns(), None
         attributes = {name: value for name, value in self.attributes.items() if value is not None}

@@ -155,7 +155,7 @@ class Steps:
         told |= {"start_ns": span.start_ns, "end_ns": span.end_ns, "source": span.scope}
         attributes = {name: value for name, value in span.attributes.items() if name != APART}
         told |= read_span(attributes, is_cut="wavetrail.cut" in attributes)
-        return recorded_span(told, self._payload_writer, self._masker, with_prompts=True)
+        return recorded_span(told, self._payload_writer, self._masker, {}, with_prompts=True)
 
 
 def _base(at: int, inside: Inside) -> int:
