@@ -6,9 +6,7 @@ The viewer is built on runs, so `run` cannot import it. `wavetrail/__init__.py`,
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Any
 
-if TYPE_CHECKING:
-    from wavetrail.run import Run
-
-notebook_html: Callable[[Run], str]
+notebook_html: Callable[[Any], str]
+"""Gives the HTML for a `Run`."""

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final, Protocol
 
 from wavetrail.agents.messages import Message
 from wavetrail.errors import WavetrailError
@@ -14,9 +14,6 @@ from wavetrail.insight.calls import Call
 from wavetrail.insight.prompts import PromptChange, prompt_changes
 from wavetrail.insight.text import call_line, clip, count, message_line, safe, short
 from wavetrail.insight.usage_text import cost_phrase, tokens_text
-
-if TYPE_CHECKING:
-    from wavetrail.insight.run_view import RunView
 
 _FILTERED: Final = ("content_filter", "content_filtered", "guardrail_intervened", "refusal", "safety", "recitation")
 _CUT_OFF: Final = {
@@ -77,7 +74,17 @@ class CallView:
         }
 
 
-def call_numbered(view: RunView, number: int) -> CallView:
+class RunCalls(Protocol):
+    """The part of a `RunView` that `call_numbered` reads. That class is built on this module, so it is not imported."""
+
+    @property
+    def calls(self) -> Sequence[Call]: ...
+
+    @property
+    def earlier_calls(self) -> Mapping[Call, Call]: ...
+
+
+def call_numbered(view: RunCalls, number: int) -> CallView:
     """The call at that position in `run.calls`. Raises `WavetrailError` if the run has none."""
     total = len(view.calls)
     if not 0 <= number < total:
