@@ -309,3 +309,13 @@ def test_images_reasoning_and_unknown_parts_are_shown(wavetrail):
 
     assert "[image · image/png · 3,000 bytes]" in output
     assert '(reasoning) Hmm.\n  {"type": "hologram", "n": 3}' in output
+
+
+@pytest.mark.parametrize(("kept", "left_out"), [(3, []), (1, ["One?", "Two?"]), (0, [])])
+def test_a_first_call_lists_the_history_that_its_prompt_left_out(wavetrail, kept, left_out):
+    history = [user("One?"), user("Two?"), user("Three?")]
+    run = one_node(lambda _: model_call([system("Be brief."), *history[3 - kept :]]) and None).run({"said": history})
+
+    call = json.loads(wavetrail("show", run.id, "--call", "0", "--json").stdout)
+    assert [message["parts"][0]["content"] for message in call["left_out"]] == left_out
+    assert ("- user: One? - user: Two?" in words(wavetrail("show", run.id, "--call", "0").stdout)) == bool(left_out)

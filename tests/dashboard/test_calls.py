@@ -158,3 +158,20 @@ def test_a_workflow_with_calls_and_no_node_opens_on_its_first_call(opened):
 
     bare()
     expect(opened(load("last")).locator(".inspector .prompt-row")).to_contain_text(["When?"])
+
+
+def test_a_turns_first_call_shows_the_history_that_was_summarised_away(opened):
+    history = [user("Yes."), assistant("Noted."), user("Yes.")]
+    page = opened(one_step(lambda s: model_call([user("Summary: agreed."), s["messages"][-1]]) and None, history))
+    tab(page, "Call")
+    page.locator(".left-out > summary", has_text="2 dropped").click()
+    expect(page.locator(".prompt-row[data-change=dropped] .message-text")).to_have_text(["Yes.", "Noted."])
+    assert len(copied(page)["messages"]) == 2
+
+
+def test_replies_with_no_recorded_call_say_how_to_record_one(opened):
+    page = opened(one_step(lambda _: {"messages": [assistant("At 6.")]}, [user("When?")]))
+    expect(page.locator(".no-calls")).to_contain_text("instrumentation")
+    page = opened(one_step(lambda s: {"messages": [model_call(s["messages"], "At 7.")]}, [user("When?")]))
+    expect(page.locator(".conversation")).to_contain_text("At 7.")
+    expect(page.locator(".no-calls")).to_have_count(0)

@@ -10,7 +10,7 @@ from wavetrail import Graph, session
 pytestmark = pytest.mark.usefixtures("spans")
 
 
-def test_a_long_name_gives_way_to_the_id(page, tmp_path):
+def test_a_long_name_gives_way_to_the_id_and_the_facts(page, tmp_path):
     graph = Graph("agent-tools-pre_model_hook-post_model_hook").add_node("ask", lambda _: model_call([user("Hi")]))
     with session("long-name", user="al"):
         run = graph.run({}, store=tmp_path)
@@ -18,4 +18,5 @@ def test_a_long_name_gives_way_to_the_id(page, tmp_path):
     with dashboard(tmp_path) as served:
         page.goto(served.url)
         expect(page.locator(".head-id")).to_have_text(run.id, timeout=20_000)
-        assert page.locator(".head-id").evaluate("id => id.scrollWidth <= id.clientWidth")
+        for part in (".head-id", ".head-facts"):
+            assert page.locator(part).evaluate("part => part.scrollWidth <= part.clientWidth")

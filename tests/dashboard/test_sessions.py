@@ -1,5 +1,7 @@
 """A session's transcript, and finding runs by their session, their user and their message."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -7,8 +9,8 @@ from tests.dashboard.chats import PRICES, chat, talk
 from tests.dashboard.inspected import serve_modules
 from tests.dashboard.workflows import MARKUP
 from tests.support.browser import dashboard
-from tests.support.calls import user
-from wavetrail import RunFailed, configure, session
+from tests.support.calls import tool_request, user
+from wavetrail import Graph, RunFailed, ask, configure, session
 from wavetrail.insight.replay import replay
 from wavetrail.insight.replay.transcript import transcript_json
 from wavetrail.insight.run_view import RunView
@@ -151,3 +153,14 @@ def test_runs_are_read_again_only_from_the_first_that_changed_and_a_damaged_one_
         "c",
         "Noted.",
     ]
+
+
+def test_a_paused_turn_shows_its_question_and_the_next_names_the_tool_that_went_on(page, url):
+    said = [user("Book it"), tool_request("book", "c")]
+    result = {"role": "tool", "tool_call_id": "c", "content": "Booked."}
+    with session("booking"):
+        Graph("booking").add_node("book", lambda _: {"ok": ask("Book the Fram?")}).run({"messages": said})
+        Graph("booking").add_node("book", lambda _: {"messages": [*said, result]}).run({"messages": said})
+    page.goto(f"{url}?session=booking")
+    expect(page.get_by_label("Turn 1").locator(".session-question")).to_contain_text("Book the Fram?")
+    expect(page.get_by_label("Turn 2").locator(".messages")).to_contain_text(re.compile(r"tool\s*book\s*Booked"))

@@ -11,6 +11,7 @@ from typing import Any, Final, Protocol
 from wavetrail.agents.messages import Message
 from wavetrail.errors import WavetrailError
 from wavetrail.insight.calls import Call
+from wavetrail.insight.history import History
 from wavetrail.insight.prompts import PromptChange, prompt_changes
 from wavetrail.insight.text import call_line, clip, count, message_line, safe, short
 from wavetrail.insight.usage_text import cost_phrase, tokens_text
@@ -36,6 +37,8 @@ class CallView:
     """The tool calls that its reply asked for."""
     inner: list[Call]
     """The calls that were made inside it, as by an agent that is used as a tool."""
+    left_out: list[Message]
+    """For a model call with no earlier one, the messages of the run's input that its prompt lacks."""
 
     @cached_property
     def changes(self) -> list[PromptChange]:
@@ -70,6 +73,7 @@ class CallView:
             "asked_for": [each.number for each in self.asked_for],
             "earlier_call": earlier and earlier.number,
             "changes": changes,
+            "left_out": [message.to_json() for message in self.left_out],
             "tool_changes": self.tool_changes,
         }
 
@@ -83,6 +87,9 @@ class RunCalls(Protocol):
     @property
     def earlier_calls(self) -> Mapping[Call, Call]: ...
 
+    @property
+    def history(self) -> History: ...
+
 
 def call_numbered(view: RunCalls, number: int) -> CallView:
     """The call at that position in `run.calls`. Raises `WavetrailError` if the run has none."""
@@ -91,11 +98,13 @@ def call_numbered(view: RunCalls, number: int) -> CallView:
         has = f"{count(total, 'call')}, numbered from 0" if total else "no model call, tool call or retrieval on record"
         raise WavetrailError(f"There is no call {number}. The run has {has}.")
     call = view.calls[number]
+    earlier = view.earlier_calls.get(call)
     return CallView(
         call,
-        view.earlier_calls.get(call) if call.kind == "model" else None,
+        earlier,
         [each for each in view.calls if each.asked_by is call],
         [each for each in view.calls if each.inside is call],
+        [] if earlier else [view.history.messages[at] for gap in view.history.left_out(call) for at in gap],
     )
 
 

@@ -17,6 +17,7 @@ from wavetrail.insight.conversation import Utterance, conversation_of
 from wavetrail.insight.costs import Costs
 from wavetrail.insight.fields import FieldHistory, histories
 from wavetrail.insight.findings import Finding, findings_in
+from wavetrail.insight.history import History
 from wavetrail.insight.prompts import earlier_calls
 from wavetrail.insight.scopes import RunScope, scopes
 from wavetrail.insight.step_details import StepView, outgoing_edges
@@ -77,6 +78,10 @@ class RunView:
     @cached_property
     def conversation(self) -> list[Utterance]:
         return conversation_of(self.snapshot, self.visits, self.calls, self.earlier_calls)
+
+    @cached_property
+    def history(self) -> History:
+        return History(self.conversation)
 
     @cached_property
     def turns(self) -> list[Turn]:

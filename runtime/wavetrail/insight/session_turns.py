@@ -8,8 +8,8 @@ whatever order it comes back, so a user who says "yes" twice is shown saying it 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import dropwhile, groupby, pairwise
 
 from wavetrail.agents.messages import Message
@@ -17,7 +17,7 @@ from wavetrail.agents.usage import Usage
 from wavetrail.insight.conversation import Utterance
 from wavetrail.insight.prompts import SYSTEM_ROLES, message_key
 from wavetrail.insight.run_view import RunView
-from wavetrail.record.models import Error, Summary
+from wavetrail.record.models import Error, Question, Summary
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +26,7 @@ class SessionTurn:
 
     run: Summary
     error: Error | None
+    questions: Sequence[Question]
     messages: list[tuple[Message, str]]
     """The new messages, each with the title of the aside that it belongs to, such as a guard's prompt, or with none."""
     keys: list[int]
@@ -46,8 +47,17 @@ def next_turn(earlier: Sequence[SessionTurn], view: RunView) -> SessionTurn:
     keeps_replies = any(turn.keeps_replies for turn in earlier if turn.run.name == run.name) or any(
         each.message.role == "assistant" and not each.is_input and _is_in_state(each) for each in new
     )
-    messages = [*zip((each.message for each in new), _asides(new, keeps_replies=keeps_replies), strict=True)]
-    return SessionTurn(summary, run.error, messages, [*map(_key, new)], view.costs.by_model, keeps_replies)
+    tools = {part.get("id"): part["name"] for each in view.conversation for part in each.message.of_type("tool_call")}
+    named = (_with_tool_name(each.message, tools) for each in new)
+    messages = [*zip(named, _asides(new, keeps_replies=keeps_replies), strict=True)]
+    keys = [*map(_key, new)]
+    return SessionTurn(summary, run.error, run.questions, messages, keys, view.costs.by_model, keeps_replies)
+
+
+def _with_tool_name(message: Message, tools: Mapping[str | None, str]) -> Message:
+    """A tool's result under its tool's name. After a pause, the request that names it is in an earlier turn."""
+    asked = next((part.get("id") for part in message.of_type("tool_call_response")), None)
+    return replace(message, name=tools[asked]) if asked and asked in tools else message
 
 
 def _new_utterances(earlier: Sequence[SessionTurn], conversation: Sequence[Utterance]) -> Iterator[Utterance]:

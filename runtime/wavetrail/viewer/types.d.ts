@@ -206,6 +206,8 @@ export interface Chat {
   sources: Record<string, string>;
   tools: { name: string; description: string; source: string }[];
   toolsets: number[][];
+  /** The positions in `messages` of those that the run began with. Empty unless a call has `left_out`. */
+  history: number[];
   /** The word diffs of rewritten messages. Null where the two versions read better whole. */
   revisions: (TextEdit[] | null)[];
 }
@@ -259,6 +261,8 @@ export interface Call {
   earlier?: number;
   /** Left out if no prompt was recorded. The earlier prompt's messages after the last edit are kept. */
   prompt?: PromptEdit[];
+  /** For a call with no earlier one, the stretches of `Chat.history` that its prompt lacks. */
+  left_out?: [start: number, stop: number][];
   /** A position in `Chat.toolsets`. */
   tools?: number;
   /** How the tools on offer differ from the earlier call's. */
@@ -328,6 +332,8 @@ export interface SessionTurn {
   run: RunHeading;
   duration: string;
   messages: TurnMessage[];
+  /** What a paused run asked. */
+  questions: string[];
   usage?: Usage;
   error?: string;
 }

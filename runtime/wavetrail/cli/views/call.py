@@ -145,6 +145,10 @@ def _print_prompt(terminal: Terminal, view: CallView) -> None:
 
 def _print_changes(terminal: Terminal, view: CallView) -> None:
     """Prints how the prompt differs from the one before: a line for each message, and a rewritten one word by word."""
+    if view.left_out:
+        terminal.heading(f"Left out of the run's input ({count(len(view.left_out), 'message')})")
+    for message in view.left_out:
+        terminal.line("  ", styled(*_MARKS["dropped"]), " ", message_line(message, terminal.width))
     if (earlier := view.earlier) is None:
         return
     terminal.line()

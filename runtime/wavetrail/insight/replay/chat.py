@@ -48,8 +48,10 @@ class _Chat:
         run = self._run
         calls = [*map(self._call, run.calls)]
         turns = [self._turn(turn) for turn in run.turns if not turn.answers and not turn.within]
+        history = [*map(self._message, run.history.messages)] if any("left_out" in call for call in calls) else []
         return {
             "turns": turns,
+            "history": history,
             "calls": calls,
             "messages": self._messages,
             "sources": {str(at): source for source, at in self._positions.items() if at in self._with_sources},
@@ -133,6 +135,7 @@ class _Chat:
             cut=cut_off(call),
             earlier=earlier and earlier.number,
             prompt=None if call.span.get("prompt") is None else self._prompt(earlier, call),
+            left_out=None if earlier else [[gap.start, gap.stop] for gap in self._run.history.left_out(call)] or None,
             tools=self._toolset(call),
             tool_changes=[[safe(name), kind] for kind, names in changed.items() for name in names] or None,
             reply=call.reply and self._message(call.reply),

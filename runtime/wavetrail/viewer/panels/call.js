@@ -140,7 +140,8 @@ function promptView(app, call, rows, wanted) {
   function rowView({ change, message, position, was, revision }) {
     const { role, name, parts } = chat.messages[message];
     const tool = parts[0]?.type === "tool_result" && names.get(parts[0].id);
-    const mark = compared && change !== "kept" && changeMark(change);
+    const shown = compared || change === "dropped" ? change : "kept";
+    const mark = shown !== "kept" && changeMark(shown);
     const facts = h("span.turn-links", mark, position != null && h("span.faint", `[${position}]`));
     const edits = chat.revisions[revision];
     const now = messageView(
@@ -151,7 +152,7 @@ function promptView(app, call, rows, wanted) {
     const old =
       was != null && !edits && h(".prompt-was", h("p", "It was:"), messageView(chat.messages[was], { lines: 4 }));
     const marks = {
-      "data-change": compared ? change : "kept",
+      "data-change": shown,
       "aria-current": position != null && position === wanted && "true",
     };
     return h(".prompt-row", marks, now, old);
@@ -163,6 +164,16 @@ function promptView(app, call, rows, wanted) {
     const drawn = () => folded(alike, rowView, alike[0].change === "dropped" ? 3 : 100);
     const onclick = (/** @type {Event} */ event) => elementOf(event).replaceWith(...h("div", drawn()).childNodes);
     return hidden ? h("button.turns-more", { onclick }, `${count(alike.length, "message")} unchanged`) : drawn();
+  }
+
+  /** The history that was trimmed or summarised before the run's first call. It is drawn when it is opened. */
+  function leftOutView() {
+    const messages = call.left_out.flatMap(([start, stop]) => chat.history.slice(start, stop));
+    const dropped = messages.map((message) => /** @type {PromptRow} */ ({ change: "dropped", message }));
+    const list = h(".turns");
+    const ontoggle = () => list.firstChild || fill(list, folded(dropped, rowView, 20));
+    const title = h("summary", tally(dropped), "of the messages that the run began with");
+    return h("details.history.left-out", { ontoggle }, title, list);
   }
 
   const stretches = /** @type {PromptRow[][]} */ ([]);
@@ -188,6 +199,7 @@ function promptView(app, call, rows, wanted) {
         h("span", "Since ", callLink(app, call.earlier)),
         changes.some(Boolean) ? changes : "nothing changed",
       ),
+    call.left_out && leftOutView(),
     folded(stretches, stretchView, 100),
   );
 }

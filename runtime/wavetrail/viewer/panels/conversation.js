@@ -1,9 +1,9 @@
 // What was said, with the messages of the selected step marked. Sub-agents are nested where they ran.
 
 /** @import { App, Child, Panel } from "../app.js" */
-/** @import { Call, ChatMessage, ToolCallPart, ToolRequest, Turn } from "../types.js" */
+/** @import { Call, Replay, ChatMessage, ToolCallPart, ToolRequest, Turn } from "../types.js" */
 
-import { callLink, callTrouble, outcomeView } from "../core/calls.js";
+import { callLink, callTrouble, modelCalls, outcomeView } from "../core/calls.js";
 import { clamp, count, elementOf, fill, h, icon } from "../core/dom.js";
 import { messageView, resultView } from "../core/messages.js";
 import { stepOrder } from "../core/order.js";
@@ -11,6 +11,9 @@ import { stepLink } from "../core/values.js";
 
 /** How many turns are drawn at first, and added at a time. Most chats fit, so the browser can search them. */
 const PAGE = 200;
+const NO_CALLS =
+  "No model call was recorded, so there are no prompts, tokens or cost. " +
+  "To record a client such as openai or anthropic, turn on its OpenTelemetry instrumentation.";
 
 /** @typedef {{element: HTMLElement, piece: Turn | ToolRequest, step?: number, call?: number}} Mark Something drawn that belongs to a step. */
 
@@ -137,6 +140,14 @@ function turnDrawer(app, marks) {
   return { turnsView, historyView };
 }
 
+/**
+ * Whether a step wrote an assistant's reply, though no call of a model is on record.
+ * @param {Replay} replay
+ */
+const lacksCalls = ({ chat }) =>
+  !modelCalls(chat).length &&
+  chat.turns.some(({ step, message }) => step != null && chat.messages[message]?.role === "assistant");
+
 /** @type {Panel} */
 export const conversationPanel = {
   slot: "stage",
@@ -171,6 +182,7 @@ export const conversationPanel = {
         turnsView(turns.slice(split, to), 0),
         to < turns.length &&
           h("button.turns-more", { onclick: () => extend(0, PAGE) }, `${messageCount(turns.slice(to))} below`),
+        lacksCalls(replay) && h("p.faint.no-calls", NO_CALLS),
       );
     }
 

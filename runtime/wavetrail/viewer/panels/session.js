@@ -4,7 +4,7 @@
 /** @import { SessionTurn, ToolCallPart, Transcript, TurnMessage } from "../types.js" */
 
 import { clock, count, fill, h, icon, section } from "../core/dom.js";
-import { folded } from "../core/lists.js";
+import { folded, longText } from "../core/lists.js";
 import { messageView, pairResults, resultView } from "../core/messages.js";
 import { costPhrase, totalView, usageTable, usageTitle } from "../core/usage.js";
 
@@ -35,7 +35,7 @@ function turnMessages(all) {
 }
 
 /** @param {App} app @param {SessionTurn} turn @param {number} number */
-function turnView(app, { run, duration, usage, error, messages }, number) {
+function turnView(app, { run, duration, usage, error, messages, questions }, number) {
   const open = async () => {
     await app.request({ kind: "run", id: run.id });
     if (app.state.source.run === run.id) app.set({ stage: undefined });
@@ -54,6 +54,9 @@ function turnView(app, { run, duration, usage, error, messages }, number) {
       h("span.link", "Open run", icon("forward")),
     ),
     messages.length ? turnMessages(messages) : h("p.faint", "No new messages."),
+    questions.map((text) =>
+      h("p.session-question", { "data-status": "paused" }, h("b", "Question"), longText(text, 6)),
+    ),
     error && h("p.session-error", { "data-tone": "error" }, icon("error"), error),
   );
 }
