@@ -65,6 +65,7 @@ def test_the_demo_is_recorded_and_replayed(source, request, tmp_path):
     with serving(command, ports=[port], log=tmp_path / "log"), chromium() as browser:
         page = browser.new_page()
         page.goto(f"http://127.0.0.1:{port}/?run={snapshots[0]['id']}", timeout=120_000)
+        page.get_by_role("tab", name="Path").click(timeout=120_000)
         node = page.locator("svg").get_by_text(snapshots[0]["steps"][0]["node"], exact=True)
         expect(node.first).to_be_visible(timeout=120_000)
 

@@ -75,6 +75,7 @@ def test_an_agent_that_repeats_a_tool_call_is_shown_and_the_repetition_named(jae
         page = browser.new_page(viewport={"width": 1280, "height": 800})
         page.goto(served.url)
         expect(page.locator("h1")).to_have_text("support", timeout=20_000)
+        page.get_by_role("tab", name="Path").click()
         expect(page.locator(".loop-label")).to_contain_text("6 laps")
         expect(page.locator(".alert", has_text="find_order")).to_be_visible()
         page.screenshot(path="dashboard.png")
