@@ -191,6 +191,15 @@ def test_a_workflow_that_returns_a_generator_lasts_until_that_ends(body, read):
     assert (run.status, run.path, run.error.node) == ("failed", [(1, "first"), (2, "second")], "second")
 
 
+def test_a_failed_generator_with_no_state_ends_at_the_step_that_failed():
+    invert = node(lambda n: 1 / n)
+
+    with pytest.raises(ZeroDivisionError):
+        list(workflow(lambda: (invert(n) for n in (1, 0)))())
+
+    assert [step.status for step in load("last").steps] == ["ok", "error"]
+
+
 def test_a_returned_generator_behaves_as_it_did():
     def echo():
         return (yield (yield "ready"))

@@ -133,7 +133,8 @@ class WorkflowCall(FunctionCall):
         self._stop_following_forks()
         with self._body.lock, guard:
             if not self._body.closed:
-                self._body.close(self._items if result is None else result)
+                # A generator that failed has no result. Its items would be a step after the one at fault.
+                self._body.close(self._items if result is None and not isinstance(error, Exception) else result)
         self._watch.finish(error)
 
 
