@@ -3,7 +3,7 @@ import os
 import pytest
 
 from wavetrail.adapters.langchain import calls
-from wavetrail.adapters.langgraph.calls import guard
+from wavetrail.adapters.langgraph.guard import guard
 
 
 @pytest.fixture(autouse=True)

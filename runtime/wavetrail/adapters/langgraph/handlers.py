@@ -7,7 +7,7 @@ from typing import Any, Self
 from langchain_core.callbacks import BaseCallbackHandler
 
 from wavetrail.adapters.langgraph.callbacks import TaskHandler
-from wavetrail.adapters.langgraph.calls import guard
+from wavetrail.adapters.langgraph.guard import guard
 
 
 class _Shared:

@@ -19,7 +19,7 @@ from langgraph.pregel._loop import PregelLoop
 from langgraph.types import RetryPolicy
 
 from wavetrail.adapters.langchain.calls import CallSpan
-from wavetrail.adapters.langgraph.calls import guard
+from wavetrail.adapters.langgraph.guard import guard
 from wavetrail.adapters.langgraph.handlers import RunHandler
 from wavetrail.adapters.langgraph.runs import RUN, GraphRun
 from wavetrail.adapters.langgraph.tasks import WatchedTask

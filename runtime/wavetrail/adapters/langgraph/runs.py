@@ -18,8 +18,8 @@ from langgraph.pregel._algo import task_path_str
 
 from wavetrail.adapters.exits import cancel_at_exit
 from wavetrail.adapters.langgraph.callbacks import NAMESPACE
-from wavetrail.adapters.langgraph.calls import guard
 from wavetrail.adapters.langgraph.config import held_in, session_and_user, tags_in
+from wavetrail.adapters.langgraph.guard import guard
 from wavetrail.adapters.langgraph.handlers import EndHandler, RunHandler
 from wavetrail.adapters.langgraph.shape import layout_of
 from wavetrail.adapters.langgraph.tasks import UserFrames, WatchedTask
