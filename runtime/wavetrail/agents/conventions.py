@@ -35,6 +35,8 @@ _COUNTS: Final = {
         "llm.token_count.completion_details.reasoning",
     ),
 }
+_FACTS: Final = {name: fact for fact, names in (_TEXTS | _COUNTS).items() for name in names}
+"""The fact that each attribute gives. Of two for one fact, the earlier is the better."""
 
 FROM_CACHE: Final = "wavetrail.from_cache"
 """True on the span of a call that the application's own cache answered."""
@@ -87,6 +89,13 @@ def read_span(attributes: Mapping[str, Any], *, is_cut: bool = False) -> dict[st
     except Exception:  # Other code wrote the attributes. Whatever is wrong with them, what the call spent counts.
         content = {}
     return facts | content | {"kind": kind, "from_cache": attributes.get(FROM_CACHE) is True or None}
+
+
+def read_own_span(kind: str, attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """Like `read_span`, for a span that Wavetrail made: it has the conventions' names, and no content."""
+    facts = {_FACTS[name]: attributes[name] for name in reversed(_FACTS) if name in attributes}
+    [facts["finish_reason"]] = attributes.get("gen_ai.response.finish_reasons") or [None]
+    return facts | {"kind": kind, "attributes": attributes, "from_cache": attributes.get(FROM_CACHE)}
 
 
 def _raw_facts(response: Mapping[str, Any]) -> dict[str, Any]:

@@ -29,6 +29,8 @@ _MODALITIES: Final = {
 
 def fields_of(value: Any) -> Mapping[str, Any]:
     """The entries of a mapping, or the attributes of an object. Anything else has none."""
+    if value is None:
+        return {}
     if type(value) is dict or isinstance(value, Mapping):
         return value
     fields, extra = getattr(value, "__dict__", {}), getattr(value, "__pydantic_extra__", None)
@@ -37,6 +39,8 @@ def fields_of(value: Any) -> Mapping[str, Any]:
 
 def word(value: Any) -> str | None:
     """A role, a name or an id as plain text, or None if it is not text."""
+    if value is None or type(value) is str:
+        return value
     if isinstance(value, Enum):
         value = value.value
     return str.__str__(value) if isinstance(value, str) else None

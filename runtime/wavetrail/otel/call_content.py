@@ -28,11 +28,11 @@ _PROMPTS: Final = {
 
 def content_attributes(kind: str, finish_reason: str | None, masked: Callable[[str], Any]) -> dict[str, str]:
     """The attributes for a call's content. `masked` gives one part of the call, such as its `reply`, as masked JSON."""
-    if settings.current().capture == "keys":
-        return {}
     names = _VALUES.get(kind, {})
     if os.environ.get(OPT_IN, "").strip().lower() in ("true", "span_only", "span_and_event"):
         names = names | _PROMPTS.get(kind, {})
+    if not names or settings.current().capture == "keys":
+        return {}
     attributes = {}
     for part, name in names.items():
         if (value := masked(part)) is not None:

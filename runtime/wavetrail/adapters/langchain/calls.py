@@ -14,7 +14,7 @@ from opentelemetry.trace import StatusCode
 
 from wavetrail import settings
 from wavetrail.adapters.guard import Guard
-from wavetrail.agents.conventions import read_span
+from wavetrail.agents.conventions import read_own_span
 from wavetrail.otel.call_content import content_attributes
 from wavetrail.otel.scope import SCOPE
 from wavetrail.otel.spans import start_call_span
@@ -100,7 +100,7 @@ class CallSpan:
             problem = f"{cause}: {exceptions.message_of(error) if error else refusal}"
         told = {"name": self._name, "span_id": f"{span.get_span_context().span_id:016x}", "parent_id": parent_id}
         told["source"] = f"{SCOPE}.late" if is_again else SCOPE
-        call = read_span(attributes) | self.content
+        call = read_own_span(self._kind, attributes) | self.content
         try:  # The record comes first, since it learns the secrets that the content gives away.
             self._step.add_span(told | {"start_ns": self._start_ns, "end_ns": end_ns, "error": problem} | call)
             if span.is_recording():
@@ -111,13 +111,13 @@ class CallSpan:
     def _fill(self, span: trace.Span, attributes: dict[str, Any], call: dict[str, Any], failure: Any) -> None:
         masker = self._step.target.masker
         encode = Encoder(masker).encode
-        span.set_attributes({name: encode(value) for name, value in attributes.items()})
+        content = content_attributes(
+            self._kind,
+            call["finish_reason"],
+            lambda part: masked_schema(call.get(part), masker) if part == "tools" else encode(call.get(part)),
+        )
         span.set_attributes(
-            content_attributes(
-                self._kind,
-                call.get("finish_reason"),
-                lambda part: masked_schema(call.get(part), masker) if part == "tools" else encode(call.get(part)),
-            )
+            {name: value if type(value) is int else encode(value) for name, value in attributes.items()} | content
         )
         if failure:
             cause, problem = failure
