@@ -23,7 +23,8 @@ class Redis:
         self.port = free_ports(1)[0]
         self._folder, self._numbers, self._stack, self._process = folder, itertools.count(1), ExitStack(), None
         usual = {"bind": "127.0.0.1", "port": self.port, "requirepass": PASSWORD, "databases": 2000}
-        self._options = usual | {"appendonly": "yes", "save": ""} | options
+        # By default Redis puts off writing while an fsync is under way, so a kill could lose what it has acknowledged.
+        self._options = usual | {"appendonly": "yes", "appendfsync": "always", "save": ""} | options
 
     def start(self):
         words = [word for name, value in self._options.items() for word in (f"--{name}", str(value))]
